@@ -1,0 +1,6 @@
+package rollout
+
+// Rollout holds the fields of Argo's Rollout that are read.
+type Rollout struct {
+	Meta
+}

@@ -1,0 +1,187 @@
+package rollout
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+)
+
+// ID names an object within its kind.
+type ID struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+func (id ID) String() string {
+	if id.Namespace == "" {
+		return id.Name
+	}
+	return id.Namespace + "/" + id.Name
+}
+
+// Compare orders IDs by namespace, then name.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(cmp.Compare(id.Namespace, other.Namespace), cmp.Compare(id.Name, other.Name))
+}
+
+// Kind is a Kubernetes kind. Istio's Gateway is renamed, as the Gateway API has one too.
+type Kind string
+
+// The kinds that are read.
+const (
+	KindRollout       Kind = "Rollout"
+	KindReplicaSet    Kind = "ReplicaSet"
+	KindDeployment    Kind = "Deployment"
+	KindPod           Kind = "Pod"
+	KindService       Kind = "Service"
+	KindEndpointSlice Kind = "EndpointSlice"
+	KindSecret        Kind = "Secret"
+	KindNamespace     Kind = "Namespace"
+
+	KindGatewayClass     Kind = "GatewayClass"
+	KindGateway          Kind = "Gateway"
+	KindHTTPRoute        Kind = "HTTPRoute"
+	KindGRPCRoute        Kind = "GRPCRoute"
+	KindReferenceGrant   Kind = "ReferenceGrant"
+	KindBackendTLSPolicy Kind = "BackendTLSPolicy"
+
+	KindVirtualService        Kind = "VirtualService"
+	KindDestinationRule       Kind = "DestinationRule"
+	KindIstioGateway          Kind = "IstioGateway"
+	KindAuthorizationPolicy   Kind = "AuthorizationPolicy"
+	KindRequestAuthentication Kind = "RequestAuthentication"
+)
+
+// Ref names an object of any kind.
+type Ref struct {
+	Kind Kind `json:"kind,omitempty"`
+	ID
+}
+
+func (r Ref) String() string { return string(r.Kind) + " " + r.ID.String() }
+
+// Object is a Kubernetes object cut down to the fields that are read: a *Rollout, *Workload, *Pod,
+// *Service, *EndpointSlice, *Secret or *Document. It must not change once it has been handed over.
+type Object interface{ Metadata() *Meta }
+
+// Meta is the part of an object's metadata that is read.
+type Meta struct {
+	Ref
+	UID             string
+	ResourceVersion string
+	Generation      int64
+	Created         time.Time
+	Labels          map[string]string
+	// Annotations keeps only the keys under rollout-xds/ and Argo's own.
+	Annotations map[string]string
+	// Owner is the controlling owner, or zero.
+	Owner       Ref
+	Terminating bool
+}
+
+// Metadata makes each type that embeds Meta an Object.
+func (m *Meta) Metadata() *Meta { return m }
+
+// Template is what is read of a pod or a pod template.
+type Template struct {
+	Labels     map[string]string
+	Containers []Container
+}
+
+// Container is one of a pod's containers.
+type Container struct {
+	Name    string
+	Image   string
+	Ports   []ContainerPort
+	PreStop bool
+}
+
+// ContainerPort is a TCP port that a container declares.
+type ContainerPort struct {
+	Name   string
+	Number int32
+}
+
+// Workload is a ReplicaSet or, in manifests, the Deployment that a workloadRef names.
+type Workload struct {
+	Meta
+	Template Template
+}
+
+// Pod is a possible endpoint.
+type Pod struct {
+	Meta
+	Containers []Container
+	IP         string
+	Ready      bool
+}
+
+// Service gives ports and a selector. Its selector's hash is never followed.
+type Service struct {
+	Meta
+	Selector     map[string]string
+	Ports        []ServicePort
+	ExternalName bool
+	// Addresses are the load balancer's IPs or host names, else the cluster IPs.
+	Addresses []string
+}
+
+// ServicePort is a TCP port of a Service.
+type ServicePort struct {
+	Name        string
+	Number      int32
+	AppProtocol string
+	// Target is a container port's name or number, never empty.
+	Target string
+}
+
+// EndpointSlice holds the ready endpoints of a Service that is not a Rollout's.
+type EndpointSlice struct {
+	Meta
+	Service string
+	// Ports are named as the Service's ports are.
+	Ports []ContainerPort
+	Ready []SliceEndpoint
+}
+
+// SliceEndpoint is one ready address, and its pod's name if it has one.
+type SliceEndpoint struct {
+	IP  string
+	Pod string
+}
+
+// Secret holds a TLS key pair; any other data is dropped.
+type Secret struct {
+	Meta
+	Chain []byte
+	Key   PrivateKey
+}
+
+// PrivateKey is PEM that stays out of logs and JSON.
+type PrivateKey []byte
+
+const redacted = "[redacted]"
+
+func (PrivateKey) String() string { return redacted }
+
+// GoString covers %#v.
+func (PrivateKey) GoString() string { return redacted }
+
+// MarshalText covers JSON and YAML.
+func (PrivateKey) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+// Document is a Namespace, or a route object that its Reader decodes.
+type Document struct {
+	Meta
+	Spec   json.RawMessage
+	Status json.RawMessage
+}
+
+// Objects is what a Reader may see: nothing that changes with a step or a pod. It must not be modified.
+type Objects struct {
+	// Rollouts are there for their spec. A Reader is not run again when a status changes.
+	Rollouts  map[ID]*Rollout
+	Services  map[ID]*Service
+	Secrets   map[ID]*Secret
+	Documents map[Kind]map[ID]*Document
+}

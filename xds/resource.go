@@ -1,0 +1,69 @@
+package xds
+
+import (
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+	"google.golang.org/protobuf/proto"
+)
+
+// Type is a kind of xDS resource. Within one push, types go out in this order.
+type Type uint8
+
+// The types that are served.
+const (
+	Secret Type = iota
+	Cluster
+	Endpoints
+	Listener
+	Scope
+	Table
+	numTypes
+)
+
+var types = [numTypes]struct{ name, url string }{
+	Secret:    {"secret", "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret"},
+	Cluster:   {"cluster", "type.googleapis.com/envoy.config.cluster.v3.Cluster"},
+	Endpoints: {"endpoints", "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment"},
+	Listener:  {"listener", "type.googleapis.com/envoy.config.listener.v3.Listener"},
+	Scope:     {"scope", "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"},
+	Table:     {"table", "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"},
+}
+
+func (t Type) String() string { return types[t].name }
+
+// URL is the type's name on the wire.
+func (t Type) URL() string { return types[t].url }
+
+// wildcard types are sent whole; a proxy asks for the others by name.
+func (t Type) wildcard() bool { return t == Cluster || t == Listener || t == Scope }
+
+// Key names a resource within a gateway. A cluster and its endpoints have the same Name.
+type Key struct {
+	Type Type
+	Name string
+}
+
+func (k Key) String() string { return k.Type.String() + " " + k.Name }
+
+// Resource is an encoded Envoy resource. It must not change once it has been applied.
+type Resource struct {
+	Key
+	// Version is a hash of Bytes, so every replica and every restart agrees on it.
+	Version uint64
+	Bytes   []byte
+	// Needs must be in a proxy before this is sent, and stay for as long as the proxy may use this.
+	// A table needs its clusters and their endpoints.
+	Needs []Key
+	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
+	Empty bool
+}
+
+// Encode makes a Resource of m. Any message nested in m must have been marshalled deterministically.
+func Encode(key Key, m proto.Message, needs ...Key) (Resource, error) {
+	b, err := proto.MarshalOptions{Deterministic: true}.Marshal(m)
+	if err != nil {
+		return Resource{}, fmt.Errorf("encode %s: %w", key, err)
+	}
+	return Resource{Key: key, Version: xxhash.Sum64(b), Bytes: b, Needs: needs}, nil
+}
