@@ -1,0 +1,29 @@
+// Package watch feeds the rules with objects, from an API server or from a folder of manifests.
+//
+// Both sources keep the same promises: a change arrives as one Batch that holds only what changed,
+// and an object that cannot be read keeps its last good form and is reported as a Problem.
+package watch
+
+import (
+	"context"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// Batch is a set of changes to apply as one.
+type Batch struct {
+	Put    []rollout.Object
+	Delete []rollout.Ref
+}
+
+// Sink takes what a Source finds. It is safe for concurrent use, and never blocks for long.
+type Sink interface {
+	Apply(Batch)
+	// Synced is true once everything has been listed, and false while cut off from the API server.
+	Synced(bool)
+	// Problems replaces all of the Source's own Problems.
+	Problems([]rollout.Problem)
+}
+
+// Source runs until its context ends, and then returns nil. An error means that it cannot start.
+type Source func(context.Context, Sink) error
