@@ -1,0 +1,59 @@
+package main
+
+import (
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// gatewayFlags say which gateways exist. serve and the offline commands share them, so that both see the same routes.
+type gatewayFlags struct {
+	builtIn     []string
+	mesh        string
+	bindAddress string
+	portOffset  uint16
+}
+
+func (f *gatewayFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.builtIn, "gateway", []string{"default=0.0.0.0:10000"}, "a built-in gateway, and where its proxies listen, as `NAME=HOST:PORT`; repeatable")
+	flags.StringVar(&f.mesh, "mesh-gateway", "", "the `NAME` of the built-in gateway that serves internal names")
+	flags.StringVar(&f.bindAddress, "bind-address", "0.0.0.0", "the `IP` on which the proxies of Gateway objects listen")
+	flags.Uint16Var(&f.portOffset, "port-offset", 0, "add `N` to the ports of Gateway objects, so that Envoy needs no root")
+}
+
+var gatewayName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`)
+
+func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
+	var gateways []rollout.Gateway
+	find := func(name string) int {
+		return slices.IndexFunc(gateways, func(g rollout.Gateway) bool { return g.Name == name })
+	}
+	for _, value := range f.builtIn {
+		name, address, _ := strings.Cut(value, "=")
+		at, err := netip.ParseAddrPort(address)
+		if err != nil || at.Port() == 0 {
+			return nil, usagef("--gateway %q: give a name, an IP address and a port, as in default=0.0.0.0:10000", value)
+		}
+		if !gatewayName.MatchString(name) {
+			return nil, usagef("--gateway %q: a name has only lower-case letters, digits, dashes and dots", value)
+		}
+		if find(name) >= 0 {
+			return nil, usagef("--gateway %q: that name is given twice", value)
+		}
+		listener := rollout.Listener{Address: at.Addr().String(), Port: uint32(at.Port())}
+		gateways = append(gateways, rollout.Gateway{Name: name, Listeners: []rollout.Listener{listener}})
+	}
+	if f.mesh != "" && find(f.mesh) < 0 {
+		return nil, usagef("--mesh-gateway %q: no --gateway has that name; add --gateway %s=0.0.0.0:10000", f.mesh, f.mesh)
+	}
+	if _, err := netip.ParseAddr(f.bindAddress); err != nil {
+		return nil, usagef("--bind-address %q: not an IP address", f.bindAddress)
+	}
+	return gateways, nil
+}

@@ -1,0 +1,66 @@
+// Command rollout-xds is an Envoy control plane for Argo Rollouts.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// usageError is a wrong command line: exit status 2.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errProblems gives exit status 1 once a command has printed what it found.
+var errProblems = errors.New("problems found")
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "rollout-xds",
+		Short:         "An Envoy control plane for Argo Rollouts",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(
+		versionCommand(),
+	)
+	return root
+}
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	root := rootCommand()
+	// cobra does not tell its own errors from a command's, but all of them come before RunE.
+	started := false
+	for _, cmd := range root.Commands() {
+		if runE := cmd.RunE; runE != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				started = true
+				return runE(cmd, args)
+			}
+		}
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errProblems):
+		return 1
+	case !started || errors.As(err, &usageError{}):
+		fmt.Fprintf(os.Stderr, "rollout-xds: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		return 2
+	default:
+		fmt.Fprintf(os.Stderr, "rollout-xds: %v\n", err)
+		return 1
+	}
+}
