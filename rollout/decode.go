@@ -1,0 +1,301 @@
+package rollout
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Decode cuts one object's JSON down to its slim form. It returns nil and no error for an object
+// that is of no use, such as a Secret with no tls.crt or a pod that has finished: treat it as
+// deleted. An object with no namespace is put in "default". A wrong field gives a *FieldError.
+func Decode(kind Kind, data []byte) (Object, error) {
+	switch kind {
+	case KindRollout:
+		return decode(kind, data, func(m Meta, in *wire[Spec, Status]) (Object, error) {
+			return &Rollout{m, in.Spec, in.Status}, nil
+		})
+	case KindReplicaSet, KindDeployment:
+		return decode(kind, data, func(m Meta, in *wire[workloadSpec, struct{}]) (Object, error) {
+			return &Workload{m, in.Spec.Template}, nil
+		})
+	case KindPod:
+		return decode(kind, data, slimPod)
+	case KindService:
+		return decode(kind, data, slimService)
+	case KindEndpointSlice:
+		return decode(kind, data, slimSlice)
+	case KindSecret:
+		return decode(kind, data, slimSecret)
+	default:
+		return decode(kind, data, func(m Meta, in *wire[json.RawMessage, json.RawMessage]) (Object, error) {
+			return &Document{m, in.Spec, in.Status}, nil
+		})
+	}
+}
+
+func decode[T any, P interface {
+	*T
+	meta(Kind) (Meta, error)
+}](kind Kind, data []byte, slim func(Meta, P) (Object, error)) (Object, error) {
+	in := new(T)
+	if err := unmarshal(data, in); err != nil {
+		return nil, err
+	}
+	m, err := P(in).meta(kind)
+	if err != nil {
+		return nil, err
+	}
+	return slim(m, in)
+}
+
+type wire[Spec, Status any] struct {
+	wireMeta `json:"metadata"`
+	Spec     Spec   `json:"spec"`
+	Status   Status `json:"status"`
+}
+
+type wireMeta struct {
+	ID
+	UID             string            `json:"uid"`
+	ResourceVersion string            `json:"resourceVersion"`
+	Generation      int64             `json:"generation"`
+	Created         time.Time         `json:"creationTimestamp"`
+	Deleted         string            `json:"deletionTimestamp"`
+	Labels          map[string]string `json:"labels"`
+	Annotations     map[string]string `json:"annotations"`
+	Owners          []struct {
+		Kind       Kind   `json:"kind"`
+		Name       string `json:"name"`
+		Controller bool   `json:"controller"`
+	} `json:"ownerReferences"`
+}
+
+func (w *wireMeta) meta(kind Kind) (Meta, error) {
+	m := Meta{
+		Ref: Ref{kind, ID{Name: w.Name}}, UID: w.UID, ResourceVersion: w.ResourceVersion, Generation: w.Generation,
+		Created: w.Created.UTC(), Labels: w.Labels, Terminating: w.Deleted != "",
+	}
+	if w.Name == "" {
+		return m, &FieldError{"metadata.name", "is missing"}
+	}
+	if kind.namespaced() {
+		m.Namespace = cmp.Or(w.Namespace, "default")
+	}
+	// These names become part of a Cluster, and files are not checked by an API server.
+	if kind == KindRollout || kind == KindService {
+		for _, f := range [][2]string{{"name", m.Name}, {"namespace", m.Namespace}} {
+			if !isDNSName(f[1]) {
+				return m, &FieldError{"metadata." + f[0], fmt.Sprintf("%q may hold only lower-case letters, digits, '-' and '.'", f[1])}
+			}
+		}
+	}
+	for key, value := range w.Annotations {
+		domain, _, _ := strings.Cut(key, "/")
+		if domain == "rollout-xds" || kind != KindPod && strings.HasSuffix(domain, ".argoproj.io") {
+			if m.Annotations == nil {
+				m.Annotations = map[string]string{}
+			}
+			m.Annotations[key] = value
+		}
+	}
+	for _, owner := range w.Owners {
+		// A file written by hand often leaves the flag out.
+		if owner.Controller || m.Owner.Name == "" {
+			m.Owner = Ref{owner.Kind, ID{m.Namespace, owner.Name}}
+		}
+	}
+	return m, nil
+}
+
+type workloadSpec struct {
+	Template Template `json:"template"`
+}
+
+type podSpec struct {
+	Containers     []wireContainer `json:"containers"`
+	InitContainers []wireContainer `json:"initContainers"`
+}
+
+type wireContainer struct {
+	Name          string `json:"name"`
+	Image         string `json:"image"`
+	RestartPolicy string `json:"restartPolicy"`
+	Ports         []struct {
+		Name     string `json:"name"`
+		Number   uint16 `json:"containerPort"`
+		Protocol string `json:"protocol"`
+	} `json:"ports"`
+	Lifecycle struct {
+		PreStop *struct{} `json:"preStop"`
+	} `json:"lifecycle"`
+}
+
+func isTCP(protocol string) bool { return protocol == "" || protocol == "TCP" }
+
+// containers lists native sidecars last: they may serve a port too.
+func (s podSpec) containers() []Container {
+	var out []Container
+	for i, c := range append(s.Containers, s.InitContainers...) {
+		if i >= len(s.Containers) && c.RestartPolicy != "Always" {
+			continue
+		}
+		slim := Container{Name: c.Name, Image: c.Image, PreStop: c.Lifecycle.PreStop != nil}
+		for _, p := range c.Ports {
+			if isTCP(p.Protocol) && p.Number != 0 {
+				slim.Ports = append(slim.Ports, ContainerPort{p.Name, int32(p.Number)})
+			}
+		}
+		out = append(out, slim)
+	}
+	return out
+}
+
+type podStatus struct {
+	Phase      string `json:"phase"`
+	IP         string `json:"podIP"`
+	Conditions []struct {
+		Type   string `json:"type"`
+		Status string `json:"status"`
+	} `json:"conditions"`
+}
+
+func slimPod(m Meta, in *wire[podSpec, podStatus]) (Object, error) {
+	if in.Status.Phase == "Succeeded" || in.Status.Phase == "Failed" {
+		return nil, nil
+	}
+	pod := &Pod{Meta: m, Containers: in.Spec.containers(), IP: in.Status.IP}
+	if pod.IP != "" && !isIP(pod.IP) {
+		return nil, &FieldError{"status.podIP", fmt.Sprintf("%q is not an IP address", pod.IP)}
+	}
+	for _, c := range in.Status.Conditions {
+		pod.Ready = pod.Ready || c.Type == "Ready" && c.Status == "True"
+	}
+	return pod, nil
+}
+
+func isIP(s string) bool {
+	addr, err := netip.ParseAddr(s)
+	return err == nil && addr.Zone() == ""
+}
+
+type serviceSpec struct {
+	Type       string            `json:"type"`
+	Selector   map[string]string `json:"selector"`
+	ClusterIP  string            `json:"clusterIP"`
+	ClusterIPs []string          `json:"clusterIPs"`
+	Ports      []struct {
+		Name        string      `json:"name"`
+		Number      uint16      `json:"port"`
+		Protocol    string      `json:"protocol"`
+		AppProtocol string      `json:"appProtocol"`
+		Target      IntOrString `json:"targetPort"`
+	} `json:"ports"`
+}
+
+type serviceStatus struct {
+	LoadBalancer struct {
+		Ingress []struct {
+			IP       string `json:"ip"`
+			Hostname string `json:"hostname"`
+		} `json:"ingress"`
+	} `json:"loadBalancer"`
+}
+
+func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
+	s := &Service{Meta: m, Selector: in.Spec.Selector, ExternalName: in.Spec.Type == "ExternalName"}
+	for i, p := range in.Spec.Ports {
+		if p.Number == 0 {
+			return nil, &FieldError{fmt.Sprintf("spec.ports[%d].port", i), "is missing"}
+		}
+		if p.Target == "" || p.Target == "0" {
+			p.Target = IntOrString(strconv.Itoa(int(p.Number)))
+		}
+		if !isPort(string(p.Target)) {
+			return nil, &FieldError{fmt.Sprintf("spec.ports[%d].targetPort", i), fmt.Sprintf("%q is neither a port's name nor its number", p.Target)}
+		}
+		if isTCP(p.Protocol) {
+			s.Ports = append(s.Ports, ServicePort{p.Name, int32(p.Number), p.AppProtocol, string(p.Target)})
+		}
+	}
+	for _, lb := range in.Status.LoadBalancer.Ingress {
+		if address := cmp.Or(lb.IP, lb.Hostname); address != "" {
+			s.Addresses = append(s.Addresses, address)
+		}
+	}
+	if len(s.Addresses) == 0 && isIP(in.Spec.ClusterIP) {
+		s.Addresses = in.Spec.ClusterIPs
+		if len(s.Addresses) == 0 {
+			s.Addresses = []string{in.Spec.ClusterIP}
+		}
+	}
+	return s, nil
+}
+
+type wireSlice struct {
+	wireMeta    `json:"metadata"`
+	AddressType string `json:"addressType"`
+	Ports       []struct {
+		Name     string `json:"name"`
+		Number   uint16 `json:"port"`
+		Protocol string `json:"protocol"`
+	} `json:"ports"`
+	Endpoints []struct {
+		Addresses  []string `json:"addresses"`
+		Conditions struct {
+			Ready *bool `json:"ready"`
+		} `json:"conditions"`
+		Target Ref `json:"targetRef"`
+	} `json:"endpoints"`
+}
+
+func slimSlice(m Meta, in *wireSlice) (Object, error) {
+	s := &EndpointSlice{Meta: m, Service: m.Labels["kubernetes.io/service-name"]}
+	if s.Service == "" || in.AddressType == "FQDN" {
+		return nil, nil
+	}
+	s.Labels = nil
+	for _, p := range in.Ports {
+		if isTCP(p.Protocol) && p.Number != 0 {
+			s.Ports = append(s.Ports, ContainerPort{p.Name, int32(p.Number)})
+		}
+	}
+	for i, e := range in.Endpoints {
+		if len(e.Addresses) == 0 || e.Conditions.Ready != nil && !*e.Conditions.Ready {
+			continue
+		}
+		// Kubernetes gives no meaning to addresses after the first.
+		ready := SliceEndpoint{IP: e.Addresses[0]}
+		if !isIP(ready.IP) {
+			return nil, &FieldError{fmt.Sprintf("endpoints[%d].addresses[0]", i), fmt.Sprintf("%q is not an IP address", ready.IP)}
+		}
+		if e.Target.Kind == KindPod {
+			ready.Pod = e.Target.Name
+		}
+		s.Ready = append(s.Ready, ready)
+	}
+	return s, nil
+}
+
+type keyPair[T any] struct {
+	Chain T `json:"tls.crt"`
+	Key   T `json:"tls.key"`
+}
+
+type wireSecret struct {
+	wireMeta   `json:"metadata"`
+	Data       keyPair[[]byte] `json:"data"`
+	StringData keyPair[string] `json:"stringData"`
+}
+
+func slimSecret(m Meta, in *wireSecret) (Object, error) {
+	s := &Secret{m, []byte(cmp.Or(in.StringData.Chain, string(in.Data.Chain))), []byte(cmp.Or(in.StringData.Key, string(in.Data.Key)))}
+	if len(s.Chain) == 0 {
+		return nil, nil
+	}
+	return s, nil
+}

@@ -1,0 +1,44 @@
+package rollout
+
+import (
+	"errors"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+)
+
+func decodeYAML(t testing.TB, kind Kind, text string) (Object, error) {
+	t.Helper()
+	data, err := yaml.YAMLToJSON([]byte(text))
+	if err != nil {
+		t.Fatalf("%v in\n%s", err, text)
+	}
+	return Decode(kind, data)
+}
+
+func TestDecodeNamesTheWrongField(t *testing.T) {
+	const m = "metadata: {name: a}\n"
+	for _, tc := range []struct {
+		kind       Kind
+		yaml, want string
+	}{
+		{KindRollout, m + `spec: {strategy: {canary: {steps: [{pause: {}}, {setWeight: "20"}]}}}`, "spec.strategy.canary.steps[1].setWeight: must be a whole number, not a string"},
+		{KindRollout, m + `spec: {strategy: {canary: {steps: [{setWeight: 0.5}]}}}`, "spec.strategy.canary.steps[0].setWeight: must be a whole number within range, not 0.5"},
+		{KindRollout, m + `spec: {strategy: {canary: {steps: {setWeight: 1}}}}`, "spec.strategy.canary.steps: must be a list, not an object"},
+		{KindRollout, m + `spec: {strategy: {canary: {steps: [{pause: {duration: [1]}}]}}}`, "spec.strategy.canary.steps[0].pause.duration: must be a whole number or a string, not a list"},
+		{KindRollout, m + `spec: {template: {metadata: {labels: {canary: true}}}}`, "spec.template.metadata.labels.canary: must be a string, not a boolean; put it in quotes"},
+		{KindRollout, m + `spec: {template: {spec: {containers: [{ports: [{containerPort: 70000}]}]}}}`, "spec.template.spec.containers[0].ports[0].containerPort: must be a whole number within range, not 70000"},
+		{KindRollout, m + `spec: 3`, "spec: must be an object, not a number"},
+		{KindRollout, `metadata: {name: A/b}`, `metadata.name: "A/b" may hold only lower-case letters, digits, '-' and '.'`},
+		{KindHTTPRoute, `spec: {}`, "metadata.name: is missing"},
+		{KindPod, `metadata: {name: a, creationTimestamp: today}`, "metadata.creationTimestamp: must be a time such as 2006-01-02T15:04:05Z"},
+		{KindPod, m + `status: {podIP: localhost}`, `status.podIP: "localhost" is not an IP address`},
+		{KindService, m + `spec: {ports: [{name: a}]}`, "spec.ports[0].port: is missing"},
+		{KindSecret, m + `data: {tls.crt: "%%%"}`, "data.tls.crt: must be base64"},
+	} {
+		_, err := decodeYAML(t, tc.kind, tc.yaml)
+		if _, ok := errors.AsType[*FieldError](err); !ok || err.Error() != tc.want {
+			t.Errorf("%s:\n got %v\nwant %s", tc.yaml, err, tc.want)
+		}
+	}
+}

@@ -1,0 +1,55 @@
+package rollout
+
+// Resource says where the API server keeps one Kind.
+type Resource struct {
+	Kind Kind
+	// Group is empty for the core group.
+	Group, APIKind, Plural string
+	// Versions can all be decoded; the first that is served is the one to read.
+	Versions   []string
+	Namespaced bool
+	// Optional kinds may be missing or forbidden, at the cost of the features that need them.
+	Optional bool
+	// FilesOnly kinds are not watched in a cluster, where a ReplicaSet says the same.
+	FilesOnly bool
+}
+
+// Resources lists every kind that is read.
+func Resources() []Resource {
+	const gateway, network, security = "gateway.networking.k8s.io", "networking.istio.io", "security.istio.io"
+	required := func(kind Kind, group, plural string, versions ...string) Resource {
+		return Resource{Kind: kind, Group: group, APIKind: string(kind), Plural: plural, Versions: versions, Namespaced: kind.namespaced()}
+	}
+	optional := func(kind Kind, group, plural string, versions ...string) Resource {
+		r := required(kind, group, plural, versions...)
+		r.Optional = true
+		return r
+	}
+	deployments := optional(KindDeployment, "apps", "deployments", "v1")
+	deployments.FilesOnly = true
+	istioGateways := optional(KindIstioGateway, network, "gateways", "v1", "v1beta1", "v1alpha3")
+	istioGateways.APIKind = "Gateway"
+	return []Resource{
+		required(KindRollout, "argoproj.io", "rollouts", "v1alpha1"),
+		required(KindReplicaSet, "apps", "replicasets", "v1"),
+		required(KindPod, "", "pods", "v1"),
+		required(KindService, "", "services", "v1"),
+		deployments,
+		optional(KindEndpointSlice, "discovery.k8s.io", "endpointslices", "v1"),
+		optional(KindSecret, "", "secrets", "v1"),
+		optional(KindNamespace, "", "namespaces", "v1"),
+		optional(KindGatewayClass, gateway, "gatewayclasses", "v1", "v1beta1"),
+		optional(KindGateway, gateway, "gateways", "v1", "v1beta1"),
+		optional(KindHTTPRoute, gateway, "httproutes", "v1", "v1beta1"),
+		optional(KindGRPCRoute, gateway, "grpcroutes", "v1", "v1alpha2"),
+		optional(KindReferenceGrant, gateway, "referencegrants", "v1", "v1beta1", "v1alpha2"),
+		optional(KindBackendTLSPolicy, gateway, "backendtlspolicies", "v1", "v1alpha3"),
+		optional(KindVirtualService, network, "virtualservices", "v1", "v1beta1", "v1alpha3"),
+		optional(KindDestinationRule, network, "destinationrules", "v1", "v1beta1", "v1alpha3"),
+		istioGateways,
+		optional(KindAuthorizationPolicy, security, "authorizationpolicies", "v1", "v1beta1"),
+		optional(KindRequestAuthentication, security, "requestauthentications", "v1", "v1beta1"),
+	}
+}
+
+func (k Kind) namespaced() bool { return k != KindNamespace && k != KindGatewayClass }

@@ -1,0 +1,273 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Limits that keep one route from getting its whole table rejected.
+const (
+	// MaxRegexProgram bounds a compiled regex. A proxy's re2.max_program_size must be well above it.
+	MaxRegexProgram = 1000
+	maxText         = 4096
+	maxHeaderEdits  = 1000
+)
+
+// Validate reports the first thing in the match that Envoy would reject.
+func (m Match) Validate() error {
+	if m.Path != (Text{}) {
+		if err := m.Path.validatePath(); err != nil {
+			return fmt.Errorf("path: %w", err)
+		}
+	}
+	for _, c := range m.Headers {
+		if !slices.Contains([]string{":method", ":authority", ":scheme", ":path"}, c.Name) {
+			if err := validateHeaderName(c.Name); err != nil {
+				return err
+			}
+		}
+		if err := c.validate(); err != nil {
+			return fmt.Errorf("header %s: %w", c.Name, err)
+		}
+	}
+	for _, c := range m.Query {
+		if c.Name == "" || len(c.Name) > 1024 {
+			return errors.New("a query parameter's name must have 1 to 1024 bytes")
+		}
+		if err := c.validate(); err != nil {
+			return fmt.Errorf("query parameter %q: %w", c.Name, err)
+		}
+	}
+	return nil
+}
+
+func (t Text) validatePath() error {
+	switch {
+	case t.Op == Regex:
+		return validateRegex(t.Value)
+	case t.Op != Exact && t.Op != Prefix && t.Op != Segment:
+		return fmt.Errorf("%q is not a test for a path", t.Op)
+	case !strings.HasPrefix(t.Value, "/"):
+		return fmt.Errorf("%q does not start with a slash", t.Value)
+	case strings.ContainsAny(t.Value, "?# "):
+		return fmt.Errorf("%q holds a '?', '#' or space, which no path does", t.Value)
+	case t.Op == Segment && t.Value != "/" && strings.HasSuffix(t.Value, "/"):
+		return fmt.Errorf("%q ends with a slash", t.Value)
+	}
+	return validateText(t.Value)
+}
+
+func (t Text) validate() error {
+	switch {
+	case t.Op == Regex:
+		return validateRegex(t.Value)
+	case t.Op == Prefix && t.Value == "":
+		return errors.New("the prefix is empty")
+	case t.Op != Exact && t.Op != Prefix && t.Op != Present:
+		return fmt.Errorf("%q is not a test for a value", t.Op)
+	}
+	return validateText(t.Value)
+}
+
+func validateText(values ...string) error {
+	for _, s := range values {
+		if len(s) > maxText {
+			return fmt.Errorf("a value has %d bytes, over the limit of %d", len(s), maxText)
+		}
+		if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
+			return fmt.Errorf("%q holds a control character", s)
+		}
+	}
+	return nil
+}
+
+func validateHeaderName(name string) error {
+	if len(name) > 256 || !token.MatchString(name) {
+		return fmt.Errorf("%q is not a valid header name", name)
+	}
+	return nil
+}
+
+// escapes finds every escape, so that an escaped backslash is not taken for the start of another.
+var escapes = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\(?:([pP]|x\{0*[1-9a-fA-F][0-9a-fA-F]{2,}\}|[4-7][0-7]{2})|.)`)
+
+// validateRegex accepts what Go and Envoy read alike. Envoy's RE2 works on bytes, and Go on runes.
+func validateRegex(pattern string) error {
+	if pattern == "" {
+		return errors.New("the regex is empty")
+	}
+	if err := validateText(pattern); err != nil {
+		return err
+	}
+	re, err := syntax.Parse(pattern, syntax.Perl)
+	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+		return fmt.Errorf("%q is not a valid RE2 regex: %s: %q", pattern, bad.Code, bad.Expr)
+	}
+	wide := strings.ContainsFunc(pattern, func(r rune) bool { return r > 0x7f })
+	if wide || slices.ContainsFunc(escapes.FindAllStringSubmatch(pattern, -1), func(m []string) bool { return m[1] != "" }) {
+		return fmt.Errorf(`regex %q uses Unicode, but Envoy matches bytes: write them as \xNN`, pattern)
+	}
+	names := slices.DeleteFunc(re.CapNames(), func(name string) bool { return name == "" })
+	if slices.Sort(names); len(slices.Compact(slices.Clone(names))) < len(names) {
+		return fmt.Errorf("regex %q uses a group's name twice", pattern)
+	}
+	if size := programSize(re); size > MaxRegexProgram {
+		return fmt.Errorf("regex %q is too large: it needs about %d instructions, over the limit of %d", pattern, size, MaxRegexProgram)
+	}
+	return nil
+}
+
+// programSize estimates RE2's count from above, where each range of a class is an instruction.
+func programSize(re *syntax.Regexp) int {
+	size := 1
+	switch re.Op {
+	case syntax.OpLiteral:
+		size = len(re.Rune)
+	case syntax.OpCharClass:
+		size = len(re.Rune) / 2
+	case syntax.OpAnyCharNotNL:
+		size = 2
+	}
+	for _, sub := range re.Sub {
+		size += programSize(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		size *= max(1, re.Min, re.Max)
+	}
+	return size
+}
+
+// Validate reports the first thing in the route that Envoy would reject.
+func (r BaseRoute) Validate() error {
+	if host, _ := splitHost(r.Host); !isHost(host) {
+		return fmt.Errorf("%q is not a valid host", r.Host)
+	}
+	errs := []error{r.Match.Validate(), r.Policy.validate()}
+	var total uint64
+	for _, b := range r.Backends {
+		total += uint64(b.Weight)
+		errs = append(errs, b.Headers.validate())
+	}
+	if total > math.MaxUint32 {
+		errs = append(errs, fmt.Errorf("the weights add up to more than %d", uint32(math.MaxUint32)))
+	}
+	for _, m := range r.Mirrors {
+		errs = append(errs, validatePercent("mirror", m.Percent))
+	}
+	return cmp.Or(errs...)
+}
+
+// splitHost takes a valid port off a host.
+func splitHost(s string) (host, port string) {
+	host, port, _ = strings.Cut(s, ":")
+	if !isPort(port) || strings.Trim(port, "0123456789") != "" || strings.HasPrefix(host, "*") {
+		return s, ""
+	}
+	return host, port
+}
+
+func validatePercent(what string, percent float64) error {
+	if percent >= 0 && percent <= 100 {
+		return nil
+	}
+	return fmt.Errorf("the %s percentage %v is not between 0 and 100", what, percent)
+}
+
+func validateStatus(what string, status uint32) error {
+	if status < 200 || status > 599 {
+		return fmt.Errorf("the %s status %d is not between 200 and 599", what, status)
+	}
+	return nil
+}
+
+func (p Policy) validate() error {
+	errs := []error{validateText(p.RewriteHost), p.RewritePath.validate(), p.Headers.validate()}
+	durations := []time.Duration{p.Timeout, p.TryTimeout}
+	if r := p.Respond; r != nil {
+		errs = append(errs, validateStatus("response", r.Status))
+		if len(r.Body) > maxText {
+			errs = append(errs, fmt.Errorf("the response body has %d bytes, over the limit of %d", len(r.Body), maxText))
+		}
+	}
+	if r := p.Redirect; r != nil {
+		errs = append(errs, validateText(r.Scheme, r.Host), r.Path.validate())
+		if !slices.Contains([]uint32{301, 302, 303, 307, 308}, r.Status) {
+			errs = append(errs, fmt.Errorf("the redirect status %d is none of 301, 302, 303, 307 and 308", r.Status))
+		}
+		if r.Port > math.MaxUint16 {
+			errs = append(errs, fmt.Errorf("the redirect port %d is over 65535", r.Port))
+		}
+	}
+	if r := p.Retry; r != nil {
+		errs, durations = append(errs, validateText(r.On...)), append(durations, r.Backoff)
+	}
+	if c := p.CORS; c != nil {
+		errs, durations = append(errs, validateText(slices.Concat(c.Methods, c.Headers, c.Expose)...)), append(durations, c.MaxAge)
+		for _, origin := range c.Origins {
+			if err := origin.validate(); err != nil {
+				errs = append(errs, fmt.Errorf("CORS origin: %w", err))
+			}
+		}
+	}
+	if f := p.Fault; f != nil {
+		errs, durations = append(errs, validatePercent("delay", f.DelayPercent), validatePercent("abort", f.AbortPercent)), append(durations, f.Delay)
+		if f.Status != 0 {
+			errs = append(errs, validateStatus("abort", f.Status))
+		}
+	}
+	if least := slices.Min(durations); least < 0 {
+		errs = append(errs, fmt.Errorf("the duration %s is negative", least))
+	}
+	return cmp.Or(errs...)
+}
+
+var backslashes = regexp.MustCompile(`\\.?`)
+
+func (w *PathRewrite) validate() error {
+	if w == nil {
+		return nil
+	}
+	if w.Pattern != "" {
+		if err := validateRegex(w.Pattern); err != nil {
+			return fmt.Errorf("rewrite: %w", err)
+		}
+		groups := regexp.MustCompile(w.Pattern).NumSubexp()
+		for _, ref := range backslashes.FindAllString(w.With, -1) {
+			if ref != `\\` && (len(ref) != 2 || ref[1] < '0' || int(ref[1]-'0') > min(groups, 9)) {
+				return fmt.Errorf("rewrite: %q in %q is not a group of %q", ref, w.With, w.Pattern)
+			}
+		}
+	}
+	return validateText(w.With)
+}
+
+func (h Headers) validate() error {
+	for _, edits := range []HeaderEdits{h.Request, h.Response} {
+		names := slices.Clone(edits.Remove)
+		for _, header := range slices.Concat(edits.Set, edits.Add) {
+			if err := validateText(header.Value); err != nil {
+				return fmt.Errorf("header %q: %w", header.Name, err)
+			}
+			names = append(names, header.Name)
+		}
+		if len(names) > maxHeaderEdits {
+			return fmt.Errorf("%d headers are edited, over the limit of %d", len(names), maxHeaderEdits)
+		}
+		for _, name := range names {
+			if err := validateHeaderName(name); err != nil {
+				return err
+			}
+			if strings.EqualFold(name, "host") {
+				return errors.New("the Host header can only be changed by a rewrite")
+			}
+		}
+	}
+	return nil
+}
