@@ -1,0 +1,119 @@
+package xds
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// ads joins gRPC streams to proxies.
+type ads struct{ *Server }
+
+func (a ads) StreamAggregatedResources(stream discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
+	return a.serve(stream, &sotwFields)
+}
+
+func (a ads) DeltaAggregatedResources(stream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
+	return a.serve(stream, &deltaFields)
+}
+
+func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
+	req := &request{fields: fields}
+	if err := stream.RecvMsg(req); err != nil {
+		return err
+	}
+	// Only the first request says who this is: a later one cannot change gateway.
+	id, gateway := pair(req.node)
+	if err := a.admit(stream.Context(), string(id), string(gateway)); err != nil {
+		return err
+	}
+	p := newProxy(&a.options, string(id), fields == &deltaFields, time.Now())
+	if from, ok := peer.FromContext(stream.Context()); ok {
+		p.address = from.Addr.String()
+	}
+	g := a.lock(string(gateway))
+	p.gateway = g
+	g.attach(p)
+	unknown := g.mode == Unknown
+	g.mu.Unlock()
+	if unknown {
+		a.options.Log.Warn("a proxy names a gateway that does not exist, and gets no config", zap.String("proxy", p.id), zap.String("gateway", g.name))
+	}
+	a.options.Log.Debug("proxy connected", zap.String("proxy", p.id), zap.String("gateway", g.name), zap.String("address", p.address))
+
+	// Reading has a goroutine of its own, as sending blocks when the proxy is slow.
+	ended := make(chan error, 1)
+	go func() { ended <- a.read(stream, p, req) }()
+	err := write(stream, p, ended)
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+func newProxy(options *Options, id string, delta bool, now time.Time) *proxy {
+	// Envoy may repeat a nonce from its last stream, which must not pass for an ACK on this one.
+	return &proxy{options: options, id: id, delta: delta, since: now, wake: make(chan struct{}, 1), resuming: true, nonce: rand.Uint64()}
+}
+
+// read handles req and all later requests. The proxy leaves the ledger only here, after the last of them.
+func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) {
+	g := p.gateway
+	for err == nil {
+		if req.known {
+			g.mu.Lock()
+			err = p.receive(req, time.Now())
+			p.wakeIfDue()
+			g.mu.Unlock()
+		}
+		req.release()
+		if err != nil {
+			err = status.Error(codes.ResourceExhausted, err.Error())
+		} else {
+			err = stream.RecvMsg(req)
+		}
+	}
+	g.mu.Lock()
+	g.detach(p, time.Now())
+	g.mu.Unlock()
+	id := p.id
+	time.AfterFunc(a.options.Grace, func() { a.tidy(g.name, id) })
+	a.options.Log.Debug("proxy disconnected", zap.String("proxy", id), zap.String("gateway", g.name), zap.Error(err))
+	return err
+}
+
+func write(stream grpc.ServerStream, p *proxy, ended <-chan error) error {
+	var timer <-chan time.Time
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-p.wake:
+		case <-timer:
+		}
+		p.gateway.mu.Lock()
+		var responses []response
+		var again time.Time
+		// A detached proxy no longer keeps its slots from being reused.
+		if _, attached := p.gateway.proxies[p]; attached {
+			responses, again = p.push(time.Now())
+		}
+		p.gateway.mu.Unlock()
+		for _, r := range responses {
+			if err := stream.SendMsg(r); err != nil {
+				return err
+			}
+		}
+		if timer = nil; !again.IsZero() {
+			timer = time.After(time.Until(again))
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package xds
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+)
+
+// GatewayURI is the URI SAN that lets a certificate's holder be a proxy of this gateway.
+func GatewayURI(gateway string) string { return "spiffe://rollout-xds/gateway/" + gateway }
+
+// admit decides whether a stream of any kind may start. One that may not leaves no trace in the
+// ledger, and so cannot hold a step.
+func (s *Server) admit(ctx context.Context, id, gateway string) error {
+	switch {
+	case id == "" || gateway == "":
+		return status.Error(codes.InvalidArgument, "the first request needs node.id, and the gateway's name in node.cluster")
+	case len(id) > maxNodeBytes || len(gateway) > maxNodeBytes:
+		return status.Errorf(codes.InvalidArgument, "node.id or node.cluster is longer than the limit of %d bytes", maxNodeBytes)
+	case s.options.TLS != nil && !slices.Contains(certifiedURIs(ctx), GatewayURI(gateway)):
+		s.options.Log.Warn("refused a proxy whose certificate is not for its gateway", zap.String("proxy", id), zap.String("gateway", gateway))
+		return status.Errorf(codes.PermissionDenied, "the client certificate lacks the URI SAN %s", GatewayURI(gateway))
+	case !s.ready.Load():
+		return status.Error(codes.Unavailable, "this replica is not in step with the API server")
+	}
+	return nil
+}
+
+func certifiedURIs(ctx context.Context) (uris []string) {
+	if from, ok := peer.FromContext(ctx); ok {
+		if leaf := verifiedLeaf(from.AuthInfo); leaf != nil {
+			for _, uri := range leaf.URIs {
+				uris = append(uris, uri.String())
+			}
+		}
+	}
+	return uris
+}
+
+func verifiedLeaf(auth credentials.AuthInfo) *x509.Certificate {
+	if info, ok := auth.(credentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
+		return info.State.VerifiedChains[0][0]
+	}
+	return nil
+}
+
+// expiringTLS closes a connection when its client's certificate expires. Ending the stream would
+// not do: Envoy would open the next one on the same connection, and never show its renewed certificate.
+type expiringTLS struct {
+	credentials.TransportCredentials
+}
+
+func mutualTLS(config *tls.Config) credentials.TransportCredentials {
+	return expiringTLS{credentials.NewTLS(config)}
+}
+
+func (c expiringTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	conn, auth, err := c.TransportCredentials.ServerHandshake(raw)
+	if err != nil {
+		return nil, nil, err
+	}
+	leaf := verifiedLeaf(auth)
+	if leaf == nil {
+		return nil, nil, errors.Join(errors.New("no verified client certificate"), conn.Close())
+	}
+	return expiringConn{conn, time.AfterFunc(time.Until(leaf.NotAfter), func() { _ = raw.Close() })}, auth, nil
+}
+
+type expiringConn struct {
+	net.Conn
+	expiry *time.Timer
+}
+
+func (c expiringConn) Close() error {
+	c.expiry.Stop()
+	return c.Conn.Close()
+}

@@ -1,0 +1,221 @@
+package xds
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+)
+
+// ProxyState is what the ledger says of one proxy.
+type ProxyState struct {
+	ID      string `json:"id"`
+	Gateway string `json:"gateway"`
+	Address string `json:"address,omitempty"`
+	// Protocol is delta or sotw.
+	Protocol string `json:"protocol"`
+	// Connected is false for a proxy that has lost its stream, and so may be serving anything.
+	// Since is when that last changed.
+	Connected bool      `json:"connected"`
+	Since     time.Time `json:"since"`
+	// Unserved says why the proxy gets no config.
+	Unserved string `json:"unserved,omitempty"`
+	// Behind counts the resources that it has yet to acknowledge, and Pending names the first few.
+	Behind   int         `json:"behind"`
+	Pending  []string    `json:"pending,omitempty"`
+	Rejected []Rejection `json:"rejected,omitempty"`
+}
+
+// Rejection is a resource that a proxy refused, with Envoy's reason.
+type Rejection struct {
+	Resource string `json:"resource"`
+	Reason   string `json:"reason"`
+}
+
+// UpToDate reports whether the proxy is known to have all that was asked about.
+func (s ProxyState) UpToDate() bool {
+	return s.Connected && s.Unserved == "" && s.Behind == 0 && len(s.Rejected) == 0
+}
+
+const maxListed = 5
+
+func (s *ProxyState) lacks(key Key) {
+	if s.Behind++; s.Behind <= maxListed {
+		s.Pending = append(s.Pending, key.String())
+	}
+}
+
+func (s *ProxyState) rejects(r rejection) {
+	if len(s.Rejected) < maxListed {
+		s.Rejected = append(s.Rejected, Rejection{r.entry.slot.String(), r.reason})
+	}
+}
+
+// Proxies describes every proxy, against all the resources of its gateway.
+func (s *Server) Proxies() []ProxyState {
+	s.mu.Lock()
+	gateways := slices.Collect(maps.Values(s.gateways))
+	s.mu.Unlock()
+	var states []ProxyState
+	for _, g := range gateways {
+		g.mu.Lock()
+		states = append(states, g.report(s.options.Grace, (*proxy).overall)...)
+		g.mu.Unlock()
+	}
+	return sorted(states)
+}
+
+// Wait blocks until each proxy of the gateway has acknowledged these resources, as they are now or
+// in a later version, or until ctx ends. It then describes the proxies against them.
+// It does not wait for a proxy that is disconnected, rejects one of them, or has let an earlier Wait run out.
+func (s *Server) Wait(ctx context.Context, gateway string, keys []Key) []ProxyState {
+	g := s.lock(gateway)
+	var asked []*entry
+	for _, key := range keys {
+		if slot := g.find(key); slot != nil {
+			asked = append(asked, slot.current)
+		}
+	}
+	g.wait(ctx, asked)
+	states := g.report(s.options.Grace, func(p *proxy) ProxyState { return p.against(asked) })
+	g.mu.Unlock()
+	return sorted(states)
+}
+
+// wait is called with the mutex held. It follows one proxy at a time, so that n ACKs cost n checks and not n².
+func (g *gateway) wait(ctx context.Context, asked []*entry) {
+	for waited := true; waited && ctx.Err() == nil; {
+		waited = false // A proxy that joined meanwhile may be missed, so go round again.
+		for p := range g.proxies {
+			for g.awaits(p, asked) {
+				if p.progress == nil {
+					p.progress = make(chan struct{})
+				}
+				progress := p.progress
+				g.mu.Unlock()
+				select {
+				case <-progress:
+				case <-ctx.Done():
+				}
+				g.mu.Lock()
+				if waited = true; ctx.Err() != nil {
+					g.markSilent(ctx, asked)
+					return
+				}
+			}
+		}
+	}
+}
+
+func (g *gateway) markSilent(ctx context.Context, asked []*entry) {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		for p := range g.proxies {
+			p.silent = p.silent || g.awaits(p, asked)
+		}
+	}
+}
+
+func (g *gateway) awaits(p *proxy, asked []*entry) bool {
+	if _, attached := g.proxies[p]; !attached || p.silent || g.mode != Served {
+		return false
+	}
+	return slices.ContainsFunc(asked, p.lacks) && len(p.against(asked).Rejected) == 0
+}
+
+func (g *gateway) report(grace time.Duration, describe func(*proxy) ProxyState) []ProxyState {
+	g.forgetLost(time.Now().Add(-grace))
+	states := slices.AppendSeq(make([]ProxyState, 0, len(g.proxies)+len(g.lost)), maps.Values(g.lost))
+	for p := range g.proxies {
+		states = append(states, describe(p))
+	}
+	return states
+}
+
+func sorted(states []ProxyState) []ProxyState {
+	slices.SortFunc(states, func(a, b ProxyState) int {
+		return cmp.Or(cmp.Compare(a.Gateway, b.Gateway), cmp.Compare(a.ID, b.ID), a.Since.Compare(b.Since))
+	})
+	return states
+}
+
+func (p *proxy) identity() ProxyState {
+	state := ProxyState{ID: p.id, Gateway: p.gateway.name, Address: p.address, Protocol: "sotw", Connected: true, Since: p.since}
+	if p.delta {
+		state.Protocol = "delta"
+	}
+	switch p.gateway.mode {
+	case Unknown:
+		state.Unserved = "there is no gateway of this name; check the bootstrap's --gateway"
+	case Withheld:
+		state.Unserved = "its gateway's config is withheld; see the gateway's Problem"
+	}
+	return state
+}
+
+// lacks reports whether the proxy has yet to acknowledge e or a later version. Nothing depends on
+// a removal or an emptying, which may be held back for long.
+func (p *proxy) lacks(e *entry) bool {
+	if now := e.slot.current; e.gone || e.empty || now.gone || now.empty {
+		return false
+	}
+	held := p.subs[e.slot.Type].holds(e.slot.id)
+	return held == nil || held.foreign || held.seq < e.seq
+}
+
+// against describes the proxy with regard to some resources.
+func (p *proxy) against(asked []*entry) ProxyState {
+	state := p.identity()
+	for _, e := range asked {
+		if !p.lacks(e) {
+			continue
+		}
+		state.lacks(e.slot.Key)
+		if r, ok := p.subs[e.slot.Type].rejected[e.slot.id]; ok && r.entry.same(e.slot.current) {
+			state.rejects(r)
+		}
+		for _, need := range e.needs {
+			if r, ok := p.subs[need.Type].rejected[need.id]; ok && need.Type == Cluster && r.entry.same(need.current) {
+				state.rejects(r)
+			}
+		}
+	}
+	// Without its listener no table counts, and a table is asked for only through a scope.
+	p.rejections(Listener, &state)
+	if state.Behind > 0 {
+		p.rejections(Scope, &state)
+	}
+	return state
+}
+
+func (p *proxy) rejections(t Type, state *ProxyState) {
+	rejected := p.subs[t].rejected
+	if len(rejected) == 0 {
+		return
+	}
+	for _, id := range slices.Sorted(maps.Keys(rejected)) {
+		if r := rejected[id]; r.entry.same(r.entry.slot.current) {
+			state.rejects(r)
+		}
+	}
+}
+
+// overall describes the proxy with regard to everything that it is due.
+func (p *proxy) overall() ProxyState {
+	state := p.identity()
+	for t := range numTypes {
+		sub := &p.subs[t]
+		p.rejections(t, &state)
+		if sub.dirty.None() && sub.flight == nil {
+			continue
+		}
+		for id := range sub.dirty.Union(&sub.flying).EachSet() {
+			s := p.gateway.catalogs[t].slots[id]
+			if s != nil && (t.wildcard() || sub.wanted.Test(id)) && p.lacks(s.current) {
+				state.lacks(s.Key)
+			}
+		}
+	}
+	return state
+}

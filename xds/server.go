@@ -1,0 +1,142 @@
+package xds
+
+import (
+	"crypto/tls"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/keepalive"
+)
+
+// Limits on what a proxy may ask. docs/limits.md lists them.
+const (
+	maxRequestBytes = 32 << 20
+	maxNames        = 200_000
+	maxStreams      = 16
+	maxHeaderBytes  = 16 << 10
+	maxNodeBytes    = 512
+	maxReason       = 1024
+)
+
+// Options configure a Server.
+type Options struct {
+	Log *zap.Logger
+	// TLS must verify client certificates, which then name each proxy's gateway. Nil means plain text.
+	TLS *tls.Config
+	// Grace is how long a proxy that has lost its stream stays in the ledger.
+	Grace time.Duration
+	// Rebuild makes a cluster from its name. It is needed for a cluster that is gone but that a
+	// reconnecting state-of-the-world proxy still routes to.
+	Rebuild func(cluster string) (Resource, error)
+	// Load receives load reports, from many goroutines. It may be nil.
+	Load func([]Load)
+
+	// linger is how long after a route's replacement a request may still be on its way to the old cluster.
+	linger time.Duration
+}
+
+// Server is the ADS server. It is safe for concurrent use.
+type Server struct {
+	options Options
+	grpc    *grpc.Server
+	ready   atomic.Bool
+
+	mu       sync.Mutex // taken before a gateway's
+	gateways map[string]*gateway
+}
+
+// NewServer returns a Server that refuses streams until SetReady.
+func NewServer(options Options) *Server {
+	if options.Log == nil {
+		options.Log = zap.NewNop()
+	}
+	if options.Rebuild == nil {
+		options.Rebuild = func(string) (Resource, error) { return Resource{}, errors.ErrUnsupported }
+	}
+	if options.linger == 0 {
+		options.linger = time.Second
+	}
+	grpcOptions := []grpc.ServerOption{
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
+		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		// A fixed window spares a ping and its answer for each ACK.
+		grpc.StaticStreamWindowSize(64 << 10),
+		grpc.StaticConnWindowSize(128 << 10),
+		// The age limit spreads proxies over replicas again after an upgrade, and checks their certificates anew.
+		grpc.KeepaliveParams(keepalive.ServerParameters{
+			Time: 30 * time.Second, Timeout: 30 * time.Second, MaxConnectionAge: 2 * time.Hour, MaxConnectionAgeGrace: time.Second,
+		}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	}
+	if options.TLS != nil {
+		// TLS has a read buffer of its own.
+		grpcOptions = append(grpcOptions, grpc.Creds(mutualTLS(options.TLS)), grpc.ReadBufferSize(0))
+	}
+	s := &Server{options: options, grpc: grpc.NewServer(grpcOptions...), gateways: map[string]*gateway{}}
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
+	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
+	return s
+}
+
+// Serve blocks until Stop.
+func (s *Server) Serve(l net.Listener) error {
+	if err := s.grpc.Serve(l); !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// Stop closes every connection. Proxies keep their config and look for another replica.
+func (s *Server) Stop() { s.grpc.Stop() }
+
+// SetReady says whether new streams are taken. Open ones go on either way.
+func (s *Server) SetReady(ready bool) { s.ready.Store(ready) }
+
+// Apply changes a gateway's resources and starts to push them. It waits for no proxy.
+func (s *Server) Apply(gateway string, c Change) {
+	g := s.lock(gateway)
+	defer g.mu.Unlock()
+	g.apply(c)
+}
+
+// lock returns the named gateway with its mutex held, making it if need be.
+func (s *Server) lock(name string) *gateway {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.gateways[name]
+	if g == nil {
+		g = newGateway(name)
+		s.gateways[name] = g
+	}
+	g.mu.Lock()
+	return g
+}
+
+// tidy forgets a lost proxy once its grace is over, and its gateway too if only proxies ever named it.
+func (s *Server) tidy(name, id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.gateways[name]
+	if g == nil {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if time.Since(g.lost[id].Since) >= s.options.Grace {
+		delete(g.lost, id)
+	}
+	if g.mode == Unknown && len(g.proxies) == 0 && len(g.lost) == 0 {
+		delete(s.gateways, name)
+	}
+}
