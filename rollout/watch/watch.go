@@ -5,6 +5,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -27,3 +28,5 @@ type Sink interface {
 
 // Source runs until its context ends, and then returns nil. An error means that it cannot start.
 type Source func(context.Context, Sink) error
+
+func compareRefs(a, b rollout.Ref) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), a.Compare(b.ID)) }

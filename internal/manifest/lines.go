@@ -1,0 +1,90 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	yamlnode "go.yaml.in/yaml/v3"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// place is where an object stands: its document, and within a list a path such as "items[2].".
+type place struct {
+	document *document
+	prefix   string
+}
+
+// Line returns the line of an object's field, such as spec.rules[0].filters[1], or of the nearest
+// parent that is written there. It is 0 if the file does not hold the object.
+func (f *File) Line(ref rollout.Ref, field string) int {
+	at, ok := f.places[ref]
+	if !ok {
+		return 0
+	}
+	return at.line(field)
+}
+
+func (p place) line(field string) int {
+	node, err := p.document.tree()
+	if err != nil {
+		return p.document.offset + 1
+	}
+	line := max(node.Line, 1)
+	for path := p.prefix + field; ; {
+		if path = strings.TrimPrefix(path, "."); path == "" {
+			break
+		}
+		var label *yamlnode.Node
+		if label, node, path = descend(node, path); node == nil {
+			break
+		}
+		line = label.Line
+	}
+	return p.document.offset + line
+}
+
+// descend follows a path's first step. A key may hold dots, so the longest one that fits is taken.
+func descend(n *yamlnode.Node, path string) (label, value *yamlnode.Node, rest string) {
+	if n.Alias != nil {
+		n = n.Alias
+	}
+	inner, afterBracket, bracketed := strings.Cut(path[1:], "]")
+	bracketed = bracketed && path[0] == '['
+	if n.Kind == yamlnode.SequenceNode {
+		if i, err := strconv.Atoi(inner); bracketed && err == nil && i >= 0 && i < len(n.Content) {
+			return n.Content[i], n.Content[i], afterBracket
+		}
+		return nil, nil, ""
+	}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key := n.Content[i]
+		after, fits := strings.CutPrefix(path, key.Value)
+		fits = fits && key.Value != "" && (after == "" || after[0] == '.' || after[0] == '[')
+		if bracketed {
+			after, fits = afterBracket, strings.Trim(inner, `"`) == key.Value
+		}
+		if fits && (label == nil || len(after) <= len(rest)) {
+			label, value, rest = key, n.Content[i+1], after
+		}
+	}
+	return label, value, rest
+}
+
+func (p place) errorf(field, format string, args ...any) *Error {
+	return &Error{Line: p.line(field), Cause: fmt.Sprintf(format, args...)}
+}
+
+// decodeError points at the field if the error names one.
+func (p place) decodeError(object string, err error) *Error {
+	if field, ok := errors.AsType[*rollout.FieldError](err); ok {
+		return p.errorf(field.Field, "%s%v", object, err)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return p.errorf(mismatch.Field, "%s%s cannot be of type %s", object, mismatch.Field, mismatch.Value)
+	}
+	return p.errorf("", "%s%v", object, err)
+}

@@ -1,0 +1,150 @@
+// Package manifest reads Kubernetes objects from YAML and JSON files, as kubectl does, and
+// remembers where each one stood.
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	kjson "sigs.k8s.io/json"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// FileInvalid is the code of a file that cannot be read or parsed.
+const FileInvalid rollout.Code = "FileInvalid"
+
+// Error is a fault in a file. Line is 0 if it concerns the whole file.
+type Error struct {
+	File  string
+	Line  int
+	Cause string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return e.File + ": " + e.Cause
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Cause)
+}
+
+// Problem reports an error from reading or parsing a file.
+func Problem(file string, err error) rollout.Problem {
+	e := &Error{File: file, Cause: err.Error()}
+	errors.As(err, &e)
+	return rollout.Problem{Code: FileInvalid, Severity: rollout.Error, File: e.File, Line: e.Line, Cause: e.Cause}
+}
+
+// File is a parsed file. It is not safe for concurrent use.
+type File struct {
+	Name string
+	// Objects are in the file's order. Kinds that are not read are left out.
+	Objects []rollout.Object
+	// places has the last definition of each object, which is the one that kubectl would leave.
+	places map[rollout.Ref]place
+}
+
+// Read parses what r holds, and stops reading at the size limit.
+func Read(file string, r io.Reader) (*File, error) {
+	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
+	if err != nil {
+		return nil, &Error{File: file, Cause: err.Error()}
+	}
+	return Parse(file, data)
+}
+
+// Parse reads a file's objects. One that names no namespace is in "default". Its error is an *Error.
+func Parse(file string, data []byte) (*File, error) {
+	f := &File{Name: file, places: map[rollout.Ref]place{}}
+	documents, err := split(data)
+	for i := 0; err == nil && i < len(documents); i++ {
+		err = f.addDocument(documents[i])
+	}
+	if err != nil {
+		err.File = file
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) addDocument(d *document) *Error {
+	raw, err := d.toJSON()
+	if err == nil && string(raw) != "null" {
+		err = f.add(place{document: d}, raw, header{})
+	}
+	if err != nil {
+		// Whatever else is said of a template would mislead.
+		if line := d.templateLine(); line > 0 {
+			return &Error{Line: line, Cause: "this looks like an unrendered Helm template; render it first, with helm template"}
+		}
+	}
+	return err
+}
+
+// header is what every object has, and a list's items.
+type header struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name string `json:"name"`
+	} `json:"metadata"`
+	Items json.RawMessage `json:"items"`
+}
+
+// add takes one object or list. The items of a typed list, such as a PodList, get their type from it.
+func (f *File) add(at place, raw []byte, h header) *Error {
+	if raw[0] != '{' {
+		return at.errorf("", "expected a Kubernetes object, with apiVersion and kind")
+	}
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &h); err != nil {
+		return at.decodeError("", err)
+	}
+	if h.Kind == "" || h.APIVersion == "" {
+		return at.errorf("", "the object lacks apiVersion or kind")
+	}
+	if itemKind, isList := strings.CutSuffix(h.Kind, "List"); isList && h.Items != nil {
+		var items []json.RawMessage
+		if json.Unmarshal(h.Items, &items) != nil {
+			return at.errorf("items", "items must be a list")
+		}
+		for i, item := range items {
+			inner := place{at.document, fmt.Sprintf("%sitems[%d].", at.prefix, i)}
+			if err := f.add(inner, item, header{APIVersion: h.APIVersion, Kind: itemKind}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	resource, ok := resourceOf(h)
+	if !ok {
+		return nil
+	}
+	object, err := rollout.Decode(resource.Kind, raw)
+	if err != nil {
+		return at.decodeError(fmt.Sprintf("%s %q: ", h.Kind, h.Metadata.Name), err)
+	}
+	if object != nil {
+		f.Objects = append(f.Objects, object)
+		f.places[object.Metadata().Ref] = at
+	}
+	return nil
+}
+
+var resources = rollout.Resources()
+
+// resourceOf ignores the version: the fields that are read are the same in all of a kind's.
+func resourceOf(h header) (rollout.Resource, bool) {
+	group, _, grouped := strings.Cut(h.APIVersion, "/")
+	if !grouped {
+		group = ""
+	}
+	i := slices.IndexFunc(resources, func(r rollout.Resource) bool { return r.Group == group && r.APIKind == h.Kind })
+	if i < 0 {
+		return rollout.Resource{}, false
+	}
+	return resources[i], true
+}

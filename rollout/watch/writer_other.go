@@ -1,0 +1,7 @@
+//go:build !linux
+
+package watch
+
+import "os"
+
+func writerOf(*os.File) writer { return writerUnknown }
