@@ -72,16 +72,28 @@ func (s *Server) Proxies() []ProxyState {
 // It does not wait for a proxy that is disconnected, rejects one of them, or has let an earlier Wait run out.
 func (s *Server) Wait(ctx context.Context, gateway string, keys []Key) []ProxyState {
 	g := s.lock(gateway)
-	var asked []*entry
-	for _, key := range keys {
-		if slot := g.find(key); slot != nil {
-			asked = append(asked, slot.current)
-		}
-	}
+	asked := g.current(keys)
 	g.wait(ctx, asked)
 	states := g.report(s.options.Grace, func(p *proxy) ProxyState { return p.against(asked) })
 	g.mu.Unlock()
 	return sorted(states)
+}
+
+// Follow is Wait without the cost of its answer. It reports whether the gateway has any proxy.
+func (s *Server) Follow(ctx context.Context, gateway string, keys []Key) bool {
+	g := s.lock(gateway)
+	defer g.mu.Unlock()
+	g.wait(ctx, g.current(keys))
+	return len(g.proxies) > 0
+}
+
+func (g *gateway) current(keys []Key) (entries []*entry) {
+	for _, key := range keys {
+		if s := g.find(key); s != nil {
+			entries = append(entries, s.current)
+		}
+	}
+	return entries
 }
 
 // wait is called with the mutex held. It follows one proxy at a time, so that n ACKs cost n checks and not n².
