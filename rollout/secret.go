@@ -1,0 +1,49 @@
+package rollout
+
+import (
+	"crypto/ecdsa"
+	"crypto/rsa"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// tlsFeature is the extension by which a certificate demands a stapled OCSP response.
+var tlsFeature = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}
+
+// Validate says why Envoy would refuse the key pair. The error holds no part of the key.
+func (s *Secret) Validate() error {
+	pair, err := tls.X509KeyPair(s.Chain, s.Key)
+	if err != nil {
+		return fmt.Errorf("tls.crt and tls.key are not a key pair (%w)", err)
+	}
+	var leaf *x509.Certificate
+	for i, der := range slices.Backward(pair.Certificate) {
+		if leaf, err = x509.ParseCertificate(der); err != nil {
+			return fmt.Errorf("certificate %d of tls.crt does not parse (%w)", i+1, err)
+		}
+	}
+	switch key := leaf.PublicKey.(type) {
+	case *rsa.PublicKey:
+		if bits := key.N.BitLen(); bits < 2048 {
+			return fmt.Errorf("the RSA key has %d bits, and Envoy needs 2048 or more", bits)
+		}
+	case *ecdsa.PublicKey:
+		if curve := key.Params(); curve.BitSize < 256 {
+			return fmt.Errorf("the key is on curve %s, and Envoy needs P-256, P-384 or P-521", curve.Name)
+		}
+	default:
+		return fmt.Errorf("the key is %s, and Envoy needs RSA or ECDSA", leaf.PublicKeyAlgorithm)
+	}
+	if leaf.Subject.CommonName == "" && len(leaf.DNSNames)+len(leaf.IPAddresses)+len(leaf.URIs) == 0 {
+		return errors.New("the certificate has neither a common name nor an alternative name")
+	}
+	if slices.ContainsFunc(leaf.Extensions, func(e pkix.Extension) bool { return e.Id.Equal(tlsFeature) }) {
+		return errors.New("the certificate demands OCSP stapling, which is not supported")
+	}
+	return nil
+}
