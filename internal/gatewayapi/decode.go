@@ -1,0 +1,69 @@
+package gatewayapi
+
+import (
+	"errors"
+	"strings"
+
+	"sigs.k8s.io/json"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// memo keeps a result for as long as each reading asks for it. Objects never change, so the key is a pointer.
+type memo[K comparable, V any] struct{ last, next map[K]V }
+
+func (m *memo[K, V]) get(key K, compute func(K) V) V {
+	value, ok := m.next[key]
+	if ok {
+		return value
+	}
+	if value, ok = m.last[key]; !ok {
+		value = compute(key)
+	}
+	if m.next == nil {
+		m.next = make(map[K]V, len(m.last))
+	}
+	m.next[key] = value
+	return value
+}
+
+func (m *memo[K, V]) sweep() { m.last, m.next = m.next, nil }
+
+// decoded is as much of a value as could be read, and what is wrong with the rest.
+type decoded[T any] struct {
+	value  T
+	faults []*fault
+}
+
+func decodeSpec[T any](doc *rollout.Document) decoded[T] { return decode[T]("spec", doc.Spec) }
+
+func decode[T any](field string, data []byte) (d decoded[T]) {
+	if len(data) == 0 {
+		return d
+	}
+	unknown, err := json.UnmarshalStrict(data, &d.value, json.DisallowUnknownFields)
+	if err != nil {
+		d.faults = append(d.faults, faultf(field, "correct the value's type", "%s", strings.TrimPrefix(err.Error(), "json: ")))
+	}
+	for _, err := range unknown {
+		at := field
+		if e, ok := errors.AsType[json.FieldError](err); ok {
+			at += "." + e.FieldPath()
+		}
+		d.faults = append(d.faults, faultf(at, "correct its name or remove it", "this field is not in Gateway API v1.6"))
+	}
+	return d
+}
+
+// within reports whether the fault lies in that field or below it.
+func (f *fault) within(field string) bool {
+	return f.field == field || strings.HasPrefix(f.field, field+".")
+}
+
+// or applies the API server's default, which manifests read from files lack.
+func or[T any](value *T, fallback T) T {
+	if value == nil {
+		return fallback
+	}
+	return *value
+}

@@ -1,0 +1,156 @@
+package gatewayapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/client-go/util/retry"
+	gw "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// retryAfter is how long a status that could not be written waits, unless a new reading comes first.
+const retryAfter = 5 * time.Second
+
+var plurals = map[rollout.Kind]string{
+	rollout.KindGatewayClass: "gatewayclasses", rollout.KindGateway: "gateways",
+	rollout.KindHTTPRoute: "httproutes", rollout.KindGRPCRoute: "grpcroutes",
+}
+
+// StatusWriter writes the status of our own class's objects while this replica holds a Lease.
+// Traffic never waits for it.
+type StatusWriter struct {
+	client dynamic.Interface
+	lock   *resourcelock.LeaseLock
+	log    *zap.Logger
+
+	latest atomic.Pointer[[]status]
+	wake   chan struct{}
+	// needed is closed by the first reading that has a status to write.
+	needed chan struct{}
+	need   sync.Once
+}
+
+// NewStatusWriter returns a writer to put in Options. The replicas that name the same Lease elect one of them.
+func NewStatusWriter(config *rest.Config, lease rollout.ID, log *zap.Logger) (*StatusWriter, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst, config.Timeout = 100, 200, 10*time.Second
+	client, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	leases, err := coordination.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // Only a hint for people: the rest makes the identity unique.
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text())},
+	}
+	return &StatusWriter{client: client, lock: lock, log: log, wake: make(chan struct{}, 1), needed: make(chan struct{})}, nil
+}
+
+func (w *StatusWriter) set(statuses []status) {
+	w.latest.Store(&statuses)
+	if len(statuses) > 0 {
+		w.need.Do(func() { close(w.needed) })
+	}
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run stands for election and writes until ctx ends. It leaves the Lease alone until there is a
+// status to write, so an account that only reads is enough for --gateway-class.
+func (w *StatusWriter) Run(ctx context.Context) error {
+	select {
+	case <-w.needed:
+	case <-ctx.Done():
+	}
+	for ctx.Err() == nil {
+		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+			Lock: w.lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
+			ReleaseOnCancel: true,
+			Callbacks:       leaderelection.LeaderCallbacks{OnStartedLeading: w.lead, OnStoppedLeading: func() {}},
+		})
+		if err != nil {
+			return err
+		}
+		elector.Run(ctx)
+	}
+	return nil
+}
+
+func (w *StatusWriter) lead(ctx context.Context) {
+	w.log.Info("this replica writes Gateway API status", zap.String("lease", w.lock.Describe()))
+	var logged string
+	for {
+		var first error
+		for _, s := range *w.latest.Load() {
+			first = cmp.Or(first, w.write(ctx, s))
+		}
+		var again <-chan time.Time
+		if first == nil {
+			logged = ""
+		} else if again = time.After(retryAfter); first.Error() != logged && ctx.Err() == nil {
+			logged = first.Error()
+			w.log.Warn("cannot write Gateway API status; traffic is not affected", zap.Error(first))
+		}
+		select {
+		case <-w.wake:
+		case <-again:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// write asks the API server only if the status that was watched is not as wanted.
+func (w *StatusWriter) write(ctx context.Context, s status) error {
+	if changed, err := s.want.over(s.doc.Status, s.doc.Generation); changed == nil && err == nil {
+		return nil
+	}
+	objects := w.client.Resource(gw.SchemeGroupVersion.WithResource(plurals[s.doc.Kind])).Namespace(s.doc.Namespace)
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := objects.Get(ctx, s.doc.Name, metav1.GetOptions{})
+		if err != nil || string(live.GetUID()) != s.doc.UID || live.GetGeneration() != s.doc.Generation {
+			return err // A newer spec brings a reading of its own.
+		}
+		stored, err := json.Marshal(live.Object["status"])
+		if err != nil {
+			return err
+		}
+		changed, err := s.want.over(stored, s.doc.Generation)
+		if changed == nil {
+			return err
+		}
+		live.Object["status"] = changed
+		_, err = objects.UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: "rollout-xds"})
+		return err
+	})
+	if err == nil || apierrors.IsNotFound(err) || errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", s.doc.Ref, err)
+}
