@@ -1,0 +1,188 @@
+package snapshot
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	delayv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/fault/v3"
+	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
+	previousv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+var (
+	// neverSent are the failures after which any request may safely be sent again.
+	neverSent = []string{"connect-failure", "refused-stream", "reset-before-request"}
+	otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
+		Name:       "envoy.retry_host_predicates.previous_hosts",
+		ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: constant(&previousv3.PreviousHostsPredicate{})},
+	}}
+	redirectCodes = map[uint32]routev3.RedirectAction_RedirectResponseCode{
+		http.StatusMovedPermanently:  routev3.RedirectAction_MOVED_PERMANENTLY,
+		http.StatusFound:             routev3.RedirectAction_FOUND,
+		http.StatusSeeOther:          routev3.RedirectAction_SEE_OTHER,
+		http.StatusTemporaryRedirect: routev3.RedirectAction_TEMPORARY_REDIRECT,
+		http.StatusPermanentRedirect: routev3.RedirectAction_PERMANENT_REDIRECT,
+	}
+)
+
+func retryPolicy(p rollout.Policy) *routev3.RetryPolicy {
+	r := rollout.Retry{Attempts: 2}
+	if p.Retry != nil {
+		r = *p.Retry
+	}
+	if len(r.On) == 0 {
+		r.On = neverSent
+	}
+	if len(r.Codes) > 0 && !slices.Contains(r.On, "retriable-status-codes") {
+		r.On = append(slices.Clip(r.On), "retriable-status-codes")
+	}
+	out := &routev3.RetryPolicy{
+		RetryOn:                       strings.Join(r.On, ","),
+		NumRetries:                    wrapperspb.UInt32(r.Attempts),
+		RetriableStatusCodes:          r.Codes,
+		RetryHostPredicate:            otherHost,
+		HostSelectionRetryMaxAttempts: 5,
+	}
+	if p.TryTimeout > 0 {
+		out.PerTryTimeout = durationpb.New(p.TryTimeout)
+	}
+	if r.Backoff > 0 {
+		out.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(r.Backoff)}
+	}
+	return out
+}
+
+// rewrite always uses a regex: Envoy's prefix_rewrite replaces what the route matched, and a
+// managed route may match more than its base route does.
+func rewrite(r *rollout.PathRewrite) *matcherv3.RegexMatchAndSubstitute {
+	if r == nil {
+		return nil
+	}
+	pattern, with := "^.*$", strings.ReplaceAll(r.With, `\`, `\\`)
+	switch {
+	case r.Pattern != "":
+		pattern, with = r.Pattern, r.With
+	case r.Prefix.Op == rollout.Segment:
+		pattern, with = prefixPattern(r.Prefix), strings.TrimRight(with, "/")
+	case r.Prefix.Op != "":
+		pattern = prefixPattern(r.Prefix)
+	}
+	if with == "" && r.Pattern == "" {
+		// What is left must start with exactly one slash.
+		pattern, with = pattern+"/?", "/"
+	}
+	return &matcherv3.RegexMatchAndSubstitute{Pattern: regex(pattern), Substitution: with}
+}
+
+func (b *builder) redirect(r rollout.Redirect) *routev3.RedirectAction {
+	code, ok := redirectCodes[r.Status]
+	if !ok {
+		b.err = errors.Join(b.err, fmt.Errorf("%d is not the status of a redirect", r.Status))
+	}
+	a := &routev3.RedirectAction{ResponseCode: code, HostRedirect: r.Host, PortRedirect: r.Port}
+	if r.Scheme != "" {
+		a.SchemeRewriteSpecifier = &routev3.RedirectAction_SchemeRedirect{SchemeRedirect: r.Scheme}
+	}
+	switch {
+	case r.Path == nil:
+	case r.Path.Pattern == "" && r.Path.Prefix.Op == "" && r.Path.With != "":
+		// Unlike a regex, this may bring a query of its own.
+		a.PathRewriteSpecifier = &routev3.RedirectAction_PathRedirect{PathRedirect: r.Path.With}
+	default:
+		a.PathRewriteSpecifier = &routev3.RedirectAction_RegexRewrite{RegexRewrite: rewrite(r.Path)}
+	}
+	return a
+}
+
+// literal keeps Envoy from reading a user's text as a format string.
+func literal(s string) string { return strings.ReplaceAll(s, "%", "%%") }
+
+func setHeader(name, format string) *corev3.HeaderValueOption {
+	return &corev3.HeaderValueOption{
+		Header:       &corev3.HeaderValue{Key: name, Value: format},
+		AppendAction: corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
+	}
+}
+
+func addHeaders(e rollout.HeaderEdits) []*corev3.HeaderValueOption {
+	var out []*corev3.HeaderValueOption
+	for i, h := range slices.Concat(e.Set, e.Add) {
+		option := setHeader(h.Name, literal(h.Value))
+		option.KeepEmptyValue = h.Value == ""
+		if i >= len(e.Set) {
+			option.AppendAction = corev3.HeaderValueOption_APPEND_IF_EXISTS_OR_ADD
+		}
+		out = append(out, option)
+	}
+	return out
+}
+
+func (b *builder) filterConfig(p rollout.Policy) map[string]*anypb.Any {
+	if p.CORS == nil && p.Fault == nil {
+		return nil
+	}
+	config := map[string]*anypb.Any{}
+	if p.CORS != nil {
+		config[corsFilter] = b.pack(cors(*p.CORS))
+	}
+	if p.Fault != nil {
+		config[faultFilter] = b.pack(fault(*p.Fault))
+	}
+	return config
+}
+
+func cors(c rollout.CORS) *corsv3.CorsPolicy {
+	out := &corsv3.CorsPolicy{
+		AllowMethods:                 strings.Join(c.Methods, ","),
+		AllowHeaders:                 strings.Join(c.Headers, ","),
+		ExposeHeaders:                strings.Join(c.Expose, ","),
+		AllowCredentials:             wrapperspb.Bool(c.Credentials),
+		ForwardNotMatchingPreflights: wrapperspb.Bool(c.ForwardUnmatched),
+	}
+	for _, origin := range c.Origins {
+		out.AllowOriginStringMatch = append(out.AllowOriginStringMatch, stringMatcher(origin))
+	}
+	if c.MaxAge > 0 {
+		out.MaxAge = strconv.Itoa(int(c.MaxAge.Seconds()))
+	}
+	return out
+}
+
+func fault(f rollout.Fault) *faultv3.HTTPFault {
+	out := &faultv3.HTTPFault{}
+	if f.Delay > 0 {
+		out.Delay = &delayv3.FaultDelay{
+			FaultDelaySecifier: &delayv3.FaultDelay_FixedDelay{FixedDelay: durationpb.New(f.Delay)},
+			Percentage:         fraction(f.DelayPercent),
+		}
+	}
+	if f.AbortPercent > 0 {
+		out.Abort = &faultv3.FaultAbort{ErrorType: &faultv3.FaultAbort_GrpcStatus{GrpcStatus: f.GRPCStatus}, Percentage: fraction(f.AbortPercent)}
+		if f.Status != 0 {
+			out.Abort.ErrorType = &faultv3.FaultAbort_HttpStatus{HttpStatus: f.Status}
+		}
+	}
+	return out
+}
+
+func fraction(percent float64) *typev3.FractionalPercent {
+	return &typev3.FractionalPercent{
+		Numerator:   uint32(math.Round(min(max(percent, 0), 100) * 10_000)),
+		Denominator: typev3.FractionalPercent_MILLION,
+	}
+}

@@ -1,0 +1,59 @@
+package snapshot
+
+import (
+	"regexp"
+	"strings"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// stickySum is what the weights of every sticky split add up to. Envoy places a user at their hash
+// modulo the sum, so with a fixed sum and the canary first, a higher weight only adds users to it.
+const stickySum = 1_000_000_000
+
+func stick(a *routev3.RouteAction, s rollout.Sticky) {
+	split := a.GetWeightedClusters()
+	split.RandomValueSpecifier = &routev3.WeightedCluster_UseHashPolicy{UseHashPolicy: wrapperspb.Bool(true)}
+	var sum, passed, given uint64
+	for _, c := range split.Clusters {
+		sum += uint64(c.Weight.Value)
+	}
+	for _, c := range split.Clusters {
+		passed += uint64(c.Weight.Value)
+		share := passed*stickySum/max(sum, 1) - given
+		c.Weight.Value = uint32(share)
+		given += share
+	}
+
+	header := s.Header
+	if s.Cookie != "" {
+		a.HashPolicy = []*routev3.RouteAction_HashPolicy{{
+			PolicySpecifier: &routev3.RouteAction_HashPolicy_Cookie_{Cookie: &routev3.RouteAction_HashPolicy_Cookie{Name: s.Cookie}},
+			Terminal:        true,
+		}}
+		header = "x-request-id"
+	}
+	a.HashPolicy = append(a.HashPolicy, &routev3.RouteAction_HashPolicy{
+		PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: header}},
+	})
+}
+
+// firstVisit narrows r to requests without the cookie. Such a request is placed by its id, and
+// the cookie is set to that id, so all later ones land on the same side.
+func firstVisit(r *routev3.Route, cookie string) *routev3.Route {
+	r.Match.Headers = append(r.Match.Headers, headerMatcher(rollout.Condition{
+		Name:   "cookie",
+		Text:   rollout.Text{Op: rollout.Regex, Value: `(.*[;,])? *` + regexp.QuoteMeta(cookie) + `=[^;].*`},
+		Invert: true,
+	}))
+	value := literal(cookie) + "=%REQ(x-request-id)%; Path=/; HttpOnly; SameSite=Lax"
+	if strings.HasPrefix(cookie, "__Host-") || strings.HasPrefix(cookie, "__Secure-") {
+		value += "; Secure"
+	}
+	r.ResponseHeadersToAdd = append(r.ResponseHeadersToAdd, &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: "set-cookie", Value: value}})
+	return r
+}
