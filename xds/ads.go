@@ -69,6 +69,9 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) 
 	g := p.gateway
 	for err == nil {
 		if req.known {
+			if req.typ == Cluster {
+				a.clustersChanged(node{g.name, p.id})
+			}
 			g.mu.Lock()
 			err = p.receive(req, time.Now())
 			p.wakeIfDue()

@@ -1,10 +1,18 @@
 package xds
 
 import (
+	"errors"
+	"io"
+	"sync/atomic"
 	"time"
 
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/emptypb"
 )
 
 // Load counts the requests that one proxy finished on one cluster since its last report.
@@ -13,39 +21,106 @@ type Load struct {
 	Success, Errors uint64
 }
 
-const loadInterval = time.Second
+const (
+	loadInterval = time.Second
+	// Each response starts Envoy's period anew, so there is none once a report is this long in coming.
+	maxLoadDelay = 3 * loadInterval
+)
+
+// node identifies a proxy across its ADS and load streams.
+type node struct{ gateway, id string }
+
+// clustersChanged makes a proxy count on its new clusters from now on. Left alone, Envoy would
+// discard their counts until its next period starts.
+func (s *Server) clustersChanged(n node) {
+	if changed, ok := s.reporters.Load(n); ok {
+		select {
+		case changed.(chan struct{}) <- struct{}{}:
+		default:
+		}
+	}
+}
 
 // loadReports is Envoy's load reporting service.
 type loadReports struct{ *Server }
 
 func (l loadReports) StreamLoadStats(stream loadv3.LoadReportingService_StreamLoadStatsServer) error {
-	req, err := stream.Recv()
+	first, err := stream.Recv()
 	if err != nil {
 		return err
 	}
-	gateway := req.GetNode().GetCluster()
-	if err := l.admit(stream.Context(), req.GetNode().GetId(), gateway); err != nil {
+	n := node{first.GetNode().GetCluster(), first.GetNode().GetId()}
+	if err := l.admit(stream.Context(), n.id, n.gateway); err != nil {
 		return err
 	}
-	err = stream.Send(&loadv3.LoadStatsResponse{SendAllClusters: true, LoadReportingInterval: durationpb.New(loadInterval)})
-	for err == nil {
-		if req, err = stream.Recv(); err == nil && l.options.Load != nil {
-			l.options.Load(l.loads(gateway, req))
+	// After a reconnect, the first request holds what was counted in between.
+	l.count(n.gateway, first.GetClusterStats())
+
+	changed := make(chan struct{}, 1)
+	l.reporters.Store(n, changed)
+	defer l.reporters.CompareAndDelete(n, changed)
+
+	var reported atomic.Pointer[time.Time]
+	reported.Store(new(time.Now()))
+	ended := make(chan error, 1)
+	go func() {
+		for {
+			clusters, err := receiveBusy(stream)
+			if err != nil {
+				ended <- err
+				return
+			}
+			reported.Store(new(time.Now()))
+			l.count(n.gateway, clusters)
 		}
+	}()
+	response := &loadv3.LoadStatsResponse{SendAllClusters: true, LoadReportingInterval: durationpb.New(loadInterval)}
+	for err = stream.Send(response); err == nil; {
+		select {
+		case err = <-ended:
+		case <-changed:
+			if time.Since(*reported.Load()) < maxLoadDelay {
+				err = stream.Send(response)
+			}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
 	return err
 }
 
-// loads keeps the gateway's own clusters, so that a proxy cannot sway the analysis of a Rollout that it does not serve.
-func (l loadReports) loads(gateway string, req *loadv3.LoadStatsRequest) []Load {
+// receiveBusy decodes only the clusters that had requests. Each report lists all of a gateway's
+// clusters, every second, and most are idle.
+func receiveBusy(stream grpc.ServerStream) (clusters []*endpointv3.ClusterStats, err error) {
+	const clusterStats, localityStats protowire.Number = 2, 2
+	var report emptypb.Empty
+	if err := stream.RecvMsg(&report); err != nil {
+		return nil, err
+	}
+	scan(report.ProtoReflect().GetUnknown(), func(field protowire.Number, raw []byte) bool {
+		if field == clusterStats && !scan(raw, func(inner protowire.Number, _ []byte) bool { return inner != localityStats }) {
+			cluster := &endpointv3.ClusterStats{}
+			clusters, err = append(clusters, cluster), proto.Unmarshal(raw, cluster)
+		}
+		return err == nil
+	})
+	return clusters, err
+}
+
+// count keeps the gateway's own clusters, so that a proxy cannot sway the analysis of a Rollout that it does not serve.
+func (l loadReports) count(gateway string, clusters []*endpointv3.ClusterStats) {
+	if len(clusters) == 0 || l.options.Load == nil {
+		return
+	}
 	l.mu.Lock()
 	g := l.gateways[gateway]
 	l.mu.Unlock()
 	if g == nil {
-		return nil
+		return
 	}
 	var loads []Load
-	for _, cluster := range req.GetClusterStats() {
+	for _, cluster := range clusters {
 		load := Load{Cluster: cluster.GetClusterName(), Errors: cluster.GetTotalDroppedRequests()}
 		for _, locality := range cluster.GetUpstreamLocalityStats() {
 			load.Success += locality.GetTotalSuccessfulRequests()
@@ -55,7 +130,9 @@ func (l loadReports) loads(gateway string, req *loadv3.LoadStatsRequest) []Load 
 			loads = append(loads, load)
 		}
 	}
-	return loads
+	if len(loads) > 0 {
+		l.options.Load(loads)
+	}
 }
 
 func (g *gateway) serves(cluster string) bool {

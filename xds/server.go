@@ -49,6 +49,8 @@ type Server struct {
 	options Options
 	grpc    *grpc.Server
 	ready   atomic.Bool
+	// reporters maps each node with a load stream to its channel for clustersChanged.
+	reporters sync.Map
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway
