@@ -39,7 +39,16 @@ const (
 	streamIdleTimeout = 5 * time.Minute
 )
 
-var routerFilter = httpFilter("envoy.filters.http.router", constant(&routerv3.Router{}))
+var (
+	routerFilter = httpFilter("envoy.filters.http.router", constant(&routerv3.Router{}))
+	http1        = &corev3.Http1ProtocolOptions{
+		// Health checkers and old tools still speak HTTP/1.0, some without a Host.
+		AcceptHttp_10:         true,
+		DefaultHostForHttp_10: "unknown",
+		// Some Java clients offer this upgrade on every request, and Envoy would answer 403.
+		IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{stringMatcher(rollout.Text{Op: rollout.Prefix, Value: "TLS/", IgnoreCase: true})},
+	}
+)
 
 func listenerName(port uint32) string { return ListenerPrefix + strconv.Itoa(int(port)) }
 
@@ -50,10 +59,9 @@ func listener(l rollout.Listener, s Settings) (xds.Resource, error) {
 	}
 	out := &listenerv3.Listener{
 		Name:                          listenerName(l.Port),
-		Address:                       address(l.Address, l.Port),
+		Address:                       listenAddress(l.Address, l.Port),
 		PerConnectionBufferLimitBytes: wrapperspb.UInt32(bufferLimit),
 	}
-	out.Address.GetSocketAddress().Ipv4Compat = l.Address == "::"
 	if s.ProxyProtocol {
 		out.ListenerFilters = append(out.ListenerFilters, b.listenerFilter("proxy_protocol", &proxyprotocolv3.ProxyProtocol{}))
 	}
@@ -70,6 +78,13 @@ func listener(l rollout.Listener, s Settings) (xds.Resource, error) {
 		out.FilterChains = append(out.FilterChains, b.chains(l, s, trusted)...)
 	}
 	return b.finish(xds.Listener, out.Name, out)
+}
+
+// listenAddress makes "::" take IPv4 connections too.
+func listenAddress(ip string, port uint32) *corev3.Address {
+	a := address(ip, port)
+	a.GetSocketAddress().Ipv4Compat = ip == "::"
+	return a
 }
 
 func (b *builder) listenerFilter(name string, config message) *listenerv3.ListenerFilter {
@@ -153,13 +168,7 @@ func (b *builder) connectionManager(port uint32, s Settings, trusted []*corev3.C
 			IdleTimeout:                  durationpb.New(time.Hour),
 			HeadersWithUnderscoresAction: corev3.HttpProtocolOptions_DROP_HEADER,
 		},
-		HttpProtocolOptions: &corev3.Http1ProtocolOptions{
-			// Health checkers and old tools still speak HTTP/1.0, some without a Host.
-			AcceptHttp_10:         true,
-			DefaultHostForHttp_10: "unknown",
-			// Some Java clients offer this upgrade on every request, and Envoy would answer 403.
-			IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{stringMatcher(rollout.Text{Op: rollout.Prefix, Value: "TLS/", IgnoreCase: true})},
-		},
+		HttpProtocolOptions: http1,
 		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
 			MaxConcurrentStreams:        wrapperspb.UInt32(100),
 			InitialStreamWindowSize:     wrapperspb.UInt32(64 << 10),

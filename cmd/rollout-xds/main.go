@@ -28,6 +28,8 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
+		bootstrapCommand(),
+		drainCommand(),
 		versionCommand(),
 	)
 	return root

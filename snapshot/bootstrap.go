@@ -1,0 +1,214 @@
+package snapshot
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+
+	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	metricsv3 "github.com/envoyproxy/go-control-plane/envoy/config/metrics/v3"
+	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
+	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
+	healthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/health_check/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+const (
+	xdsCluster   = Reserved
+	adminCluster = Reserved + "-admin"
+)
+
+// Proxy is what a bootstrap says about one Envoy.
+type Proxy struct {
+	ID, Gateway string
+	// Servers are the replicas as HOST:PORT. A DNS name stands for all its addresses.
+	Servers []string
+	// SotW asks for state-of-the-world xDS in place of delta.
+	SotW bool
+	// Admin is the address of Envoy's admin API. Stats, if set, serves only /ready and /stats/prometheus.
+	Admin, Stats netip.AddrPort
+	// TLS is nil for a plain connection.
+	TLS *ProxyTLS
+}
+
+// Bootstrap returns Envoy's first config as JSON, and the files that it refers to, by path.
+func Bootstrap(p Proxy) (config []byte, files map[string][]byte, err error) {
+	var b builder
+	ads := grpcSource(corev3.ApiConfigSource_DELTA_GRPC, p.Servers)
+	if p.SotW {
+		ads.ApiType = corev3.ApiConfigSource_GRPC
+	}
+	out := &bootstrapv3.Bootstrap{
+		Node: &corev3.Node{Id: p.ID, Cluster: p.Gateway},
+		Admin: &bootstrapv3.Admin{
+			Address:               ipAddress(p.Admin),
+			IgnoreGlobalConnLimit: true,
+		},
+		DynamicResources: &bootstrapv3.Bootstrap_DynamicResources{AdsConfig: ads, CdsConfig: overADS, LdsConfig: overADS},
+		ClusterManager:   &bootstrapv3.ClusterManager{LoadStatsConfig: grpcSource(corev3.ApiConfigSource_GRPC, p.Servers)},
+		StaticResources:  &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{b.serverCluster(p)}},
+		StatsConfig: &metricsv3.StatsConfig{StatsTags: []*metricsv3.TagSpecifier{
+			statsTag("namespace", `^cluster\.rollout/([^/]+)/`),
+			statsTag("rollout", `^cluster\.rollout/[^/]+/([^/]+)/`),
+			statsTag("hash", `^cluster\.rollout/[^/]+/[^/]+/([^/]+)/`),
+		}},
+		// A cluster's traffic statistics cost memory, and time for the tags, only once it has traffic.
+		DeferredStatOptions: &bootstrapv3.Bootstrap_DeferredStatOptions{EnableDeferredCreationStats: true},
+		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
+			Name: Reserved,
+			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: map[string]*structpb.Value{
+				// The default of 100 rejects ordinary regexes, and with them a whole table.
+				"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
+			}}},
+		}}},
+		OverloadManager: &overloadv3.OverloadManager{ResourceMonitors: []*overloadv3.ResourceMonitor{{
+			Name: "envoy.resource_monitors.global_downstream_max_connections",
+			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{
+				TypedConfig: b.pack(&connectionsv3.DownstreamConnectionsConfig{MaxActiveDownstreamConnections: maxLoad}),
+			},
+		}}},
+	}
+	if p.Stats.IsValid() {
+		b.serveStats(out.StaticResources, p)
+	}
+	if p.TLS != nil {
+		files = b.secretFiles(*p.TLS)
+	}
+	config = b.json(out)
+	if b.err != nil {
+		return nil, nil, b.err
+	}
+	return config, files, nil
+}
+
+func grpcSource(api corev3.ApiConfigSource_ApiType, servers []string) *corev3.ApiConfigSource {
+	service := &corev3.GrpcService_EnvoyGrpc{
+		ClusterName: xdsCluster,
+		// A proxy that lost its connection holds steps until it is back.
+		RetryPolicy: &corev3.RetryPolicy{RetryBackOff: &corev3.BackoffStrategy{
+			BaseInterval: durationpb.New(100 * time.Millisecond),
+			MaxInterval:  durationpb.New(time.Second),
+		}},
+	}
+	if len(servers) == 1 {
+		service.Authority = servers[0]
+	}
+	return &corev3.ApiConfigSource{
+		ApiType:                   api,
+		TransportApiVersion:       corev3.ApiVersion_V3,
+		SetNodeOnFirstMessageOnly: true,
+		GrpcServices:              []*corev3.GrpcService{{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: service}}},
+	}
+}
+
+// serverCluster is round robin from a random start, so proxies spread and a refused stream moves on.
+func (b *builder) serverCluster(p Proxy) *clusterv3.Cluster {
+	options := http2(&corev3.Http2ProtocolOptions{ConnectionKeepalive: &corev3.KeepaliveSettings{
+		Interval: durationpb.New(15 * time.Second),
+		Timeout:  durationpb.New(30 * time.Second),
+	}})
+	// Behind one address, such as a Service's, only a new connection can reach another replica.
+	options.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{MaxRequestsPerConnection: wrapperspb.UInt32(1)}
+	c := &clusterv3.Cluster{
+		Name:                          xdsCluster,
+		ConnectTimeout:                durationpb.New(3 * time.Second),
+		TypedExtensionProtocolOptions: protocolOptions(b.pack(options)),
+	}
+	var names []string
+	var hosts []*endpointv3.LbEndpoint
+	for _, server := range p.Servers {
+		name, portText, splitErr := net.SplitHostPort(server)
+		port, portErr := strconv.Atoi(portText)
+		if splitErr != nil || portErr != nil || name == "" || port < 1 || port > math.MaxUint16 {
+			b.err = errors.Join(b.err, fmt.Errorf("xDS address %q is not HOST:PORT", server))
+			continue
+		}
+		if !isIP(name) {
+			c.ClusterDiscoveryType = &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
+				Name:        "envoy.cluster.dns",
+				TypedConfig: b.pack(&dnsv3.DnsCluster{DnsLookupFamily: dnscommonv3.DnsLookupFamily_V4_PREFERRED}),
+			}}
+		}
+		names, hosts = append(names, name), append(hosts, host(address(name, uint32(port))))
+	}
+	c.LoadAssignment = assignment(xdsCluster, hosts...)
+	if p.TLS != nil {
+		c.TransportSocket = b.tlsSocket(clientTLS(*p.TLS, names))
+	}
+	return c
+}
+
+// serveStats adds a port for probes and scrapes, so that the admin API can stay on loopback.
+func (b *builder) serveStats(static *bootstrapv3.Bootstrap_StaticResources, p Proxy) {
+	if p.Admin.Port() == 0 {
+		b.err = errors.Join(b.err, errors.New("the statistics port reads from the admin port, which therefore cannot be 0"))
+	}
+	exact := func(s string) rollout.Text { return rollout.Text{Op: rollout.Exact, Value: s} }
+	static.Clusters = append(static.Clusters, &clusterv3.Cluster{Name: adminCluster, LoadAssignment: assignment(adminCluster, host(ipAddress(p.Admin)))})
+	static.Listeners = append(static.Listeners, &listenerv3.Listener{
+		Name:                  "stats",
+		Address:               ipAddress(p.Stats),
+		IgnoreGlobalConnLimit: true,
+		FilterChains: []*listenerv3.FilterChain{{Filters: b.networkFilters(&hcmv3.HttpConnectionManager{
+			StatPrefix:          "stats",
+			HttpProtocolOptions: http1,
+			HttpFilters: []*hcmv3.HttpFilter{
+				// A worker answers this, so a main thread that is busy with config fails no probe.
+				httpFilter("envoy.filters.http.health_check", b.pack(&healthv3.HealthCheck{
+					PassThroughMode: wrapperspb.Bool(false),
+					Headers:         []*routev3.HeaderMatcher{headerMatcher(rollout.Condition{Name: ":path", Text: exact("/ready")})},
+				})),
+				routerFilter,
+			},
+			RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{
+				VirtualHosts: []*routev3.VirtualHost{{Name: "stats", Domains: []string{"*"}, Routes: []*routev3.Route{{
+					Match: routeMatch(rollout.Match{Path: exact("/stats/prometheus"), Headers: []rollout.Condition{{Name: ":method", Text: exact("GET")}}}),
+					Action: &routev3.Route_Route{Route: &routev3.RouteAction{
+						ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: adminCluster},
+						Timeout:          durationpb.New(0),
+					}},
+				}}}},
+			}},
+		})}},
+	})
+}
+
+func statsTag(name, pattern string) *metricsv3.TagSpecifier {
+	return &metricsv3.TagSpecifier{TagName: name, TagValue: &metricsv3.TagSpecifier_Regex{Regex: pattern}}
+}
+
+func ipAddress(a netip.AddrPort) *corev3.Address {
+	return listenAddress(a.Addr().String(), uint32(a.Port()))
+}
+
+func isIP(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil
+}
+
+// json indents on its own, as protojson varies its spaces from build to build.
+func (b *builder) json(m message) []byte {
+	raw, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(m)
+	var out bytes.Buffer
+	b.err = errors.Join(b.err, m.Validate(), err, json.Indent(&out, raw, "", "  "))
+	return append(out.Bytes(), '\n')
+}
