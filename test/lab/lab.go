@@ -1,0 +1,156 @@
+// Package lab runs rollout-xds among the real programs around it, on loopback: Envoy, etcd,
+// kube-apiserver, kube-controller-manager and the Argo Rollouts controller. Only the kubelet is
+// simulated. It needs Linux, and the tools that "make tools" fetches.
+//
+// There are three rigs, from light to full:
+//
+//   - [StartFiles]: serve --files and one Envoy. The test writes the status that Argo would.
+//   - [StartCluster]: an API server, with pods unless it is bare.
+//   - [Start]: a cluster, Argo with the plugin, two replicas and two Envoys.
+//
+// Whatever is started for a [T] ends with it. Calls that wait have [Patience], and then fail the T.
+// A plain program gets its T from [Main].
+package lab
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+)
+
+// Options shape a full lab. The zero value is two replicas, each with an Envoy of the default gateway.
+type Options struct {
+	Cluster ClusterOptions
+	// Replicas is the number of serve processes. Each gets an Envoy: delta, state-of-the-world, delta...
+	Replicas int
+	// Failover gives every replica the same gateway addresses, and lets each Envoy move on to the
+	// next replica when its own is gone. The Envoys then share one address, as behind a load balancer.
+	Failover bool
+	// Gateways are built-in gateways beside "default". They start with no proxy.
+	Gateways []string
+	// Spares is the number of further gateways, for [Lab.Isolated].
+	Spares int
+	// ServeArgs and PluginArgs are further flags.
+	ServeArgs, PluginArgs []string
+}
+
+// Lab is a cluster with Argo, rollout-xds and Envoy.
+type Lab struct {
+	*Cluster
+	Argo     *Process
+	Replicas []*Replica
+	// Envoys are those of the default gateway.
+	Envoys []*Envoy
+
+	failover bool
+	spares   chan string
+}
+
+// Start starts a full lab. The replicas can read everything and write Events, and nothing else.
+func Start(t T, o Options) *Lab {
+	t.Helper()
+	l := &Lab{Cluster: StartCluster(t, o.Cluster), failover: o.Failover, spares: make(chan string, o.Spares)}
+	names := append([]string{DefaultGateway}, o.Gateways...)
+	for i := range o.Spares {
+		names = append(names, "spare-"+strconv.Itoa(i))
+		l.spares <- names[len(names)-1]
+	}
+	args := append([]string{"--kubeconfig", l.Account(t, ReadAll, WriteEvents)}, o.ServeArgs...)
+	gateways, pluginArgs := Gateways(t, names...), o.PluginArgs
+	for i := range cmp.Or(o.Replicas, 2) {
+		if i > 0 && !o.Failover {
+			gateways = Gateways(t, names...)
+		}
+		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), Gateways: gateways, Args: args})
+		l.Replicas = append(l.Replicas, r)
+		pluginArgs = append([]string{"--server", r.URL}, pluginArgs...)
+	}
+	l.Argo = l.StartArgo(t, pluginArgs...)
+	l.Envoys = l.StartEnvoys(t, DefaultGateway)
+	return l
+}
+
+// StartEnvoys starts an Envoy of the gateway on each replica, over delta and state-of-the-world in
+// turn. Each reaches its replica through a [Relay].
+func (l *Lab) StartEnvoys(t T, gateway string) []*Envoy {
+	t.Helper()
+	var envoys []*Envoy
+	for i, r := range l.Replicas {
+		targets := []string{r.XDS}
+		for j := 1; l.failover && j < len(l.Replicas); j++ {
+			targets = append(targets, l.Replicas[(i+j)%len(l.Replicas)].XDS)
+		}
+		envoys = append(envoys, r.StartEnvoy(t, EnvoyOptions{
+			ID: fmt.Sprint(gateway, "-envoy-", i), Gateway: gateway, SotW: i%2 == 1,
+			Relay: StartRelay(t, targets...), NoWait: true,
+		}))
+	}
+	for _, e := range envoys {
+		e.AwaitReady()
+	}
+	return envoys
+}
+
+// Namespace makes a namespace whose Rollouts are served by the default gateway.
+func (l *Lab) Namespace(t T) *Namespace {
+	t.Helper()
+	ns := l.Cluster.Namespace(t)
+	ns.Envoys, ns.Replicas = l.Envoys, l.Replicas
+	return ns
+}
+
+// Isolated makes a namespace with a gateway and Envoys of its own. A test may freeze or break
+// those, or add a [FakeProxy], and hold no other test's steps.
+func (l *Lab) Isolated(t T) *Namespace {
+	t.Helper()
+	gateway := l.SpareGateway(t)
+	envoys := l.StartEnvoys(t, gateway)
+	ns := l.Namespace(t)
+	ns.Gateway, ns.Envoys = gateway, envoys
+	return ns
+}
+
+// SpareGateway lends out a gateway that has no proxy.
+func (l *Lab) SpareGateway(t T) string {
+	t.Helper()
+	select {
+	case name := <-l.spares:
+		t.Cleanup(func() { l.spares <- name })
+		return name
+	default:
+		t.Fatalf("all %d spare gateways are in use: raise Options.Spares", cap(l.spares))
+		return ""
+	}
+}
+
+// Shared is a lab that the tests of one package share. It starts on first use.
+type Shared struct {
+	Options Options
+
+	once   sync.Once
+	owner  program
+	lab    *Lab
+	failed atomic.Bool
+}
+
+// Get returns the lab.
+func (s *Shared) Get(t T) *Lab {
+	t.Helper()
+	s.once.Do(func() { s.lab = Start(&s.owner, s.Options) })
+	t.Cleanup(func() {
+		if t.Failed() {
+			s.failed.Store(true)
+		}
+	})
+	return s.lab
+}
+
+// Close ends the lab, and returns the exit status for TestMain, given that of the tests.
+func (s *Shared) Close(status int) int {
+	if s.failed.Load() {
+		s.owner.failed.Store(true)
+	}
+	return max(status, s.owner.finish())
+}
