@@ -30,6 +30,8 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(
 		bootstrapCommand(),
 		drainCommand(),
+		certsCommand(),
+		copyCommand(),
 		versionCommand(),
 	)
 	return root

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+	clientv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/rollout-xds/rollout-xds/internal/certs"
+)
+
+func certsCommand() *cobra.Command {
+	var (
+		request         certs.Request
+		secrets         certs.Secrets
+		out, kubeconfig string
+	)
+	cmd := &cobra.Command{
+		Use:   "certs",
+		Short: "Make or renew the certificates and the admin token",
+		Long: `Make certificates for the server and for each gateway, as files or as Secrets.
+
+Each run issues new certificates and keys. An existing CA and admin token are kept, so
+running it again renews: the server and Envoy pick up the new files without a restart.`,
+		Example: `  rollout-xds certs --out pki --host xds.example.com --gateway edge --gateway mesh
+  rollout-xds certs --secrets rollout-xds --namespace rollout-xds --host rollout-xds.rollout-xds.svc`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if (out == "") == (secrets.Prefix == "") {
+				return usagef("give either --out DIR or --secrets PREFIX")
+			}
+			if err := checkCertsRequest(request); err != nil {
+				return err
+			}
+			var store certs.Store = certs.Folder(out)
+			if out == "" {
+				if err := connectSecrets(&secrets, kubeconfig); err != nil {
+					return err
+				}
+				store = secrets
+			}
+			written, err := certs.Renew(cmd.Context(), store, request)
+			for _, place := range written {
+				fmt.Fprintln(cmd.OutOrStdout(), "wrote", place)
+			}
+			return err
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&out, "out", "", "write files into `DIR`")
+	flags.StringArrayVar(&request.Hosts, "host", []string{"localhost", "127.0.0.1", "::1"}, "a DNS `NAME` or IP address by which the server is reached; repeatable")
+	flags.StringArrayVar(&request.Gateways, "gateway", []string{"default"}, "a gateway's `NAME`, or NAMESPACE/NAME for a Gateway object; repeatable")
+	flags.DurationVar(&request.Life, "valid-for", 365*24*time.Hour, "how long the certificates last")
+	flags.StringVar(&secrets.Prefix, "secrets", "", "write Secrets whose names start with `PREFIX`")
+	flags.StringVar(&secrets.Namespace, "namespace", "", "the Secrets' `NAMESPACE` (default: the current one)")
+	flags.StringArrayVar(&secrets.ClientNamespaces, "client-namespace", nil, "another `NAMESPACE` that needs the admin token, such as Argo's; repeatable")
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "the kubeconfig `FILE` for --secrets (default: the usual one, or in-cluster)")
+	return cmd
+}
+
+func checkCertsRequest(request certs.Request) error {
+	for _, host := range request.Hosts {
+		if net.ParseIP(host) == nil && len(validation.IsDNS1123Subdomain(strings.TrimPrefix(strings.ToLower(host), "*."))) > 0 {
+			return usagef("--host %q: give a DNS name or an IP address, with no port", host)
+		}
+	}
+	for _, gateway := range request.Gateways {
+		for _, part := range strings.SplitN(gateway, "/", 2) {
+			if !gatewayName.MatchString(part) {
+				return usagef("--gateway %q: give NAME or NAMESPACE/NAME, in lower-case letters, digits, dashes and dots", gateway)
+			}
+		}
+	}
+	if request.Life <= 0 {
+		return usagef("--valid-for %s: must be more than zero", request.Life)
+	}
+	return nil
+}
+
+func connectSecrets(secrets *certs.Secrets, kubeconfig string) error {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	cfg, err := loader.ClientConfig()
+	if err == nil && secrets.Namespace == "" {
+		secrets.Namespace, _, err = loader.Namespace()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use the kubeconfig: %w", err)
+	}
+	cfg.Timeout = time.Minute
+	secrets.Client, err = clientv1.NewForConfig(cfg)
+	return err
+}
