@@ -1,0 +1,235 @@
+package istio
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// Workload is a gateway of ours, and the labels of the Istio gateway pods that it stands for.
+type Workload struct {
+	rollout.ID
+	Labels map[string]string
+	// Implied workloads were not asked for, so they exist only while a Gateway selects them.
+	Implied bool
+}
+
+// DefaultWorkload is the ingress gateway that Istio installs.
+const DefaultWorkload = "istio-system/ingressgateway:istio=ingressgateway"
+
+// ParseWorkload reads NAMESPACE/NAME:key=value, where more labels may follow after commas.
+func ParseWorkload(text string) (Workload, error) {
+	id, labels, _ := strings.Cut(text, ":")
+	w := Workload{Labels: map[string]string{}}
+	w.Namespace, w.Name, _ = strings.Cut(id, "/")
+	if len(validation.IsDNS1123Label(w.Namespace))+len(validation.IsDNS1123Subdomain(w.Name)) > 0 || labels == "" {
+		return Workload{}, errors.New("give a namespace, a name and labels, as in " + DefaultWorkload)
+	}
+	for label := range strings.SplitSeq(labels, ",") {
+		key, value, ok := strings.Cut(label, "=")
+		if !ok || len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
+			return Workload{}, fmt.Errorf("%q is not a label such as istio=ingressgateway", label)
+		}
+		w.Labels[key] = value
+	}
+	return w, nil
+}
+
+type listenerKey struct {
+	gateway string
+	port    uint32
+}
+
+type hostKey struct {
+	listenerKey
+	host string
+}
+
+// server is one host of one server of a Gateway.
+type server struct {
+	hostKey
+	workload *Workload
+	// number is the port as the Gateway has it, without the offset.
+	number uint32
+	// admits is the namespace whose VirtualServices may attach, or *.
+	admits string
+	// answer, if any, is given in place of every route: a redirect to HTTPS, or a refusal.
+	answer *rollout.BaseRoute
+}
+
+// gateway gathers the servers of all Gateways that select w.
+func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool) {
+	gateway, exists := rollout.Gateway{Name: w.String()}, !w.Implied
+	listeners := map[uint32]*rollout.Listener{}
+	var servers []*server
+	for _, doc := range docs {
+		// A selector that did not decode is empty, and would select every gateway.
+		if !selects(doc.spec.Selector, w.Labels) || len(doc.spec.Selector) == 0 && doc.failed("spec", "spec.servers") {
+			continue
+		}
+		exists = true
+		f := r.use(&doc.faults)
+		for i, spec := range doc.spec.Servers {
+			field := index("spec.servers", i)
+			port := spec.Port.GetNumber() + r.PortOffset
+			if spec.Port.GetNumber() == 0 || max(port, spec.Port.GetNumber()) > math.MaxUint16 {
+				f.fail(InvalidIstioField, field+".port.number", fmt.Sprintf("%d is not a port", port), "change it, or --port-offset")
+				continue
+			}
+			own := f.hosts(spec, field, server{hostKey: hostKey{listenerKey: listenerKey{gateway.Name, port}}, workload: &w, number: spec.Port.Number})
+			secrets, secure := r.security(f, spec, field, w.Namespace)
+			var answer *rollout.BaseRoute
+			if l := listeners[port]; l != nil && secure != (len(l.TLS) > 0) && !f.failed(field) {
+				f.fail(IstioServerConflict, field+".port", "an older server has this port with another protocol", "give HTTP and HTTPS a port each")
+				continue
+			}
+			if f.failed(field) || f.failed("spec", "spec.servers[") {
+				answer = &rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: refusal()}
+			} else if len(own) > 0 {
+				if listeners[port] == nil {
+					listeners[port] = &rollout.Listener{Address: r.BindAddress, Port: port}
+				}
+				if secure {
+					f.addCertificates(listeners[port], own, secrets, field)
+				} else if spec.Tls.GetHttpsRedirect() {
+					toHTTPS := &rollout.Redirect{Status: http.StatusMovedPermanently, Scheme: "https"}
+					answer = &rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: rollout.Policy{Redirect: toHTTPS}}
+				}
+			}
+			for _, s := range own {
+				s.answer = answer
+			}
+			servers = append(servers, own...)
+			r.servers[doc.ID] = append(r.servers[doc.ID], own...)
+		}
+	}
+	for _, s := range servers {
+		if listeners[s.port] != nil {
+			r.serversAt[s.listenerKey] = append(r.serversAt[s.listenerKey], s)
+		}
+	}
+	for _, s := range servers {
+		if s.answer != nil {
+			r.guard(s.hostKey)
+		}
+	}
+	for _, port := range slices.Sorted(maps.Keys(listeners)) {
+		slices.SortFunc(listeners[port].TLS, func(a, b rollout.TLSServer) int { return cmp.Compare(a.Name, b.Name) })
+		gateway.Listeners = append(gateway.Listeners, *listeners[port])
+	}
+	return gateway, exists
+}
+
+func refusal() rollout.Policy {
+	return rollout.Policy{Respond: &rollout.Response{Status: http.StatusInternalServerError}}
+}
+
+// hosts returns a copy of base for each host of a server.
+func (f *faults) hosts(spec *networking.Server, field string, base server) (out []*server) {
+	for i, host := range spec.Hosts {
+		s := base
+		s.admits, s.host = "*", strings.ToLower(host)
+		if namespace, name, ok := strings.Cut(s.host, "/"); ok {
+			s.admits, s.host = namespace, name
+		}
+		if s.admits == "." {
+			s.admits = f.object.Namespace
+		}
+		if f.validHost(s.host, index(field+".hosts", i)) {
+			out = append(out, &s)
+		}
+	}
+	return out
+}
+
+func (f *faults) validHost(host, field string) bool {
+	valid := host == "*" || len(validation.IsDNS1123Subdomain(strings.TrimPrefix(host, "*."))) == 0
+	if !valid {
+		f.fail(InvalidIstioField, field, fmt.Sprintf("%q is not a host name", host), "use a name such as shop.example.com, *.example.com or *")
+	}
+	return valid
+}
+
+// security checks a server's protocol, and finds the certificates of one that ends TLS.
+func (r *reading) security(f *faults, spec *networking.Server, field, namespace string) (secrets []rollout.ID, secure bool) {
+	tls := spec.Tls
+	switch protocol := strings.ToUpper(spec.Port.Protocol); {
+	case slices.Contains([]string{"HTTP", "HTTP2", "GRPC", "GRPC-WEB"}, protocol) && tls.GetMode() == networking.ServerTLSSettings_PASSTHROUGH:
+		if protocol == "GRPC-WEB" {
+			f.unsupported(field+".port.protocol", "the protocol "+protocol)
+		}
+		return nil, false
+	case !slices.Contains([]string{"HTTPS", "HTTP2", "GRPC"}, protocol):
+		f.unsupported(field+".port.protocol", fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.Protocol))
+		return nil, true
+	case tls.GetMode() != networking.ServerTLSSettings_SIMPLE:
+		f.unsupported(field+".tls.mode", "the mode "+tls.GetMode().String())
+		return nil, true
+	}
+	// Listeners speak TLS 1.2 and 1.3.
+	if tls.MinProtocolVersion == networking.ServerTLSSettings_TLSV1_3 {
+		f.unsupported(field+".tls.minProtocolVersion", "refusing TLS 1.2")
+	}
+	if v := tls.MaxProtocolVersion; v != networking.ServerTLSSettings_TLS_AUTO && v != networking.ServerTLSSettings_TLSV1_3 {
+		f.ignored(field + ".tls.maxProtocolVersion")
+	}
+	names, at := tls.CredentialNames, field+".tls.credentialNames"
+	if len(names) == 0 {
+		names, at = []string{tls.CredentialName}, field+".tls.credentialName"
+	}
+	for _, name := range names {
+		id := rollout.ID{Namespace: namespace, Name: name}
+		if secret := r.Secrets[id]; secret == nil {
+			f.fail(CredentialNotFound, at, fmt.Sprintf("there is no TLS Secret %q in %s", name, namespace), "create it in the gateway's namespace, with tls.crt and tls.key")
+		} else if err := secret.Validate(); err != nil {
+			f.fail(CredentialNotFound, at, fmt.Sprintf("Secret %s is of no use: %v", id, err), "put a certificate and its key in it")
+		}
+		secrets = append(secrets, id)
+	}
+	return secrets, true
+}
+
+func (f *faults) addCertificates(l *rollout.Listener, servers []*server, secrets []rollout.ID, field string) {
+	for _, s := range servers {
+		i := slices.IndexFunc(l.TLS, func(t rollout.TLSServer) bool { return t.Name == s.host })
+		if i < 0 {
+			l.TLS = append(l.TLS, rollout.TLSServer{Name: s.host, Secrets: secrets})
+		} else if !slices.Equal(l.TLS[i].Secrets, secrets) {
+			f.warn(IstioServerConflict, field+".tls", fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host), "name the same Secret in both")
+		}
+	}
+}
+
+// guard puts a server's own answer ahead of a host's routes, if the server that fits the host best has one.
+// So a host that asks for client certificates is not served through a wildcard server that does not.
+// It reports whether the port is open at all.
+func (r *reading) guard(at hostKey) bool {
+	servers := r.serversAt[at.listenerKey]
+	if len(servers) == 0 || r.guarded[at] {
+		return len(servers) > 0
+	}
+	r.guarded[at] = true
+	var best *server
+	rank := func(s *server) int { return 4*len(s.host) + 2*btoi(s.host == at.host) + btoi(s.answer != nil) }
+	for _, s := range servers {
+		if covers(s.host, at.host) && (best == nil || rank(s) > rank(best)) {
+			best = s
+		}
+	}
+	if best != nil && best.answer != nil {
+		route := *best.answer
+		route.Gateway, route.Port, route.Host = at.gateway, at.port, at.host
+		r.first = append(r.first, route)
+	}
+	return true
+}

@@ -1,0 +1,133 @@
+package istio
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+func keyPair(t *testing.T) *rollout.Secret {
+	t.Helper()
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
+	template := &x509.Certificate{DNSNames: []string{"*.test"}}
+	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &rollout.Secret{Chain: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})}
+}
+
+func TestServers(t *testing.T) {
+	objects := load(t, web, gatewayWith(`
+  {port: {number: 80, protocol: HTTP}, hosts: ["*.test"], tls: {httpsRedirect: true}},
+  {port: {number: 443, protocol: HTTPS}, hosts: ["*.test"], tls: {mode: SIMPLE, credentialName: cert}},
+  {port: {number: 443, protocol: HTTPS}, hosts: [admin.test], tls: {mode: MUTUAL, credentialName: cert}},
+  {port: {number: 444, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: elsewhere}},
+  {port: {number: 443, protocol: HTTP}, hosts: ["*"]},
+  {port: {number: 5432, protocol: TCP}, hosts: ["*"]},
+  {port: {number: 60000, protocol: HTTP}, hosts: ["*"]}`),
+		object("VirtualService", "shop/web", `hosts: [shop.test, admin.test], gateways: [public], http: [{`+toWeb+`}]`))
+	cert := rollout.ID{Namespace: "istio-system", Name: "cert"}
+	objects.Secrets[cert] = keyPair(t)
+	objects.Secrets[rollout.ID{Namespace: "shop", Name: "elsewhere"}] = keyPair(t)
+	o := options(t)
+	o.PortOffset = 10000
+	got := NewReader(o)(objects)
+
+	expect(t, got, lines{
+		"10080 *.test -> https", "10443 admin.test -> 500", "10080 shop.test -> https", "10080 admin.test -> https",
+		"10443 shop.test -> shop/web:8080*1", "10443 admin.test -> shop/web:8080*1",
+	}, lines{
+		"error UnsupportedIstioField IstioGateway spec.servers[2].tls.mode",
+		"error CredentialNotFound IstioGateway spec.servers[3].tls.credentialName",
+		"error IstioServerConflict IstioGateway spec.servers[4].port",
+		"error UnsupportedIstioField IstioGateway spec.servers[5].port.protocol",
+		"error InvalidIstioField IstioGateway spec.servers[6].port.number",
+	})
+	want := []rollout.Gateway{{Name: "istio-system/ingressgateway", Listeners: []rollout.Listener{
+		{Address: "127.0.0.1", Port: 10080},
+		{Address: "127.0.0.1", Port: 10443, TLS: []rollout.TLSServer{{Name: "*.test", Secrets: []rollout.ID{cert}}}},
+	}}}
+	if diff := cmp.Diff(want, got.Gateways); diff != "" {
+		t.Errorf("gateways (-want +got):\n%s", diff)
+	}
+}
+
+func TestTheDefaultGatewayExistsOnlyOnceSelected(t *testing.T) {
+	o := options(t)
+	if got := NewReader(o)(load(t, web)).Gateways; len(got) != 0 {
+		t.Errorf("with no Gateway, got %v", got)
+	}
+	o.Workloads[0].Implied = false
+	if got := NewReader(o)(load(t, web)).Gateways; len(got) != 1 {
+		t.Errorf("when asked for, got %v", got)
+	}
+}
+
+func TestPoliciesWithholdAGateway(t *testing.T) {
+	authz := func(id, spec string) string { return object("AuthorizationPolicy", id, spec) }
+	for policy, applies := range map[string]bool{
+		authz("istio-system/p", ``): true,
+		authz("istio-system/p", `selector: {matchLabels: {istio: ingressgateway, zone: a}}`):                  true,
+		authz("istio-system/p", `selector: {matchLabels: {app: istio-ingressgateway}}`):                       true,
+		authz("istio-system/p", `selector: broken`):                                                           true,
+		object("RequestAuthentication", "istio-system/p", `selector: {matchLabels: {istio: ingressgateway}}`): true,
+		authz("istio-system/p", `selector: {matchLabels: {istio: egressgateway}}`):                            false,
+		authz("istio-system/p", `selector: {matchLabels: {app: prometheus}}`):                                 false,
+		authz("istio-system/p", `targetRefs: [{kind: Gateway, name: other}]`):                                 false,
+		authz("shop/p", ``): false,
+	} {
+		for _, accepted := range []bool{false, true} {
+			o := options(t)
+			o.IgnorePolicies = accepted
+			got := NewReader(o)(load(t, public, policy))
+			if got.Gateways[0].Withheld != (applies && !accepted) || len(got.Problems) != btoi(applies) ||
+				applies && (got.Problems[0].Severity == rollout.Warning) != accepted {
+				t.Errorf("%s, accepted %v: got %+v", policy, accepted, got)
+			}
+		}
+	}
+
+	objects := load(t, public)
+	objects.Documents[rollout.KindAuthorizationPolicy] = map[rollout.ID]*rollout.Document{{}: {Spec: []byte("{}")}}
+	if got := NewReader(options(t))(objects); !got.Gateways[0].Withheld {
+		t.Errorf("with policies that may not be read, got %+v", got)
+	}
+}
+
+func TestGuardWithholdsAGatewayAPIGateway(t *testing.T) {
+	read := Guard(func(*rollout.Objects) rollout.Reading {
+		return rollout.Reading{Gateways: []rollout.Gateway{{Name: "edge/a"}, {Name: "edge/b"}}}
+	}, false)
+	got := read(load(t, object("AuthorizationPolicy", "edge/p", `targetRef: {kind: Gateway, name: b}`), object("AuthorizationPolicy", "edge/sidecars", ``)))
+	if got.Gateways[0].Withheld || !got.Gateways[1].Withheld || len(got.Problems) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestParseWorkload(t *testing.T) {
+	got, err := ParseWorkload("edge/public:istio=public,app.kubernetes.io/name=gw")
+	want := Workload{ID: rollout.ID{Namespace: "edge", Name: "public"}, Labels: map[string]string{"istio": "public", "app.kubernetes.io/name": "gw"}}
+	if err != nil || !cmp.Equal(got, want) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for _, bad := range []string{"", "public:a=b", "edge/public", "edge/public:istio", "edge/public:a=b,", "Edge/public:a=b"} {
+		if _, err := ParseWorkload(bad); err == nil {
+			t.Errorf("%q was accepted", bad)
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package istio
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// The Problems of Istio's objects.
+const (
+	UnknownIstioField       rollout.Code = "UnknownIstioField"
+	InvalidIstioField       rollout.Code = "InvalidIstioField"
+	UnsupportedIstioField   rollout.Code = "UnsupportedIstioField"
+	IgnoredIstioField       rollout.Code = "IgnoredIstioField"
+	DestinationNotFound     rollout.Code = "DestinationNotFound"
+	SubsetNotFound          rollout.Code = "SubsetNotFound"
+	VirtualServiceNotFound  rollout.Code = "VirtualServiceNotFound"
+	DestinationRuleNotFound rollout.Code = "DestinationRuleNotFound"
+	IstioRouteNotFound      rollout.Code = "IstioRouteNotFound"
+	VirtualServiceNotServed rollout.Code = "VirtualServiceNotServed"
+	UnreachableIstioRule    rollout.Code = "UnreachableIstioRule"
+	CredentialNotFound      rollout.Code = "CredentialNotFound"
+	IstioServerConflict     rollout.Code = "IstioServerConflict"
+	IstioPolicyNotEnforced  rollout.Code = "IstioPolicyNotEnforced"
+)
+
+const seeReference = "see Istio's reference for this field"
+
+// faults collects the Problems of one object.
+type faults struct {
+	object rollout.Ref
+	list   []rollout.Problem
+}
+
+func (f *faults) add(severity rollout.Severity, code rollout.Code, field, cause, fix string) {
+	p := rollout.Problem{Code: code, Severity: severity, Object: f.object, Field: field, Cause: cause, Fix: fix}
+	// A rule is read once for each place where it is served.
+	if !slices.Contains(f.list, p) {
+		f.list = append(f.list, p)
+	}
+}
+
+func (f *faults) fail(code rollout.Code, field, cause, fix string) {
+	f.add(rollout.Error, code, field, cause, fix)
+}
+
+func (f *faults) warn(code rollout.Code, field, cause, fix string) {
+	f.add(rollout.Warning, code, field, cause, fix)
+}
+
+func (f *faults) unsupported(field, what string) {
+	f.fail(UnsupportedIstioField, field, what+" is not supported, so the traffic that it covers is refused", "remove it, or keep that traffic on Istio")
+}
+
+func (f *faults) ignored(field string) {
+	f.warn(IgnoredIstioField, field, "this setting is not applied", "remove it, unless Istio's own proxies need it")
+}
+
+// firstError returns the first error at or below a field, but not below any of the exceptions.
+func (f *faults) firstError(field string, except ...string) (rollout.Problem, bool) {
+	for _, p := range f.list {
+		below := func(outer string) bool { return within(p.Field, outer) }
+		if p.Severity == rollout.Error && below(field) && !slices.ContainsFunc(except, below) {
+			return p, true
+		}
+	}
+	return rollout.Problem{}, false
+}
+
+func (f *faults) failed(field string, except ...string) bool {
+	_, found := f.firstError(field, except...)
+	return found
+}
+
+// fork returns a copy to which one reading may add.
+func (f *faults) fork() *faults { return &faults{f.object, slices.Clone(f.list)} }
+
+// within reports whether field is outer or a part of it. An outer that ends in [ covers a list's items, not the list.
+func within(field, outer string) bool {
+	rest, ok := strings.CutPrefix(field, outer)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[' || strings.HasSuffix(outer, "["))
+}
+
+func index(field string, i int) string { return field + "[" + strconv.Itoa(i) + "]" }
+
+func suggest(name string, candidates []string, otherwise string) string {
+	if near := rollout.Nearest(name, candidates); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return otherwise
+}
+
+// advisory keeps, as warnings, the Problems that may be the reason why an object reaches no gateway of ours.
+func advisory(problems []rollout.Problem) (out []rollout.Problem) {
+	for _, p := range problems {
+		if p.Code == UnknownIstioField || p.Code == InvalidIstioField || p.Code == VirtualServiceNotServed {
+			p.Severity = rollout.Warning
+			out = append(out, p)
+		}
+	}
+	return out
+}

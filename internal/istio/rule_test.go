@@ -1,0 +1,90 @@
+package istio
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+func TestRulesAreTranslated(t *testing.T) {
+	prefix := func(p string) rollout.Text { return rollout.Text{Op: rollout.Prefix, Value: p} }
+	exact := func(v string) rollout.Text { return rollout.Text{Op: rollout.Exact, Value: v} }
+	present := rollout.Text{Op: rollout.Present}
+	for _, c := range []struct {
+		rule   string
+		match  rollout.Match
+		policy rollout.Policy
+	}{
+		{rule: `match: [{uri: {prefix: /a}, ignoreUriCase: true, method: {exact: GET}, authority: {prefix: shop}, headers: {X-B: {}, x-a: {exact: ""}}, withoutHeaders: {x-c: {regex: "*"}}, query_params: {Q: {regex: a.}}}], ` + toWeb,
+			match: rollout.Match{
+				Path: rollout.Text{Op: rollout.Prefix, Value: "/a", IgnoreCase: true},
+				Headers: []rollout.Condition{
+					{Name: ":method", Text: exact("GET")}, {Name: ":authority", Text: prefix("shop")},
+					{Name: "x-b", Text: present}, {Name: "x-a", Text: exact("")}, {Name: "x-c", Text: present, Invert: true},
+				},
+				Query: []rollout.Condition{{Name: "Q", Text: rollout.Text{Op: rollout.Regex, Value: "a."}}},
+			}},
+		{`rewrite: {uri: /v2/, authority: inner}, ` + toWeb, rollout.Match{Path: prefix("/")},
+			rollout.Policy{RewriteHost: "inner", RewritePath: &rollout.PathRewrite{Prefix: prefix("/"), With: "/v2/"}}},
+		{`match: [{uri: {exact: /a}}], rewrite: {uri: /b}, ` + toWeb, rollout.Match{Path: exact("/a")}, rollout.Policy{RewritePath: &rollout.PathRewrite{With: "/b"}}},
+		{rule: `rewrite: {uriRegexRewrite: {match: "/(.*)", rewrite: '/x/\1'}}, ` + toWeb, policy: rollout.Policy{RewritePath: &rollout.PathRewrite{Pattern: "/(.*)", With: `/x/\1`}}},
+		{rule: `redirect: {uri: /new, authority: "b.test:8443"}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Host: "b.test", Port: 8443, Path: &rollout.PathRewrite{With: "/new"}}}},
+		{rule: `redirect: {scheme: https, derivePort: FROM_REQUEST_PORT, redirectCode: 308}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 308, Scheme: "https", Port: 80}}},
+		{rule: `directResponse: {status: 418, body: {bytes: dGVh}}`, policy: rollout.Policy{Respond: &rollout.Response{Status: 418, Body: "tea"}}},
+		{rule: `headers: {request: {set: {Host: inner, x-a: "100%%"}, remove: [x-b]}, response: {add: {x-c: "50%"}}}, ` + toWeb,
+			policy: rollout.Policy{RewriteHost: "inner", Headers: rollout.Headers{
+				Request:  rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-a", Value: "100%"}}, Remove: []string{"x-b"}},
+				Response: rollout.HeaderEdits{Add: []rollout.Header{{Name: "x-c", Value: "50%"}}},
+			}}},
+		{rule: `timeout: 1m30s, retries: {attempts: 3, perTryTimeout: 500ms, retryOn: "reset, 503,504", backoff: 0.1s}, ` + toWeb,
+			policy: rollout.Policy{Timeout: 90 * time.Second, TryTimeout: 500 * time.Millisecond,
+				Retry: &rollout.Retry{Attempts: 3, On: []string{"reset", "retriable-status-codes"}, Codes: []uint32{503, 504}, Backoff: 100 * time.Millisecond}}},
+		{rule: `retries: {attempts: 0}, ` + toWeb, policy: rollout.Policy{Retry: &rollout.Retry{}}},
+		{rule: `corsPolicy: {allowOrigins: [{exact: "https://a.test"}, {}], allowMethods: [PUT], maxAge: 24h, allowCredentials: true}, ` + toWeb,
+			policy: rollout.Policy{CORS: &rollout.CORS{Origins: []rollout.Text{exact("https://a.test")}, Methods: []string{"PUT"}, MaxAge: 24 * time.Hour, Credentials: true, ForwardUnmatched: true}}},
+		{rule: `corsPolicy: {allowOrigin: ["*"], unmatchedPreflights: IGNORE}, ` + toWeb, policy: rollout.Policy{CORS: &rollout.CORS{Origins: []rollout.Text{{Op: rollout.Regex, Value: ".*"}}}}},
+		{rule: `fault: {delay: {fixedDelay: 2s, percentage: {value: 0.5}}, abort: {grpcStatus: UNAVAILABLE, percentage: {value: 10}}}, ` + toWeb,
+			policy: rollout.Policy{Fault: &rollout.Fault{Delay: 2 * time.Second, DelayPercent: 0.5, GRPCStatus: 14, AbortPercent: 10}}},
+	} {
+		got := NewReader(options(t))(load(t, web, public, shop("{"+c.rule+"}")))
+		if len(got.Problems) > 0 || len(got.Routes) != 1 {
+			t.Errorf("%s: got %v", c.rule, got)
+			continue
+		}
+		route := got.Routes[0]
+		if diff := cmp.Diff(c.match, route.Match, cmpopts.EquateEmpty()) + cmp.Diff(c.policy, route.Policy); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", c.rule, diff)
+		}
+		if err := route.Validate(); err != nil {
+			t.Errorf("%s: %v", c.rule, err)
+		}
+	}
+}
+
+// FuzzReader gives one spec to every kind. The Reader must not panic, and must name a field for each Problem.
+func FuzzReader(f *testing.F) {
+	f.Add(`{"hosts":["a.test"],"gateways":["public","mesh"],"http":[null,{"match":[{"uri":{},"headers":{"a":null}},null],"route":[{},null],"mirrors":[{}],"fault":{"abort":{}}}]}`)
+	f.Add(`{"servers":[{},{"port":{"number":443,"protocol":"HTTPS"},"hosts":["a/b/c"]},{"port":{"number":4294967295}}]}`)
+	f.Add(`{"host":"*","subsets":[null,{"trafficPolicy":{"portLevelSettings":[null]}}],"selector":7}`)
+	f.Add(`[]`)
+	f.Fuzz(func(t *testing.T, spec string) {
+		objects := load(t, web, public, shop(`{`+toWeb+`}`))
+		for _, kind := range []rollout.Kind{rollout.KindVirtualService, rollout.KindDestinationRule, rollout.KindIstioGateway, rollout.KindAuthorizationPolicy} {
+			doc := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: "shop", Name: "fuzz"}}}, Spec: json.RawMessage(spec)}
+			if objects.Documents[kind] == nil {
+				objects.Documents[kind] = map[rollout.ID]*rollout.Document{}
+			}
+			objects.Documents[kind][doc.ID] = doc
+		}
+		for _, p := range NewReader(options(t))(objects).Problems {
+			if !within(p.Field, "spec") {
+				t.Errorf("no field in %v", p)
+			}
+		}
+	})
+}
