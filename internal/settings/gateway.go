@@ -1,0 +1,145 @@
+package settings
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"golang.org/x/net/http/httpguts"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
+)
+
+func readGateway(name, n node, builtIn []string) gateway {
+	fromObject := strings.Contains(name.Value, "/")
+	if len(builtIn) > 0 && !fromObject && !slices.Contains(builtIn, name.Value) {
+		name.fail(suggest(name.Value, builtIn, "use a name from --gateway, or a Gateway's NAMESPACE/NAME"), "no built-in gateway has this name")
+	}
+	g := gateway{line: name.Line}
+	n.d.calls = nil
+	n.fields(map[string]func(node){
+		"accessLog":      g.readAccessLog,
+		"revisionHeader": g.readRevisionHeader,
+		"trustedHops":    func(n node) { g.TrustedHops = scalar[uint32](n) },
+		"trustedRanges":  g.readRanges,
+		"proxyProtocol":  func(n node) { g.ProxyProtocol = scalar[bool](n) },
+		"hostOwners":     g.readOwners,
+		"filters":        g.readFilters,
+		"clusters":       g.readClusters,
+		"tracing": func(n node) {
+			g.Tracing = &hcmv3.HttpConnectionManager_Tracing{}
+			n.message(g.Tracing.ProtoReflect())
+		},
+	})
+	if g.TrustedHops > 0 && len(g.TrustedRanges) > 0 {
+		name.fail("keep one", "both trustedHops and trustedRanges are set")
+	}
+	if fromObject && len(g.owners) > 0 {
+		name.fail("use the Gateway's allowedRoutes", "hostOwners is for built-in gateways")
+	}
+	// Envoy would accept the filter, and then refuse every request or let every one pass.
+	for _, call := range n.d.calls {
+		if !slices.Contains(g.clusterNames(), call.Value) {
+			call.fail(suggest(call.Value, g.clusterNames(), "add it to this gateway's clusters"), "cluster %q is not defined", call.Value)
+		}
+	}
+	return g
+}
+
+func (g *gateway) readAccessLog(n node) {
+	n.fields(map[string]func(node){
+		"enabled": func(n node) { g.NoAccessLog = !scalar[bool](n) },
+		"fields": func(n node) {
+			g.LogFields = map[string]string{}
+			for key, value := range n.entries() {
+				g.LogFields[key.Value], _ = value.text()
+			}
+		},
+	})
+}
+
+func (g *gateway) readRevisionHeader(n node) {
+	name, ok := n.text()
+	g.RevisionHeader = strings.ToLower(name)
+	// Envoy rejects every route table for the first of these, and the others frame the response.
+	unfit := []string{"host", "connection", "content-length", "transfer-encoding", "upgrade"}
+	if ok && (!httpguts.ValidHeaderFieldName(name) || len(name) > 256 || slices.Contains(unfit, g.RevisionHeader)) {
+		n.fail("use a name such as x-revision", "%q cannot be the name of this header", name)
+	}
+}
+
+func (g *gateway) readRanges(n node) {
+	for _, item := range n.oneOrMany() {
+		prefix, err := netip.ParsePrefix(item.Value)
+		if err != nil {
+			item.fail("write it as in 10.0.0.0/8", "%q is not an address range", item.Value)
+		} else if prefix = prefix.Masked(); !slices.Contains(g.TrustedRanges, prefix) {
+			g.TrustedRanges = append(g.TrustedRanges, prefix)
+		}
+	}
+}
+
+func (g *gateway) readOwners(n node) {
+	g.owners = map[string][]string{}
+	for host, value := range n.entries() {
+		if host.Value != "*" && len(validation.IsDNS1123Subdomain(strings.TrimPrefix(host.Value, "*."))) > 0 {
+			host.fail(`write a lower-case name with no port, or "*.suffix"`, "%q is not a valid host", host.Value)
+		}
+		namespaces := []string{}
+		for _, item := range value.oneOrMany() {
+			if name, ok := item.text(); ok && len(validation.IsDNS1123Label(name)) > 0 {
+				item.fail("", "%q is not a valid namespace", name)
+			}
+			namespaces = append(namespaces, item.Value)
+		}
+		g.owners[host.Value] = namespaces
+	}
+}
+
+func (g *gateway) readFilters(n node) {
+	for _, item := range n.oneOrMany() {
+		f := &hcmv3.HttpFilter{}
+		switch {
+		case !item.message(f.ProtoReflect()):
+		case f.GetTypedConfig() == nil:
+			item.fail("", "the filter has no typed_config")
+		case f.GetTypedConfig().MessageName() == "envoy.extensions.filters.http.router.v3.Router":
+			item.fail("remove it", "the router is always added, as the last filter")
+		case f.GetDisabled() || f.GetIsOptional():
+			item.fail("remove that field", "with disabled or is_optional, the gateway could be served without this filter")
+		case strings.HasPrefix(f.GetName(), snapshot.Reserved):
+			item.fail("choose another", "the name %q is reserved", f.GetName())
+		}
+		g.Filters = append(g.Filters, f)
+	}
+}
+
+func (g *gateway) readClusters(n node) {
+	for _, item := range n.oneOrMany() {
+		c := &clusterv3.Cluster{}
+		ok := item.message(c.ProtoReflect())
+		_, ours := rollout.Cluster(c.GetName()).Parts()
+		switch {
+		case !ok:
+		case ours || strings.HasPrefix(c.GetName(), snapshot.Reserved):
+			item.fail("choose another", "the name %q is reserved", c.GetName())
+		case slices.Contains(g.clusterNames(), c.GetName()):
+			item.fail("keep one", "cluster %q is defined twice", c.GetName())
+		case c.GetType() == clusterv3.Cluster_EDS:
+			item.fail("use STRICT_DNS with a Service's name", "no endpoints are served for a cluster of type EDS")
+		}
+		g.Clusters = append(g.Clusters, c)
+	}
+}
+
+func (g *gateway) clusterNames() []string {
+	var names []string
+	for _, c := range g.Clusters {
+		names = append(names, c.GetName())
+	}
+	return names
+}

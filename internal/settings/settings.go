@@ -1,0 +1,153 @@
+// Package settings reads the file that serve --config names: the operator's choices for each
+// gateway. A file is taken whole or not at all, so no gateway is served without one of its filters.
+package settings
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
+)
+
+const (
+	codeInvalid     rollout.Code = "SettingsInvalid"
+	codeUnknownType rollout.Code = "SettingsTypeUnknown"
+	codeUnused      rollout.Code = "SettingsUnused"
+
+	maxSize  = 1 << 20
+	interval = 250 * time.Millisecond
+)
+
+// File is a valid settings file. It never changes. A nil *File has the defaults for every gateway.
+type File struct {
+	path     string
+	gateways map[string]gateway
+}
+
+type gateway struct {
+	snapshot.Settings
+	owners map[string][]string
+	line   int
+}
+
+// Gateway returns the settings of one gateway.
+func (f *File) Gateway(name string) snapshot.Settings {
+	if f == nil {
+		return snapshot.Settings{}
+	}
+	return f.gateways[name].Settings
+}
+
+// HostOwners maps a gateway, then a host or "*.suffix", to the namespaces that may claim it.
+func (f *File) HostOwners() map[string]map[string][]string {
+	if f == nil {
+		return nil
+	}
+	owners := map[string]map[string][]string{}
+	for name, g := range f.gateways {
+		if len(g.owners) > 0 {
+			owners[name] = g.owners
+		}
+	}
+	return owners
+}
+
+// Unused warns of settings for a gateway that does not exist. That is no error, since a Gateway
+// object may come later.
+func (f *File) Unused(gateways []rollout.Gateway) []rollout.Problem {
+	if f == nil {
+		return nil
+	}
+	var problems []rollout.Problem
+	for _, name := range slices.Sorted(maps.Keys(f.gateways)) {
+		if !slices.Contains(names(gateways), name) {
+			problems = append(problems, rollout.Problem{
+				Code: codeUnused, Severity: rollout.Warning, File: f.path, Line: f.gateways[name].line, Field: "gateways." + name,
+				Cause: "no gateway has this name", Fix: suggest(name, names(gateways), "correct the name, or create the Gateway"),
+			})
+		}
+	}
+	return problems
+}
+
+func names(gateways []rollout.Gateway) []string {
+	var out []string
+	for _, g := range gateways {
+		out = append(out, g.Name)
+	}
+	return out
+}
+
+// Load reads a file. The File is nil if there is any Problem. If builtIn is given, a misspelt
+// name of a built-in gateway is one: that gateway would be served without its filters.
+func Load(path string, builtIn ...rollout.Gateway) (*File, []rollout.Problem) {
+	return read(path).parse(names(builtIn))
+}
+
+// Watch calls changed with what Load would return, once soon after it starts and then after each
+// change, until ctx ends. It polls, which also works across a mounted ConfigMap's symlinks.
+func Watch(ctx context.Context, path string, changed func(*File, []rollout.Problem), builtIn ...rollout.Gateway) error {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	var last, reported content
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		// Half a file may be valid and lack a filter, so it must read the same twice.
+		now := read(path)
+		if now == last && now != reported {
+			reported = now
+			changed(now.parse(names(builtIn)))
+		}
+		last = now
+	}
+}
+
+// content is the outcome of one read.
+type content struct{ path, text, failure string }
+
+func read(path string) content {
+	f, err := os.Open(path)
+	if err != nil {
+		return content{path: path, failure: err.Error()}
+	}
+	defer f.Close()
+	var text bytes.Buffer
+	switch n, err := text.ReadFrom(io.LimitReader(f, maxSize+1)); {
+	case err != nil:
+		return content{path: path, failure: err.Error()}
+	case n > maxSize:
+		return content{path: path, failure: fmt.Sprintf("the file is larger than the limit of %d MiB", maxSize>>20)}
+	}
+	return content{path: path, text: text.String()}
+}
+
+func (c content) parse(builtIn []string) (*File, []rollout.Problem) {
+	d := &decoder{path: c.path}
+	file := &File{path: c.path, gateways: map[string]gateway{}}
+	if c.failure != "" {
+		d.report(codeInvalid, 0, "", c.failure, "")
+	} else if root, ok := d.document(c.text); ok {
+		root.fields(map[string]func(node){"gateways": func(n node) {
+			for key, value := range n.entries() {
+				file.gateways[key.Value] = readGateway(key, value, builtIn)
+			}
+		}})
+	}
+	if len(d.problems) > 0 {
+		slices.SortStableFunc(d.problems, func(a, b rollout.Problem) int { return cmp.Compare(a.Line, b.Line) })
+		return nil, d.problems
+	}
+	return file, nil
+}
