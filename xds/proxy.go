@@ -3,7 +3,6 @@ package xds
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/bits-and-blooms/bitset"
@@ -24,7 +23,8 @@ type proxy struct {
 	// resuming holds until the proxy has told us all that it kept from an earlier stream. It sends
 	// that before it reads anything, so its first answer ends this.
 	resuming bool
-	served   bool
+	// served and heard say that it has been sent a response, and that it has answered one.
+	served, heard bool
 	// retired lists what the proxy no longer has but a request under way may still use, oldest first.
 	retired []retiree
 	// silent says that a Wait ran out on this proxy, and that it has sent nothing since.
@@ -52,7 +52,7 @@ type subscription struct {
 	// dirty may differ from what is held, and owed must be sent even if it does not.
 	dirty, owed bitset.BitSet
 	held        []*entry
-	// doubtful entries were in a rejected batch, which Envoy applies in part.
+	// doubtful entries may have been applied or not, as when Envoy rejects a batch half way through.
 	doubtful map[uint][]*entry
 	rejected map[uint]rejection
 
@@ -90,7 +90,11 @@ func (sub *subscription) mayHold(id uint) bool {
 // matches reports whether the proxy is known to hold the content of e.
 func (sub *subscription) matches(e *entry) bool {
 	held := sub.holds(e.slot.id)
-	return held != nil && held.version == e.version && sub.doubtful[e.slot.id] == nil
+	return held != nil && !e.gone && held.same(e) && sub.doubtful[e.slot.id] == nil
+}
+
+func (sub *subscription) doubt(e *entry) {
+	sub.doubtful = put(sub.doubtful, e.slot.id, append(slices.DeleteFunc(sub.doubtful[e.slot.id], e.same), e))
 }
 
 func (sub *subscription) owe(id uint) {
@@ -134,7 +138,10 @@ func (p *proxy) receive(req *request, now time.Time) error {
 	p.silent = false
 	defer p.progressed()
 	if sub.nonce != "" && string(req.nonce) == sub.nonce {
-		p.resuming = false
+		if !p.heard {
+			p.heard, p.resuming = true, false
+			p.resumeScopes()
+		}
 		p.settle(req, now)
 	}
 	if !req.typ.wildcard() {
@@ -161,6 +168,8 @@ func (p *proxy) settle(req *request, now time.Time) {
 	for _, e := range flight {
 		id := e.slot.id
 		switch {
+		case !sub.flying.Test(id) && sub.wanted.Test(id):
+			sub.doubt(e) // It crossed an unsubscription and a new subscription.
 		case !sub.flying.Test(id):
 			p.retire(e, now)
 		case !req.nack && e.removal():
@@ -172,7 +181,7 @@ func (p *proxy) settle(req *request, now time.Time) {
 			sub.dirty.Set(id)
 			// An emptying or a removal counts as done once it is sent, which has proved wrong.
 			if !sub.blind && (!final || e.empty || e.gone) {
-				sub.doubtful = put(sub.doubtful, id, append(slices.DeleteFunc(sub.doubtful[id], e.same), e))
+				sub.doubt(e)
 			}
 			if final && !(sub.blind && sub.matches(e)) {
 				sub.rejected = put(sub.rejected, id, rejection{e, req.reason})
@@ -242,58 +251,6 @@ func (p *proxy) subscribe(req *request, now time.Time) {
 	for id := range left.EachSet() {
 		drop(g.catalogs[req.typ].slots[id])
 	}
-}
-
-// resume reads from a type's first request what the proxy kept from an earlier stream.
-func (p *proxy) resume(req *request) {
-	g, t, sub := p.gateway, req.typ, &p.subs[req.typ]
-	if !req.resumed && (t == Cluster || t == Listener) {
-		// With no cluster, or no listener, there is no traffic to protect.
-		p.resuming = false
-	}
-	switch {
-	case p.delta:
-		for name, text := range req.versions() {
-			s := g.named(t, name)
-			if !t.wildcard() && !sub.wanted.Test(s.id) {
-				continue
-			}
-			held := s.current
-			// A version that is not one of ours reads as 0, which matches nothing.
-			if version, _ := strconv.ParseUint(string(text), 16, 64); held.gone || version != held.version {
-				held = &entry{slot: s, version: version, foreign: true}
-			}
-			sub.hold(s.id, held)
-			sub.dirty.Set(s.id)
-			// A cluster may have been left waiting for its endpoints.
-			sub.owed.SetTo(s.id, t == Endpoints)
-		}
-	case t.wildcard():
-		sub.blind = req.resumed
-	case req.resumed || p.resuming:
-		for id := range sub.wanted.EachSet() {
-			s := g.catalogs[t].slots[id]
-			sub.hold(id, &entry{slot: s, foreign: true})
-			if t == Endpoints && !p.subs[Cluster].answered {
-				p.resumeCluster(g.slot(Key{Cluster, s.Name}))
-			}
-		}
-	}
-}
-
-// resumeCluster notes a cluster that a state-of-the-world proxy gave away by asking for its
-// endpoints. Each response must repeat it for as long as an old route may name it.
-func (p *proxy) resumeCluster(s *slot) {
-	held := s.current
-	if held.gone {
-		r, err := p.options.Rebuild(s.Name)
-		if err != nil {
-			return
-		}
-		held = p.gateway.entry(s, r)
-	}
-	p.subs[Cluster].hold(s.id, held)
-	p.subs[Cluster].owe(s.id)
 }
 
 func (p *proxy) progressed() {

@@ -147,7 +147,7 @@ func (p *proxy) send(t Type, batch []*entry, now time.Time) response {
 		sub.flying.Set(s.id)
 	}
 	// A listener that finds no other left starts with no scopes, and does not ask for them again.
-	if scopes := &p.subs[Scope]; t == Listener && len(batch) > 0 && scopes.answered {
+	if scopes := &p.subs[Scope]; t == Listener && len(batch) > 0 && scopes.asked {
 		for id := range g.catalogs[Scope].slots {
 			scopes.owe(uint(id))
 		}
