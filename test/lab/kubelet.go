@@ -132,10 +132,13 @@ func (k *kubelet) run(key string, pod *corev1.Pod) (p *Pod, how Behaviour, over 
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	p = k.running[key]
-	if p != nil && pod != nil && pod.DeletionTimestamp != nil && p.ends.IsZero() {
+	if p != nil && pod != nil && pod.DeletionTimestamp != nil {
+		// A second deletion can only shorten the grace time.
 		grace := time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second
-		p.ends = time.Now().Add(grace)
-		time.AfterFunc(grace, func() { k.queue.Add(key) })
+		if ends := time.Now().Add(grace); p.ends.IsZero() || ends.Before(p.ends) {
+			p.ends = ends
+			time.AfterFunc(grace, func() { k.queue.Add(key) })
+		}
 	}
 	if p != nil && (pod == nil || pod.UID != p.uid || !p.ends.IsZero() && !time.Now().Before(p.ends)) {
 		p.Close()

@@ -172,13 +172,14 @@ func (p *Process) Freeze() {
 func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
 
 // Children returns the ids of the live processes that this one has started, such as Argo's plugins.
-func (p *Process) Children() []int {
-	var pids []int
+func (p *Process) Children() []int { return children(p.PID()) }
+
+func children(parent int) (pids []int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, e := range entries {
 		var pid int
 		if _, err := fmt.Sscan(e.Name(), &pid); err == nil {
-			if s := procStat(pid); s.parent == p.PID() && s.state != "Z" {
+			if s := procStat(pid); s.parent == parent && s.state != "Z" {
 				pids = append(pids, pid)
 			}
 		}

@@ -1,0 +1,45 @@
+# Each target fetches the tools that it needs into TOOLS, once and without root.
+TOOLS ?= .tools
+include test/tools/tools.mk
+
+# How many end-to-end tests run at once. They mostly wait, so this is above the number of cores.
+PARALLEL ?= 8
+
+export ROLLOUT_XDS_BIN := $(CURDIR)/bin/rollout-xds
+export ROLLOUT_XDS_TOOLS := $(abspath $(TOOLS))
+
+.DEFAULT_GOAL := help
+.PHONY: help build tools test test-unit test-e2e test-system lint demo lab
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
+
+build: ## Build bin/rollout-xds (VERSION=v1.2.3 names a release)
+	go build $(if $(VERSION),-ldflags='-X main.release=$(VERSION)') -o bin/rollout-xds ./cmd/rollout-xds
+
+demo: build $(ENVOY) ## Walk a rollout through real Envoy, with no cluster (KEEP=1 leaves it up)
+	@go build -o bin/demo ./test/demo && exec bin/demo $(if $(KEEP),-keep)
+
+lab: build $(LAB_TOOLS) ## Start Kubernetes, Argo Rollouts, rollout-xds and Envoy, for Rollouts of your own
+	@go build -o bin/playground ./test/playground && exec bin/playground
+
+test: test-unit test-e2e ## Run the unit and end-to-end tests
+
+test-unit: build $(TEST_TOOLS) ## Run the tests outside test/, with the race detector
+	go test -race -timeout=10m $$(go list ./... | grep -v -e /rollout-xds/test/ -e /rollout-xds/bench)
+
+test-e2e: build $(TEST_TOOLS) ## Run the tests that drive real processes (RUN=regexp picks some)
+	go test -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $$(go list ./... | grep -e /rollout-xds/test/ -e /rollout-xds/bench)
+
+# The packages that have a test file behind the tag.
+SYSTEM = $(sort $(dir $(shell grep -rlE '^//go:build .*\bsystem\b' --include='*_test.go' ./cmd ./internal ./test)))
+
+test-system: build $(TEST_TOOLS) ## Run the tests that need a network namespace or Chromium
+	go test -tags=system -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $(SYSTEM)
+
+lint: $(BIN)/golangci-lint ## Run gofmt, go vet and golangci-lint
+	@unformatted=$$(gofmt -l $$(go list -tags=system -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
+	go vet -tags=system ./...
+	$(BIN)/golangci-lint run ./...
+
+tools: $(TEST_TOOLS) $(BIN)/golangci-lint ## Fetch every tool that the tests and the lab use
