@@ -1,0 +1,100 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+// MaxWait is the longest that one call may wait.
+const MaxWait = 5 * time.Minute
+
+// Question asks a replica to wait until its proxies have a version of a Rollout, or a later one.
+type Question struct {
+	rollout.ID
+	UID             string
+	ResourceVersion string
+	// Pods also waits until each revision that should get traffic has a ready pod.
+	Pods    bool
+	Timeout time.Duration
+}
+
+// Answer is how far one replica had come when it stopped waiting.
+type Answer struct {
+	Replica Replica `json:"replica"`
+	// Rollout is nil unless the replica has seen the version that was asked for.
+	Rollout *rollout.State `json:"rollout,omitempty"`
+	// Proxies are those of the Rollout's gateways, judged by that Rollout alone; without it, all.
+	Proxies []xds.ProxyState `json:"proxies"`
+}
+
+func (q Question) query() url.Values {
+	return url.Values{
+		"uid":             {q.UID},
+		"resourceVersion": {q.ResourceVersion},
+		"pods":            {strconv.FormatBool(q.Pods)},
+		"timeout":         {q.Timeout.String()},
+	}
+}
+
+func parseQuestion(r *http.Request) (Question, error) {
+	query := r.URL.Query()
+	q := Question{ID: pathID(r), UID: query.Get("uid"), ResourceVersion: query.Get("resourceVersion"), Pods: query.Get("pods") == "true"}
+	if !validVersion(q.ResourceVersion) {
+		return q, fmt.Errorf("resourceVersion %q is not a positive decimal number", q.ResourceVersion)
+	}
+	if text := query.Get("timeout"); text != "" {
+		var err error
+		if q.Timeout, err = time.ParseDuration(text); err != nil || q.Timeout < 0 || q.Timeout > MaxWait {
+			return q, fmt.Errorf("timeout %q is not a duration from 0s to %s", text, MaxWait)
+		}
+	}
+	return q, nil
+}
+
+func (s *Server) wait(w http.ResponseWriter, r *http.Request) {
+	q, err := parseQuestion(r)
+	if err != nil {
+		WriteError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), q.Timeout)
+	defer cancel()
+
+	answer := Answer{Rollout: s.awaitState(ctx, q)}
+	if answer.Rollout != nil {
+		answer.Proxies = s.loop.Confirm(ctx, answer.Rollout)
+	} else {
+		answer.Proxies = s.loop.Proxies()
+	}
+	answer.Proxies = MergeProxies(answer.Proxies)
+	answer.Replica = s.self(r)
+	WriteJSON(w, answer)
+}
+
+// awaitState does not wait while the replica is cut off, or when a Problem holds the step anyway.
+func (s *Server) awaitState(ctx context.Context, q Question) *rollout.State {
+	for {
+		changed := s.loop.Changed()
+		state := s.loop.Rollout(q.ID)
+		if state != nil && (q.UID != "" && state.UID != q.UID || !atLeast(state.ResourceVersion, q.ResourceVersion)) {
+			state = nil
+		}
+		if state != nil && (!q.Pods || Unready(state) == nil || Holds(state, state.MinProxies, nil) != nil) {
+			return state
+		}
+		if ctx.Err() != nil || !s.loop.Ready() {
+			return state
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
