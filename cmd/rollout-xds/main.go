@@ -32,6 +32,8 @@ func rootCommand() *cobra.Command {
 		drainCommand(),
 		certsCommand(),
 		copyCommand(),
+		pluginCommand(),
+		statusCommand(),
 		versionCommand(),
 	)
 	return root

@@ -22,9 +22,8 @@ const (
 	// replicaHeader carries Replica.ID, by which a replica reached at two addresses counts once.
 	replicaHeader = "Rollout-Xds-Replica"
 	// localParam asks a replica to leave its peers out, which keeps a fan-out from looping.
-	localParam  = "local"
-	peerTimeout = 3 * time.Second
-	maxRequest  = 64 << 10
+	localParam = "local"
+	maxRequest = 64 << 10
 )
 
 // Loop is what the API reads of a *control.Loop.
@@ -52,13 +51,15 @@ type Server struct {
 	options Options
 	id      string
 	mux     *http.ServeMux
+	// peerTimeout keeps a frozen replica from delaying every report for long.
+	peerTimeout time.Duration
 	// firstReady is when proxies could first connect.
 	firstReady atomic.Pointer[time.Time]
 }
 
 // NewServer returns the API of one replica.
 func NewServer(loop Loop, options Options) *Server {
-	s := &Server{loop: loop, options: options, id: strings.ToLower(rand.Text()[:10]), mux: http.NewServeMux()}
+	s := &Server{loop: loop, options: options, id: strings.ToLower(rand.Text()[:10]), mux: http.NewServeMux(), peerTimeout: 3 * time.Second}
 	s.HandleOpen("GET /healthz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
 	s.HandleOpen("GET /readyz", http.HandlerFunc(s.readyz))
 	s.Handle("GET /v1/rollouts", http.HandlerFunc(s.rollouts))
@@ -147,7 +148,7 @@ func FromPeers[T any](s *Server, r *http.Request) []Reply[T] {
 		return nil
 	}
 	query.Set(localParam, "true")
-	ctx, cancel := context.WithTimeout(r.Context(), peerTimeout)
+	ctx, cancel := context.WithTimeout(r.Context(), s.peerTimeout)
 	defer cancel()
 	return slices.DeleteFunc(Gather[T](ctx, s.options.Peers, r.URL.Path, query), func(reply Reply[T]) bool {
 		return reply.Replica == s.id

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/plugin"
+)
+
+func pluginCommand() *cobra.Command {
+	var (
+		servers    serverFlags
+		kubeconfig string
+		options    plugin.Options
+	)
+	cmd := &cobra.Command{
+		Use:   "plugin",
+		Short: "Be the Argo Rollouts plugin that ends a step only when every proxy has it",
+		Long:  "The Argo Rollouts controller starts this command, as the traffic router rollout-xds/envoy.",
+		Example: `  # In the ConfigMap argo-rollouts-config:
+  trafficRouterPlugins: |
+    - name: rollout-xds/envoy
+      location: file:///plugins/rollout-xds
+      args: [plugin, --server=http://rollout-xds-peers.rollout-xds.svc:18080]`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			switch {
+			case options.Wait <= 0 || options.Wait > admin.MaxWait:
+				return usagef("--wait must be above 0s and at most %s", admin.MaxWait)
+			case options.Grace < 0 || options.MaxHold < 0:
+				return usagef("--grace and --max-hold must not be negative")
+			case !plugin.StartedByArgo():
+				return usagef("only the Argo Rollouts controller can start the plugin: list it in argo-rollouts-config")
+			}
+			if options.Admin, err = servers.client(); err != nil {
+				return err
+			}
+			rules := clientcmd.NewDefaultClientConfigLoadingRules()
+			rules.ExplicitPath = kubeconfig
+			if options.Kube, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
+				return fmt.Errorf("the plugin writes to the API server; outside a cluster give it --kubeconfig: %w", err)
+			}
+			// Argo reads these keys from the plugin's standard error, and puts the lines in its own log.
+			encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{LevelKey: "@level", MessageKey: "@message", EncodeLevel: zapcore.LowercaseLevelEncoder})
+			options.Log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel))
+			p, err := plugin.New(options)
+			if err != nil {
+				return err
+			}
+			p.Serve(cmd.Context())
+			return nil
+		},
+	}
+	servers.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the usual kubeconfig, then in-cluster, as for Argo)")
+	flags.DurationVar(&options.Wait, "wait", 2*time.Second, "how long one call from Argo waits for the proxies")
+	flags.DurationVar(&options.Grace, "grace", 15*time.Second, "how long the proxies of a replica that is gone hold steps")
+	flags.DurationVar(&options.MaxHold, "max-hold", 30*time.Second, "how long a header step, a mirror step or a scale-down may be held")
+	return cmd
+}
