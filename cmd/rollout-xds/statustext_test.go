@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+func statusText(report admin.Report) string {
+	var b strings.Builder
+	statusPrinter{out: &b}.report(report)
+	return b.String()
+}
+
+func TestStatusExplainsAHeldStep(t *testing.T) {
+	problem := rollout.Problem{Code: "Sample", Severity: rollout.Error, Cause: "bad \x1b[2J\ntext"}
+	slow := xds.ProxyState{ID: "b", Gateway: "edge", Connected: true, Behind: 1, Pending: []string{"table 80/shop.test"}}
+	state := rollout.State{
+		ID: rollout.ID{Namespace: "web", Name: "shop"}, Strategy: "canary", Phase: "Progressing", Message: "more replicas need to be updated",
+		Steps:  []string{"setWeight 20", "pause"},
+		Served: []rollout.Placement{{Gateway: "edge", Hosts: []string{"shop.test"}}},
+		Asked:  []rollout.Share{{Group: "v2", Weight: 20}, {Group: "v1", Weight: 80}},
+		Split:  []rollout.Share{{Group: "v1", Weight: 100}},
+		Revisions: []rollout.Revision{
+			{Group: "v1", Role: rollout.Stable, Version: "1.0", Pods: 2, Ready: 2}, {Group: "v2", Role: rollout.Canary, Pods: 1},
+		},
+		Managed: []rollout.ManagedRoute{{Name: "beta", Kind: rollout.HeaderRoute, Matches: []rollout.Match{
+			{Headers: []rollout.Condition{{Name: "x-beta", Text: rollout.Text{Op: rollout.Exact, Value: "yes"}}}},
+		}}},
+		Problems: []rollout.Problem{problem}, Notes: []string{"a note"},
+	}
+	report := admin.Report{
+		Replicas: []admin.Replica{{Ready: true}, {Address: "10.0.0.2:18080", Error: "no answer in time"}},
+		Rollouts: []admin.Rollout{{State: state, Held: admin.Holds(&state, 1, []xds.ProxyState{slow})}},
+		Problems: []rollout.Problem{problem},
+		Proxies:  []xds.ProxyState{slow, {ID: "c", Gateway: "egde", Connected: true, Unserved: "no such gateway"}},
+	}
+	const want = `web/shop  Progressing, step 1/2: setWeight 20
+  Argo     more replicas need to be updated
+  Hosts    shop.test on gateway edge
+  Split      100%  stable     v1  2/2 pods ready  version 1.0  (80% asked for)
+               0%  canary     v2  0/1 pods ready  (20% asked for)
+  Route    beta: x-beta exact "yes": to the canary, once it has a ready pod
+  Note     a note
+  Problem  error Sample: bad \x1b[2J\ntext
+  Held     until the error above is fixed
+  Held     no acknowledgement from proxy b
+
+Proxies: 0 of 2 up to date
+  b (gateway edge) is behind by 1: table 80/shop.test
+  c (gateway egde) gets no config: no such gateway
+Replica 10.0.0.2:18080 did not answer, so its proxies are not listed: no answer in time
+`
+	if diff := cmp.Diff(want, statusText(report)); diff != "" {
+		t.Error(diff)
+	}
+	if err := statusExit(report); !errors.Is(err, errProblems) {
+		t.Errorf("an error Problem ends in %v", err)
+	}
+}
+
+func TestStatusSaysAllUpToDateOnlyWhenItIsSo(t *testing.T) {
+	good := xds.ProxyState{ID: "a", Connected: true}
+	rejecting := xds.ProxyState{ID: "b", Connected: true, Rejected: []xds.Rejection{{Resource: "listener 80", Reason: "address in use"}}}
+	for want, report := range map[string]admin.Report{
+		"1, all up to date":                    {Proxies: []xds.ProxyState{good}},
+		"none connected":                       {},
+		"rejected listener 80: address in use": {Proxies: []xds.ProxyState{good, rejecting}},
+		"has lost its connection":              {Proxies: []xds.ProxyState{good, {ID: "b"}}},
+		"is not in sync":                       {Proxies: []xds.ProxyState{good}, Replicas: []admin.Replica{{}}},
+	} {
+		if got := statusText(report); !strings.Contains(got, want) || strings.Contains(got, "all up") != strings.Contains(want, "all up") {
+			t.Errorf("want %q in:\n%s", want, got)
+		}
+	}
+}

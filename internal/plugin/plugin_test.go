@@ -1,0 +1,255 @@
+package plugin
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/client-go/rest"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+const maxHold = 30 * time.Second
+
+// world is a plugin between a scripted replica and a scripted API server, with a clock that tests move.
+type world struct {
+	*Plugin
+	clock time.Time
+
+	mu       sync.Mutex
+	behind   int
+	noPods   bool
+	garbage  bool
+	conflict bool
+	analysis string
+	asked    int
+	patches  []string
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{clock: time.Now(), analysis: "Running"}
+	server := httptest.NewServer(w)
+	t.Cleanup(server.Close)
+	client, err := admin.NewClient([]string{server.URL}, nil, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.Plugin, err = New(Options{Admin: client, Kube: &rest.Config{Host: server.URL}, Log: zap.NewNop(), Wait: admin.MaxWait, MaxHold: maxHold})
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.now = func() time.Time { return w.clock }
+	return w
+}
+
+func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	out.Header().Set("Content-Type", "application/json")
+	out.Header().Set("Rollout-Xds-Replica", "one")
+	switch {
+	case r.Method == http.MethodPatch && w.conflict:
+		out.WriteHeader(http.StatusConflict)
+	case r.Method == http.MethodPatch:
+		body, _ := io.ReadAll(r.Body)
+		w.patches = append(w.patches, string(body))
+		fmt.Fprint(out, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Rollout"}`)
+	case strings.Contains(r.URL.Path, "/analysisruns/"):
+		fmt.Fprintf(out, `{"apiVersion":"argoproj.io/v1alpha1","kind":"AnalysisRun",
+			"metadata":{"labels":{"rollouts-pod-template-hash":"v2"}},"status":{"phase":%q}}`, w.analysis)
+	case w.garbage:
+		fmt.Fprint(out, `{"rollout":[`)
+	default:
+		w.asked++
+		answer := answerOf("one", xds.ProxyState{ID: "a", Gateway: "edge", Connected: true, Behind: w.behind})
+		answer.Rollout.Managed = []rollout.ManagedRoute{{Name: "beta", Live: !w.noPods}}
+		_ = json.NewEncoder(out).Encode(answer)
+	}
+}
+
+func (w *world) do(f func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	f()
+}
+
+// canary is at the first of two steps, with this weight saved.
+func canary(weight int32) *argoRollout {
+	r := &argoRollout{}
+	r.ObjectMeta.Namespace, r.ObjectMeta.Name, r.ObjectMeta.UID, r.ObjectMeta.ResourceVersion = "web", "shop", "u1", "7"
+	r.Spec.Replicas = 2
+	r.Spec.Strategy.Canary.Steps = make([]step, 2)
+	r.Status.StableRS, r.Status.CurrentPodHash, r.Status.Replicas, r.Status.UpdatedReplicas = "v1", "v2", 3, 1
+	r.Status.Canary.Weights = new(r.weightsFor("v2", "v1", weight, nil))
+	return r
+}
+
+const stopped verdict = -1
+
+// pass makes the calls of one of Argo's passes. It returns stopped if an error ended it.
+func (w *world) pass(r *argoRollout, headerStep bool, desired int32) verdict {
+	if headerStep && w.hold(r) != nil {
+		return stopped
+	}
+	saved := r.Status.Canary.Weights
+	if w.updateHash(r, saved.Canary.PodTemplateHash, saved.Stable.PodTemplateHash) != nil {
+		return stopped
+	}
+	return w.verifyWeight(r, desired, nil)
+}
+
+func expect(t *testing.T, when string, got, want verdict) {
+	t.Helper()
+	names := map[verdict]string{stopped: "an error", notVerified: "NotVerified", verified: "Verified", notAsked: "NotImplemented"}
+	if got != want {
+		t.Errorf("%s: %s, want %s", when, names[got], names[want])
+	}
+}
+
+func TestNewWeightsAreSavedAheadAndVerifiedInTheNextPass(t *testing.T) {
+	w := newWorld(t)
+	expect(t, "new weights", w.pass(canary(20), false, 100), notVerified)
+	const patch = `{"metadata":{"resourceVersion":"7"},"status":{"canary":{"weights":{` +
+		`"canary":{"weight":100,"serviceName":"","podTemplateHash":"v2"},` +
+		`"stable":{"weight":0,"serviceName":"","podTemplateHash":"v1"},"additional":null,"verified":false}}}}`
+	w.do(func() {
+		if len(w.patches) != 1 || w.patches[0] != patch || w.asked != 0 {
+			t.Errorf("asked %d times, and wrote %q", w.asked, w.patches)
+		}
+		w.conflict = true
+	})
+	expect(t, "a conflict", w.pass(canary(20), false, 100), notVerified)
+	w.do(func() { w.behind = 1 })
+	expect(t, "a proxy behind", w.pass(canary(100), false, 100), notVerified)
+	w.do(func() { w.behind, w.noPods = 0, true })
+	expect(t, "pods not seen yet", w.pass(canary(100), false, 100), notVerified)
+	w.do(func() { w.noPods, w.garbage = false, true })
+	expect(t, "a bad answer", w.pass(canary(100), false, 100), notVerified)
+	w.do(func() { w.garbage = false })
+	expect(t, "all acknowledged", w.pass(canary(100), false, 100), verified)
+}
+
+func TestErrorsHoldAStageForMaxHoldWhicheverMethodHolds(t *testing.T) {
+	for name, c := range map[string]struct {
+		header bool
+		change func(*argoRollout)
+	}{
+		"header step":       {true, func(*argoRollout) {}},
+		"dynamic stable":    {false, func(r *argoRollout) { r.Spec.Strategy.Canary.DynamicStableScale = true }},
+		"both":              {true, func(r *argoRollout) { r.Spec.Strategy.Canary.DynamicStableScale = true }},
+		"superseded canary": {false, func(r *argoRollout) { r.Status.Replicas++ }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, r := newWorld(t), canary(20)
+			c.change(r)
+			w.do(func() { w.behind = 1 })
+			for elapsed := time.Duration(0); elapsed < 3*maxHold; elapsed += 5 * time.Second {
+				want := stopped
+				if elapsed >= maxHold {
+					want = notVerified
+				}
+				r.ObjectMeta.ResourceVersion += "0" // an annotation changes, say
+				expect(t, fmt.Sprint("after ", elapsed), w.pass(r, c.header, 20), want)
+				w.clock = w.clock.Add(5 * time.Second)
+			}
+			r.Status.CurrentStepIndex++
+			expect(t, "the next step", w.pass(r, c.header, 20), stopped)
+			w.do(func() { w.behind = 0 })
+			expect(t, "acknowledged", w.pass(r, c.header, 20), verified)
+			w.do(func() { w.behind = 1 })
+			expect(t, "behind on something later", w.pass(r, c.header, 20), notVerified)
+		})
+	}
+}
+
+func TestAHeaderStepWaitsForCanaryPodsOnlyIfArgoHasSome(t *testing.T) {
+	w, r := newWorld(t), canary(0)
+	w.do(func() { w.noPods = true })
+	expect(t, "Argo has a canary pod", w.pass(r, true, 0), stopped)
+	w.removeManagedRoutes(r)
+	expect(t, "Argo has none", w.pass(r, true, 0), verified)
+}
+
+func TestWhatIsNeverHeldAsksNoReplica(t *testing.T) {
+	promote := func(r *argoRollout) { r.Status.StableRS = "v2" }
+	for name, change := range map[string]func(*argoRollout){
+		"abort":          func(r *argoRollout) { r.Status.Abort = true },
+		"promote --full": func(r *argoRollout) { r.Status.PromoteFull = true },
+		"first deploy":   func(r *argoRollout) { r.Status.StableRS = "" },
+		"back to stable": promote,
+		"idle": func(r *argoRollout) {
+			promote(r)
+			r.Status.Replicas, r.Status.Canary.Weights.Stable.PodTemplateHash = 1, "v2"
+		},
+	} {
+		// At full weight, even NotVerified would keep Argo from scaling.
+		for _, saved := range []int32{100, 50} {
+			w, r := newWorld(t), canary(saved)
+			r.Spec.Strategy.Canary.DynamicStableScale = true
+			change(r)
+			expect(t, name, w.pass(r, false, 100), notAsked)
+			w.do(func() {
+				if w.asked > 0 {
+					t.Errorf("%s asked a replica", name)
+				}
+			})
+		}
+	}
+}
+
+func TestAFailedAnalysisAbortsAStalledRollout(t *testing.T) {
+	for name, c := range map[string]struct {
+		header   bool
+		weight   int32
+		analysis string
+		retried  bool
+		aborts   bool
+	}{
+		"at full weight":          {weight: 100, analysis: "Failed", aborts: true},
+		"in a header step":        {header: true, analysis: "Error", aborts: true},
+		"still running":           {weight: 100, analysis: "Running"},
+		"Argo will see it itself": {weight: 50, analysis: "Failed"},
+		"of the attempt before":   {weight: 100, analysis: "Failed", retried: true},
+	} {
+		w, r := newWorld(t), canary(c.weight)
+		r.Status.Canary.CurrentBackgroundAnalysisRunStatus.Name = "shop-v2-2"
+		if c.retried {
+			r.Status.AbortedAt = new(time.Now())
+		}
+		w.do(func() { w.behind, w.analysis = 1, c.analysis })
+		w.pass(r, c.header, c.weight)
+		w.watchStalled(t.Context())
+		w.watchStalled(t.Context())
+		want := ""
+		if c.aborts {
+			want = `{"metadata":{"resourceVersion":"7"},"status":{"abort":true}}`
+		}
+		w.do(func() {
+			if got := strings.Join(w.patches, "\n"); got != want {
+				t.Errorf("%s: wrote %q, want %q", name, got, want)
+			}
+		})
+	}
+}
+
+func TestArgumentsOfAnotherTypeAreAnErrorAndNoCrash(t *testing.T) {
+	r := router{newWorld(t).Plugin}
+	var failure rpcError
+	if err := r.UpdateHash("nonsense", &failure); err != nil || failure.ErrorString == "" {
+		t.Errorf("UpdateHash: %v, %+v", err, failure)
+	}
+	var response verifyResponse
+	if err := r.VerifyWeight(nil, &response); err != nil || response != (verifyResponse{Verified: notVerified}) {
+		t.Errorf("VerifyWeight: %v, %+v", err, response)
+	}
+}
