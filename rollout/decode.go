@@ -227,7 +227,8 @@ func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
 			s.Addresses = append(s.Addresses, address)
 		}
 	}
-	if len(s.Addresses) == 0 && isIP(in.Spec.ClusterIP) {
+	// A load balancer that is still pending has none: external-dns would publish its cluster IP.
+	if len(s.Addresses) == 0 && in.Spec.Type != "LoadBalancer" && isIP(in.Spec.ClusterIP) {
 		s.Addresses = in.Spec.ClusterIPs
 		if len(s.Addresses) == 0 {
 			s.Addresses = []string{in.Spec.ClusterIP}

@@ -1,7 +1,10 @@
 package gatewayapi
 
 import (
+	"cmp"
+	stdjson "encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	"sigs.k8s.io/json"
@@ -42,8 +45,12 @@ func decode[T any](field string, data []byte) (d decoded[T]) {
 		return d
 	}
 	unknown, err := json.UnmarshalStrict(data, &d.value, json.DisallowUnknownFields)
+	if e, ok := errors.AsType[*stdjson.UnmarshalTypeError](err); ok {
+		// Its path has no list indexes, so it is of use only in the cause.
+		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(e.Field, "this"), e.Value)
+	}
 	if err != nil {
-		d.faults = append(d.faults, faultf(field, "correct the value's type", "%s", strings.TrimPrefix(err.Error(), "json: ")))
+		d.faults = append(d.faults, faultf(field, "correct the value's type", "%v", err))
 	}
 	for _, err := range unknown {
 		at := field

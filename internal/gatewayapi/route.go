@@ -144,6 +144,12 @@ func (r *rule) readActions(spec gw.HTTPRouteRule) {
 	if len(r.faults) == 0 {
 		r.validate()
 	}
+	if len(r.faults) > 0 {
+		// A refused rule still names its backends, but their headers may be what is wrong.
+		for i := range r.backends {
+			r.backends[i].headers = rollout.Headers{}
+		}
+	}
 }
 
 func (r *rule) duration(field string, value *gw.Duration) time.Duration {
