@@ -191,7 +191,7 @@ func (p *proxy) state(t Type, batch []*entry) []*entry {
 // and only at what is unsettled, so a step that removes nothing pays nothing.
 type guard struct {
 	proxy   *proxy
-	needed  map[*slot]bool
+	needed  map[Key]bool // not by slot: an outdated route may name one that has been swept
 	all     bool
 	refused bool
 }
@@ -203,14 +203,14 @@ func (g *guard) protects(s *slot) bool {
 	if g.needed == nil {
 		g.look()
 	}
-	protected := g.all || g.needed[s] || s.Type == Cluster && s.needers > 0
+	protected := g.all || g.needed[s.Key] || s.Type == Cluster && s.needers > 0
 	g.refused = g.refused || protected
 	return protected
 }
 
 func (g *guard) look() {
 	p := g.proxy
-	g.needed, g.all = map[*slot]bool{}, p.resuming
+	g.needed, g.all = map[Key]bool{}, p.resuming
 	for _, r := range p.retired {
 		g.add(r.entry)
 	}
@@ -239,6 +239,6 @@ func (g *guard) add(e *entry) {
 	}
 	g.all = g.all || e.foreign
 	for _, s := range e.needs {
-		g.needed[s] = true
+		g.needed[s.Key] = true
 	}
 }
