@@ -1,6 +1,9 @@
 package rollout
 
-import "encoding/json"
+import (
+	"cmp"
+	"encoding/json"
+)
 
 // Names that Argo Rollouts and its plugins give meaning to.
 const (
@@ -43,11 +46,14 @@ type Spec struct {
 // Selector is a Kubernetes label selector.
 type Selector struct {
 	MatchLabels      map[string]string `json:"matchLabels"`
-	MatchExpressions []struct {
-		Key      string   `json:"key"`
-		Operator string   `json:"operator"`
-		Values   []string `json:"values"`
-	} `json:"matchExpressions"`
+	MatchExpressions []Requirement     `json:"matchExpressions"`
+}
+
+// Requirement is one expression of a Selector.
+type Requirement struct {
+	Key      string   `json:"key"`
+	Operator string   `json:"operator"`
+	Values   []string `json:"values"`
 }
 
 // BlueGreenStrategy is spec.strategy.blueGreen.
@@ -84,6 +90,19 @@ type TrafficRouting struct {
 	Plugins          map[string]json.RawMessage `json:"plugins"`
 	ManagedRoutes    []Named                    `json:"managedRoutes"`
 	MaxTrafficWeight *int32                     `json:"maxTrafficWeight"`
+
+	// Any of Argo's other routers makes it record weights too.
+	Nginx      *struct{} `json:"nginx"`
+	ALB        *struct{} `json:"alb"`
+	SMI        *struct{} `json:"smi"`
+	Ambassador *struct{} `json:"ambassador"`
+	AppMesh    *struct{} `json:"appMesh"`
+	Traefik    *struct{} `json:"traefik"`
+	Apisix     *struct{} `json:"apisix"`
+}
+
+func (t TrafficRouting) namesRouter() bool {
+	return t.Istio != nil || len(t.Plugins) > 0 || cmp.Or(t.Nginx, t.ALB, t.SMI, t.Ambassador, t.AppMesh, t.Traefik, t.Apisix) != nil
 }
 
 // Named is an entry of which only the name is read.
@@ -126,6 +145,7 @@ type Step struct {
 			Name    string `json:"name"`
 			SpecRef string `json:"specRef"`
 			Weight  *int32 `json:"weight"`
+			Service Named  `json:"service"`
 		} `json:"templates"`
 	} `json:"experiment"`
 	Analysis *struct{} `json:"analysis"`
@@ -213,4 +233,43 @@ func (r *Rollout) Steps() []Step {
 		return c.Steps
 	}
 	return nil
+}
+
+// MaxWeight is the weight that means all of the traffic.
+func (r *Rollout) MaxWeight() int32 {
+	if w := r.Routing().MaxTrafficWeight; w != nil && *w > 0 {
+		return *w
+	}
+	return 100
+}
+
+// byPods is true of a canary that Argo scales as if it were behind a Service.
+func (r *Rollout) byPods() bool {
+	c := r.Spec.Strategy.Canary
+	return r.Spec.Strategy.BlueGreen == nil && (c == nil || c.TrafficRouting == nil)
+}
+
+// ephemeral reports whether Argo sets this label by role. Such a label lags, and says nothing of a revision.
+func (r *Rollout) ephemeral(label string) bool {
+	var sets [2]EphemeralMetadata
+	if c := r.Spec.Strategy.Canary; c != nil {
+		sets = [2]EphemeralMetadata{c.StableMetadata, c.CanaryMetadata}
+	} else if b := r.Spec.Strategy.BlueGreen; b != nil {
+		sets = [2]EphemeralMetadata{b.ActiveMetadata, b.PreviewMetadata}
+	}
+	_, first := sets[0].Labels[label]
+	_, second := sets[1].Labels[label]
+	return first || second
+}
+
+func (s *Status) promoted() bool { return s.StableRS != "" && s.StableRS == s.CurrentPodHash }
+
+// invalidSpec gives Argo's reason for refusing the spec.
+func (s *Status) invalidSpec() (string, bool) {
+	for _, c := range s.Conditions {
+		if c.Type == "InvalidSpec" && c.Status != "False" {
+			return c.Message, true
+		}
+	}
+	return "", false
 }

@@ -16,9 +16,7 @@ import (
 func Decode(kind Kind, data []byte) (Object, error) {
 	switch kind {
 	case KindRollout:
-		return decode(kind, data, func(m Meta, in *wire[Spec, Status]) (Object, error) {
-			return &Rollout{m, in.Spec, in.Status}, nil
-		})
+		return decode(kind, data, slimRollout)
 	case KindReplicaSet, KindDeployment:
 		return decode(kind, data, func(m Meta, in *wire[workloadSpec, struct{}]) (Object, error) {
 			return &Workload{m, in.Spec.Template}, nil
@@ -112,6 +110,22 @@ func (w *wireMeta) meta(kind Kind) (Meta, error) {
 	return m, nil
 }
 
+func slimRollout(m Meta, in *wire[Spec, Status]) (Object, error) {
+	s := &in.Status
+	names := []string{s.StableRS, s.CurrentPodHash, s.BlueGreen.ActiveSelector, s.BlueGreen.PreviewSelector}
+	if w := s.Canary.Weights; w != nil {
+		for _, entry := range append([]Weight{w.Canary, w.Stable}, w.Additional...) {
+			names = append(names, entry.PodTemplateHash, entry.ServiceName)
+		}
+	}
+	for _, name := range names {
+		if name != "" && !labelValue.MatchString(name) {
+			return nil, &FieldError{"status", fmt.Sprintf("%q is neither a pod template hash nor a Service's name", name)}
+		}
+	}
+	return &Rollout{m, in.Spec, in.Status}, nil
+}
+
 type workloadSpec struct {
 	Template Template `json:"template"`
 }
@@ -171,6 +185,9 @@ func slimPod(m Meta, in *wire[podSpec, podStatus]) (Object, error) {
 	pod := &Pod{Meta: m, Containers: in.Spec.containers(), IP: in.Status.IP}
 	if pod.IP != "" && !isIP(pod.IP) {
 		return nil, &FieldError{"status.podIP", fmt.Sprintf("%q is not an IP address", pod.IP)}
+	}
+	if hash := m.Labels[HashLabel]; hash != "" && !labelValue.MatchString(hash) {
+		return nil, &FieldError{"metadata.labels." + HashLabel, fmt.Sprintf("%q is not a pod template hash", hash)}
 	}
 	for _, c := range in.Status.Conditions {
 		pod.Ready = pod.Ready || c.Type == "Ready" && c.Status == "True"

@@ -1,14 +1,16 @@
 package rollout
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
 var (
-	dnsName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-	token   = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+	dnsName    = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
+	labelValue = regexp.MustCompile(`^[-.0-9A-Za-z_]{1,253}$`)
+	token      = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 )
 
 func isDNSName(s string) bool { return len(s) <= 253 && dnsName.MatchString(s) }
@@ -16,10 +18,13 @@ func isDNSName(s string) bool { return len(s) <= 253 && dnsName.MatchString(s) }
 // isHost accepts a name, "*.suffix" and "*".
 func isHost(s string) bool { return s == "*" || isDNSName(strings.TrimPrefix(s, "*.")) }
 
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+
 // isPort accepts a port's name or its number.
 func isPort(s string) bool {
-	if n, err := strconv.Atoi(s); err == nil {
-		return n > 0 && n < 1<<16 && s == strconv.Itoa(n)
+	if isNumber(s) {
+		_, err := strconv.ParseUint(s, 10, 16)
+		return err == nil && s[0] != '0'
 	}
 	return isDNSName(s)
 }
@@ -40,6 +45,14 @@ func Nearest(name string, candidates []string) string {
 		}
 	}
 	return best
+}
+
+// didYouMean offers the nearest candidate as a fix, or else gives the general one.
+func didYouMean(name string, candidates []string, otherwise string) string {
+	if near := Nearest(name, candidates); near != "" {
+		return fmt.Sprintf("did you mean %q?", near)
+	}
+	return otherwise
 }
 
 // editDistance counts insertions, deletions, changes, and swaps of neighbours.

@@ -1,0 +1,12 @@
+// Package rollout derives traffic from Kubernetes objects, and knows nothing of Envoy.
+//
+// Traffic is a pure function of the objects. Three functions make it up:
+//
+//   - bind decides which rules each host has, and which Rollout or Service each backend stands
+//     for. It sees route objects, Services and each Rollout's profile, but no status and no pods.
+//   - derive turns one Rollout's status, steps and pods into its split, managed routes and endpoints.
+//   - compose lays what derive found over the rules of one table.
+//
+// A Planner runs them at two speeds. A step, a status or a pod reruns derive for that Rollout, and
+// compose for its tables. Anything that bind sees reruns bind, and then only what came out differently.
+package rollout

@@ -1,0 +1,271 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// site is one host on one listener.
+type site struct {
+	gateway string
+	port    uint32
+	host    string
+}
+
+// claim is a rule that wants a place on a site.
+type claim struct {
+	rule
+	gateway  string
+	port     uint32
+	hostPort string
+	field    string
+	created  time.Time
+	rank     int
+	tied     []*subject
+}
+
+// Claims are tried by rank. A Rollout's own claim ranks by the length of its prefix, above zero.
+const (
+	rankWholeHost = -1
+	rankReader    = 0
+)
+
+var meshSuffixes = []string{".svc.cluster.local", ".svc", ""}
+
+func (b *binder) claim(host, hostPort string, c claim) {
+	if c.hostPort = hostPort; hostPort != "" {
+		c.match.Headers = append(slices.Clip(c.match.Headers), Condition{Name: ":authority", Text: Text{Op: Regex, Value: ".*:" + hostPort}})
+	}
+	at := site{c.gateway, c.port, host}
+	b.claims[at] = append(b.claims[at], c)
+}
+
+func (b *binder) builtIn(name string) *Gateway {
+	if i := slices.IndexFunc(b.options.Gateways, func(g Gateway) bool { return g.Name == name }); i >= 0 {
+		return &b.options.Gateways[i]
+	}
+	return nil
+}
+
+// claimConfig claims the hosts that a Rollout's config names, or else its internal names.
+func (b *binder) claimConfig(s *subject) {
+	c, mesh := &s.config, b.options.MeshGateway
+	routed := b.binding(s).routed
+	_, hasHosts := c.fields["hosts"]
+	if c.misplaced || !hasHosts && (routed || mesh == "") {
+		return
+	}
+	name := cmp.Or(c.gateway, "default")
+	if !hasHosts {
+		name = cmp.Or(c.gateway, mesh)
+	}
+	gateway := b.builtIn(name)
+	if gateway == nil {
+		var names []string
+		for _, g := range b.options.Gateways {
+			names = append(names, g.Name)
+		}
+		b.problems = append(b.problems, Problem{Code: CodeUnknownGateway, Severity: Error, Object: s.ref, Field: c.field("gateway"),
+			Cause: fmt.Sprintf("there is no built-in gateway %q", name),
+			Fix:   didYouMean(name, names, "set gateway to one of those given with --gateway: "+strings.Join(names, ", "))})
+		return
+	}
+	claimFor := func(host, hostPort string, side side, p port) {
+		own := claim{gateway: name, field: c.field("hosts"), created: s.created, rank: rankWholeHost, tied: []*subject{s}}
+		own.rule = rule{name: ruleName(s.ref, ""), source: s.ref, parts: []part{{rollout: s.ref.ID, side: side, port: p, weight: 1}}}
+		if c.pathPrefix != "/" {
+			own.match.Path, own.rank = Text{Op: Segment, Value: c.pathPrefix}, len(c.pathPrefix)
+		}
+		for _, l := range gateway.Listeners {
+			own.port = l.Port
+			b.claim(host, hostPort, own)
+		}
+	}
+	for _, host := range c.hosts {
+		claimFor(host, "", bothSides, b.ownPort(s, c.port))
+	}
+	if hasHosts || name != mesh {
+		return
+	}
+	sides := maps.Clone(s.services)
+	if sides[s.ref.Name] != canarySide {
+		sides[s.ref.Name] = bothSides
+	}
+	for service, side := range sides {
+		for hostPort, p := range b.meshPorts(s, service) {
+			for _, suffix := range meshSuffixes {
+				claimFor(service+"."+s.ref.Namespace+suffix, hostPort, side, p)
+			}
+		}
+	}
+}
+
+// ownPort takes the protocol of a container port from the Rollout's Services, if one of them gives it.
+func (b *binder) ownPort(s *subject, target string) port {
+	declared, ok := findPort(s.ports, target)
+	for _, name := range append(slices.Sorted(maps.Keys(s.services)), s.ref.Name) {
+		if service := b.serviceOf(s, name); service != nil {
+			for _, sp := range service.Ports {
+				if sp.protocol() != byPortName && (sp.Target == target || ok && (sp.Target == declared.Name || sp.Target == declared.number())) {
+					return port{target, sp.protocol()}
+				}
+			}
+		}
+	}
+	return port{target: target}
+}
+
+func (b *binder) serviceOf(s *subject, name string) *Service {
+	if id := (ID{s.ref.Namespace, name}); slices.Contains(b.selectedBy(id), s) {
+		return b.objects.Services[id]
+	}
+	return nil
+}
+
+// meshPorts maps the port in a Host to a pod's port; "" stands for any other. The numbers are the
+// Service's where there is one of that name, else the containers'.
+func (b *binder) meshPorts(s *subject, name string) map[string]port {
+	ports := map[string]port{}
+	fallback := b.ownPort(s, s.config.port)
+	if service := b.serviceOf(s, name); service != nil && len(service.Ports) > 0 {
+		for i, sp := range service.Ports {
+			p := port{sp.Target, sp.protocol()}
+			if ports[strconv.Itoa(int(sp.Number))] = p; s.config.port == "" && (i == 0 || sp.Number == 80) {
+				fallback = p
+			}
+		}
+	} else {
+		for _, declared := range s.ports {
+			ports[declared.number()] = b.ownPort(s, declared.number())
+		}
+	}
+	if len(ports) == 1 {
+		clear(ports)
+	}
+	ports[""] = fallback
+	return ports
+}
+
+// admit orders the claims on a site, and refuses those that may not have it.
+func (b *binder) admit(at site, claims []claim) []claim {
+	refuse := func(c claim, code Code, cause, fix string) bool {
+		b.problems = append(b.problems, Problem{Code: code, Severity: Error, Object: c.source, Field: c.field, Cause: cause, Fix: fix})
+		return true
+	}
+	if b.builtIn(at.gateway) != nil {
+		owners, why := b.ownersOf(at, claims)
+		claims = slices.DeleteFunc(claims, func(c claim) bool {
+			return !slices.Contains(owners, c.source.Namespace) && refuse(c, CodeHostTaken,
+				fmt.Sprintf("on gateway %s, host %s %s", at.gateway, at.host, why()),
+				"use another host, or have the operator assign this one to namespace "+c.source.Namespace)
+		})
+	}
+	slices.SortStableFunc(claims, func(x, y claim) int { return cmp.Or(boolOrder(x.hostPort != "", y.hostPort != ""), y.rank-x.rank) })
+	first := map[[2]string]Ref{}
+	return slices.DeleteFunc(claims, func(c claim) bool {
+		if c.rank == rankReader {
+			return false
+		}
+		path := [2]string{c.hostPort, cmp.Or(c.match.Path.Value, "/")}
+		if older, taken := first[path]; taken {
+			return refuse(c, CodePathTaken, fmt.Sprintf("%s already serves %s%s on gateway %s", older, at.host, path[1], at.gateway), "use another host or pathPrefix")
+		}
+		first[path] = c.source
+		return false
+	})
+}
+
+// ownersOf gives the namespaces that may use a host on a built-in gateway, and the reason.
+func (b *binder) ownersOf(at site, claims []claim) ([]string, func() string) {
+	for pattern, rest := at.host, at.host; ; {
+		if owners, ok := b.hostOwners[at.gateway][pattern]; ok {
+			return owners, func() string { return fmt.Sprintf("is assigned to the namespaces %v", owners) }
+		} else if pattern == "*" {
+			break
+		}
+		_, rest, _ = strings.Cut(rest, ".")
+		pattern = strings.TrimSuffix("*."+rest, ".")
+	}
+	// An internal name is first of all that of the namespace in it.
+	home := func(c claim) bool {
+		return at.gateway == b.options.MeshGateway && strings.HasSuffix(shortName(at.host), "."+c.source.Namespace)
+	}
+	oldest := slices.MinFunc(claims, func(x, y claim) int {
+		return cmp.Or(boolOrder(home(x), home(y)), x.created.Compare(y.created), x.source.compare(y.source))
+	}).source
+	return []string{oldest.Namespace}, func() string {
+		return fmt.Sprintf("belongs to namespace %s, where %s claimed it", oldest.Namespace, oldest)
+	}
+}
+
+func shortName(host string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(host, meshSuffixes[0]), meshSuffixes[1])
+}
+
+func tableName(port uint32, host string) string { return strconv.Itoa(int(port)) + "/" + host }
+
+// buildTables gives each exact host a table, and each listener one for its wildcard hosts. Only the
+// three forms of an internal name share one: a host that moved between tables could lose requests.
+func (b *binder) buildTables() {
+	for _, g := range b.gateways {
+		for _, l := range g.Listeners {
+			b.tables[tableKey{g.Name, tableName(l.Port, "*")}] = &tableSpec{port: l.Port}
+		}
+	}
+	sites := slices.SortedFunc(maps.Keys(b.claims), func(x, y site) int {
+		return cmp.Or(strings.Compare(x.host, y.host), cmp.Compare(x.port, y.port))
+	})
+	for _, at := range sites {
+		claims := b.admit(at, b.claims[at])
+		if len(claims) == 0 {
+			continue
+		}
+		host := hostSpec{names: []string{at.host}, rules: make([]rule, len(claims))}
+		for i, c := range claims {
+			host.rules[i] = c.rule
+		}
+		name, short := tableName(at.port, at.host), tableName(at.port, shortName(at.host))
+		if strings.HasPrefix(at.host, "*") {
+			name = tableName(at.port, "*")
+			table := b.tables[tableKey{at.gateway, name}]
+			table.hosts = append(table.hosts, host)
+		} else if table := b.tables[tableKey{at.gateway, short}]; table != nil && at.gateway == b.options.MeshGateway && reflect.DeepEqual(table.hosts[0].rules, host.rules) {
+			name, table.hosts[0].names = short, append(table.hosts[0].names, at.host)
+		} else {
+			b.tables[tableKey{at.gateway, name}] = &tableSpec{at.port, []hostSpec{host}}
+		}
+		for _, c := range claims {
+			b.record(at, name, c)
+		}
+	}
+}
+
+// record notes what an admitted claim needs of Rollouts and Services.
+func (b *binder) record(at site, table string, c claim) {
+	for _, s := range c.tied {
+		uses := b.binding(s).uses
+		u := cmp.Or(uses[at.gateway], &use{})
+		uses[at.gateway], u.hosts, u.tables = u, append(u.hosts, at.host), append(u.tables, table)
+	}
+	for _, p := range slices.Concat(c.parts, c.mirrors) {
+		if p.rollout.Name != "" {
+			u := b.rollouts[p.rollout].uses[at.gateway]
+			u.ports = append(u.ports, p.port)
+		} else if parts, ok := p.cluster.Parts(); ok {
+			if b.services[parts.Owner.ID] == nil {
+				b.services[parts.Owner.ID] = map[string]map[Cluster]upstream{}
+			}
+			gateways := b.services[parts.Owner.ID]
+			if gateways[at.gateway] == nil {
+				gateways[at.gateway] = map[Cluster]upstream{}
+			}
+			gateways[at.gateway][p.cluster] = p.upstream
+		}
+	}
+}
