@@ -57,3 +57,9 @@ func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
 	}
 	return gateways, nil
 }
+
+// options gives the Planner its gateways and Readers.
+func (f *gatewayFlags) options() (rollout.Options, error) {
+	gateways, err := f.builtInGateways()
+	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh}, err
+}
