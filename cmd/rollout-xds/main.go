@@ -34,6 +34,7 @@ func rootCommand() *cobra.Command {
 		copyCommand(),
 		pluginCommand(),
 		statusCommand(),
+		serveCommand(),
 		versionCommand(),
 	)
 	return root

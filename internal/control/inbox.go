@@ -1,0 +1,73 @@
+package control
+
+import (
+	"sync"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/internal/settings"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/watch"
+)
+
+// inbox is the Loop's watch.Sink. It merges what arrives while a turn is under way.
+type inbox struct {
+	wake chan struct{}
+	mu   sync.Mutex
+	mail mail
+}
+
+type mail struct {
+	// objects holds nil for one that was deleted, and since is when the first came.
+	objects         map[rollout.Ref]rollout.Object
+	since           time.Time
+	problemsChanged bool
+
+	// The rest is kept from turn to turn.
+	listed, synced   bool
+	settings         *settings.File
+	sourceProblems   []rollout.Problem
+	settingsProblems []rollout.Problem
+}
+
+func (in *inbox) post(edit func(*mail)) {
+	in.mu.Lock()
+	edit(&in.mail)
+	in.mu.Unlock()
+	select {
+	case in.wake <- struct{}{}:
+	default:
+	}
+}
+
+// take hands out nothing before the first sync: a Plan made from part of the objects would delete live config.
+func (in *inbox) take() (mail, bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	m := in.mail
+	if m.listed {
+		in.mail.objects, in.mail.problemsChanged = nil, false
+	}
+	return m, m.listed
+}
+
+func (in *inbox) Apply(batch watch.Batch) {
+	in.post(func(m *mail) {
+		if m.objects == nil {
+			m.objects, m.since = map[rollout.Ref]rollout.Object{}, time.Now()
+		}
+		for _, ref := range batch.Delete {
+			m.objects[ref] = nil
+		}
+		for _, object := range batch.Put {
+			m.objects[object.Metadata().Ref] = object
+		}
+	})
+}
+
+func (in *inbox) Synced(synced bool) {
+	in.post(func(m *mail) { m.listed, m.synced = m.listed || synced, synced })
+}
+
+func (in *inbox) Problems(problems []rollout.Problem) {
+	in.post(func(m *mail) { m.sourceProblems, m.problemsChanged = problems, true })
+}

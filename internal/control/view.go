@@ -1,0 +1,92 @@
+package control
+
+import (
+	"maps"
+	"slices"
+
+	"go.uber.org/zap"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+// view is the outcome of the last turn, kept apart so that readers never delay a push.
+type view struct {
+	ready    bool
+	states   map[rollout.ID]*rollout.State
+	problems []rollout.Problem
+	failures failures
+	changed  chan struct{}
+}
+
+func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
+	for _, id := range u.Gone {
+		delete(v.states, id)
+	}
+	for _, state := range u.States {
+		v.states[state.ID] = state
+	}
+	switch {
+	case ready && !v.ready:
+		log.Info("in step with the source; taking proxies", zap.Int("rollouts", len(v.states)))
+	case !ready && v.ready:
+		log.Warn("cut off from the source; keeping the connected proxies, and taking no new ones")
+	}
+	v.ready = ready
+	close(v.changed)
+	v.changed = make(chan struct{})
+}
+
+// setProblems logs each Problem when it appears.
+func (v *view) setProblems(problems []rollout.Problem, log *zap.Logger) {
+	known := make(map[rollout.Problem]bool, len(v.problems))
+	for _, p := range v.problems {
+		known[p] = true
+	}
+	for _, p := range problems {
+		if !known[p] {
+			log.Warn("problem", zap.String("code", string(p.Code)), zap.Stringer("problem", p))
+		}
+	}
+	v.problems = problems
+}
+
+// Ready reports whether the Loop is in step with its source.
+func (l *Loop) Ready() bool {
+	l.viewMu.RLock()
+	defer l.viewMu.RUnlock()
+	return l.view.ready
+}
+
+// Changed is closed after the next turn. Get it before reading what you wait on.
+func (l *Loop) Changed() <-chan struct{} {
+	l.viewMu.RLock()
+	defer l.viewMu.RUnlock()
+	return l.view.changed
+}
+
+// Rollout returns nil for one that is not served.
+func (l *Loop) Rollout(id rollout.ID) *rollout.State {
+	l.viewMu.RLock()
+	defer l.viewMu.RUnlock()
+	return l.view.states[id]
+}
+
+// Rollouts are sorted by namespace and name.
+func (l *Loop) Rollouts() []*rollout.State {
+	l.viewMu.RLock()
+	states := slices.Collect(maps.Values(l.view.states))
+	l.viewMu.RUnlock()
+	slices.SortFunc(states, func(a, b *rollout.State) int { return a.Compare(b.ID) })
+	return states
+}
+
+// Problems are those of the objects, the source and the settings. The caller must not modify them.
+func (l *Loop) Problems() []rollout.Problem {
+	l.viewMu.RLock()
+	defer l.viewMu.RUnlock()
+	return slices.Clip(l.view.problems)
+}
+
+// Proxies describes each proxy against all that its gateway serves.
+func (l *Loop) Proxies() []xds.ProxyState { return l.options.Server.Proxies() }
