@@ -38,11 +38,10 @@ var (
 func table(t rollout.Table, s Settings) (xds.Resource, error) {
 	var b builder
 	out := &routev3.RouteConfiguration{
-		Name:                            t.Name,
-		TypedPerFilterConfig:            skipFallback,
-		RequestHeadersToRemove:          []string{scopeHeader},
-		IgnorePortInHostMatching:        true,
-		MostSpecificHeaderMutationsWins: true,
+		Name:                     t.Name,
+		TypedPerFilterConfig:     skipFallback,
+		RequestHeadersToRemove:   []string{scopeHeader},
+		IgnorePortInHostMatching: true,
 	}
 	if s.RevisionHeader != "" {
 		out.ResponseHeadersToAdd = []*corev3.HeaderValueOption{setHeader(s.RevisionHeader, hashFormat)}

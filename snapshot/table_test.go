@@ -1,0 +1,203 @@
+package snapshot_test
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
+	"github.com/rollout-xds/rollout-xds/test/lab"
+)
+
+func text(op rollout.Op, value string) rollout.Text { return rollout.Text{Op: op, Value: value} }
+
+func TestMatches(t *testing.T) {
+	t.Parallel()
+	path := func(t rollout.Text) rollout.Match { return rollout.Match{Path: t} }
+	header := func(t rollout.Text, invert bool) rollout.Match {
+		return rollout.Match{Headers: []rollout.Condition{{Name: "X-A", Text: t, Invert: invert}}}
+	}
+	query := func(t rollout.Text) rollout.Match {
+		return rollout.Match{Query: []rollout.Condition{{Name: "q", Text: t}}}
+	}
+	// A request is a path, and after a space the value of x-a.
+	cases := []struct {
+		match   rollout.Match
+		yes, no []string
+	}{
+		{path(text(rollout.Exact, "/a")), []string{"/a", "/a?b"}, []string{"/a/", "/A"}},
+		{path(text(rollout.Prefix, "/a")), []string{"/ab"}, []string{"/b"}},
+		{path(text(rollout.Segment, "/a")), []string{"/a", "/a/b", "/a?b"}, []string{"/ab"}},
+		{path(text(rollout.Segment, "/")), []string{"/", "/b"}, nil},
+		{path(rollout.Text{Op: rollout.Exact, Value: "/a", IgnoreCase: true}), []string{"/A"}, []string{"/B"}},
+		{path(text(rollout.Regex, "/[a-z]{1,200}")), []string{"/abc?1"}, []string{"/abc/d"}},
+		{header(text(rollout.Exact, "b"), false), []string{"/ b"}, []string{"/", "/ B"}},
+		{header(text(rollout.Exact, "b"), true), []string{"/", "/ c"}, []string{"/ b"}},
+		{header(text(rollout.Prefix, ""), false), []string{"/ b"}, []string{"/"}},
+		{header(text(rollout.Regex, ".*"), true), []string{"/"}, []string{"/ b"}},
+		{header(text(rollout.Regex, "b+"), false), []string{"/ bb"}, []string{"/ abb"}},
+		{header(text(rollout.Segment, "/a.b"), false), []string{"/ /a.b", "/ /a.b/c", "/ /a.b?c"}, []string{"/ /a.bc", "/ /axb"}},
+		{query(text(rollout.Exact, "1")), []string{"/?r=2&q=1"}, []string{"/", "/?q=11"}},
+		{query(text(rollout.Present, "")), []string{"/?q"}, []string{"/?r"}},
+	}
+	s := newSite(t)
+	for i, c := range cases {
+		s.host(fmt.Sprint("h", i), rollout.Route{Match: c.match, Split: to(stable)})
+	}
+	client := proxy(t, s.Plan, snapshot.Proxy{}).Client(t, "")
+	for i, c := range cases {
+		for status, requests := range map[int][]string{http.StatusOK: c.yes, http.StatusNotFound: c.no} {
+			for _, request := range requests {
+				path, value, hasHeader := strings.Cut(request, " ")
+				send := client.Host(fmt.Sprint("h", i)).Path(path)
+				if hasHeader {
+					send = send.With("x-a", value)
+				}
+				if got := send.Send().Status; got != status {
+					t.Errorf("%+v: %q got %d, want %d", c.match, request, got, status)
+				}
+			}
+		}
+	}
+}
+
+func TestRewritesAndRedirects(t *testing.T) {
+	t.Parallel()
+	segment := func(prefix, with string) rollout.PathRewrite {
+		return rollout.PathRewrite{Prefix: text(rollout.Segment, prefix), With: with}
+	}
+	cases := []struct {
+		rewrite    rollout.PathRewrite
+		from, want string
+	}{
+		{rollout.PathRewrite{With: "/new"}, "/a/b?q=1", "/new?q=1"},
+		{rollout.PathRewrite{With: `/\1%41$1`}, "/a", `/\1%41$1`},
+		{segment("/a", "/x"), "/a/a?q=/a", "/x/a?q=/a"},
+		{segment("/a", "/x/"), "/a/b", "/x/b"},
+		{segment("/a", "/x"), "/a", "/x"},
+		{segment("/a", "/"), "/a", "/"},
+		{segment("/a", ""), "/a/b/", "/b/"},
+		{segment("/", "/x"), "/b", "/x/b"},
+		{segment("/a+(", `/\0`), "/a+(/b", `/\0/b`},
+		{rollout.PathRewrite{Prefix: rollout.Text{Op: rollout.Prefix, Value: "/a", IgnoreCase: true}, With: "/x"}, "/Ab", "/xb"},
+		{rollout.PathRewrite{Pattern: `^/(\w+)/(\w+)$`, With: `/\2/\1`}, "/a/b", "/b/a"},
+	}
+	s := newSite(t)
+	for i, c := range cases {
+		s.host(fmt.Sprint("rewrite", i), rollout.Route{Policy: rollout.Policy{RewritePath: &c.rewrite, RewriteHost: "inner"}, Split: to(stable)})
+		s.host(fmt.Sprint("redirect", i), rollout.Route{Policy: rollout.Policy{
+			Redirect: &rollout.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https", Host: "new.test", Port: 8443, Path: &c.rewrite},
+		}})
+	}
+	client := proxy(t, s.Plan, snapshot.Proxy{}).Client(t, "")
+	for i, c := range cases {
+		if r := client.Host(fmt.Sprint("rewrite", i)).Path(c.from).Send(); r.Received().Path != c.want || r.Received().Host != "inner" {
+			t.Errorf("%+v: %s arrived as %d %s, want %s", c.rewrite, c.from, r.Status, r.Body, c.want)
+		}
+		r := client.Host(fmt.Sprint("redirect", i)).Path(c.from).Send()
+		if got := r.Header.Get("Location"); r.Status != http.StatusPermanentRedirect || got != "https://new.test:8443"+c.want {
+			t.Errorf("%+v: %s led to %d %s, want %s", c.rewrite, c.from, r.Status, got, c.want)
+		}
+	}
+}
+
+func TestPolicies(t *testing.T) {
+	t.Parallel()
+	const tricky = `100% %REQ(:path)% %%`
+	s := newSite(t)
+	withPolicy := func(host string, p rollout.Policy) { s.host(host, rollout.Route{Policy: p, Split: to(stable)}) }
+	s.host("headers", rollout.Route{
+		Policy: rollout.Policy{Headers: rollout.Headers{
+			Request: rollout.HeaderEdits{
+				Set:    []rollout.Header{{Name: "x-set", Value: tricky}},
+				Add:    []rollout.Header{{Name: "x-add", Value: "2"}},
+				Remove: []string{"x-gone"},
+			},
+			Response: rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-out", Value: tricky}}, Remove: []string{"x-lab-pod"}},
+		}},
+		Split: []rollout.Destination{{Cluster: stable, Weight: 1, Headers: rollout.Headers{
+			Request: rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-level", Value: "backend"}}},
+		}}},
+	})
+	long := strings.Repeat(tricky, 500)
+	withPolicy("fixed", rollout.Policy{Respond: &rollout.Response{Status: http.StatusTeapot, Body: long}})
+	withPolicy("abort", rollout.Policy{Fault: &rollout.Fault{Status: http.StatusGone, AbortPercent: 100, Delay: time.Millisecond, DelayPercent: 100}})
+	cors := rollout.Route{Split: to(stable), Policy: rollout.Policy{
+		CORS: &rollout.CORS{Origins: []rollout.Text{text(rollout.Exact, "https://ok.test")}, Methods: []string{"PUT"}, MaxAge: time.Minute},
+	}}
+	s.table(port, []string{"*"}, rollout.Host{Names: []string{"*.cors"}, Routes: []rollout.Route{cors}})
+	s.host("nobody", rollout.Route{})
+	s.host("half", rollout.Route{Split: append(to(""), to(stable)...)})
+	s.host("mirror", rollout.Route{Split: to(stable), Mirrors: []rollout.Mirror{{Cluster: canary, Percent: 100}}})
+
+	// Nothing listens at the first address of flaky.
+	const flaky, slow, broken rollout.Cluster = "service/shop/flaky/-/80/h1", "service/shop/slow/-/80/h1", "service/shop/broken/-/80/h1"
+	slowPod, brokenPod := lab.StartBackend(t, "slow"), lab.StartBackend(t, "broken")
+	slowPod.Behave(lab.Behaviour{Delay: time.Hour})
+	brokenPod.Behave(lab.Behaviour{Status: http.StatusBadGateway})
+	for cluster, ips := range map[rollout.Cluster][]string{flaky: {lab.IP(t), s.stable.IP}, slow: {slowPod.IP}, broken: {brokenPod.IP}} {
+		e := rollout.Endpoints{Cluster: cluster}
+		for _, ip := range ips {
+			e.Ready = append(e.Ready, rollout.Endpoint{IP: ip, Port: lab.Port})
+		}
+		s.Clusters, s.Endpoints = append(s.Clusters, cluster), append(s.Endpoints, e)
+	}
+	s.host("flaky", rollout.Route{Split: to(flaky)})
+	s.host("timeout", rollout.Route{Split: to(slow), Policy: rollout.Policy{Timeout: time.Millisecond}})
+	s.host("try-timeout", rollout.Route{Split: to(slow), Policy: rollout.Policy{TryTimeout: time.Millisecond, Retry: &rollout.Retry{}}})
+	s.host("once", rollout.Route{Split: to(broken)})
+	s.host("retry", rollout.Route{Split: to(broken), Policy: rollout.Policy{Retry: &rollout.Retry{Attempts: 3, Codes: []uint32{502}, Backoff: time.Millisecond}}})
+	e := proxy(t, s.Plan, snapshot.Proxy{})
+	c := e.Client(t, "")
+
+	for host, want := range map[string]int{"abort": 410, "nobody": 503, "timeout": 504, "try-timeout": 504, "once": 502, "retry": 502} {
+		if got := c.Host(host).Send().Status; got != want {
+			t.Errorf("%s: got %d, want %d", host, got, want)
+		}
+	}
+	if tries := len(brokenPod.Received()); tries != 1+4 {
+		t.Errorf("the broken pod got %d tries, want 1 by default and 4 with retries", tries)
+	}
+	if e.Stat(t, "fault.delays_injected") != 1 {
+		t.Error("no delay was injected")
+	}
+	c.Host("flaky").Expect(lab.All("v1"))
+
+	r := c.Host("headers").With("x-set", "old").With("x-add", "1").With("x-gone", "1").Send()
+	in := r.Received().Header
+	got := []string{strings.Join(in["X-Set"], "|"), strings.Join(in["X-Add"], ","), in.Get("x-gone"), in.Get("x-level"), r.Header.Get("x-out"), r.Pod}
+	if want := []string{tricky, "1,2", "", "backend", tricky, ""}; !slices.Equal(got, want) {
+		t.Errorf("headers: got %q, want %q", got, want)
+	}
+	if r := c.Host("fixed").Send(); r.Status != http.StatusTeapot || r.Body != long {
+		t.Errorf("fixed answer: %d %.40s", r.Status, r.Body)
+	}
+
+	preflight := c.Host("a.cors").Method(http.MethodOptions).With("Access-Control-Request-Method", "PUT")
+	if r := preflight.With("Origin", "https://ok.test").Send(); r.Header.Get("Access-Control-Allow-Methods") != "PUT" || r.Header.Get("Access-Control-Max-Age") != "60" {
+		t.Errorf("preflight: %+v", r)
+	}
+	if r := preflight.With("Origin", "https://other.test").Send(); r.Header.Get("Access-Control-Allow-Origin") != "" || r.Version != "" {
+		t.Errorf("preflight from another origin: %+v", r)
+	}
+
+	statuses := map[int]int{}
+	for range 300 {
+		statuses[c.Host("half").Send().Status]++
+	}
+	if statuses[200]+statuses[500] != 300 || !lab.Plausible(statuses[500], 300, 0.5) {
+		t.Errorf("a half-invalid split answered %v", statuses)
+	}
+
+	if r := c.Host("mirror").Send(); r.Version != "v1" || r.Received().Mirror {
+		t.Errorf("the mirrored request: %+v", r)
+	}
+	lab.Until(t, "the copy", func() bool { return len(s.canary.Received()) > 0 })
+	if got := s.canary.Received()[0]; got.Host != "mirror" || !got.Mirror || got.Header.Get("x-rollout-scope") != "" {
+		t.Errorf("the copy: %+v", got)
+	}
+}
