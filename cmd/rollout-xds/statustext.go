@@ -154,7 +154,7 @@ func (p statusPrinter) split(r admin.Rollout) {
 		p.row(unstyled, label, "%s", text)
 		label = ""
 	}
-	if len(r.Split) == 0 {
+	if !slices.ContainsFunc(r.Revisions, func(revision rollout.Revision) bool { return revision.Ready > 0 }) {
 		p.row(yellow, label, "no revision has a ready pod")
 	}
 }

@@ -210,7 +210,7 @@ func NameProxies(ids []string) string {
 func Unready(state *rollout.State) []string {
 	var groups []string
 	for _, asked := range state.Asked {
-		if !slices.ContainsFunc(state.Split, func(s rollout.Share) bool { return s.Group == asked.Group }) {
+		if !slices.ContainsFunc(state.Revisions, func(r rollout.Revision) bool { return r.Group == asked.Group && r.Ready > 0 }) {
 			groups = append(groups, "revision "+asked.Group)
 		}
 	}
