@@ -79,10 +79,10 @@ func (a *api) request(r rollout.Resource, version string, options metav1.ListOpt
 
 // installed asks discovery, which every account may read, whether the cluster has a kind.
 func (a *api) installed(ctx context.Context, r rollout.Resource) (bool, error) {
-	if r.Group == "" {
-		return true, nil
-	}
 	all, err := a.discover(ctx, "/apis")
+	if r.Group == "" {
+		return true, err
+	}
 	if err != nil || !slices.ContainsFunc(all.Groups, func(g metav1.APIGroup) bool { return g.Name == r.Group }) {
 		return false, err
 	}

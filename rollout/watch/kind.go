@@ -23,25 +23,33 @@ import (
 const (
 	minBackoff = 100 * time.Millisecond
 	maxBackoff = 2 * time.Second
-	// patience is how long a failure must last to be believed. New rights take a moment to arrive,
-	// and an API server that has just started refuses requests until its caches are full.
+	// patience is how long a failure must last to be believed. New rights take a moment to arrive.
 	patience = time.Second
 	pageSize = 500
 )
 
 var errNotInstalled = errors.New("not installed")
 
+// neededFor lets an operator tell whether a right that was left out is missed.
+var neededFor = map[rollout.Kind]string{
+	rollout.KindSecret:        "HTTPS listeners",
+	rollout.KindEndpointSlice: "backends that are not a Rollout's",
+	rollout.KindNamespace:     "listeners that choose namespaces by label",
+	rollout.KindGatewayClass:  "Gateway objects",
+}
+
 // follow keeps one kind current until ctx ends.
 func (c *cluster) follow(ctx context.Context, k *kind) {
 	var failingSince time.Time
+	var reason metav1.StatusReason
 	for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
 		began := time.Now()
 		watched, err := c.listAndWatch(ctx, k)
 		if ctx.Err() != nil {
 			return
 		}
-		if watched || failingSince.IsZero() {
-			failingSince = time.Now()
+		if watched || failingSince.IsZero() || reason != apierrors.ReasonForError(err) {
+			failingSince, reason = time.Now(), apierrors.ReasonForError(err)
 		}
 		if watched && time.Since(began) > maxBackoff {
 			backoff = minBackoff
@@ -81,6 +89,9 @@ func (c *cluster) fail(k *kind, err error) {
 		}
 		if k.Optional {
 			problem.Severity = rollout.Warning
+			if need := neededFor[k.Kind]; need != "" {
+				problem.Cause = name + " may not be read; only " + need + " need them"
+			}
 			c.store.failed(k, problem, true)
 			return
 		}
@@ -113,8 +124,12 @@ func (c *cluster) listAndWatch(ctx context.Context, k *kind) (watched bool, err 
 			break
 		}
 	}
-	if apierrors.IsForbidden(err) { // which is also the answer for a kind that does not exist
-		if installed, err := c.api.installed(ctx, k.Resource); err == nil && !installed {
+	// Forbidden is also the answer for a kind that does not exist. And it is the answer to everything,
+	// discovery too, from an API server that has yet to load its RBAC rules.
+	if apierrors.IsForbidden(err) {
+		if installed, err := c.api.installed(ctx, k.Resource); err != nil {
+			return watched, errors.New("discovery failed: " + err.Error())
+		} else if !installed {
 			return watched, errNotInstalled
 		}
 	}

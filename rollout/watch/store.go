@@ -75,7 +75,7 @@ func (s *store) hold(batch Batch) (all Batch) {
 	for _, ref := range batch.Delete {
 		s.held[ref] = nil
 	}
-	if slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.tried }) {
+	if slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.tried || k.Kind == rollout.KindRollout && !k.current }) {
 		return all
 	}
 	for ref, object := range s.held {
@@ -155,7 +155,15 @@ func (s *store) holds(k *kind, i *item) bool {
 }
 
 func (s *store) watching(k *kind) {
-	s.change(func(*Batch) { k.tried, k.current, k.problem, s.unreachable = true, true, nil, "" })
+	s.change(func(*Batch) {
+		k.tried, k.current, k.problem, s.unreachable = true, true, nil, ""
+		if k.Kind == rollout.KindRollout {
+			// The server may only now have finished starting, so those that failed get another try.
+			for _, other := range s.kinds {
+				other.tried = other.current
+			}
+		}
+	})
 }
 
 func (s *store) interrupted(k *kind) { s.change(func(*Batch) { k.current = false }) }
