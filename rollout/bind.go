@@ -94,7 +94,7 @@ func bind(options Options, objects *Objects, subjects map[ID]*subject, hostOwner
 		}
 	}
 	for id, bound := range b.rollouts {
-		bound.finish(subjects[id], options.MeshGateway)
+		bound.finish(subjects[id], options.MeshGateway, len(objects.Documents[KindGateway]) > 0)
 	}
 	b.problems = sortProblems(b.problems)
 	// A copy, so that the binder's indexes can be freed.
@@ -165,7 +165,11 @@ func (b *binder) tie(object Ref, field string, s *subject) {
 }
 
 // touchedBy gives the Rollouts behind the rule that a Problem is in, or behind the object if it names no field.
+// A Gateway API route's hostnames and parents bear on all its rules.
 func (b *binder) touchedBy(p Problem) []*subject {
+	if kind := p.Object.Kind; (kind == KindHTTPRoute || kind == KindGRPCRoute) && !strings.HasPrefix(p.Field, "spec.rules[") {
+		p.Field = ""
+	}
 	for field := p.Field; ; {
 		end := strings.LastIndexAny(field, ".[")
 		if tied := b.ties[place{p.Object, field}]; tied != nil || end <= 0 {
@@ -176,7 +180,7 @@ func (b *binder) touchedBy(p Problem) []*subject {
 }
 
 // finish sorts the binding, and adds the Problems that only the whole topology shows.
-func (b *binding) finish(s *subject, meshGateway string) {
+func (b *binding) finish(s *subject, meshGateway string, hasGateways bool) {
 	for _, u := range b.uses {
 		slices.SortFunc(u.ports, port.compare)
 		u.hosts, u.tables, u.ports = sortedSet(u.hosts), sortedSet(u.tables), slices.Compact(u.ports)
@@ -191,6 +195,9 @@ func (b *binding) finish(s *subject, meshGateway string) {
 	}
 	if len(b.uses) == 0 && s.config.root != "" && !slices.ContainsFunc(rep.problems, isError) {
 		fix := "set hosts, or make it the backend of a route object"
+		if hasGateways {
+			fix += " (on another vendor's Gateway, give its class as --gateway-class)"
+		}
 		if meshGateway == "" {
 			fix += ", or serve internal names with --mesh-gateway"
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -17,12 +18,16 @@ type gatewayFlags struct {
 	mesh        string
 	bindAddress string
 	portOffset  uint16
+	classes     []string
+	// status is set by serve alone.
+	status *gatewayapi.StatusWriter
 }
 
 func (f *gatewayFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.builtIn, "gateway", []string{"default=0.0.0.0:10000"}, "a built-in gateway, and where its proxies listen, as `NAME=HOST:PORT`; repeatable")
 	flags.StringVar(&f.mesh, "mesh-gateway", "", "the `NAME` of the built-in gateway that serves internal names")
+	flags.StringArrayVar(&f.classes, "gateway-class", nil, "also serve the Gateways of another controller's class `NAME`, writing no status; repeatable")
 	flags.StringVar(&f.bindAddress, "bind-address", "0.0.0.0", "the `IP` on which the proxies of Gateway objects listen")
 	flags.Uint16Var(&f.portOffset, "port-offset", 0, "add `N` to the ports of Gateway objects, so that Envoy needs no root")
 }
@@ -61,5 +66,8 @@ func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
 // options gives the Planner its gateways and Readers.
 func (f *gatewayFlags) options() (rollout.Options, error) {
 	gateways, err := f.builtInGateways()
-	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh}, err
+	readers := []rollout.Reader{
+		gatewayapi.NewReader(gatewayapi.Options{Classes: f.classes, BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), Status: f.status}),
+	}
+	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Readers: readers}, err
 }

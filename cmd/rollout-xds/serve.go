@@ -15,6 +15,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/control"
 	"github.com/rollout-xds/rollout-xds/internal/event"
+	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/settings"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/snapshot"
@@ -59,6 +60,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	f.gateways.status = gatewayapi.NewStatusWriter()
 	options, err := f.gateways.options()
 	if err != nil {
 		return err
@@ -108,6 +110,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		group.Go(func() error { return f.writeGatewayStatus(ctx, cluster, log) })
 		go events.Run(ctx)
 		go events.Problems(ctx, loop.Rollouts)
 	}

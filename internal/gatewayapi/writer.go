@@ -39,7 +39,6 @@ var plurals = map[rollout.Kind]string{
 // Traffic never waits for it.
 type StatusWriter struct {
 	client dynamic.Interface
-	lock   *resourcelock.LeaseLock
 	log    *zap.Logger
 
 	latest atomic.Pointer[[]status]
@@ -49,25 +48,9 @@ type StatusWriter struct {
 	need   sync.Once
 }
 
-// NewStatusWriter returns a writer to put in Options. The replicas that name the same Lease elect one of them.
-func NewStatusWriter(config *rest.Config, lease rollout.ID, log *zap.Logger) (*StatusWriter, error) {
-	config = rest.CopyConfig(config)
-	config.QPS, config.Burst, config.Timeout = 100, 200, 10*time.Second
-	client, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	leases, err := coordination.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	host, _ := os.Hostname() // Only a hint for people: the rest makes the identity unique.
-	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
-		Client:     leases,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text())},
-	}
-	return &StatusWriter{client: client, lock: lock, log: log, wake: make(chan struct{}, 1), needed: make(chan struct{})}, nil
+// NewStatusWriter returns a writer to put in Options. It writes nothing until it is run.
+func NewStatusWriter() *StatusWriter {
+	return &StatusWriter{wake: make(chan struct{}, 1), needed: make(chan struct{})}
 }
 
 func (w *StatusWriter) set(statuses []status) {
@@ -81,16 +64,32 @@ func (w *StatusWriter) set(statuses []status) {
 	}
 }
 
-// Run stands for election and writes until ctx ends. It leaves the Lease alone until there is a
-// status to write, so an account that only reads is enough for --gateway-class.
-func (w *StatusWriter) Run(ctx context.Context) error {
+// Run stands for election among the replicas that name the same Lease, and writes until ctx ends.
+// It leaves the Lease alone until there is a status to write, so --gateway-class needs no right to it.
+func (w *StatusWriter) Run(ctx context.Context, config *rest.Config, lease rollout.ID, log *zap.Logger) error {
+	config = rest.CopyConfig(config)
+	config.QPS, config.Burst, config.Timeout = 100, 200, 10*time.Second
+	leases, err := coordination.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	if w.client, err = dynamic.NewForConfig(config); err != nil {
+		return err
+	}
+	w.log = log.With(zap.Stringer("lease", lease))
+	host, _ := os.Hostname() // Only a hint for people: the rest makes the identity unique.
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text())},
+	}
 	select {
 	case <-w.needed:
 	case <-ctx.Done():
 	}
 	for ctx.Err() == nil {
 		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: w.lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
+			Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
 			ReleaseOnCancel: true,
 			Callbacks:       leaderelection.LeaderCallbacks{OnStartedLeading: w.lead, OnStoppedLeading: func() {}},
 		})
@@ -103,7 +102,7 @@ func (w *StatusWriter) Run(ctx context.Context) error {
 }
 
 func (w *StatusWriter) lead(ctx context.Context) {
-	w.log.Info("this replica writes Gateway API status", zap.String("lease", w.lock.Describe()))
+	w.log.Info("this replica writes Gateway API status")
 	var logged string
 	for {
 		var first error
