@@ -5,6 +5,7 @@
 //
 //	lab.StartFiles(t, ...)   no cluster
 //	shared(t).Namespace(t)   the shared lab
+//	shared(t).Mesh(t)        the shared lab, on the gateway that serves internal names
 //	shared(t).Isolated(t)    the shared lab, with a gateway and Envoys that the test may break
 //	lab.Start(t, ...)        a lab of its own, to kill a replica, Argo or the API server
 package e2e
@@ -16,8 +17,12 @@ import (
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-// No test of the shared lab may depend on a hold running out, so none does.
-var sharedLab = lab.Shared{Options: lab.Options{Spares: 64, PluginArgs: []string{"--max-hold=10m"}}}
+// No hold runs out in the shared lab, however slow the machine.
+var sharedLab = lab.Shared{Options: lab.Options{
+	Mesh: true, Spares: 200,
+	ServeArgs:  []string{"--grace=10m"},
+	PluginArgs: []string{"--grace=10m", "--max-hold=10m"},
+}}
 
 func TestMain(m *testing.M) { os.Exit(sharedLab.Close(m.Run())) }
 

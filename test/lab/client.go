@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/coder/websocket"
@@ -26,11 +27,13 @@ type Client struct {
 	http               *http.Client
 	channels           map[string]*grpc.ClientConn
 	turn               *atomic.Uint64
+	// inFlight is read-locked by each request, so a Lock waits for those that have begun.
+	inFlight *sync.RWMutex
 }
 
 // NewClient returns a client that sends GET / for the host to the addresses.
 func NewClient(t T, host string, addrs ...string) Client {
-	c := Client{t: t, addrs: addrs, host: host, path: "/", header: http.Header{}, turn: new(atomic.Uint64)}
+	c := Client{t: t, addrs: addrs, host: host, path: "/", header: http.Header{}, turn: new(atomic.Uint64), inFlight: new(sync.RWMutex)}
 	c.http = &http.Client{
 		Transport:     &http.Transport{MaxIdleConnsPerHost: 32, DisableCompression: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -101,6 +104,8 @@ func (r Response) Received() (got Received) {
 
 // Do sends one request. Any goroutine may call it.
 func (c Client) Do() (Response, error) {
+	c.inFlight.RLock()
+	defer c.inFlight.RUnlock()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	if c.channels != nil {

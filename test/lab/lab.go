@@ -30,6 +30,8 @@ type Options struct {
 	Failover bool
 	// Gateways are built-in gateways beside "default". They start with no proxy.
 	Gateways []string
+	// Mesh adds the mesh gateway, for [Lab.Mesh].
+	Mesh bool
 	// Spares is the number of further gateways, for [Lab.Isolated].
 	Spares int
 	// ServeArgs and PluginArgs are further flags.
@@ -46,6 +48,7 @@ type Lab struct {
 
 	failover bool
 	spares   chan string
+	mesh     func() []*Envoy
 }
 
 // Start starts a full lab. The replicas can read everything and write Events, and nothing else.
@@ -58,6 +61,10 @@ func Start(t T, o Options) *Lab {
 		l.spares <- names[len(names)-1]
 	}
 	args := append([]string{"--kubeconfig", l.Account(t, ReadAll, WriteEvents)}, o.ServeArgs...)
+	if o.Mesh {
+		names, args = append(names, MeshGateway), append(args, "--mesh-gateway", MeshGateway)
+		l.mesh = sync.OnceValue(func() []*Envoy { return l.StartEnvoys(t, MeshGateway) })
+	}
 	gateways, pluginArgs := Gateways(t, names...), o.PluginArgs
 	for i := range cmp.Or(o.Replicas, 2) {
 		if i > 0 && !o.Failover {
@@ -101,6 +108,14 @@ func (l *Lab) Namespace(t T) *Namespace {
 	return ns
 }
 
+// Mesh makes a namespace on the mesh gateway, which serves internal names. Its Envoys start on first use.
+func (l *Lab) Mesh(t T) *Namespace {
+	t.Helper()
+	ns := l.Namespace(t)
+	ns.Gateway, ns.Envoys = MeshGateway, l.mesh()
+	return ns
+}
+
 // Isolated makes a namespace with a gateway and Envoys of its own. A test may freeze or break
 // those, or add a [FakeProxy], and hold no other test's steps.
 func (l *Lab) Isolated(t T) *Namespace {
@@ -112,15 +127,14 @@ func (l *Lab) Isolated(t T) *Namespace {
 	return ns
 }
 
-// SpareGateway lends out a gateway that has no proxy.
+// SpareGateway hands out a gateway that has never had a proxy.
 func (l *Lab) SpareGateway(t T) string {
 	t.Helper()
 	select {
 	case name := <-l.spares:
-		t.Cleanup(func() { l.spares <- name })
 		return name
 	default:
-		t.Fatalf("all %d spare gateways are in use: raise Options.Spares", cap(l.spares))
+		t.Fatalf("all %d spare gateways are used up: raise Options.Spares", cap(l.spares))
 		return ""
 	}
 }

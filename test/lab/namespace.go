@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +22,8 @@ type Namespace struct {
 	Replicas []*Replica
 	Cluster  *Cluster
 
-	t T
+	t        T
+	inFlight sync.RWMutex
 }
 
 var (
@@ -96,7 +98,9 @@ func (ns *Namespace) Client(host string) Client {
 	for _, e := range ns.Envoys {
 		addrs = append(addrs, e.Addr)
 	}
-	return NewClient(ns.t, host, addrs...)
+	c := NewClient(ns.t, host, addrs...)
+	c.inFlight = &ns.inFlight
+	return c
 }
 
 // Behave sets how the namespace's pods of a version act, now and in future.
@@ -130,13 +134,16 @@ func (ns *Namespace) DeletePods(pods ...*Pod) {
 }
 
 // Reap stands for the end of a preStop delay that was long enough, on a machine of any speed: each
-// pod that is being deleted exits as soon as the Envoys have stopped using it.
+// pod that is being deleted exits as soon as the Envoys have stopped using it, and the requests
+// of the namespace's clients that were under way then have ended.
 func (ns *Namespace) Reap() {
 	ns.t.Helper()
 	pods := ns.Cluster.kubelet.find(func(p *Pod) bool { return p.Namespace == ns.Name && !p.ended && !p.ends.IsZero() })
 	for _, e := range ns.Envoys {
 		Await(ns.t, e.ID+" to stop using deleted pods", func() error { return e.unused(ns.t, pods) })
 	}
+	ns.inFlight.Lock()
+	defer ns.inFlight.Unlock()
 	for _, p := range pods {
 		p.Exit()
 	}

@@ -10,8 +10,11 @@ import (
 	"strings"
 )
 
-// DefaultGateway is the gateway of a Rollout that names none.
-const DefaultGateway = "default"
+// DefaultGateway is the gateway of a Rollout that names none, and MeshGateway is that of [Lab.Mesh].
+const (
+	DefaultGateway = "default"
+	MeshGateway    = "mesh"
+)
 
 // Gateways gives each name an address to listen on.
 func Gateways(t T, names ...string) map[string]string {
