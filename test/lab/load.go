@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -74,6 +75,10 @@ type tally struct {
 
 func (t *tally) send(c Client) {
 	resp, err := c.Do()
+	// Once a test's body has ended, backends that were started after its load are closed before that stops.
+	if test, ok := c.t.(interface{ Context() context.Context }); ok && test.Context().Err() != nil {
+		return
+	}
 	if err == nil && resp.Status != http.StatusOK {
 		err = fmt.Errorf("status %d: %.100s", resp.Status, resp.Body)
 	}
