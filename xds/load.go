@@ -3,6 +3,7 @@ package xds
 import (
 	"errors"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,13 +31,35 @@ const (
 // node identifies a proxy across its ADS and load streams.
 type node struct{ gateway, id string }
 
-// clustersChanged makes a proxy count on its new clusters from now on. Left alone, Envoy would
-// discard their counts until its next period starts.
+// reporter is the sending side of a load stream.
+type reporter struct {
+	reported atomic.Pointer[time.Time]
+
+	mu     sync.Mutex
+	stream loadv3.LoadReportingService_StreamLoadStatsServer // nil once it has ended
+}
+
+func (r *reporter) startPeriod() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stream != nil {
+		// A broken stream fails its next Recv too.
+		_ = r.stream.Send(&loadv3.LoadStatsResponse{SendAllClusters: true, LoadReportingInterval: durationpb.New(loadInterval)})
+	}
+}
+
+func (r *reporter) end() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stream = nil
+}
+
+// clustersChanged starts a new load period, as Envoy discards a new cluster's counts until then.
+// Called before the ACK is booked, it reaches the proxy ahead of any route to that cluster.
 func (s *Server) clustersChanged(n node) {
-	if changed, ok := s.reporters.Load(n); ok {
-		select {
-		case changed.(chan struct{}) <- struct{}{}:
-		default:
+	if found, ok := s.reporters.Load(n); ok {
+		if r := found.(*reporter); time.Since(*r.reported.Load()) < maxLoadDelay {
+			r.startPeriod()
 		}
 	}
 }
@@ -53,36 +76,16 @@ func (l loadReports) StreamLoadStats(stream loadv3.LoadReportingService_StreamLo
 	if err := l.admit(stream.Context(), n.id, n.gateway); err != nil {
 		return err
 	}
+	r := &reporter{stream: stream}
+	r.reported.Store(new(time.Now()))
+	l.reporters.Store(n, r)
+	defer l.reporters.CompareAndDelete(n, r)
+	defer r.end()
+	r.startPeriod()
 	// After a reconnect, the first request holds what was counted in between.
-	l.count(n.gateway, first.GetClusterStats())
-
-	changed := make(chan struct{}, 1)
-	l.reporters.Store(n, changed)
-	defer l.reporters.CompareAndDelete(n, changed)
-
-	var reported atomic.Pointer[time.Time]
-	reported.Store(new(time.Now()))
-	ended := make(chan error, 1)
-	go func() {
-		for {
-			clusters, err := receiveBusy(stream)
-			if err != nil {
-				ended <- err
-				return
-			}
-			reported.Store(new(time.Now()))
-			l.count(n.gateway, clusters)
-		}
-	}()
-	response := &loadv3.LoadStatsResponse{SendAllClusters: true, LoadReportingInterval: durationpb.New(loadInterval)}
-	for err = stream.Send(response); err == nil; {
-		select {
-		case err = <-ended:
-		case <-changed:
-			if time.Since(*reported.Load()) < maxLoadDelay {
-				err = stream.Send(response)
-			}
-		}
+	for clusters := first.GetClusterStats(); err == nil; clusters, err = receiveBusy(stream) {
+		r.reported.Store(new(time.Now()))
+		l.count(n.gateway, clusters)
 	}
 	if errors.Is(err, io.EOF) {
 		return nil

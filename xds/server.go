@@ -49,7 +49,7 @@ type Server struct {
 	options Options
 	grpc    *grpc.Server
 	ready   atomic.Bool
-	// reporters maps each node with a load stream to its channel for clustersChanged.
+	// reporters maps each node with a load stream to its *reporter.
 	reporters sync.Map
 
 	mu       sync.Mutex // taken before a gateway's
