@@ -35,6 +35,7 @@ func rootCommand() *cobra.Command {
 		pluginCommand(),
 		statusCommand(),
 		serveCommand(),
+		tokenCommand(),
 		versionCommand(),
 	)
 	return root

@@ -16,7 +16,9 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/control"
 	"github.com/rollout-xds/rollout-xds/internal/event"
 	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/page"
 	"github.com/rollout-xds/rollout-xds/internal/settings"
+	"github.com/rollout-xds/rollout-xds/internal/telemetry"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -69,12 +71,15 @@ func (f *serveFlags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var meter *telemetry.Meter // It needs the loop, which needs the server. Nothing runs until all are made.
 	server := xds.NewServer(xds.Options{
 		Log:     log,
 		Grace:   f.grace,
 		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(rollout.Cluster(name)) },
+		Load:    func(report []xds.Load) { meter.Load(report) },
 	})
-	loop := control.New(control.Options{Planner: options, Server: server, Log: log})
+	loop := control.New(control.Options{Planner: options, Server: server, Log: log, Settled: func(d time.Duration) { meter.Settled(d) }})
+	meter = telemetry.NewMeter(loop)
 	if err := f.loadSettings(loop, options.Gateways); err != nil {
 		return err
 	}
@@ -85,6 +90,8 @@ func (f *serveFlags) run(ctx context.Context) error {
 		}
 	}
 	api := admin.NewServer(loop, admin.Options{Peers: peers})
+	meter.Mount(api, version())
+	page.Mount(api)
 
 	xdsListener, err := net.Listen("tcp", f.xdsAddress)
 	if err != nil {

@@ -162,7 +162,7 @@ func (c *Client) get(ctx context.Context, s server, address, path string, query 
 	}
 	req.Host = s.url.Host
 	if c.token != nil {
-		req.Header.Set("Authorization", "Bearer "+c.token.current())
+		req.Header.Set("Authorization", "Bearer "+c.token.Current())
 	}
 	resp, err := s.transport.RoundTrip(req)
 	if err != nil {

@@ -79,7 +79,7 @@ func (s *Server) HandleOpen(pattern string, h http.Handler) { s.mux.Handle(patte
 func (s *Server) HandleScoped(pattern string, h http.Handler, derive func(token string, r *http.Request) string) {
 	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if s.options.Token != nil {
-			token := s.options.Token.current()
+			token := s.options.Token.Current()
 			if !bears(r, token) && (derive == nil || !bears(r, derive(token, r))) {
 				w.Header().Set("WWW-Authenticate", "Bearer")
 				WriteError(w, http.StatusUnauthorized, "the bearer token is missing or wrong; give the server's with --token-file")

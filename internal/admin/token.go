@@ -27,8 +27,8 @@ func LoadToken(path string) (*Token, error) {
 	return &Token{path: path, last: token}, nil
 }
 
-// current keeps the last good token while the file is being replaced.
-func (t *Token) current() string {
+// Current returns the token. It keeps the last good one while the file is being replaced.
+func (t *Token) Current() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if token, err := readToken(t.path); err == nil {

@@ -1,0 +1,118 @@
+package telemetry
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// Analysis is what Argo's web provider judges a Rollout by.
+type Analysis struct {
+	WindowSeconds int64 `json:"windowSeconds"`
+	// For blue-green, Canary is the preview revision and Stable the active one.
+	Canary Outcome `json:"canary"`
+	Stable Outcome `json:"stable"`
+}
+
+// Outcome is how one revision fared in the window.
+type Outcome struct {
+	// Hash is empty when no revision has the role.
+	Hash    string `json:"hash"`
+	Version string `json:"version"`
+	Count
+	// SuccessRate is 0 with no requests, so that silence passes no threshold.
+	SuccessRate float64 `json:"successRate"`
+}
+
+// api is the Meter's part of the admin API.
+type api struct {
+	*Meter
+	server *admin.Server
+}
+
+// Mount adds /metrics, /v1/traffic and the analysis route. version is the build's.
+func (m *Meter) Mount(server *admin.Server, version string) {
+	a := api{m, server}
+	server.HandleOpen("GET /metrics", m.metrics(version))
+	server.Handle("GET /v1/traffic", http.HandlerFunc(a.serveTraffic))
+	server.HandleScoped("GET /v1/rollouts/{namespace}/{name}/analysis", http.HandlerFunc(a.serveAnalysis),
+		func(token string, r *http.Request) string { return AnalysisToken(token, r.PathValue("namespace")) })
+}
+
+// AnalysisToken derives a token that opens only the analysis of one namespace's Rollouts, so that
+// the admin token need not be stored where a team can read it.
+func AnalysisToken(adminToken, namespace string) string {
+	mac := hmac.New(sha256.New, []byte(adminToken))
+	mac.Write([]byte("analysis/" + namespace))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+// serveAnalysis answers with an error status whenever it is not sure: Argo counts any 200 as a measurement.
+func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
+	id := rollout.ID{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+	window, err := parseWindow(r.URL.RawQuery)
+	if err != nil {
+		admin.WriteError(w, http.StatusBadRequest, err.Error())
+		return
+	}
+	if !a.source.Ready() {
+		admin.WriteError(w, http.StatusServiceUnavailable, "this replica is not in sync with the source of objects, so it cannot tell which revision is the canary")
+		return
+	}
+	state := a.source.Rollout(id)
+	if state == nil {
+		admin.WriteError(w, http.StatusNotFound, fmt.Sprintf("Rollout %s is not served", id))
+		return
+	}
+	// Peers are asked for counts by revision, as one that lags may give the roles to others.
+	ask := r.Clone(r.Context())
+	ask.URL = &url.URL{Path: "/v1/traffic", RawQuery: url.Values{"rollout": {id.String()}, "window": {fmt.Sprint(window, "s")}}.Encode()}
+	traffic := a.traffic(ask, span{id, window, window})
+	if len(traffic.Unanswered) > 0 {
+		admin.WriteError(w, http.StatusServiceUnavailable, "the counts of some replicas are missing: "+strings.Join(traffic.Unanswered, "; "))
+		return
+	}
+	analysis := Analysis{WindowSeconds: window}
+	for _, revision := range state.Revisions {
+		switch revision.Role {
+		case rollout.Canary, rollout.Preview:
+			analysis.Canary = outcome(revision, traffic)
+		case rollout.Stable, rollout.Active:
+			analysis.Stable = outcome(revision, traffic)
+		}
+	}
+	admin.WriteJSON(w, analysis)
+}
+
+// parseWindow refuses other parameters, as a misspelt one would silently give the default window.
+func parseWindow(rawQuery string) (int64, error) {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return 0, err
+	}
+	for name := range query {
+		if name != "window" {
+			return 0, fmt.Errorf("unknown parameter %q; the only one is window", name)
+		}
+	}
+	s, err := parseSpan(query)
+	return s.window, err
+}
+
+func outcome(revision rollout.Revision, traffic Traffic) Outcome {
+	o := Outcome{Hash: revision.Hash, Version: revision.Version}
+	for _, series := range traffic.Revisions {
+		if series.Group == revision.Group {
+			o.Count = series.Counts[0]
+		}
+	}
+	o.SuccessRate = float64(o.Requests-o.Errors) / float64(max(o.Requests, 1))
+	return o
+}

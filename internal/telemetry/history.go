@@ -1,0 +1,34 @@
+package telemetry
+
+import "time"
+
+// maxWindow is how far back a history reaches. It fixes the memory for each revision with traffic.
+const maxWindow = 10 * time.Minute
+
+// slots leaves room for the second that is still being filled.
+const slots = int64(maxWindow/time.Second) + 1
+
+// history is a ring of one revision's requests, a slot for each second.
+type history struct {
+	newest int64
+	ring   [slots]struct{ requests, errors uint32 }
+}
+
+// add counts requests at a second that is never before an earlier call's.
+func (h *history) add(second int64, requests, errors uint64) {
+	for s := max(h.newest+1, second-slots+1); s <= second; s++ {
+		h.ring[s%slots].requests, h.ring[s%slots].errors = 0, 0
+	}
+	h.newest = second
+	h.ring[second%slots].requests += uint32(requests)
+	h.ring[second%slots].errors += uint32(errors)
+}
+
+// sum covers the seconds from first up to, but not including, end.
+func (h *history) sum(first, end int64) (c Count) {
+	for s := max(first, h.newest-slots+1, 0); s < min(end, h.newest+1); s++ {
+		c.Requests += uint64(h.ring[s%slots].requests)
+		c.Errors += uint64(h.ring[s%slots].errors)
+	}
+	return c
+}

@@ -1,0 +1,152 @@
+// Package telemetry turns the proxies' load reports into request counts by revision, and serves
+// them as Prometheus metrics and as JSON for Argo's analysis.
+//
+// Only load reports write anything here. All else is read from the control loop when someone asks,
+// so a step pays nothing for being observed.
+package telemetry
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+// Source is what this replica serves. It must be safe for concurrent use.
+type Source interface {
+	Ready() bool
+	Rollouts() []*rollout.State
+	Rollout(rollout.ID) *rollout.State
+	Problems() []rollout.Problem
+	Proxies() []xds.ProxyState
+}
+
+// Count is a number of requests, and how many of them failed.
+type Count struct {
+	Requests uint64 `json:"requests"`
+	Errors   uint64 `json:"errors"`
+}
+
+func (c *Count) add(other Count) {
+	c.Requests += other.Requests
+	c.Errors += other.Errors
+}
+
+// Meter holds the request counts of this replica's proxies. It is safe for concurrent use.
+type Meter struct {
+	source  Source
+	start   time.Time
+	settled prometheus.Histogram
+
+	mu      sync.Mutex
+	tallies map[revisionID]*tally
+	swept   int64
+}
+
+// revisionID has the UID so that a Rollout that is deleted and made again starts from nothing.
+type revisionID struct {
+	rollout    rollout.ID
+	uid, group string
+}
+
+// labels are those of a revision's labels that can change while it lives.
+type labels struct {
+	number, version string
+	role            rollout.Role
+}
+
+func labelsOf(r rollout.Revision) labels { return labels{r.Number, r.Version, r.Role} }
+
+// tally is all that is counted for one revision. A request stays under the labels that it was
+// reported with, so no counter jumps or goes back when a role changes.
+type tally struct {
+	totals map[labels]total
+	recent history
+}
+
+type total struct {
+	Count
+	last int64 // the second of the latest request
+}
+
+// sweepEvery bounds how long a replica that nobody scrapes keeps the counts of a revision that is gone.
+const sweepEvery = 60 // seconds
+
+// NewMeter returns a Meter that takes its labels from source.
+func NewMeter(source Source) *Meter {
+	return &Meter{source: source, start: time.Now(), settled: newSettled(), tallies: map[revisionID]*tally{}}
+}
+
+// now counts seconds on the monotonic clock, so that setting the time moves no window.
+func (m *Meter) now() int64 { return int64(time.Since(m.start) / time.Second) }
+
+// Settled records the time from an event to its last ACK.
+func (m *Meter) Settled(d time.Duration) { m.settled.Observe(d.Seconds()) }
+
+// Load counts one proxy's load report. Clusters that are not a live revision's are ignored.
+func (m *Meter) Load(report []xds.Load) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.now()
+	for _, load := range report {
+		parts, ok := rollout.Cluster(load.Cluster).Parts()
+		if !ok || parts.Owner.Kind != rollout.KindRollout {
+			continue
+		}
+		state := m.source.Rollout(parts.Owner.ID)
+		revision, ok := find(state, parts.Group)
+		if !ok {
+			continue
+		}
+		id := revisionID{state.ID, state.UID, parts.Group}
+		t := m.tallies[id]
+		if t == nil {
+			t = &tally{totals: map[labels]total{}}
+			m.tallies[id] = t
+		}
+		count := Count{load.Success + load.Errors, load.Errors}
+		t.recent.add(now, count.Requests, count.Errors)
+		count.add(t.totals[labelsOf(revision)].Count)
+		t.totals[labelsOf(revision)] = total{count, now}
+	}
+	if now-m.swept >= sweepEvery {
+		m.sweep(now)
+	}
+}
+
+// sweep forgets the revisions that are gone. The caller holds mu.
+func (m *Meter) sweep(now int64) {
+	m.swept = now
+	for id, t := range m.tallies {
+		revision, ok := m.live(id)
+		if !ok {
+			delete(m.tallies, id)
+			continue
+		}
+		// Each rollback gives a long-lived revision a new number, and the old one never returns.
+		for l, total := range t.totals {
+			if l.number != revision.Number && now-total.last > slots {
+				delete(t.totals, l)
+			}
+		}
+	}
+}
+
+func (m *Meter) live(id revisionID) (rollout.Revision, bool) {
+	state := m.source.Rollout(id.rollout)
+	revision, ok := find(state, id.group)
+	return revision, ok && state.UID == id.uid
+}
+
+func find(state *rollout.State, group string) (rollout.Revision, bool) {
+	if state != nil {
+		if i := slices.IndexFunc(state.Revisions, func(r rollout.Revision) bool { return r.Group == group }); i >= 0 {
+			return state.Revisions[i], true
+		}
+	}
+	return rollout.Revision{}, false
+}

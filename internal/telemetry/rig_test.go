@@ -1,0 +1,108 @@
+package telemetry
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+// replica is a Meter and its API over States that the test sets.
+type replica struct {
+	*Meter
+	t        *testing.T
+	server   *admin.Server
+	cutOff   bool
+	states   []*rollout.State
+	problems []rollout.Problem
+	proxies  []xds.ProxyState
+}
+
+func (r *replica) Ready() bool                                              { return !r.cutOff }
+func (r *replica) Rollouts() []*rollout.State                               { return r.states }
+func (r *replica) Problems() []rollout.Problem                              { return r.problems }
+func (r *replica) Proxies() []xds.ProxyState                                { return r.proxies }
+func (r *replica) Changed() <-chan struct{}                                 { return nil }
+func (r *replica) Confirm(context.Context, *rollout.State) []xds.ProxyState { return nil }
+
+func (r *replica) Rollout(id rollout.ID) *rollout.State {
+	if i := slices.IndexFunc(r.states, func(s *rollout.State) bool { return s.ID == id }); i >= 0 {
+		return r.states[i]
+	}
+	return nil
+}
+
+var cart = rollout.ID{Namespace: "shop", Name: "cart"}
+
+func newReplica(t *testing.T, options admin.Options) *replica {
+	r := &replica{t: t}
+	r.Meter, r.server = NewMeter(r), admin.NewServer(r, options)
+	r.Mount(r.server, "1.2.3")
+	r.serve(revision(1, rollout.Stable), revision(2, rollout.Canary))
+	return r
+}
+
+// revision n has the hash hN and the version vN.
+func revision(n int, role rollout.Role) rollout.Revision {
+	hash, version := fmt.Sprint("h", n), fmt.Sprint("v", n)
+	return rollout.Revision{Group: hash, Hash: hash, Number: fmt.Sprint(n), Version: version, ImageTag: version, Role: role}
+}
+
+// serve makes cart the only Rollout.
+func (r *replica) serve(revisions ...rollout.Revision) *rollout.State {
+	r.states = []*rollout.State{{ID: cart, UID: "first", Revisions: revisions}}
+	return r.states[0]
+}
+
+func (r *replica) report(group string, success, errors uint64) {
+	parts := rollout.ClusterParts{Owner: rollout.Ref{Kind: rollout.KindRollout, ID: cart}, Group: group, Port: "http"}
+	r.Load([]xds.Load{{Cluster: string(parts.Cluster()), Success: success, Errors: errors}})
+}
+
+func (r *replica) get(path, token string) (status int, body string) {
+	w, req := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil)
+	req.Header.Set("Authorization", "Bearer "+token)
+	r.server.ServeHTTP(w, req)
+	return w.Code, w.Body.String()
+}
+
+func decode[T any](r *replica, path string) (value T) {
+	r.t.Helper()
+	status, body := r.get(path, "")
+	if err := json.Unmarshal([]byte(body), &value); err != nil || status != http.StatusOK {
+		r.t.Fatalf("%s: %d %s: %v", path, status, body, err)
+	}
+	return value
+}
+
+func (r *replica) expectError(path string, want int, text string) {
+	r.t.Helper()
+	if status, body := r.get(path, ""); status != want || !strings.Contains(body, text) {
+		r.t.Errorf("%s: got %d %s, want %d with %q", path, status, body, want, text)
+	}
+}
+
+// expectSeries compares all the series of one metric, less its name and cart's labels.
+func (r *replica) expectSeries(metric string, want ...string) {
+	r.t.Helper()
+	_, body := r.get("/metrics", "")
+	var got []string
+	for line := range strings.Lines(body) {
+		if rest, ok := strings.CutPrefix(line, "rollout_xds_"+metric); ok {
+			got = append(got, strings.NewReplacer(`namespace="shop",`, "", `rollout="cart",`, "", "\n", "").Replace(rest))
+		}
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		r.t.Errorf("%s (-want +got):\n%s", metric, diff)
+	}
+}
