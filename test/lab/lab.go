@@ -28,6 +28,8 @@ type Options struct {
 	// Failover gives every replica the same gateway addresses, and lets each Envoy move on to the
 	// next replica when its own is gone. The Envoys then share one address, as behind a load balancer.
 	Failover bool
+	// Peers tells each replica of the others.
+	Peers bool
 	// Gateways are built-in gateways beside "default". They start with no proxy.
 	Gateways []string
 	// Mesh adds the mesh gateway, for [Lab.Mesh].
@@ -66,11 +68,17 @@ func Start(t T, o Options) *Lab {
 		l.mesh = sync.OnceValue(func() []*Envoy { return l.StartEnvoys(t, MeshGateway) })
 	}
 	gateways, pluginArgs := Gateways(t, names...), o.PluginArgs
-	for i := range cmp.Or(o.Replicas, 2) {
+	ips := make([]string, cmp.Or(o.Replicas, 2))
+	for i := range ips {
+		if ips[i] = IP(t); o.Peers {
+			args = append(args, "--peers", "http://"+ips[i]+":"+AdminPort)
+		}
+	}
+	for i, ip := range ips {
 		if i > 0 && !o.Failover {
 			gateways = Gateways(t, names...)
 		}
-		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), Gateways: gateways, Args: args})
+		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), IP: ip, Gateways: gateways, Args: args})
 		l.Replicas = append(l.Replicas, r)
 		pluginArgs = append([]string{"--server", r.URL}, pluginArgs...)
 	}

@@ -262,8 +262,18 @@ func Output(t T, path string, args ...string) string {
 var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: Patience / 4}
 
 // Fetch returns the body of a URL. Any status but 200 is an error.
-func Fetch(url string) (string, error) {
-	resp, err := direct.Get(url)
+func Fetch(url string) (string, error) { return FetchWithToken(url, "") }
+
+// FetchWithToken is [Fetch] with a bearer token.
+func FetchWithToken(url, token string) (string, error) {
+	req, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
+	resp, err := direct.Do(req)
 	if err != nil {
 		return "", err
 	}
