@@ -169,6 +169,9 @@ func (b *binder) resolve(backend Backend, field string, rep *report) (part, *sub
 	} else if backend.Subset != "" && !isDNSName(backend.Subset) {
 		return unusable(fmt.Sprintf("cannot have a subset named %q", backend.Subset), "use lower-case letters, digits and dashes")
 	}
+	if backend.Subset != "" && backend.Labels == nil && owner == nil {
+		return unusable(fmt.Sprintf("has no subset %q", backend.Subset), "define it in a DestinationRule")
+	}
 	sp := service.Ports[i]
 	protocol := sp.protocol()
 	if backend.HTTP2 {

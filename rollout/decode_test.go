@@ -42,3 +42,24 @@ func TestDecodeNamesTheWrongField(t *testing.T) {
 		}
 	}
 }
+
+func TestDecodeDropsWhatIsOfNoUse(t *testing.T) {
+	for kind, text := range map[Kind]string{KindSecret: "data: {password: cHc=}", KindPod: "status: {phase: Failed}", KindEndpointSlice: "addressType: IPv4"} {
+		if object, err := decodeYAML(t, kind, "metadata: {name: a}\n"+text); object != nil || err != nil {
+			t.Errorf("%s: got %v, %v", kind, object, err)
+		}
+	}
+}
+
+func TestDecodePod(t *testing.T) {
+	got := doc{KindPod, `
+metadata: {name: p, Namespace: wrong-case, creationTimestamp: null, annotations: {big: x}, ownerReferences: [{kind: Job, name: j}, {kind: ReplicaSet, name: r, controller: true}]}
+spec:
+  initContainers: [{name: once}, {name: sidecar, restartPolicy: Always}]
+  containers: [{name: main, image: i, lifecycle: {preStop: {sleep: {seconds: 1}}}, ports: [{containerPort: 53, protocol: UDP}, {name: http, containerPort: 80}]}]
+status: {podIP: 10.0.0.1, conditions: [{type: ContainersReady, status: "False"}, {type: Ready, status: "True"}]}`}.object(t)
+	equal[Object](t, "pod", got, &Pod{
+		Meta:       Meta{Ref: Ref{KindPod, ID{"default", "p"}}, Owner: Ref{KindReplicaSet, ID{"default", "r"}}},
+		Containers: []Container{{"main", "i", []ContainerPort{{"http", 80}}, true}, {Name: "sidecar"}}, IP: "10.0.0.1", Ready: true,
+	})
+}

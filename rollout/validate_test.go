@@ -1,0 +1,54 @@
+package rollout
+
+import (
+	"math"
+	"strings"
+	"testing"
+)
+
+func TestValidateRegex(t *testing.T) {
+	for pattern, want := range map[string]string{
+		`^v\d+(\.\d+){0,2}$`: "", `(?i)[^a]\xff`: "", `\\p`: "", `\Q\p\E`: "", `[0-9a-f]{64}`: "",
+		"": "empty", "(": "missing closing )", `(?=a)`: "not a valid RE2", `(a)\1`: "not a valid RE2", "a\nb": "control character",
+		"é": "Unicode", `\x{100}`: "Unicode", `\pL`: "Unicode", `\400`: "Unicode", `(?P<a>x)(?P<a>y)`: "twice", `\w{999}`: "too large",
+	} {
+		if err := validateRegex(pattern); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", pattern, err, want)
+		}
+	}
+}
+
+func TestValidateRoute(t *testing.T) {
+	header := func(name string, op Op) Match { return Match{Headers: []Condition{{Name: name, Text: Text{Op: op}}}} }
+	for want, r := range map[string]BaseRoute{
+		"not a valid host":        {Host: "*.a.test:80"},
+		"start with a slash":      {Match: Match{Path: Text{Op: Exact, Value: "a"}}},
+		"'?'":                     {Match: Match{Path: Text{Op: Segment, Value: "/a?b"}}},
+		"ends with a slash":       {Match: Match{Path: Text{Op: Segment, Value: "/a/"}}},
+		"not a valid header name": {Match: header("a b", Exact)},
+		"prefix is empty":         {Match: header("a", Prefix)},
+		"query parameter's name":  {Match: Match{Query: []Condition{{}}}},
+		"Host header":             {Policy: Policy{Headers: Headers{Request: HeaderEdits{Remove: []string{"Host"}}}}},
+		"control character":       {Backends: []Backend{{Headers: Headers{Response: HeaderEdits{Set: []Header{{"a", "b\r\n"}}}}}}},
+		"not a group":             {Policy: Policy{RewritePath: &PathRewrite{Pattern: "(a)", With: `\2`}}},
+		"redirect status":         {Policy: Policy{Redirect: &Redirect{Status: 200}}},
+		"response body":           {Policy: Policy{Respond: &Response{200, strings.Repeat("a", maxText+1)}}},
+		"negative":                {Policy: Policy{Timeout: -1}},
+		"CORS origin":             {Policy: Policy{CORS: &CORS{Origins: []Text{{Op: Regex, Value: "("}}}}},
+		"add up":                  {Backends: []Backend{{Weight: math.MaxUint32}, {Weight: 1}}},
+		"mirror percentage":       {Mirrors: []MirrorBackend{{Percent: math.NaN()}}},
+	} {
+		if r.Host == "" {
+			r.Host = "a.test:80"
+		}
+		if err := r.Validate(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestNearest(t *testing.T) {
+	for name, want := range map[string]string{"prot": "port", "PathPrefix": "pathPrefix", "path": "pathPrefix", "timeout": "", "": ""} {
+		equal(t, name, Nearest(name, configFields), want)
+	}
+}
