@@ -45,7 +45,9 @@ func TestBackends(t *testing.T) {
 			docs: append(rule(to("root", 1)), app{name: "twin", strategy: "{canary: {}}", template: "{metadata: {labels: {app: app}}}"}.doc())},
 		{name: "subsets of the config", app: with(func(a *app) { a.config = "{subsets: {stable: s, canary: c}}" }), want: split,
 			docs: rule(subset("root", "s", 100, nil), subset("root", "c", 0, map[string]string{"track": "canary"}))},
-		{name: "subsets of Istio", app: with(func(a *app) { a.strategy = fmt.Sprintf(istio, "destinationRule: {stableSubsetName: s, canarySubsetName: c}") }),
+		{name: "subsets of Istio", app: with(func(a *app) {
+			a.strategy = fmt.Sprintf(istio, "destinationRule: {stableSubsetName: s, canarySubsetName: c}")
+		}),
 			docs: rule(subset("root", "c", 1, nil)), want: "> v2"},
 		{name: "a subset by the user's label", app: routed, docs: rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})), want: "> svc:root/eu"},
 		{name: "routes of the config", app: with(func(a *app) { a.config = "{routes: [primary]}" }), docs: named, want: "/p " + split + " | > v1=90 v2=10"},
