@@ -60,11 +60,11 @@ func Cluster(name rollout.Cluster) (xds.Resource, error) {
 	if parts.HTTP2 {
 		c.TypedExtensionProtocolOptions = upstreamHTTP2
 	}
-	labels := map[string]string{"namespace": parts.Owner.Namespace}
+	labels := [][2]string{{"namespace", parts.Owner.Namespace}}
 	if parts.Owner.Kind == rollout.KindRollout {
-		labels["rollout"], labels["hash"] = parts.Owner.Name, parts.Hash()
+		labels = append(labels, [2]string{"rollout", parts.Owner.Name}, [2]string{"hash", parts.Hash()})
 	}
-	c.Metadata = metadata(Reserved, labels)
+	c.Metadata = metadata(Reserved, labels...)
 	return new(builder).finish(xds.Cluster, c.Name, c)
 }
 
@@ -85,7 +85,7 @@ func endpoints(e rollout.Endpoints) (xds.Resource, error) {
 	for i, ready := range e.Ready {
 		hosts[i] = host(address(ready.IP, uint32(ready.Port)))
 		if ready.Pod != "" || ready.Version != "" {
-			hosts[i].Metadata = metadata(Reserved, map[string]string{"pod": ready.Pod, "version": ready.Version})
+			hosts[i].Metadata = metadata(Reserved, [2]string{"pod", ready.Pod}, [2]string{"version", ready.Version})
 		}
 	}
 	r, err := new(builder).finish(xds.Endpoints, string(e.Cluster), assignment(string(e.Cluster), hosts...))

@@ -35,7 +35,7 @@ end
 var (
 	scopeFallback = constant(&luav3.Lua{DefaultSourceCode: inline(scopeScript), StatPrefix: "scope"})
 	// scopeFound goes on every route, and skipFallback on every table.
-	scopeFound   = metadata(scopeFilter, map[string]string{"found": "y"})
+	scopeFound   = metadata(scopeFilter, [2]string{"found", "y"})
 	skipFallback = map[string]*anypb.Any{scopeFilter: constant(&routev3.FilterConfig{Disabled: true})}
 )
 

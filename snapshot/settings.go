@@ -3,12 +3,14 @@ package snapshot
 import (
 	"maps"
 	"net/netip"
+	"slices"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
@@ -59,29 +61,41 @@ func (b *builder) accessLog(s Settings) []*accesslogv3.AccessLog {
 	if s.NoAccessLog {
 		return nil
 	}
-	fields := maps.Clone(logFields)
-	maps.Copy(fields, s.LogFields)
+	formats := maps.Clone(logFields)
+	maps.Copy(formats, s.LogFields)
+	fields := map[string]*structpb.Value{}
+	for name, format := range formats {
+		if format != "" {
+			fields[name] = structpb.NewStringValue(format)
+		}
+	}
 	return []*accesslogv3.AccessLog{{
 		Name: "envoy.access_loggers.stdout",
 		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: b.pack(&streamv3.StdoutAccessLog{
 			AccessLogFormat: &streamv3.StdoutAccessLog_LogFormat{LogFormat: &corev3.SubstitutionFormatString{
-				Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: texts(fields)},
+				Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: &structpb.Struct{Fields: fields}},
 			}},
 		})},
 	}}
 }
 
-// texts leaves out empty values.
-func texts(values map[string]string) *structpb.Struct {
-	fields := make(map[string]*structpb.Value, len(values))
-	for name, value := range values {
-		if value != "" {
-			fields[name] = structpb.NewStringValue(value)
+// metadata holds names and values for logs and scripts, less the empty ones. It is encoded by hand:
+// the library sorts maps by reflection, which took most of the time for a cluster's endpoints.
+func metadata(namespace string, pairs ...[2]string) *corev3.Metadata {
+	field := func(to []byte, number protowire.Number, value []byte) []byte {
+		return protowire.AppendBytes(protowire.AppendTag(slices.Grow(to, len(value)+8), number, protowire.BytesType), value)
+	}
+	// Metadata and Struct each have a map as field 1. Field 3 of a Value is its string.
+	entry := func(to []byte, key string, value []byte) []byte {
+		return field(to, 1, field(field(nil, 1, []byte(key)), 2, value))
+	}
+	var values []byte
+	for _, p := range pairs {
+		if p[1] != "" {
+			values = entry(values, p[0], field(nil, 3, []byte(p[1])))
 		}
 	}
-	return &structpb.Struct{Fields: fields}
-}
-
-func metadata(namespace string, values map[string]string) *corev3.Metadata {
-	return &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{namespace: texts(values)}}
+	m := &corev3.Metadata{}
+	m.ProtoReflect().SetUnknown(entry(nil, namespace, values))
+	return m
 }
