@@ -95,8 +95,8 @@ func newLane(r *Rollout, asked []Share, revisions []*revision, clusters map[stri
 	}
 	only := func(group string) []Share { return r.tidy([]Share{{Group: group, Weight: uint32(r.MaxWeight())}}) }
 	stable, canary := r.inEffect(only(r.stableHash()), revisions, ready), only(r.canaryHash())
-	// As with Argo's own Services: a canary Service falls back to stable, and a preview Service does not.
-	if r.Spec.Strategy.BlueGreen == nil && (r.Status.Abort || !ready(r.canaryHash())) {
+	// Argo names a new preview before it has a pod, so a preview host falls back as a canary's does.
+	if r.Spec.Strategy.BlueGreen == nil && r.Status.Abort || !ready(r.canaryHash()) {
 		canary = stable
 	}
 	var l lane

@@ -127,6 +127,15 @@ func (a *App) AwaitAborted() Status {
 	return a.AwaitRollout("to be aborted", func(s Status) bool { return s.Abort && s.Phase == "Degraded" && s.CurrentStepIndex == 0 })
 }
 
+// AwaitServed waits until every proxy has what the Rollout's present status asks for.
+func (a *App) AwaitServed() {
+	a.t.Helper()
+	version := a.Status().ResourceVersion
+	for _, r := range a.NS.Replicas {
+		r.AwaitServed(a.t, a.ID(), version)
+	}
+}
+
 func (a *App) patch(kind types.PatchType, patch string, subresource ...string) error {
 	data, err := yaml.YAMLToJSON([]byte(patch))
 	if err == nil {

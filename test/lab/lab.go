@@ -28,7 +28,7 @@ type Options struct {
 	// Failover gives every replica the same gateway addresses, and lets each Envoy move on to the
 	// next replica when its own is gone. The Envoys then share one address, as behind a load balancer.
 	Failover bool
-	// Peers tells each replica of the others.
+	// Peers tells the replicas of each other, so that the reports of each cover all proxies.
 	Peers bool
 	// Gateways are built-in gateways beside "default". They start with no proxy.
 	Gateways []string

@@ -3,11 +3,14 @@ package lab
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
 )
 
 // DefaultGateway is the gateway of a Rollout that names none, and MeshGateway is that of [Lab.Mesh].
@@ -99,6 +102,26 @@ func (r *Replica) AwaitStatus(t T, rollout string, texts ...string) (out string)
 		return contains(out, texts...)
 	})
 	return out
+}
+
+// AwaitServed waits as the plugin does: until the replica has seen that resourceVersion of the Rollout
+// (NAMESPACE/NAME), and each of its proxies has acknowledged the result.
+func (r *Replica) AwaitServed(t T, rollout, resourceVersion string) {
+	t.Helper()
+	Await(t, r.Name+" and its proxies to have "+rollout, func() error {
+		body, err := Fetch(r.URL + "/v1/rollouts/" + rollout + "/wait?timeout=5s&pods=true&resourceVersion=" + resourceVersion)
+		if err != nil {
+			return err
+		}
+		var answer admin.Answer
+		if err := json.Unmarshal([]byte(body), &answer); err != nil {
+			return err
+		}
+		if answer.Rollout == nil || admin.Unready(answer.Rollout) != nil || len(admin.Behind(answer.Proxies)) > 0 {
+			return errors.New(body)
+		}
+		return nil
+	})
 }
 
 // dump logs a path of the admin API, to explain a failure.
