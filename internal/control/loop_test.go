@@ -1,0 +1,105 @@
+package control
+
+import (
+	"slices"
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/watch"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+var shop = rollout.ID{Namespace: "default", Name: "shop"}
+
+func shopWith(t *testing.T, config string) watch.Batch {
+	t.Helper()
+	object, err := rollout.Decode(rollout.KindRollout, []byte(`{"metadata": {"name": "shop"}, "spec": {
+		"template": {"spec": {"containers": [{"name": "app", "ports": [{"containerPort": 80}]}]}},
+		"strategy": {"canary": {"trafficRouting": {"plugins": {"rollout-xds/envoy": `+config+`}}}}}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return watch.Batch{Put: []rollout.Object{object}}
+}
+
+func newLoop(address string) (*Loop, *observer.ObservedLogs) {
+	core, logs := observer.New(zap.InfoLevel)
+	gateway := rollout.Gateway{Name: "default", Listeners: []rollout.Listener{{Address: address, Port: 10000}}}
+	return New(Options{Planner: rollout.Options{Gateways: []rollout.Gateway{gateway}}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
+}
+
+// step is one round of Run.
+func (l *Loop) step() {
+	if m, ok := l.inbox.take(); ok {
+		l.turn(m)
+	}
+}
+
+func TestNothingIsServedBeforeTheFirstSyncAndNothingIsLostByThen(t *testing.T) {
+	l, _ := newLoop("127.0.0.1")
+	l.Sink().Apply(shopWith(t, `{"hosts": ["shop.test"]}`))
+	l.step()
+	if l.Ready() || l.Rollout(shop) != nil || len(l.Plan("default").Tables) > 0 {
+		t.Fatal("served before the sync")
+	}
+	changed := l.Changed()
+	l.Sink().Synced(true)
+	l.step()
+	<-changed
+	if !l.Ready() || l.Rollout(shop) == nil {
+		t.Fatal("not served after the sync")
+	}
+
+	l.Sink().Synced(false)
+	l.step()
+	if l.Ready() || l.Rollout(shop) == nil {
+		t.Fatal("a replica that is cut off should be unready, and keep what it serves")
+	}
+}
+
+func TestTheLastWordOnAnObjectWins(t *testing.T) {
+	l, _ := newLoop("127.0.0.1")
+	l.Sink().Synced(true)
+	put := shopWith(t, `{"hosts": ["shop.test"]}`)
+	gone := watch.Batch{Delete: []rollout.Ref{put.Put[0].Metadata().Ref}}
+	for _, c := range []struct {
+		batches []watch.Batch
+		served  int
+	}{{[]watch.Batch{gone, put}, 1}, {[]watch.Batch{put, gone}, 0}} {
+		for _, batch := range c.batches {
+			l.Sink().Apply(batch)
+		}
+		if l.step(); len(l.Rollouts()) != c.served {
+			t.Errorf("%d Rollouts are served, want %d", len(l.Rollouts()), c.served)
+		}
+	}
+}
+
+func TestAProblemIsLoggedOnceAndGoesWithItsCause(t *testing.T) {
+	l, logs := newLoop("127.0.0.1")
+	l.Sink().Synced(true)
+	l.Sink().Apply(shopWith(t, `{"hosts": ["shop.test"], "colour": "red"}`))
+	l.step()
+	l.Sink().Problems([]rollout.Problem{{Code: "FromTheSource"}})
+	l.step()
+	if n := logs.FilterMessage("problem").Len(); n != 2 || len(l.Problems()) != 2 {
+		t.Fatalf("%d log lines for %v", n, l.Problems())
+	}
+	l.Sink().Apply(shopWith(t, `{"hosts": ["shop.test"]}`))
+	l.Sink().Problems(nil)
+	if l.step(); len(l.Problems()) > 0 {
+		t.Fatalf("left: %v", l.Problems())
+	}
+}
+
+func TestAResourceThatCannotBeEncodedIsAProblem(t *testing.T) {
+	l, _ := newLoop("") // Envoy's validation wants an address.
+	l.Sink().Synced(true)
+	l.step()
+	if !slices.ContainsFunc(l.Problems(), func(p rollout.Problem) bool { return p.Code == codeNotEncoded }) || len(l.Problems()) != 1 {
+		t.Fatalf("got %v", l.Problems())
+	}
+}
