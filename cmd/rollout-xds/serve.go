@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -27,6 +28,7 @@ import (
 type serveFlags struct {
 	source       sourceFlags
 	gateways     gatewayFlags
+	trust        trustFlags
 	xdsAddress   string
 	adminAddress string
 	peers        []string
@@ -47,6 +49,7 @@ func serveCommand() *cobra.Command {
 	}
 	f.source.register(cmd)
 	f.gateways.register(cmd)
+	f.trust.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.xdsAddress, "xds-address", "127.0.0.1:18000", "`HOST:PORT` for proxies")
 	flags.StringVar(&f.adminAddress, "admin-address", "127.0.0.1:18080", "`HOST:PORT` of the admin API")
@@ -67,6 +70,13 @@ func (f *serveFlags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := f.trust.check(f.xdsAddress, f.adminAddress); err != nil {
+		return err
+	}
+	trust, err := f.trust.load(log)
+	if err != nil {
+		return err
+	}
 	source, cluster, err := f.source.open(log)
 	if err != nil {
 		return err
@@ -74,6 +84,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 	var meter *telemetry.Meter // It needs the loop, which needs the server. Nothing runs until all are made.
 	server := xds.NewServer(xds.Options{
 		Log:     log,
+		TLS:     trust.xds,
 		Grace:   f.grace,
 		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(rollout.Cluster(name)) },
 		Load:    func(report []xds.Load) { meter.Load(report) },
@@ -85,11 +96,11 @@ func (f *serveFlags) run(ctx context.Context) error {
 	}
 	var peers *admin.Client
 	if len(f.peers) > 0 {
-		if peers, err = admin.NewClient(f.peers, nil, ""); err != nil {
+		if peers, err = admin.NewClient(f.peers, trust.token, f.trust.files.CA); err != nil {
 			return usagef("--peers: %v", err)
 		}
 	}
-	api := admin.NewServer(loop, admin.Options{Peers: peers})
+	api := admin.NewServer(loop, admin.Options{Token: trust.token, Peers: peers})
 	meter.Mount(api, version())
 	page.Mount(api)
 
@@ -100,6 +111,9 @@ func (f *serveFlags) run(ctx context.Context) error {
 	adminListener, err := net.Listen("tcp", f.adminAddress)
 	if err != nil {
 		return fmt.Errorf("--admin-address: %w", err)
+	}
+	if trust.admin != nil {
+		adminListener = tls.NewListener(adminListener, trust.admin)
 	}
 	log.Info("listening", zap.String("version", version()), zap.Stringer("xds", xdsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
 
