@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,8 @@ func (p realPrometheus) await(t *testing.T, query string) {
 		return nil
 	})
 }
+
+func monitoringFile(name string) string { return filepath.Join(lab.Root(), "deploy/monitoring", name) }
 
 func readMonitoringFile(t *testing.T, name string, into any) {
 	t.Helper()
