@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { trafficCard } from "./traffic.js";
-import { conditionsOf, count, idOf, lags, phaseOf, proxyStateOf } from "./words.js";
+import { conditionsOf, count, heldBy, idOf, lags, phaseOf, proxyStateOf } from "./words.js";
 
 const back = () => h("a.back", { href: "#", "data-key": "back" }, "← Rollouts");
 const pill = ([text, tone]) => h(`span.pill.${tone}`, null, text);
@@ -28,7 +28,7 @@ export function rolloutView(rollout, series) {
       h("div.title", null, h("h1", null, h("span.dim", null, `${rollout.namespace} / `), rollout.name), pill(phaseOf(rollout))),
       dim([rollout.strategy === "blueGreen" ? "Blue-green" : "Canary", ...(served.length ? places : ["served nowhere"])].join(" · ")),
       // A pause's message only repeats the phase.
-      rollout.message && rollout.phase !== "Paused" && dim(rollout.message),
+      rollout.message && rollout.phase !== "Paused" && dim(`Argo: ${rollout.message}`),
       rollout.notes?.map(dim)),
     rollout.problems?.length > 0 && card("problems", "Problems", null, some(rollout.problems, 50, (p) => problem(p))),
     rollout.steps?.length > 0 && steps(rollout),
@@ -46,7 +46,7 @@ function steps(rollout) {
     h("ol.steps", null, rollout.steps.map((text, i) =>
       h(!rollout.aborted && (!running || i < rollout.step) ? "li.done" : "li",
         { "aria-current": Boolean(running) && i === rollout.step && "step" }, text))),
-    Boolean(running) && rollout.held?.map((reason) => h("p.warn", null, h("b", null, "Held: "), reason)));
+    heldBy(rollout).map((reason) => h("p.warn", null, h("b", null, "Held: "), reason)));
 }
 
 function routes({ managedRoutes = [] }) {

@@ -3,14 +3,14 @@
 import { progressOf } from "./detail.js";
 import { h } from "./dom.js";
 import { bar } from "./traffic.js";
-import { idOf, percent, phaseOf, rate, versionOf } from "./words.js";
+import { heldBy, idOf, percent, phaseOf, rate, updating, versionOf } from "./words.js";
 
-const troubled = (r) => phaseOf(r)[1] === "bad" || r.problems?.length > 0 || r.held?.length > 0;
+const troubled = (r) => phaseOf(r)[1] === "bad" || r.problems?.length > 0 || heldBy(r).length > 0;
 
 export const filters = {
   All: () => true,
-  Updating: (r) => !r.promoted && !r.aborted,
-  "Need a look": troubled,
+  Updating: updating,
+  Attention: troubled,
 };
 
 // search keeps the Rollouts that hold every word of the query.
@@ -25,7 +25,7 @@ export function search(rollouts, query) {
 
 export function filterButtons(rollouts, current) {
   return Object.entries(filters).map(([name, keep]) =>
-    h("button", { "data-key": name, "aria-pressed": String(name === current) }, `${name} ${rollouts.filter(keep).length.toLocaleString("en")}`));
+    h("button", { "data-key": name, "aria-pressed": String(name === current) }, `${name} (${rollouts.filter(keep).length.toLocaleString("en")})`));
 }
 
 // rows draws the list. It is one stop for the Tab key, and the arrow keys move within it.
@@ -42,7 +42,7 @@ export function rows(rollouts, counts, seconds, selected) {
       h(`span.dot.${tone}`, null, phase),
       h("span.dim", null,
         worst && h(worst.severity === "error" ? "span.bad" : "span.warn", null, `${worst.code} · `),
-        !worst && r.held?.length > 0 && h("span.warn", null, "held · "),
+        !worst && heldBy(r).length > 0 && h("span.warn", null, "held · "),
         [[...versions("stable", "active"), ...versions("canary", "preview")].join(" → "), progressOf(r)].filter(Boolean).join(" · ")),
       h("span.dim", null, errors > 0 && h("span.bad", null, `${percent(errors / requests)} fail · `), requests > 0 && rate(requests / seconds)),
       bar(r.split));

@@ -1,7 +1,7 @@
 // Draws splits and request counts.
 
 import { h } from "./dom.js";
-import { percent, rate, sum, versionOf } from "./words.js";
+import { count, percent, rate, sum, versionOf } from "./words.js";
 
 // The spans of time, in seconds, that the figures and the charts cover, and one point of a chart.
 export const recent = 10;
@@ -25,11 +25,11 @@ export function bar(shares, name, empty) {
       "data-role": share.role,
       style: `flex-grow: ${Math.round(ratio * 1000)}`,
       title: name && `${name(share)}: ${percent(ratio)}`,
-    }, name && h("b", null, percent(ratio)));
+    }, name && h("b", null, h("i", null, name(share)), percent(ratio)));
   }));
 }
 
-export function errorRate({ requests, errors }) {
+function errorRate({ requests, errors }) {
   if (!requests) return h("span.dim", null, "–");
   return h(errors ? "span.bad" : "span", null, percent(errors / requests));
 }
@@ -52,7 +52,7 @@ export function trafficCard(rollout, series) {
     h("div", { "data-key": id, id }, bar(shares, name, empty)),
   ];
   return h("section", { "data-key": "traffic" },
-    h("div.heading", null, h("h2", null, "Traffic"), h("span.dim", null, `Measured over the last ${recent} s`)),
+    h("div.heading", null, h("h2", null, "Traffic"), h("span.dim", null, `${count(sum(revisions, (r) => r.requests), "request")} in the last ${recent} s`)),
     h("div.bars", null,
       line("asked", "Asked for", rollout.asked, "No revision yet"),
       weights(rollout.asked) !== weights(rollout.split) && line("effect", "In effect", rollout.split, "No ready pod"),

@@ -22,6 +22,11 @@ export function phaseOf(rollout) {
   return [rollout.phase || "No status", tones[rollout.phase] ?? "dim"];
 }
 
+export const updating = (rollout) => !rollout.promoted && !rollout.aborted;
+
+// heldBy lists what keeps a step from ending, if there is a step to end.
+export const heldBy = (rollout) => (updating(rollout) && rollout.held) || [];
+
 // proxyStateOf returns a word for how far a proxy is, and its tone.
 export function proxyStateOf(proxy) {
   if (!proxy.connected) return ["Disconnected", "bad"];
