@@ -165,9 +165,12 @@ func (b *binder) tie(object Ref, field string, s *subject) {
 }
 
 // touchedBy gives the Rollouts behind the rule that a Problem is in, or behind the object if it names no field.
-// A Gateway API route's hostnames and parents bear on all its rules.
+// A route object's hosts and parents bear on all its rules.
 func (b *binder) touchedBy(p Problem) []*subject {
 	if kind := p.Object.Kind; (kind == KindHTTPRoute || kind == KindGRPCRoute) && !strings.HasPrefix(p.Field, "spec.rules[") {
+		p.Field = ""
+	}
+	if top, _, _ := strings.Cut(p.Field, "["); p.Object.Kind == KindVirtualService && !slices.Contains([]string{"spec.http", "spec.tcp", "spec.tls"}, top) {
 		p.Field = ""
 	}
 	for field := p.Field; ; {

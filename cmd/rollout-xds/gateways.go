@@ -9,16 +9,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // gatewayFlags say which gateways exist. serve and the offline commands share them, so that both see the same routes.
 type gatewayFlags struct {
-	builtIn     []string
-	mesh        string
-	bindAddress string
-	portOffset  uint16
-	classes     []string
+	builtIn        []string
+	mesh           string
+	bindAddress    string
+	portOffset     uint16
+	classes        []string
+	istio          []string
+	ignorePolicies bool
 	// status is set by serve alone.
 	status *gatewayapi.StatusWriter
 }
@@ -28,6 +31,8 @@ func (f *gatewayFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.builtIn, "gateway", []string{"default=0.0.0.0:10000"}, "a built-in gateway, and where its proxies listen, as `NAME=HOST:PORT`; repeatable")
 	flags.StringVar(&f.mesh, "mesh-gateway", "", "the `NAME` of the built-in gateway that serves internal names")
 	flags.StringArrayVar(&f.classes, "gateway-class", nil, "also serve the Gateways of another controller's class `NAME`, writing no status; repeatable")
+	flags.StringArrayVar(&f.istio, "istio-gateway", nil, "a gateway that serves the Istio Gateways that select its labels, as `NAMESPACE/NAME:key=value,...`; repeatable (default "+istio.DefaultWorkload+")")
+	flags.BoolVar(&f.ignorePolicies, "istio-ignore-policies", false, "serve a gateway that an AuthorizationPolicy or RequestAuthentication applies to, without enforcing it")
 	flags.StringVar(&f.bindAddress, "bind-address", "0.0.0.0", "the `IP` on which the proxies of Gateway objects listen")
 	flags.Uint16Var(&f.portOffset, "port-offset", 0, "add `N` to the ports of Gateway objects, so that Envoy needs no root")
 }
@@ -66,8 +71,34 @@ func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
 // options gives the Planner its gateways and Readers.
 func (f *gatewayFlags) options() (rollout.Options, error) {
 	gateways, err := f.builtInGateways()
-	readers := []rollout.Reader{
-		gatewayapi.NewReader(gatewayapi.Options{Classes: f.classes, BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), Status: f.status}),
+	if err != nil {
+		return rollout.Options{}, err
 	}
+	istioOptions, err := f.istioOptions(gateways)
+	gatewayAPI := gatewayapi.NewReader(gatewayapi.Options{Classes: f.classes, BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), Status: f.status})
+	readers := []rollout.Reader{istio.Guard(gatewayAPI, f.ignorePolicies), istio.NewReader(istioOptions)}
 	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Readers: readers}, err
+}
+
+func (f *gatewayFlags) istioOptions(builtIn []rollout.Gateway) (istio.Options, error) {
+	o := istio.Options{BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), IgnorePolicies: f.ignorePolicies}
+	if i := slices.IndexFunc(builtIn, func(g rollout.Gateway) bool { return g.Name == f.mesh }); i >= 0 {
+		o.Mesh = builtIn[i]
+	}
+	values := f.istio
+	if len(values) == 0 {
+		values = []string{istio.DefaultWorkload}
+	}
+	for _, value := range values {
+		w, err := istio.ParseWorkload(value)
+		if err != nil {
+			return o, usagef("--istio-gateway %q: %v", value, err)
+		}
+		if slices.ContainsFunc(o.Workloads, func(other istio.Workload) bool { return other.ID == w.ID }) {
+			return o, usagef("--istio-gateway %q: that name is given twice; join its labels with commas", value)
+		}
+		w.Implied = len(f.istio) == 0
+		o.Workloads = append(o.Workloads, w)
+	}
+	return o, nil
 }

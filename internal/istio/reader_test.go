@@ -17,7 +17,7 @@ import (
 // object writes a manifest of a kind, for NAMESPACE/NAME.
 func object(kind, id, spec string) string {
 	version := map[string]string{
-		"Service": "v1", "Rollout": "argoproj.io/v1alpha1", "HTTPRoute": "gateway.networking.k8s.io/v1",
+		"Service": "v1", "Rollout": "argoproj.io/v1alpha1",
 		"AuthorizationPolicy": "security.istio.io/v1", "RequestAuthentication": "security.istio.io/v1beta1",
 		"VirtualService": "networking.istio.io/v1", "DestinationRule": "networking.istio.io/v1beta1", "Gateway": "networking.istio.io/v1alpha3",
 	}[kind]
@@ -213,6 +213,8 @@ func TestARuleThatCannotBeHonouredFailsClosed(t *testing.T) {
 		one("a JWT claim", `match: [{uri: {prefix: /a}, headers: {"@request.auth.claims.sub": {exact: x}}}], `+toWeb, closed, UnsupportedIstioField, ".match[0].headers.@request.auth.claims.sub"),
 		one("a misspelt field", onA+`timout: 1s, `+toWeb, closed, UnknownIstioField, `.timout did you mean "timeout"?`),
 		one("a misspelt test", `match: [{uri: {prefix: /a}, withoutHeaders: {x: {exakt: x}}}], `+toWeb, closed, UnknownIstioField, ".match[0].withoutHeaders.x.exakt"),
+		one("a bad regex", `match: [{uri: {prefix: /a}, headers: {x: {regex: "("}}}], `+toWeb, closed, InvalidIstioField, ".match[0].headers.x"),
+		one("a bad path", `match: [{uri: {regex: "("}, method: {exact: GET}}], `+toWeb, lines{"80 shop.test :method -> 500", closed[1]}, InvalidIstioField, ".match[0].uri"),
 		one("two tests in one", `match: [{uri: {prefix: /a}, method: {exact: GET, prefix: P}}], `+toWeb, closed, InvalidIstioField, ".match[0].method.prefix"),
 		one("a bad duration", onA+`timeout: soon, `+toWeb, closed, InvalidIstioField, ".timeout"),
 		one("a bad enum", onA+`redirect: {derivePort: NOPE}`, closed, InvalidIstioField, ".redirect.derivePort"),
@@ -275,9 +277,9 @@ func TestNamesInARollout(t *testing.T) {
 			lines{"error IstioRouteNotFound" + istio + `.virtualService.routes[0] did you mean "primary"?`, "error SubsetNotFound" + istio + `.destinationRule.canarySubsetName did you mean "canary"?`}},
 		{"a DestinationRule", lines{public, pair, subsets, named(`istio: {destinationRule: {name: webb}}`)}, routes,
 			lines{"warning DestinationRuleNotFound" + istio + `.destinationRule.name did you mean "web"?`}},
-		{"a route and a subset in our config", lines{public, pair, subsets, object("HTTPRoute", "shop/web", `rules: [{name: other}]`),
-			named(`plugins: {rollout-xds/envoy: {subsets: {stable: stabel, canary: canary}, routes: [other, primry]}}`)}, routes,
-			lines{"error SubsetNotFound" + config + `.subsets.stable did you mean "stable"?`, "error IstioRouteNotFound" + config + `.routes[1] did you mean "primary"?`}},
+		{"a subset in our config", lines{public, pair, subsets,
+			named(`plugins: {rollout-xds/envoy: {subsets: {stable: stabel, canary: canary}}}`)}, routes,
+			lines{"error SubsetNotFound" + config + `.subsets.stable did you mean "stable"?`}},
 		{"what Argo wrote is passed over", lines{public, named(`managedRoutes: [{name: beta}], istio: {virtualService: {name: web}}`),
 			shop(`{name: beta, route: [{destination: {host: gone}}]}, {route: [{destination: {host: web}, weight: 80}, {destination: {host: web-7d9f-2-0-arm}, weight: 20}]}`)},
 			lines{"80 shop.test -> shop/web:8080*80"}, nil},

@@ -29,7 +29,6 @@ type user struct {
 	configField string
 	config      struct {
 		Subsets struct{ Stable, Canary string }
-		Routes  []string
 	}
 }
 
@@ -55,6 +54,9 @@ func findUsers(objects *rollout.Objects) users {
 		names := []string{u.config.Subsets.Stable, u.config.Subsets.Canary}
 		if istio != nil && istio.DestinationRule != nil {
 			names = append(names, istio.DestinationRule.StableSubsetName, istio.DestinationRule.CanarySubsetName)
+		}
+		if u.configField != "" && strings.Join(names, "") == "" {
+			names = []string{"stable", "canary"}
 		}
 		for _, name := range names {
 			all.subsets[rollout.ID{Namespace: r.Namespace, Name: name}] = true
@@ -126,14 +128,13 @@ func (all users) isArm(vs rollout.ID, d *networking.Destination) bool {
 
 // checkRollouts reports the names in Rollouts that lead nowhere.
 func (r *reading) checkRollouts(services cache[*networking.VirtualService], rules cache[*networking.DestinationRule]) (out []rollout.Problem) {
-	// Our config names no object, so its names are looked for in all that concern the Rollout's namespace.
-	subsets, routes := nameSets{}, nameSets{}
+	// Our config names no object, so its subsets are looked for in all that concern the Rollout's namespace.
+	subsets := nameSets{}
 	for _, vs := range services {
 		for _, rule := range vs.spec.Http {
 			for _, d := range rule.Route {
 				id, _ := serviceID(fullHost(d.Destination.GetHost(), vs.Namespace))
 				subsets.add(id.Namespace, d.Destination.GetSubset())
-				routes.add(id.Namespace, rule.Name)
 			}
 		}
 	}
@@ -164,11 +165,6 @@ func (r *reading) checkRollouts(services cache[*networking.VirtualService], rule
 		for _, subset := range [][2]string{{"stable", u.config.Subsets.Stable}, {"canary", u.config.Subsets.Canary}} {
 			if known := subsets[u.Namespace]; known != nil && subset[1] != "" && !known[subset[1]] {
 				u.need(SubsetNotFound, u.configField+".subsets."+subset[0], "no VirtualService or DestinationRule has a subset", subset[1], slices.Sorted(maps.Keys(known)))
-			}
-		}
-		for i, name := range u.config.Routes {
-			if known := routes[u.Namespace]; known != nil && !known[name] {
-				u.need(IstioRouteNotFound, index(u.configField+".routes", i), "no route object has a rule", name, slices.Concat(slices.Sorted(maps.Keys(known)), r.gatewayAPIRules()))
 			}
 		}
 		out = append(out, u.list...)
@@ -219,20 +215,6 @@ func (r *reading) suggestObject(kind rollout.Kind, missing rollout.ID) string {
 		otherwise = fmt.Sprintf("did you mean %q?", local[0])
 	}
 	return suggest(missing.Name, local, otherwise)
-}
-
-// gatewayAPIRules lists the rule names of HTTPRoutes and GRPCRoutes, which our config's routes may name too.
-func (r *reading) gatewayAPIRules() (names []string) {
-	for _, kind := range []rollout.Kind{rollout.KindHTTPRoute, rollout.KindGRPCRoute} {
-		for _, doc := range r.Documents[kind] {
-			var spec struct{ Rules []rollout.Named }
-			_ = json.Unmarshal(doc.Spec, &spec) // Its own reader reports any fault.
-			for _, rule := range spec.Rules {
-				names = append(names, rule.Name)
-			}
-		}
-	}
-	return names
 }
 
 // nameSets holds a set of names for each namespace.

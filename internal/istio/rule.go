@@ -17,8 +17,14 @@ import (
 
 // match translates the conditions of m that are understood. Leaving one out only widens the match.
 func (f *faults) match(m *networking.HTTPMatchRequest, field string) rollout.Match {
+	understood := func(at string, part rollout.Match) bool {
+		if err := part.Validate(); err != nil && !f.failed(at) {
+			f.fail(InvalidIstioField, at, err.Error(), "correct it; the rest of the match answers 500 until then")
+		}
+		return !f.failed(at)
+	}
 	var out rollout.Match
-	if path := text(m.GetUri()); path.Op != rollout.Present && !f.failed(field+".uri") {
+	if path := text(m.GetUri()); path.Op != rollout.Present && understood(field+".uri", rollout.Match{Path: path}) {
 		out.Path = path
 		out.Path.IgnoreCase = m.IgnoreUriCase && path.Op != rollout.Regex
 	}
@@ -26,21 +32,23 @@ func (f *faults) match(m *networking.HTTPMatchRequest, field string) rollout.Mat
 		for _, name := range slices.Sorted(maps.Keys(tests)) {
 			at := field + "." + key + "." + name
 			c := rollout.Condition{Name: name, Text: text(tests[name]), Invert: invert}
+			part := rollout.Match{Query: []rollout.Condition{c}}
 			if key != "queryParams" {
 				c.Name = strings.ToLower(name)
+				part = rollout.Match{Headers: []rollout.Condition{c}}
 				if strings.HasPrefix(c.Name, "@request.auth.claims") {
 					f.unsupported(at, "a match on a JWT claim")
 				}
 			}
-			if !f.failed(at) {
+			if understood(at, part) {
 				list = append(list, c)
 			}
 		}
 		return list
 	}
 	pseudo := func(name string, test *networking.StringMatch) {
-		if test != nil && !f.failed(field+"."+name) {
-			out.Headers = append(out.Headers, rollout.Condition{Name: ":" + name, Text: text(test)})
+		if c := []rollout.Condition{{Name: ":" + name, Text: text(test)}}; test != nil && understood(field+"."+name, rollout.Match{Headers: c}) {
+			out.Headers = append(out.Headers, c...)
 		}
 	}
 	pseudo("method", m.GetMethod())
