@@ -101,7 +101,8 @@ type TrafficRouting struct {
 	Apisix     *struct{} `json:"apisix"`
 }
 
-func (t TrafficRouting) namesRouter() bool {
+// NamesRouter reports whether Argo has a router to call, without which it records no weights.
+func (t TrafficRouting) NamesRouter() bool {
 	return t.Istio != nil || len(t.Plugins) > 0 || cmp.Or(t.Nginx, t.ALB, t.SMI, t.Ambassador, t.AppMesh, t.Traefik, t.Apisix) != nil
 }
 

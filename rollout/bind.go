@@ -35,10 +35,11 @@ type hostSpec struct {
 type binding struct {
 	config *config
 	// uses are by gateway.
-	uses      map[string]*use
-	problems  []Problem
-	routed    bool
-	ruleNames []string
+	uses     map[string]*use
+	problems []Problem
+	// routed says that a route object leads here, and followed that a served rule follows the steps.
+	routed, followed bool
+	ruleNames        []string
 }
 
 type use struct {

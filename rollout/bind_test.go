@@ -32,7 +32,7 @@ func TestBackends(t *testing.T) {
 		{name: "both", app: routed, docs: rule(to("stable", 100), to("canary", 0)), want: split},
 		{name: "both, with no weights", app: routed, docs: rule(to("stable", 0), to("canary", 0)), want: split},
 		{name: "another Service", app: routed, docs: rule(to("root", 1)), want: split},
-		{name: "only stable", app: with(func(a *app) { a.steps = headerStep }), docs: rule(to("stable", 1)), want: "> v1"},
+		{name: "only stable", app: with(func(a *app) { a.steps = headerStep }), docs: rule(to("stable", 1)), want: "> v1", problems: "StepsUnfollowed"},
 		{name: "only canary", app: routed, docs: rule(to("canary", 1)), want: "> v2"},
 		{name: "only canary, aborted", app: with(func(a *app) { a.status += ", abort: true" }), docs: rule(to("canary", 1)), want: "> v1"},
 		{name: "a joint share, and a header route takes only that", app: with(func(a *app) { a.steps = headerStep }), docs: rule(to("plain", 1), to("stable", 3), to("canary", 0)),

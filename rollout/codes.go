@@ -24,6 +24,7 @@ const (
 	CodeHeaderMatchUnsaid Code = "HeaderMatchUnsaid"
 	CodeSeveralPlugins    Code = "SeveralPlugins"
 	CodeNoRouter          Code = "NoRouter"
+	CodeStepsUnfollowed   Code = "StepsUnfollowed"
 	CodeUnservableRule    Code = "UnservableRule"
 	CodeUnusableBackend   Code = "UnusableBackend"
 	CodeSharedService     Code = "SharedService"

@@ -73,8 +73,12 @@ func derive(v view, r *Rollout, b *binding) derived {
 		placement.Clusters = sortedSet(placement.Clusters)
 		state.Served = append(state.Served, placement)
 	}
-	if len(r.Steps()) > 0 && !r.byPods() && !r.Routing().namesRouter() {
+	if len(r.Steps()) > 0 && !r.byPods() && !r.Routing().NamesRouter() {
 		rep.warn(CodeNoRouter, routingField, "names no router, so Argo records no weights and setWeight moves no traffic", "add plugins: {"+PluginName+": {}}")
+	}
+	if len(r.Steps()) > 0 && len(b.uses) > 0 && !b.followed && !slices.ContainsFunc(rep.problems, isError) {
+		rep.warn(CodeStepsUnfollowed, "spec.strategy.canary.steps", "each rule that leads here names one revision alone, so the steps move no traffic",
+			"give a rule both the stable and the canary backend, or a Service that selects all of the pods")
 	}
 	state.Problems = sortProblems(rep.problems)
 	return d

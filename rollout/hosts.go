@@ -255,8 +255,9 @@ func (b *binder) record(at site, table string, c claim) {
 	}
 	for _, p := range slices.Concat(c.parts, c.mirrors) {
 		if p.rollout.Name != "" {
-			u := b.rollouts[p.rollout].uses[at.gateway]
-			u.ports = append(u.ports, p.port)
+			bound := b.rollouts[p.rollout]
+			u := bound.uses[at.gateway]
+			u.ports, bound.followed = append(u.ports, p.port), bound.followed || p.follows()
 		} else if parts, ok := p.cluster.Parts(); ok {
 			if b.services[parts.Owner.ID] == nil {
 				b.services[parts.Owner.ID] = map[string]map[Cluster]upstream{}

@@ -1,0 +1,154 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/inspect"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+type explainFlags struct {
+	manifests manifestFlags
+	servers   serverFlags
+	stage     inspect.Stage
+	request   inspect.Request
+}
+
+func explainCommand() *cobra.Command {
+	var f explainFlags
+	cmd := &cobra.Command{
+		Use:   "explain URL",
+		Short: "Say which route takes a request, where it goes, and why",
+		Long:  "Follows a request through a running server's routes, or with -f through manifests.\nNothing is sent to the URL.",
+		Example: `  rollout-xds explain http://shop.example.com/cart -H 'x-canary: yes'
+  rollout-xds explain -X POST shop.example.com/orders -f manifests/ --step 2`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.request.URL = args[0]
+			if err := f.request.Validate(); err != nil {
+				return usageError{err}
+			}
+			e, err := f.explain(cmd)
+			if err != nil {
+				return err
+			}
+			if f.manifests.output.json {
+				return cmp.Or(printJSON(cmd.OutOrStdout(), e), reportProblems(cmd, e.Problems))
+			}
+			out := printerTo(cmd.OutOrStdout())
+			for _, a := range e.Answers {
+				printAnswer(out, a)
+			}
+			for _, note := range e.Notes {
+				out.line(unstyled, "Note: %s", note)
+			}
+			return reportProblems(cmd, e.Problems)
+		},
+	}
+	f.manifests.register(cmd)
+	f.servers.register(cmd)
+	registerStep(cmd, &f.stage)
+	cmd.MarkFlagsMutuallyExclusive("filename", "server")
+	cmd.Flags().StringVarP(&f.request.Method, "request", "X", "GET", "the request's `METHOD`")
+	cmd.Flags().StringArrayVarP(&f.request.Headers, "header", "H", nil, "a request header, as `'NAME: VALUE'`; repeatable")
+	_ = cmd.RegisterFlagCompletionFunc("request", cobra.FixedCompletions([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (f *explainFlags) explain(cmd *cobra.Command) (inspect.Explanation, error) {
+	if len(f.manifests.files) > 0 {
+		in, err := f.manifests.load(cmd)
+		if err != nil {
+			return inspect.Explanation{}, err
+		}
+		e, err := in.Explain(f.request, f.stage)
+		return e, stepError(cmd, in, f.stage, err)
+	}
+	for _, name := range []string{"step", "config", "gateway", "mesh-gateway"} {
+		if cmd.Flags().Changed(name) {
+			return inspect.Explanation{}, usagef("--%s needs -f: a server explains only what it serves now", name)
+		}
+	}
+	client, err := f.servers.client()
+	if err != nil {
+		return inspect.Explanation{}, err
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
+	defer cancel()
+	var failures []string
+	for _, reply := range admin.Gather[inspect.Explanation](ctx, client, inspect.ExplainPath, f.request.Query()) {
+		if reply.Err == nil {
+			return reply.Value, nil
+		}
+		failures = append(failures, fmt.Sprintf("%s: %v", reply.Address, reply.Err))
+	}
+	return inspect.Explanation{}, errors.New(harmless("no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"))
+}
+
+func printAnswer(out statusPrinter, a inspect.Answer) {
+	out.line(bold, "Gateway %s, port %d, host %s", a.Gateway, a.Port, a.Host)
+	for _, p := range a.Passed {
+		out.row(unstyled, "Passes", "%s: %s", p.Route, p.Reason)
+	}
+	if a.Route == nil && a.Path != "" {
+		out.row(yellow, "Answer", "%d to %s: the path has an escaped slash", a.Status, a.Path)
+		return
+	} else if a.Route == nil {
+		out.row(yellow, "Answer", "%d: no route matches", a.Status)
+		return
+	}
+	policy := a.Route.Policy
+	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, inspect.Describe(a.Route.Match))
+	switch r := policy.Redirect; {
+	case policy.Respond != nil:
+		out.row(unstyled, "Answer", "%d, from the proxy", a.Status)
+	case r != nil:
+		host := cmp.Or(r.Host, "HOST")
+		if r.Port != 0 {
+			host += fmt.Sprint(":", r.Port)
+		}
+		out.row(unstyled, "Answer", "%d to %s//%s%s", a.Status, strings.TrimPrefix(r.Scheme+":", ":"), host, a.Path)
+	case a.Status != 0:
+		out.row(yellow, "Answer", "%d: there is no revision to send to", a.Status)
+	case policy.RewritePath != nil || policy.RewriteHost != "":
+		out.row(unstyled, "Rewrite", "to %s%s", policy.RewriteHost, a.Path)
+	}
+	for _, t := range a.Targets {
+		out.row(unstyled, "Goes to", "%s", targetText(t))
+	}
+	for _, t := range a.Copies {
+		out.row(unstyled, "Copy to", "%s", targetText(t))
+	}
+	if s := a.Route.Sticky; len(a.Targets) > 1 && s.Header != "" {
+		out.row(unstyled, "Sticky", "by the header %s: one value stays on one side", s.Header)
+	} else if len(a.Targets) > 1 && s.Cookie != "" {
+		out.row(unstyled, "Sticky", "by the cookie %s: one value stays on one side", s.Cookie)
+	}
+	if f := policy.Fault; f != nil {
+		out.row(yellow, "Fault", "%g%% are delayed by %s, and %g%% are failed", f.DelayPercent, f.Delay, f.AbortPercent)
+	}
+}
+
+func targetText(t inspect.Target) string {
+	text := fmt.Sprintf("%5.4g%%  ", t.Percent)
+	parts, ok := t.Cluster.Parts()
+	switch {
+	case !ok:
+		return text + "an unusable backend, which answers 500"
+	case parts.Owner.Kind == rollout.KindRollout:
+		text += fmt.Sprintf("%s of %s, revision %s", cmp.Or(t.Role, "an old part"), parts.Owner, parts.Group)
+	case parts.Group != "-":
+		text += fmt.Sprintf("%s, subset %s", parts.Owner, parts.Group)
+	default:
+		text += parts.Owner.String()
+	}
+	return text + fmt.Sprintf(", port %s, %s", parts.Port, counted(t.Ready, "ready endpoint"))
+}
