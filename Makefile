@@ -9,7 +9,7 @@ export ROLLOUT_XDS_BIN := $(CURDIR)/bin/rollout-xds
 export ROLLOUT_XDS_TOOLS := $(abspath $(TOOLS))
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-unit test-e2e test-system lint demo lab
+.PHONY: help build tools test test-unit test-e2e test-system conformance lint demo lab
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -36,6 +36,10 @@ SYSTEM = $(sort $(dir $(shell grep -rlE '^//go:build .*\bsystem\b' --include='*_
 
 test-system: build $(TEST_TOOLS) ## Run the tests that need a network namespace or Chromium
 	go test -tags=system -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $(SYSTEM)
+
+conformance: build $(LAB_TOOLS) ## Run the Gateway API's conformance suite (RUN=name picks one test)
+	cd test/conformance && go test -count=1 -parallel=$(PARALLEL) -timeout=40m -run-test='$(RUN)'
+	@cat bin/conformance/report.yaml
 
 lint: $(BIN)/golangci-lint ## Run gofmt, go vet and golangci-lint
 	@unformatted=$$(gofmt -l $$(go list -tags=system -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }

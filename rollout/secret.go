@@ -36,8 +36,6 @@ func (s *Secret) Validate() error {
 		if curve := key.Params(); curve.BitSize < 256 {
 			return fmt.Errorf("the key is on curve %s, and Envoy needs P-256, P-384 or P-521", curve.Name)
 		}
-	default:
-		return fmt.Errorf("the key is %s, and Envoy needs RSA or ECDSA", leaf.PublicKeyAlgorithm)
 	}
 	if leaf.Subject.CommonName == "" && len(leaf.DNSNames)+len(leaf.IPAddresses)+len(leaf.URIs) == 0 {
 		return errors.New("the certificate has neither a common name nor an alternative name")

@@ -59,11 +59,9 @@ func TestListenersShareAPortBySNI(t *testing.T) {
 }
 
 func TestKeyPairsThatEnvoyWouldRefuse(t *testing.T) {
-	_, edwards, _ := ed25519.GenerateKey(rand.Reader)
 	short, p224 := must(rsa.GenerateKey(rand.Reader, 1024)), must(ecdsa.GenerateKey(elliptic.P224(), rand.Reader))
 	for cause, manifest := range map[string]string{
 		"does not match":        secret("default", "cert", p256, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), "a.test"),
-		"is Ed25519":            secret("default", "cert", edwards, edwards, "a.test"),
 		"has 1024 bits":         secret("default", "cert", short, short, "a.test"),
 		"on curve P-224":        secret("default", "cert", p224, p224, "a.test"),
 		"neither a common name": secret("default", "cert", p256, p256),
@@ -123,5 +121,13 @@ func TestGatewayFields(t *testing.T) {
 		same(t, spec, strings.Join(problems(r), ", "), want.problem)
 		same(t, spec, len(r.Gateways[0].Listeners), want.listeners)
 		same(t, spec, r.Gateways[0].Withheld, want.withheld)
+	}
+}
+
+func TestKeyPairsThatEnvoyTakes(t *testing.T) {
+	_, edwards, _ := ed25519.GenerateKey(rand.Reader)
+	for _, key := range []crypto.Signer{p256, edwards, must(ecdsa.GenerateKey(elliptic.P521(), rand.Reader)), must(rsa.GenerateKey(rand.Reader, 2048))} {
+		r := read(t, secret("default", "cert", key, key, "a.test"), gatewayWith("{name: l, "+https+"}"))
+		same(t, fmt.Sprintf("problems with %T", key), problems(r), nil)
 	}
 }

@@ -182,3 +182,30 @@ func FuzzRoute(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkReading measures a reading of 5,000 routes that have all been decoded before, and the
+// status writer's pass over them when it has nothing to write.
+func BenchmarkReading(b *testing.B) {
+	var manifests []string
+	for i := range 5000 {
+		manifests = append(manifests, httpRoute(fmt.Sprint("r", i), fmt.Sprintf("hostnames: [h%d.test], rules: [{%s}]", i, toWeb)))
+	}
+	objects, r := load(b, manifests...), &reader{}
+	for _, s := range r.read(objects).statuses {
+		s.doc.Status = must(s.want.over(nil, s.doc.Generation))
+	}
+	b.Run("read", func(b *testing.B) {
+		for b.Loop() {
+			r.read(objects)
+		}
+	})
+	b.Run("status", func(b *testing.B) {
+		w, statuses := NewStatusWriter(), r.read(objects).statuses
+		var settled memo[*rollout.Document, *status]
+		for b.Loop() {
+			if err := w.writeAll(b.Context(), statuses, &settled); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}

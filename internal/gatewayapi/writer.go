@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,17 +105,14 @@ func (w *StatusWriter) Run(ctx context.Context, config *rest.Config, lease rollo
 func (w *StatusWriter) lead(ctx context.Context) {
 	w.log.Info("this replica writes Gateway API status")
 	var logged string
+	var settled memo[*rollout.Document, *status]
 	for {
-		var first error
-		for _, s := range *w.latest.Load() {
-			first = cmp.Or(first, w.write(ctx, s))
-		}
 		var again <-chan time.Time
-		if first == nil {
+		if err := w.writeAll(ctx, *w.latest.Load(), &settled); err == nil {
 			logged = ""
-		} else if again = time.After(retryAfter); first.Error() != logged && ctx.Err() == nil {
-			logged = first.Error()
-			w.log.Warn("cannot write Gateway API status; traffic is not affected", zap.Error(first))
+		} else if again = time.After(retryAfter); err.Error() != logged && ctx.Err() == nil {
+			logged = err.Error()
+			w.log.Warn("cannot write Gateway API status; traffic is not affected", zap.Error(err))
 		}
 		select {
 		case <-w.wake:
@@ -125,6 +123,23 @@ func (w *StatusWriter) lead(ctx context.Context) {
 	}
 }
 
+// writeAll passes over what is settled: the status last found or made right for that version of the object.
+func (w *StatusWriter) writeAll(ctx context.Context, statuses []status, settled *memo[*rollout.Document, *status]) (first error) {
+	defer settled.sweep()
+	forbidden := map[rollout.Kind]bool{}
+	for _, s := range statuses {
+		last := settled.get(s.doc, func(*rollout.Document) *status { return new(status) })
+		if forbidden[s.doc.Kind] || reflect.DeepEqual(last.want, s.want) {
+			continue
+		}
+		*last = s
+		if err := w.write(ctx, s); err != nil {
+			*last, first, forbidden[s.doc.Kind] = status{}, cmp.Or(first, err), apierrors.IsForbidden(err)
+		}
+	}
+	return first
+}
+
 // write asks the API server only if the status that was watched is not as wanted.
 func (w *StatusWriter) write(ctx context.Context, s status) error {
 	if changed, err := s.want.over(s.doc.Status, s.doc.Generation); changed == nil && err == nil {
@@ -132,7 +147,7 @@ func (w *StatusWriter) write(ctx context.Context, s status) error {
 	}
 	objects := w.client.Resource(gw.SchemeGroupVersion.WithResource(plurals[s.doc.Kind])).Namespace(s.doc.Namespace)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := objects.Get(ctx, s.doc.Name, metav1.GetOptions{})
+		live, err := objects.Get(ctx, s.doc.Name, metav1.GetOptions{}, "status")
 		if err != nil || string(live.GetUID()) != s.doc.UID || live.GetGeneration() != s.doc.Generation {
 			return err // A newer spec brings a reading of its own.
 		}

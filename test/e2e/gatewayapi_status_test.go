@@ -14,10 +14,10 @@ import (
 func TestGatewayAPIInstalledLaterGetsStatusFromOneReplica(t *testing.T) {
 	t.Parallel()
 	c := lab.StartCluster(t, lab.ClusterOptions{Bare: true})
-	account := c.Account(t, lab.ReadAll,
-		rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"create", "update"}},
+	account := c.Account(t, rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"list", "watch"}},
+		rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Resources: []string{"leases"}, Verbs: []string{"get", "create", "update"}},
 		rbacv1.PolicyRule{
-			APIGroups: []string{"gateway.networking.k8s.io"}, Verbs: []string{"update"},
+			APIGroups: []string{"gateway.networking.k8s.io"}, Verbs: []string{"get", "update"},
 			Resources: []string{"gatewayclasses/status", "gateways/status", "httproutes/status"},
 		})
 	ip := lab.IP(t)
