@@ -139,6 +139,14 @@ func TestDashboardAndAlerts(t *testing.T) {
 				series, strings.TrimSuffix(label, ")")))
 		}
 	}
+	manual, err := os.ReadFile(filepath.Join(lab.Root(), "docs/metrics.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, block := range strings.Split(string(manual), "```promql")[1:] {
+		query, _, _ := strings.Cut(block, "```")
+		await(strings.NewReplacer("shop", "default", "cart", "app").Replace(query))
+	}
 	// The join puts each latency under its own version, and only v2 sleeps or fails.
 	only := func(query, version string) string {
 		return fmt.Sprintf(`(%s) and on (version) rollout_xds_revision_info{version=%q}`, query, version)
