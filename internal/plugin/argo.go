@@ -27,9 +27,12 @@ type canaryStrategy struct {
 	TrafficRouting               struct{ MaxTrafficWeight int32 }
 }
 
-// step tells apart the kinds of step that end whatever VerifyWeight says.
-// gob wants one field in common, so each has one, though none is read.
+// step tells only the kind of a step. gob wants each struct to have a field in common with Argo's.
 type step struct {
+	SetWeight      *int32
+	SetHeaderRoute *struct{ Name string }
+	SetMirrorRoute *struct{ Name string }
+	Plugin         *struct{ Name string }
 	Pause          *struct{ Duration *struct{ StrVal string } }
 	SetCanaryScale *struct{ MatchTrafficWeight bool }
 	Experiment     *struct{ Duration string }
@@ -120,7 +123,8 @@ func (r *argoRollout) gated() bool {
 		return false
 	}
 	steps, i := r.Spec.Strategy.Canary.Steps, int(r.Status.CurrentStepIndex)
-	return i < 0 || i >= len(steps) || steps[i] == step{}
+	// A step of no kind is `setWeight: 0`.
+	return i < 0 || i >= len(steps) || steps[i].SetWeight != nil || steps[i] == step{}
 }
 
 // mayShrink reports whether Argo may take pods away because of the saved weights: stable's, or

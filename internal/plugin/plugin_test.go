@@ -180,6 +180,23 @@ func TestAHeaderStepWaitsForCanaryPodsOnlyIfArgoHasSome(t *testing.T) {
 	expect(t, "Argo has none", w.pass(r, true, 0), verified)
 }
 
+func TestOnlyAStepThatArgoGatesIsVerified(t *testing.T) {
+	header := &struct{ Name string }{}
+	for name, c := range map[string]struct {
+		step step
+		want verdict
+	}{
+		"setWeight: 0":       {step{}, notVerified},
+		"header":             {step{SetHeaderRoute: header}, notAsked},
+		"header with weight": {step{SetHeaderRoute: header, SetWeight: new(int32(20))}, notVerified},
+	} {
+		w, r := newWorld(t), canary(20)
+		r.Spec.Strategy.Canary.Steps[0] = c.step
+		w.do(func() { w.behind = 1 })
+		expect(t, name, w.pass(r, false, 20), c.want)
+	}
+}
+
 func TestWhatIsNeverHeldAsksNoReplica(t *testing.T) {
 	promote := func(r *argoRollout) { r.Status.StableRS = "v2" }
 	for name, change := range map[string]func(*argoRollout){

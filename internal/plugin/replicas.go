@@ -54,11 +54,12 @@ func newReplicas(client *admin.Client, wait, grace time.Duration) *replicas {
 }
 
 // slack is the time that an answer may take beyond the wait that was asked for.
-func (s *replicas) slack() time.Duration { return max(s.wait/2, time.Second) }
+func (s *replicas) slack() time.Duration { return max(s.wait, time.Second) }
 
 // callRoll keeps the memory fresh between steps, which may be hours apart.
 func (s *replicas) callRoll(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, s.slack())
+	// Nobody waits for a roll call, so a slow replica is not taken for one that hangs.
+	ctx, cancel := context.WithTimeout(ctx, 2*s.slack())
 	defer cancel()
 	s.noteRoll(s.client.Roll(ctx))
 }
