@@ -357,8 +357,10 @@ func problemEvents(t *testing.T, l *lab.Lab) {
 	}
 	unseen := faulty("unseen")
 	for _, r := range l.Replicas {
-		r.Args = append(r.Args, "--kubeconfig", readOnly)
+		args := r.Args
+		r.Args = append(slices.Clone(args), "--kubeconfig", readOnly)
 		r.Restart()
+		r.Args = args
 		r.AwaitLog("cannot write Events")
 	}
 	l.Replicas[0].AwaitStatus(t, unseen.ID(), "stikcy")
