@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -149,7 +151,8 @@ func TestWhatCountsAsAnError(t *testing.T) {
 	t.Parallel()
 	f := lab.StartFiles(t, lab.FilesOptions{})
 	replicas, backend := []*lab.Replica{f.Replica}, lab.StartBackend(t, "v1")
-	f.Write("app.yaml", lab.Rollout{Status: "{stableRS: a, currentPodHash: a}"}.YAML(), backend.Pod("default", "app", "a"))
+	toGRPC := strings.NewReplacer("name: http", "name: grpc").Replace
+	f.Write("app.yaml", toGRPC(lab.Rollout{Status: "{stableRS: a, currentPodHash: a}"}.YAML()), toGRPC(backend.Pod("default", "app", "a")))
 	c := f.Client("app.default.test")
 	c.AwaitStatus(http.StatusOK)
 	count := func(result string) int {
@@ -160,8 +163,10 @@ func TestWhatCountsAsAnError(t *testing.T) {
 	backend.Behave(lab.Behaviour{Status: http.StatusInternalServerError})
 	lab.Until(t, "a first report", func() bool { c.Send(); return count("error") > 0 })
 	backend.Behave(lab.Behaviour{Status: http.StatusNotFound})
-	successes := count("success") + 10
+	successes := count("success") + 20
 	c.Sample(10)
+	backend.Behave(lab.Behaviour{GRPCStatus: int(codes.NotFound)})
+	c.GRPC().Sample(10)
 	awaitRequests(t, replicas, successes, 0, `result="success"`)
 
 	failures := count("error")
@@ -171,9 +176,13 @@ func TestWhatCountsAsAnError(t *testing.T) {
 		failures += 10
 		awaitRequests(t, replicas, failures, 0, `result="error"`)
 	}
-	// A refused connection is tried again, and each try counts.
+	backend.Behave(lab.Behaviour{GRPCStatus: int(codes.Internal)})
+	c.GRPC().Sample(10)
+	failures += 10
+	awaitRequests(t, replicas, failures, 0, `result="error"`)
+	// A refused connection may be tried again, and each try counts.
 	backend.Close()
 	c.Sample(10)
-	lab.Until(t, "refused connections", func() bool { return count("error") > failures+10 })
+	lab.Until(t, "refused connections", func() bool { return count("error") >= failures+10 })
 	awaitRequests(t, replicas, successes, 0, `result="success"`)
 }

@@ -33,6 +33,8 @@ type Behaviour struct {
 	Unready bool
 	// Status replaces 200.
 	Status int
+	// GRPCStatus replaces OK.
+	GRPCStatus int
 	// Delay comes before each answer.
 	Delay time.Duration
 	// Drop closes the connection instead of answering.
@@ -156,7 +158,7 @@ func (b *Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "application/grpc")
-		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", fmt.Sprint(how.GRPCStatus))
 		w.WriteHeader(cmp.Or(how.Status, http.StatusOK))
 		_, _ = w.Write(make([]byte, 5)) // the frame of an empty message
 		_ = http.NewResponseController(w).Flush()
