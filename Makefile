@@ -9,7 +9,7 @@ export ROLLOUT_XDS_BIN := $(CURDIR)/bin/rollout-xds
 export ROLLOUT_XDS_TOOLS := $(abspath $(TOOLS))
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-unit test-e2e test-system conformance lint demo lab
+.PHONY: help build tools test test-unit test-e2e test-system conformance lint demo lab bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -22,6 +22,9 @@ demo: build $(ENVOY) ## Walk a rollout through real Envoy, with no cluster (KEEP
 
 lab: build $(LAB_TOOLS) ## Start Kubernetes, Argo Rollouts, rollout-xds and Envoy, for Rollouts of your own
 	@go build -o bin/playground ./test/playground && exec bin/playground
+
+bench: build $(LAB_TOOLS) ## Measure against the targets in docs/performance.md (ARGS=--help lists the flags)
+	@go build -o bin/bench ./bench && exec bin/bench $(ARGS)
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests
 

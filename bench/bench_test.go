@@ -1,0 +1,62 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestMain(m *testing.M) {
+	playRole()
+	os.Exit(m.Run())
+}
+
+// Each case must run and report. Nothing here depends on how fast it is.
+func TestEveryCaseRunsAtATinySize(t *testing.T) {
+	tiny := size{3, 3}
+	r := run(t, options{
+		Cases: allCases, Sizes: []size{tiny}, Size: tiny, Hosts: []int{2, 3}, Protocol: "delta",
+		Duration: time.Millisecond, Soak: time.Second, Pods: 3, Rate: 50,
+	})
+	var table strings.Builder
+	folder := t.TempDir()
+	if err := r.write(&table, folder); err != nil {
+		t.Fatal(err)
+	}
+	t.Log(&table)
+
+	var saved report
+	data, _ := os.ReadFile(filepath.Join(folder, "results.json"))
+	if err := json.Unmarshal(data, &saved); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"start", "step", "reconnect", "restart", "growth", "bytes", "storm", "stalled", "envoy", "load", "pods", "soak"} {
+		if !slices.ContainsFunc(saved.Rows, func(r row) bool { return r.Case == name }) {
+			t.Errorf("no row for %s", name)
+		}
+	}
+	// These are counts, the same on any machine.
+	for _, name := range []string{"listeners, clusters and routes sent after a restart", "sent to a proxy for a step", "resources sent for a pod"} {
+		if i := slices.IndexFunc(saved.Targets, func(t target) bool { return strings.HasPrefix(t.Name, name) }); i < 0 || !saved.Targets[i].Met {
+			t.Errorf("the target for %s is missing or missed", name)
+		}
+	}
+	if chart, _ := os.ReadFile(filepath.Join(folder, "step.svg")); !strings.Contains(string(chart), "baseline") {
+		t.Errorf("the chart has no baseline: %.200s", chart)
+	}
+}
+
+func TestSizesAreChecked(t *testing.T) {
+	if got, err := parseSize("1000x100"); err != nil || got != (size{1000, 100}) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	for _, bad := range []string{"", "10", "0x5", "5x-1", "10x10x10"} {
+		if _, err := parseSize(bad); err == nil {
+			t.Errorf("%q was accepted", bad)
+		}
+	}
+}
