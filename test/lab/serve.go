@@ -105,11 +105,11 @@ func (r *Replica) AwaitStatus(t T, rollout string, texts ...string) (out string)
 }
 
 // AwaitServed waits as the plugin does: until the replica has seen that resourceVersion of the Rollout
-// (NAMESPACE/NAME), and each of its proxies has acknowledged the result.
+// (NAMESPACE/NAME), its split is in effect, and each of its proxies has acknowledged the result.
 func (r *Replica) AwaitServed(t T, rollout, resourceVersion string) {
 	t.Helper()
 	Await(t, r.Name+" and its proxies to have "+rollout, func() error {
-		body, err := Fetch(r.URL + "/v1/rollouts/" + rollout + "/wait?timeout=5s&pods=true&resourceVersion=" + resourceVersion)
+		body, err := Fetch(r.URL + "/v1/rollouts/" + rollout + "/wait?timeout=5s&resourceVersion=" + resourceVersion)
 		if err != nil {
 			return err
 		}
@@ -117,7 +117,7 @@ func (r *Replica) AwaitServed(t T, rollout, resourceVersion string) {
 		if err := json.Unmarshal([]byte(body), &answer); err != nil {
 			return err
 		}
-		if answer.Rollout == nil || admin.Unready(answer.Rollout) != nil || len(admin.Behind(answer.Proxies)) > 0 {
+		if answer.Rollout == nil || !slices.Equal(answer.Rollout.Split, answer.Rollout.Asked) || len(admin.Behind(answer.Proxies)) > 0 {
 			return errors.New(body)
 		}
 		return nil
