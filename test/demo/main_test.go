@@ -1,0 +1,49 @@
+package main
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rollout-xds/rollout-xds/test/lab"
+)
+
+func TestDemoPrintsWhatEachStepDoes(t *testing.T) {
+	var out strings.Builder
+	d := start(t, &out)
+	d.walk()
+	t.Log(out.String())
+
+	yellow := regexp.MustCompile(`yellow (\d+)`)
+	for _, want := range []struct {
+		step string
+		// These are the shares that yellow answers, and the share that it is sent a copy of.
+		plain, testers, copied float64
+	}{
+		{"before the update", 0, 0, 0},
+		{"setHeaderRoute", 0, 1, 0},
+		{"setMirrorRoute 50%", 0, 1, 0.5},
+		{"setMirrorRoute off", 0, 1, 0},
+		{"setWeight 25", 0.25, 1, 0},
+		{"setWeight 75", 0.75, 1, 0},
+		{"promoted", 1, 1, 0},
+	} {
+		line := regexp.MustCompile(`(?m)^` + want.step + `  .*`).FindString(out.String())
+		cells := regexp.MustCompile(` {2,}`).Split(line, -1)
+		if len(cells) != 5 || cells[4] != "0" {
+			t.Fatalf("%s: got the row %q", want.step, cells)
+		}
+		for cell, share := range map[int]float64{1: want.plain, 2: want.testers, 3: want.copied} {
+			if m := yellow.FindStringSubmatch(cells[cell]); m != nil {
+				cells[cell] = m[1]
+			}
+			if n, _ := strconv.Atoi(cells[cell]); !lab.Plausible(n, requests, share) {
+				t.Errorf("column %d of %q should be a share of %g", cell, line, share)
+			}
+		}
+	}
+
+	d.keep()
+	d.client.Await(lab.Split{"yellow": 75, "purple": 25})
+}
