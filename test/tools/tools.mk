@@ -51,7 +51,7 @@ $(BIN)/helm: | $(BIN)
 $(BIN)/golangci-lint: | $(BIN)
 	$(call conda-or,golangci-lint=2.12.2,$(call go-install,github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2))
 
-# Prometheus 2.34.0 is v0.34.0 as a Go module.
+# The fallback is 2.35.0, the oldest release that is a Go module.
 $(BIN)/prometheus: | $(BIN)
 	$(call conda-or,prometheus=2.34.0,$(call go-tool,prometheus,github.com/prometheus/prometheus/cmd/prometheus))
 
