@@ -166,7 +166,9 @@ func (b *binder) admit(at site, claims []claim) []claim {
 				"use another host, or have the operator assign this one to namespace "+c.source.Namespace)
 		})
 	}
-	slices.SortStableFunc(claims, func(x, y claim) int { return cmp.Or(boolOrder(x.hostPort != "", y.hostPort != ""), y.rank-x.rank) })
+	slices.SortStableFunc(claims, func(x, y claim) int {
+		return cmp.Or(boolOrder(x.hostPort != "", y.hostPort != ""), cmp.Compare(x.hostPort, y.hostPort), y.rank-x.rank)
+	})
 	first := map[[2]string]Ref{}
 	return slices.DeleteFunc(claims, func(c claim) bool {
 		if c.rank == rankReader {
