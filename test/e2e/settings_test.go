@@ -328,7 +328,10 @@ func TestBadSettingsNeverCostAFilter(t *testing.T) {
 		marking := func(value string) string {
 			return luaSettings(`function envoy_on_response(r) r:headers():add("x-mark", "` + value + `") end`)
 		}
+		envoy.Args = []string{"--drain-strategy", "immediate"}
 		e := startEdge(t, marking("first"), envoy)
+		keptAlive := e.Files.Client(edgeHost)
+		keptAlive.Send()
 		mark := func() string { return e.Send().Header.Get("x-mark") }
 		misspelt := strings.Replace(marking("second"), "default_source_code", "default_sorce_code", 1)
 		for _, c := range []struct{ settings, status string }{
@@ -349,13 +352,16 @@ func TestBadSettingsNeverCostAFilter(t *testing.T) {
 
 		e.configure(marking("second"))
 		lab.Until(t, "the mended filter", func() bool { return mark() == "second" })
+		lab.Until(t, "an old connection to be replaced", func() bool { return keptAlive.Send().Header.Get("x-mark") == "second" })
 		lab.Until(t, "a clean status", func() bool { return !strings.Contains(e.Replica.Get(t, "/v1/proxies"), "script load error") })
 
 		e.Replica.Kill()
 		e.configure(misspelt)
-		r := lab.Run(t, lab.Binary(t), e.Replica.Args...)
-		if r.Status != 1 || !strings.Contains(r.Stderr, "settings.yaml:3") || !strings.Contains(r.Stderr, `did you mean "default_source_code"`) {
-			t.Errorf("serve with a bad file: %+v", r)
+		for _, args := range [][]string{e.Replica.Args, {"check", "-f", e.Dir, "--config", e.settings}} {
+			r := lab.Run(t, lab.Binary(t), args...)
+			if out := r.Stdout + r.Stderr; r.Status != 1 || !strings.Contains(out, "settings.yaml:3") || !strings.Contains(out, `did you mean "default_source_code"`) {
+				t.Errorf("%s with a bad file: %+v", args[0], r)
+			}
 		}
 	})
 }
@@ -372,4 +378,41 @@ func TestHostOwnersOverruleTheOldestClaim(t *testing.T) {
 	e.Await(lab.All("shop"))
 	e.Replica.AwaitStatus(t, "", "is assigned to the namespaces [shop]")
 	e.Host("a.wild.test").Expect(lab.All("v1"))
+}
+
+func TestCommonFiltersWorkTogether(t *testing.T) {
+	t.Parallel()
+	e := startEdge(t, `
+gateways:
+  default:
+    filters:
+    - name: envoy.filters.http.jwt_authn
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.http.jwt_authn.v3.JwtAuthentication
+        providers:
+          own: {local_jwks: {inline_string: '{"keys": [{"kty": "oct", "k": "c2VjcmV0"}]}'}}
+        rules:
+        - {match: {prefix: /private}, requires: {provider_name: own}}
+    - name: envoy.filters.http.rbac
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+        rules:
+          action: DENY
+          policies:
+            admin: {permissions: [{url_path: {path: {prefix: /admin}}}], principals: [{any: true}]}
+    - name: envoy.filters.http.compressor
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.http.compressor.v3.Compressor
+        compressor_library:
+          name: gzip
+          typed_config: {"@type": type.googleapis.com/envoy.extensions.compression.gzip.compressor.v3.Gzip}
+`, lab.EnvoyOptions{})
+	for path, want := range map[string]int{"/private": http.StatusUnauthorized, "/public/../admin": http.StatusForbidden, "/public": http.StatusOK} {
+		if got := e.Canary().Path(path).Send().Status; got != want {
+			t.Errorf("%s: got %d, want %d", path, got, want)
+		}
+	}
+	if r := e.With("Accept-Encoding", "gzip").Send(); r.Header.Get("Content-Encoding") != "gzip" {
+		t.Errorf("not compressed: %v", r.Header)
+	}
 }
