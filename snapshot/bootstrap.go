@@ -122,9 +122,10 @@ func grpcSource(api corev3.ApiConfigSource_ApiType, servers []string) *corev3.Ap
 
 // serverCluster is round robin from a random start, so proxies spread and a refused stream moves on.
 func (b *builder) serverCluster(p Proxy) *clusterv3.Cluster {
+	// A proxy must leave a dead replica within the grace time, or steps would go on without it.
 	options := http2(&corev3.Http2ProtocolOptions{ConnectionKeepalive: &corev3.KeepaliveSettings{
-		Interval: durationpb.New(15 * time.Second),
-		Timeout:  durationpb.New(30 * time.Second),
+		Interval: durationpb.New(5 * time.Second),
+		Timeout:  durationpb.New(7 * time.Second),
 	}})
 	// Behind one address, such as a Service's, only a new connection can reach another replica.
 	options.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{MaxRequestsPerConnection: wrapperspb.UInt32(1)}

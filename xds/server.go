@@ -79,7 +79,7 @@ func NewServer(options Options) *Server {
 		grpc.KeepaliveParams(keepalive.ServerParameters{
 			Time: 30 * time.Second, Timeout: 30 * time.Second, MaxConnectionAge: 2 * time.Hour, MaxConnectionAgeGrace: time.Second,
 		}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}
 	if options.TLS != nil {
 		// TLS has a read buffer of its own.
