@@ -337,7 +337,7 @@ func TestBadSettingsNeverCostAFilter(t *testing.T) {
 		for _, c := range []struct{ settings, status string }{
 			{misspelt, "settings.yaml:3"},
 			{"", "the file is empty"},
-			{strings.Replace(marking("second"), "default:", "defualt:", 1), `did you mean "default"`},
+			{strings.Replace(marking("second"), "default:", "defaul:", 1), `did you mean "default"`},
 			{luaSettings("function ("), "script load error"},
 		} {
 			e.configure(c.settings)
