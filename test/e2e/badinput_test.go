@@ -54,8 +54,8 @@ func TestAFileThatDoesNotParseKeepsItsObjects(t *testing.T) {
 func TestAProxyOfAnUnknownGatewayGetsNothingAndIsShown(t *testing.T) {
 	t.Parallel()
 	s := startScript(t, lab.EnvoyOptions{}, lab.Rollout{})
-	stray := s.files.Replica.StartEnvoy(t, lab.EnvoyOptions{ID: "stray", Gateway: "defualt", NoWait: true})
-	s.files.Replica.AwaitStatus(t, "", "stray", "defualt", "no gateway of this name")
+	stray := s.files.Replica.StartEnvoy(t, lab.EnvoyOptions{ID: "stray", Gateway: "no-such-gateway", NoWait: true})
+	s.files.Replica.AwaitStatus(t, "", "stray", "no-such-gateway", "no gateway of this name")
 	s.write(promotedTo("v1"))
 	if dump := stray.Get(t, "/config_dump"); strings.Contains(dump, "dynamic_listeners") || strings.Contains(dump, "dynamic_active_clusters") {
 		t.Errorf("the stray proxy got config:\n%s", dump)
