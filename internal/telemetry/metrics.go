@@ -22,7 +22,7 @@ var (
 		"Requests that this replica's proxies sent to a revision, mirrored copies and retries included.",
 		slices.Concat(revisionLabels, []string{"result"})...)
 	revisionInfo = describe("revision_info",
-		"1 for each revision that has pods. Join it to Envoy's statistics on namespace, rollout and hash.",
+		"1 for each revision that has pods or a role. Join it to Envoy's statistics on namespace, rollout and hash.",
 		slices.Concat(revisionLabels, []string{"image_tag"})...)
 	splitRatio = describe("split_ratio",
 		"The revision's share of the split in effect, from 0 to 1.", revisionLabels...)
