@@ -85,16 +85,17 @@ func TestGatewayAPIRollouts(t *testing.T) {
 
 func (l gatewayLab) example(t *testing.T, ourPlugin bool) {
 	ns := l.namespace(t, 80, ourPlugin)
-	dir := filepath.Join(lab.Root(), "deploy", "examples", "gateway-api-header-route")
-	if ourPlugin {
-		text, err := os.ReadFile(filepath.Join(dir, "rollout.yaml"))
+	for _, name := range []string{"services.yaml", "routes.yaml", "rollout.yaml"} {
+		data, err := os.ReadFile(filepath.Join(lab.Root(), "deploy", "examples", "gateway-api-header-route", name))
 		if err != nil {
 			t.Fatal(err)
 		}
-		ns.Kubectl("apply", "-f", filepath.Join(dir, "services.yaml"), "-f", filepath.Join(dir, "routes.yaml"))
-		ns.Apply(lab.Merge(string(text), fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: null, %s: {}}}}}}", lab.GatewayAPIPluginName, lab.PluginName)))
-	} else {
-		ns.Kubectl("apply", "-f", dir)
+		// A developer's own server on 8080 would take that port from the lab's pods.
+		text := strings.ReplaceAll(string(data), "containerPort: 8080", fmt.Sprint("containerPort: ", lab.Port))
+		if ourPlugin && name == "rollout.yaml" {
+			text = lab.Merge(text, fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: null, %s: {}}}}}}", lab.GatewayAPIPluginName, lab.PluginName))
+		}
+		ns.Apply(text)
 	}
 	versions := func() string {
 		return ns.Kubectl("get", "gateways,httproutes", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
