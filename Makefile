@@ -9,7 +9,7 @@ export ROLLOUT_XDS_BIN := $(CURDIR)/bin/rollout-xds
 export ROLLOUT_XDS_TOOLS := $(abspath $(TOOLS))
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-unit test-e2e test-system conformance lint demo lab bench
+.PHONY: help build tools test test-unit test-e2e test-system conformance lint manifests demo lab bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -50,3 +50,6 @@ lint: $(BIN)/golangci-lint ## Run gofmt, go vet and golangci-lint
 	$(BIN)/golangci-lint run ./...
 
 tools: $(TEST_TOOLS) $(BIN)/golangci-lint ## Fetch every tool that the tests and the lab use
+
+manifests: $(BIN)/helm ## Render deploy/manifests/rollout-xds.yaml from the Helm chart
+	$(BIN)/helm template rollout-xds deploy/chart --namespace rollout-xds > deploy/manifests/rollout-xds.yaml

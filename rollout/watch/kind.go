@@ -25,7 +25,10 @@ const (
 	maxBackoff = 2 * time.Second
 	// patience is how long a failure must last to be believed. New rights take a moment to arrive.
 	patience = time.Second
-	pageSize = 500
+	// longPatience is for what a server that is starting may wrongly say, where believing it would
+	// end the process or delete objects. A CRD that is really removed loses its objects first.
+	longPatience = 10 * time.Second
+	pageSize     = 500
 )
 
 var errNotInstalled = errors.New("not installed")
@@ -56,6 +59,8 @@ func (c *cluster) follow(ctx context.Context, k *kind) {
 		}
 		switch {
 		case err == nil: // the watch fell too far behind, and a new list is all that is needed
+		case time.Since(failingSince) < longPatience && (apierrors.IsUnauthorized(err) || errors.Is(err, errNotInstalled) && c.store.holdsAny(k)):
+			c.store.interrupted(k)
 		case k.Optional && errors.Is(err, errNotInstalled):
 			c.store.absent(k)
 			for installed := false; !installed && sleep(ctx, maxBackoff); {

@@ -154,6 +154,12 @@ func (s *store) holds(k *kind, i *item) bool {
 	return k.versions[i.ref.ID] == i.version
 }
 
+func (s *store) holdsAny(k *kind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(k.versions) > 0
+}
+
 func (s *store) watching(k *kind) {
 	s.change(func(*Batch) {
 		k.tried, k.current, k.problem, s.unreachable = true, true, nil, ""

@@ -101,6 +101,9 @@ func (k *kubelet) work(ctx context.Context) {
 func (k *kubelet) sync(ctx context.Context, key string) error {
 	item, _, _ := k.store.GetByKey(key)
 	pod, _ := item.(*corev1.Pod)
+	if pod != nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != nodeName {
+		return nil
+	}
 	p, how, over := k.run(key, pod)
 	if pod == nil {
 		return nil

@@ -1,0 +1,27 @@
+# Values for Argo's own chart, argo/argo-rollouts, that install the plugin.
+controller:
+  trafficRouterPlugins:
+    - name: rollout-xds/envoy
+      location: file:///plugins/rollout-xds
+      args:
+        - plugin
+        - --server=http://rollout-xds-peers.rollout-xds.svc:18080
+        - --token-file=/etc/rollout-xds/admin/token
+  initContainers:
+    - name: rollout-xds
+      image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+      args: [copy, /plugins/rollout-xds]
+      securityContext:
+        allowPrivilegeEscalation: false
+        readOnlyRootFilesystem: true
+        capabilities: {drop: [ALL]}
+        seccompProfile: {type: RuntimeDefault}
+      volumeMounts:
+        - {name: rollout-xds-plugin, mountPath: /plugins}
+  volumeMounts:
+    - {name: rollout-xds-plugin, mountPath: /plugins, readOnly: true}
+    - {name: rollout-xds-admin, mountPath: /etc/rollout-xds/admin, readOnly: true}
+  volumes:
+    - {name: rollout-xds-plugin, emptyDir: {}}
+    # Optional, so that Argo starts, and serves its other Rollouts, without rollout-xds.
+    - {name: rollout-xds-admin, secret: {secretName: rollout-xds-admin, optional: true}}

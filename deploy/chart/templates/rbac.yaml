@@ -1,0 +1,77 @@
+{{- $name := .Release.Name }}
+{{- $objects := false }}
+{{- range .Values.gateways }}{{ $objects = or $objects (contains "/" .name) }}{{ end }}
+
+{{- define "rollout-xds.namespacedRules" }}
+- apiGroups: [argoproj.io]
+  resources: [rollouts]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods, services{{ if and .objects .secrets }}, secrets{{ end }}]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, httproutes, grpcroutes, referencegrants, backendtlspolicies]
+  verbs: [get, list, watch]
+- apiGroups: [networking.istio.io]
+  resources: [gateways, virtualservices, destinationrules]
+  verbs: [list, watch]
+- apiGroups: [security.istio.io]
+  resources: [authorizationpolicies, requestauthentications]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- if .objects }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways/status, httproutes/status, grpcroutes/status]
+  verbs: [update]
+{{- end }}
+{{- end }}
+
+{{- define "rollout-xds.clusterRules" }}
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses]
+  verbs: [get, list, watch]
+{{- if .objects }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses/status]
+  verbs: [update]
+{{- end }}
+{{- end }}
+
+{{- define "rollout-xds.leaseRules" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "rollout-xds.labels" (list . "server") | nindent 4 }}
+
+{{- $options := dict "objects" $objects "secrets" .Values.server.readSecrets }}
+{{- $namespaced := include "rollout-xds.namespacedRules" $options }}
+{{- $cluster := include "rollout-xds.clusterRules" $options }}
+{{- $unique := printf "%s:%s" .Release.Namespace $name }}
+{{- if not .Values.watchNamespace }}
+{{- include "rollout-xds.role" (list . "ClusterRole" "" $unique $name (print $namespaced $cluster)) }}
+{{- else }}
+{{- include "rollout-xds.role" (list . "Role" .Values.watchNamespace $unique $name $namespaced) }}
+{{- if $objects }}
+{{- include "rollout-xds.role" (list . "ClusterRole" "" $unique $name $cluster) }}
+{{- end }}
+{{- end }}
+{{- if $objects }}
+{{- include "rollout-xds.role" (list . "Role" .Release.Namespace (print $name "-lease") $name (include "rollout-xds.leaseRules" .)) }}
+{{- end }}

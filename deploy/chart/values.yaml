@@ -1,0 +1,80 @@
+image:
+  repository: ghcr.io/rollout-xds/rollout-xds
+  # Defaults to the chart's appVersion.
+  tag: ""
+imagePullSecrets: []
+
+# Watch only this namespace, with a Role in place of a ClusterRole.
+watchNamespace: ""
+# Where Argo's controller runs. It gets a copy of the admin token, and may reach the admin API.
+argoNamespace: argo-rollouts
+
+# Each gateway gets an Envoy Deployment and a Service. An entry may override anything under `proxy`.
+#
+#   - name: public               # built in: plain HTTP
+#     service: {type: LoadBalancer}
+#   - name: internal             # serves internal names; always a ClusterIP
+#     mesh: true
+#   - name: shop/web             # the Gateway object web; its proxies run in namespace shop
+#     ports: [80, 443]
+gateways:
+  - name: default
+
+# The settings file of `serve --config`.
+settings:
+  gateways: {}
+
+server:
+  replicas: 2
+  # Further flags of `serve`, such as --gateway-class=NAME.
+  extraArgs: []
+  # Serve the admin API over TLS. Its clients then need https:// and --tls-ca.
+  adminTLS: false
+  # Secrets are read only for HTTPS listeners, and only if `gateways` lists a Gateway object.
+  readSecrets: true
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  podAnnotations: {}
+  # Merged into the pod's spec: nodeSelector, tolerations, affinity, priorityClassName and so on.
+  podSpec: {}
+
+proxy:
+  image: docker.io/envoyproxy/envoy:distroless-v1.40.0
+  # null leaves the number to an autoscaler.
+  replicas: 2
+  # Envoy's worker threads.
+  concurrency: 2
+  # The Service's ports. For a Gateway object, those of its listeners.
+  ports: [80]
+  service:
+    type: ClusterIP
+    annotations: {}
+    # Merged into the Service's spec: externalTrafficPolicy, loadBalancerSourceRanges and so on.
+    spec: {}
+  # A stopping proxy serves on while the load balancer notices, and then waits for its connections.
+  drain: {delaySeconds: 10, timeoutSeconds: 15}
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  podAnnotations: {}
+  podSpec: {}
+
+# Set these three to null on OpenShift, which assigns its own.
+podSecurityContext: {runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532}
+
+certificates:
+  # job: a Job makes the CA, certificates and token, and a CronJob renews the certificates.
+  # cert-manager: Certificates from issuerRef. existing: Secrets of your own.
+  source: job
+  issuerRef: {}
+
+networkPolicy:
+  enabled: true
+  # Who else may reach the admin API and the proxies' statistics.
+  monitoringFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+
+# A ServiceMonitor for the server and a PodMonitor for the proxies.
+serviceMonitor:
+  enabled: false
+  labels: {}
