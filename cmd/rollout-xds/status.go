@@ -120,8 +120,8 @@ func (v statusView) fetch(ctx context.Context) (admin.Report, error) {
 	var found []admin.Rollout
 	var names []string
 	for _, r := range report.Rollouts {
-		if r.Name == name || r.ID.String() == name {
-			found, names = append(found, r), append(names, r.ID.String())
+		if r.Name == name || r.String() == name {
+			found, names = append(found, r), append(names, r.String())
 		}
 	}
 	switch len(found) {

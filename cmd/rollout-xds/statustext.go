@@ -86,7 +86,7 @@ func problemStyle(p rollout.Problem) style {
 }
 
 func (p statusPrinter) rollout(r admin.Rollout) {
-	head := r.ID.String() + "  " + cmp.Or(r.Phase, "not seen by Argo yet")
+	head := r.String() + "  " + cmp.Or(r.Phase, "not seen by Argo yet")
 	switch {
 	case r.Aborted:
 		head += ", aborted"
