@@ -30,6 +30,8 @@ var (
 type fault struct {
 	name  string
 	share int
+	// deaf faults keep a proxy from hearing news, so they last until there has been some.
+	deaf  bool
 	begin func(l *lab.Lab, which int) (end func())
 }
 
@@ -37,25 +39,29 @@ func kill(p *lab.Process) func()   { p.Kill(); return p.Restart }
 func freeze(p *lab.Process) func() { p.Freeze(); return p.Thaw }
 
 var faults = []fault{
-	{"kill a replica", 3, func(l *lab.Lab, i int) func() { return kill(l.Replicas[i].Process) }},
-	{"stop a replica", 2, func(l *lab.Lab, i int) func() { l.Replicas[i].Stop(); return l.Replicas[i].Restart }},
-	{"freeze a replica", 3, func(l *lab.Lab, i int) func() { return freeze(l.Replicas[i].Process) }},
-	{"kill both replicas", 1, func(l *lab.Lab, i int) func() {
+	{"kill a replica", 3, false, func(l *lab.Lab, i int) func() { return kill(l.Replicas[i].Process) }},
+	{"stop a replica", 2, false, func(l *lab.Lab, i int) func() { l.Replicas[i].Stop(); return l.Replicas[i].Restart }},
+	{"freeze a replica", 3, true, func(l *lab.Lab, i int) func() { return freeze(l.Replicas[i].Process) }},
+	{"kill both replicas", 1, true, func(l *lab.Lab, i int) func() {
 		first, second := kill(l.Replicas[i].Process), kill(l.Replicas[1-i].Process)
 		return func() { first(); second() }
 	}},
-	{"kill Argo", 2, func(l *lab.Lab, _ int) func() { return kill(l.Argo) }},
-	{"freeze Argo", 1, func(l *lab.Lab, _ int) func() { return freeze(l.Argo) }},
-	{"kill the plugin", 2, func(l *lab.Lab, _ int) func() {
+	{"kill Argo", 2, false, func(l *lab.Lab, _ int) func() { return kill(l.Argo) }},
+	{"freeze Argo", 1, false, func(l *lab.Lab, _ int) func() { return freeze(l.Argo) }},
+	{"kill the plugin", 2, false, func(l *lab.Lab, _ int) func() {
 		for _, pid := range l.Argo.Children() {
 			_ = syscall.Kill(pid, syscall.SIGKILL)
 		}
 		return func() {}
 	}},
-	{"kill the API server", 1, func(l *lab.Lab, _ int) func() { return kill(l.APIServer) }},
-	{"freeze the API server", 2, func(l *lab.Lab, _ int) func() { return freeze(l.APIServer) }},
-	{"cut a proxy's stream", 1, func(l *lab.Lab, i int) func() { l.Envoys[i].Relay.Cut(); return func() {} }},
-	{"stall a proxy's stream", 2, func(l *lab.Lab, i int) func() { l.Envoys[i].Relay.Pause(); return l.Envoys[i].Relay.Resume }},
+	{"kill the API server", 1, false, func(l *lab.Lab, _ int) func() {
+		l.APIServer.Kill()
+		// Left running, the controller manager would back off until it made no pod for minutes.
+		return func() { l.APIServer.Restart(); l.Controllers.Restart() }
+	}},
+	{"freeze the API server", 2, false, func(l *lab.Lab, _ int) func() { return freeze(l.APIServer) }},
+	{"cut a proxy's stream", 1, false, func(l *lab.Lab, i int) func() { l.Envoys[i].Relay.Cut(); return func() {} }},
+	{"stall a proxy's stream", 2, true, func(l *lab.Lab, i int) func() { l.Envoys[i].Relay.Pause(); return l.Envoys[i].Relay.Resume }},
 }
 
 func TestChaos(t *testing.T) {
@@ -66,7 +72,7 @@ func TestChaos(t *testing.T) {
 		users []*user
 		loads []*lab.Load
 		calm  atomic.Bool
-		steps atomic.Int64
+		steps progress
 		wg    sync.WaitGroup
 	)
 	for i := range 4 {
@@ -112,11 +118,11 @@ func TestChaos(t *testing.T) {
 		requests, failed = requests+counts.Total(), failed+counts.Failed
 	}
 	t.Logf("seed %d: %d faults in %s: %v", *seed, *count, took.Round(time.Second), kinds)
-	t.Logf("rollouts: %v; %d ends of steps checked in both Envoys; %d requests, %d failed", endings, steps.Load(), requests, failed)
+	t.Logf("rollouts: %v; %d ends of steps checked in both Envoys; %d requests, %d failed", endings, steps.ended.Load(), requests, failed)
 }
 
 // strike deals faults from a shuffled deck, one after the other, and counts them by kind.
-func strike(t *testing.T, l *lab.Lab, steps *atomic.Int64) map[string]int {
+func strike(t *testing.T, l *lab.Lab, steps *progress) map[string]int {
 	random := rand.New(rand.NewPCG(*seed, 0))
 	kinds := map[string]int{}
 	var deck []fault
@@ -133,18 +139,25 @@ func strike(t *testing.T, l *lab.Lab, steps *atomic.Int64) map[string]int {
 		if random.IntN(10) == 0 {
 			length += 3 * time.Second // longer than the plugin waits
 		}
-		t.Logf("%s fault %d, after %d steps: %s (%d) for %s", time.Now().Format(time.StampMilli), n, steps.Load(), f.name, which, length.Round(time.Millisecond))
+		t.Logf("%s fault %d, after %d steps: %s (%d) for %s", time.Now().Format(time.StampMilli), n, steps.ended.Load(), f.name, which, length.Round(time.Millisecond))
 		end := f.begin(l, which)
+		if f.deaf {
+			awaitMore(&steps.asked, 3*time.Second)
+		}
 		time.Sleep(length)
 		end()
 		kinds[f.name]++
 		// The next fault should meet steps under way, but may also meet the wake of this one.
-		before, limit := steps.Load(), time.Now().Add(time.Duration(random.Int64N(int64(3*time.Second))))
-		for steps.Load() == before && time.Now().Before(limit) {
-			time.Sleep(10 * time.Millisecond)
-		}
+		awaitMore(&steps.ended, time.Duration(random.Int64N(int64(2*time.Second))))
 	}
 	return kinds
+}
+
+// awaitMore waits until the counter grows, but no longer than limit.
+func awaitMore(counter *atomic.Int64, limit time.Duration) {
+	for before, end := counter.Load(), time.Now().Add(limit); counter.Load() == before && time.Now().Before(end); {
+		time.Sleep(10 * time.Millisecond)
+	}
 }
 
 // expectFreshRoutes compares the Envoys that lived through it all with a new one on a new replica.

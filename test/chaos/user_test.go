@@ -15,12 +15,15 @@ import (
 )
 
 var (
-	steps = []string{lab.Weight(10), lab.Header, lab.Weight(30), lab.Weight(50), lab.Pause, lab.Weight(70), lab.Weight(90)}
+	plan = []string{lab.Weight(10), lab.Header, lab.Weight(30), lab.Weight(50), lab.Pause, lab.Weight(70), lab.Weight(90)}
 	// owed is the weight that every proxy must have had before a Rollout reaches each index.
 	owed = []int{0, 10, 10, 30, 50, 50, 70, 90}
 )
 
 const pauseStep = 4
+
+// progress counts, over all users, the weights that Argo has asked for and the steps that have ended.
+type progress struct{ asked, ended atomic.Int64 }
 
 // user releases one version after another, and checks each step's end against the Envoys themselves.
 type user struct {
@@ -30,17 +33,16 @@ type user struct {
 	random *rand.Rand
 	// impatient users touch a Rollout that stands still, so that Argo asks far more often than every 10 s.
 	impatient bool
-	// checked counts the ends of steps, of all users.
-	checked *atomic.Int64
+	steps     *progress
 
 	version int
 	hash    string
 	endings map[string]int
 }
 
-func newUser(t *testing.T, ns *lab.Namespace, i int, checked *atomic.Int64) *user {
+func newUser(t *testing.T, ns *lab.Namespace, i int, steps *progress) *user {
 	r := lab.Rollout{
-		Name: fmt.Sprint("app-", i), Host: fmt.Sprintf("app-%d.test", i), Steps: steps,
+		Name: fmt.Sprint("app-", i), Host: fmt.Sprintf("app-%d.test", i), Steps: plan,
 		Spec:   fmt.Sprintf("{revisionHistoryLimit: 1, template: {spec: {terminationGracePeriodSeconds: %.0f}}}", podGrace.Seconds()),
 		Canary: "scaleDownDelaySeconds: 1",
 	}
@@ -50,7 +52,7 @@ func newUser(t *testing.T, ns *lab.Namespace, i int, checked *atomic.Int64) *use
 	app := ns.Deploy(r)
 	return &user{
 		t: t, app: app, host: r.Host, random: rand.New(rand.NewPCG(*seed, uint64(i)+1)),
-		impatient: i > 0, checked: checked,
+		impatient: i > 0, steps: steps,
 		version: 1, hash: app.Status().CurrentPodHash, endings: map[string]int{},
 	}
 }
@@ -96,9 +98,14 @@ func (u *user) follow(seen int, done func(lab.Status) bool) {
 		}
 		return owed[s.CurrentStepIndex]
 	}
+	asked := seen
 	for {
 		touched := time.Now()
 		s := u.app.AwaitRollout("to go on", func(s lab.Status) bool {
+			if w := s.Canary.Weights.Canary; w.PodTemplateHash == u.hash && w.Weight > asked {
+				asked = w.Weight
+				u.steps.asked.Add(1)
+			}
 			moved := due(s) > seen || done(s)
 			if !moved && u.impatient && time.Since(touched) > time.Second {
 				u.patch(types.MergePatchType, fmt.Sprintf(`{"metadata": {"annotations": {"touched": "%d"}}}`, touched.UnixNano()))
@@ -108,7 +115,7 @@ func (u *user) follow(seen int, done func(lab.Status) bool) {
 		})
 		if due(s) > seen {
 			seen = due(s)
-			u.checked.Add(1)
+			u.steps.ended.Add(1)
 			for _, e := range u.app.NS.Envoys {
 				if got := e.Percent(u.t, u.host, u.hash); got < seen {
 					u.t.Errorf("%s: a step of %s ended early: %s has weight %d of %d; status %+v", time.Now().Format(time.StampMilli), u.app.Name, e.ID, got, seen, s)

@@ -54,8 +54,8 @@ type Cluster struct {
 	Config     *rest.Config
 	Core       kubernetes.Interface
 	Dynamic    dynamic.Interface
-	// APIServer can be killed and restarted; its data stays.
-	APIServer *Process
+	// APIServer can be killed and restarted; its data stays. Controllers is nil in a bare cluster.
+	APIServer, Controllers *Process
 
 	mapper  *restmapper.DeferredDiscoveryRESTMapper
 	kubelet *kubelet
@@ -80,7 +80,7 @@ func StartCluster(t T, o ClusterOptions) *Cluster {
 	} else {
 		o.PodIP = newIP
 	}
-	StartProcess(t, Command{Name: "kube-controller-manager", Path: Tool(t, "kube-controller-manager"), Args: []string{
+	c.Controllers = StartProcess(t, Command{Name: "kube-controller-manager", Path: Tool(t, "kube-controller-manager"), Args: []string{
 		"--kubeconfig", c.Kubeconfig, "--controllers", controllers, "--leader-elect=false", "--secure-port=0",
 		"--kube-api-qps=500", "--kube-api-burst=500",
 	}})

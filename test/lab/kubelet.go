@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -55,20 +56,15 @@ func startKubelet(t T, api kubernetes.Interface, newIP func() (string, error)) *
 		t: t, api: api, newIP: newIP, running: map[string]*Pod{}, behaviours: map[podGroup]Behaviour{},
 		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, time.Second)),
 	}
-	enqueue := func(pod any) {
-		if key, err := cache.DeletionHandlingMetaNamespaceKeyFunc(pod); err == nil {
-			k.queue.Add(key)
-		}
-	}
-	var informer cache.Controller
-	k.store, informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(api.CoreV1().RESTClient(), "pods", "", fields.Everything()),
-		ObjectType:    &corev1.Pod{},
-		Handler:       cache.ResourceEventHandlerFuncs{AddFunc: enqueue, UpdateFunc: func(_, pod any) { enqueue(pod) }, DeleteFunc: enqueue},
+	k.store = cache.NewStore(cache.MetaNamespaceKeyFunc)
+	// An informer would back off for up to a minute when the API server is restarted again and again.
+	pods := cache.NewListWatchFromClient(api.CoreV1().RESTClient(), "pods", "", fields.Everything())
+	reflector := cache.NewReflectorWithOptions(pods, &corev1.Pod{}, queueingStore{k.store, k.queue}, cache.ReflectorOptions{
+		Backoff: &wait.Backoff{Duration: 250 * time.Millisecond},
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	go informer.RunWithContext(ctx)
+	go reflector.RunWithContext(ctx)
 	for range 4 {
 		wg.Go(func() { k.work(ctx) })
 	}
@@ -81,6 +77,30 @@ func startKubelet(t T, api kubernetes.Interface, newIP func() (string, error)) *
 		}
 	})
 	return k
+}
+
+// queueingStore queues the key of each pod that changes.
+type queueingStore struct {
+	cache.Store
+	queue workqueue.TypedInterface[string]
+}
+
+func (s queueingStore) Add(pod any) error    { return s.changed(pod, s.Store.Add(pod)) }
+func (s queueingStore) Update(pod any) error { return s.changed(pod, s.Store.Update(pod)) }
+func (s queueingStore) Delete(pod any) error { return s.changed(pod, s.Store.Delete(pod)) }
+
+func (s queueingStore) changed(pod any, err error) error {
+	s.queue.Add(cache.MetaObjectToName(pod.(*corev1.Pod)).String())
+	return err
+}
+
+func (s queueingStore) Replace(pods []any, version string) error {
+	before := s.ListKeys()
+	err := s.Store.Replace(pods, version)
+	for _, key := range append(before, s.ListKeys()...) {
+		s.queue.Add(key)
+	}
+	return err
 }
 
 func (k *kubelet) work(ctx context.Context) {
