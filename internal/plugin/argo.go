@@ -30,14 +30,21 @@ type canaryStrategy struct {
 // step tells only the kind of a step. gob wants each struct to have a field in common with Argo's.
 type step struct {
 	SetWeight      *int32
-	SetHeaderRoute *struct{ Name string }
-	SetMirrorRoute *struct{ Name string }
-	Plugin         *struct{ Name string }
+	SetHeaderRoute *headerStep
+	SetMirrorRoute *mirrorStep
+	Plugin         *pluginStep
 	Pause          *struct{ Duration *struct{ StrVal string } }
 	SetCanaryScale *struct{ MatchTrafficWeight bool }
 	Experiment     *struct{ Duration string }
 	Analysis       *struct{ Args []struct{ Name string } }
 }
+
+// Each needs a type of its own: gob reads all of a struct's fields of one type with the first one's layout.
+type (
+	headerStep struct{ Name string }
+	mirrorStep struct{ Name string }
+	pluginStep struct{ Name string }
+)
 
 type rolloutStatus struct {
 	Abort, PromoteFull                        bool

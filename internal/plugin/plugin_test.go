@@ -1,6 +1,8 @@
 package plugin
 
 import (
+	"bytes"
+	"encoding/gob"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -181,7 +183,7 @@ func TestAHeaderStepWaitsForCanaryPodsOnlyIfArgoHasSome(t *testing.T) {
 }
 
 func TestOnlyAStepThatArgoGatesIsVerified(t *testing.T) {
-	header := &struct{ Name string }{}
+	header := &headerStep{}
 	for name, c := range map[string]struct {
 		step step
 		want verdict
@@ -194,6 +196,37 @@ func TestOnlyAStepThatArgoGatesIsVerified(t *testing.T) {
 		r.Spec.Strategy.Canary.Steps[0] = c.step
 		w.do(func() { w.behind = 1 })
 		expect(t, name, w.pass(r, false, 20), c.want)
+	}
+}
+
+func TestEachKindOfStepIsReadWithItsOwnLayout(t *testing.T) {
+	type match struct{ HeaderName string }
+	var sent struct {
+		SetHeaderRoute struct {
+			Name  string
+			Match []match
+		}
+		SetMirrorRoute struct {
+			Name       string
+			Match      []struct{ Method *match }
+			Percentage int32
+		}
+		Plugin struct {
+			Name   string
+			Config []byte
+		}
+	}
+	sent.SetMirrorRoute.Name, sent.SetMirrorRoute.Percentage = "mirror", 50
+	sent.Plugin.Name, sent.Plugin.Config = "plugin", []byte("{}")
+	var (
+		wire bytes.Buffer
+		got  step
+	)
+	if err := gob.NewEncoder(&wire).Encode(sent); err != nil {
+		t.Fatal(err)
+	}
+	if err := gob.NewDecoder(&wire).Decode(&got); err != nil || got.SetMirrorRoute.Name != "mirror" || got.Plugin.Name != "plugin" {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
