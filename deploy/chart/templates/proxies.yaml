@@ -68,6 +68,9 @@ spec:
             - {{ quote .concurrency }}
             - --file-flush-interval-msec
             - "1000"
+            # Otherwise a connection keeps its old filters for up to ten minutes after a change of settings.
+            - --drain-strategy
+            - immediate
             - --disable-hot-restart
           ports:
             - {name: stats, containerPort: 9902}
