@@ -67,7 +67,8 @@ func newProxy(options *Options, id string, delta bool, now time.Time) *proxy {
 // read handles req and all later requests. The proxy leaves the ledger only here, after the last of them.
 func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) {
 	g := p.gateway
-	for err == nil {
+	endTurn := func() {}
+	for first := true; err == nil; first = false {
 		if req.known {
 			if req.typ == Cluster {
 				a.clustersChanged(node{g.name, p.id})
@@ -75,7 +76,13 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) 
 			g.mu.Lock()
 			err = p.receive(req, time.Now())
 			p.wakeIfDue()
+			resuming, cost := p.resuming, g.resumeCost()
 			g.mu.Unlock()
+			if req.release(); first && resuming {
+				endTurn = a.takeTurn(stream.Context(), cost)
+			} else if !resuming {
+				endTurn()
+			}
 		}
 		req.release()
 		if err != nil {
@@ -84,6 +91,7 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) 
 			err = stream.RecvMsg(req)
 		}
 	}
+	endTurn()
 	g.mu.Lock()
 	g.detach(p, time.Now())
 	g.mu.Unlock()

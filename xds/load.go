@@ -10,10 +10,10 @@ import (
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"google.golang.org/protobuf/types/known/emptypb"
 )
 
 // Load counts the requests that one proxy finished on one cluster since its last report.
@@ -97,11 +97,12 @@ func (l loadReports) StreamLoadStats(stream loadv3.LoadReportingService_StreamLo
 // clusters, every second, and most are idle.
 func receiveBusy(stream grpc.ServerStream) (clusters []*endpointv3.ClusterStats, err error) {
 	const clusterStats, localityStats protowire.Number = 2, 2
-	var report emptypb.Empty
+	var report mem.Buffer
 	if err := stream.RecvMsg(&report); err != nil {
 		return nil, err
 	}
-	scan(report.ProtoReflect().GetUnknown(), func(field protowire.Number, raw []byte) bool {
+	defer report.Free()
+	scan(report.ReadOnlyData(), func(field protowire.Number, raw []byte) bool {
 		if field == clusterStats && !scan(raw, func(inner protowire.Number, _ []byte) bool { return inner != localityStats }) {
 			cluster := &endpointv3.ClusterStats{}
 			clusters, err = append(clusters, cluster), proto.Unmarshal(raw, cluster)

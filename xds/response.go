@@ -60,6 +60,9 @@ func setVersion(entries []*entry) (sum uint64) {
 	return sum
 }
 
+// requestPool has the sizes that gRPC's own lacks: that one hands out a megabyte for anything over 32 KiB.
+var requestPool = mem.NewTieredBufferPool(4<<10, 16<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20)
+
 // codec passes our own requests and responses through, and leaves other messages to protobuf.
 type codec struct{ encoding.CodecV2 }
 
@@ -71,9 +74,13 @@ func (c codec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
-	if r, ok := v.(*request); ok {
-		r.buffer = data.MaterializeToBuffer(mem.DefaultBufferPool())
+	switch r := v.(type) {
+	case *request:
+		r.buffer = data.MaterializeToBuffer(requestPool)
 		return r.parse(r.buffer.ReadOnlyData())
+	case *mem.Buffer:
+		*r = data.MaterializeToBuffer(requestPool)
+		return nil
 	}
 	return c.CodecV2.Unmarshal(data, v)
 }

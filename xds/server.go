@@ -11,6 +11,7 @@ import (
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
 	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
@@ -51,6 +52,7 @@ type Server struct {
 	ready   atomic.Bool
 	// reporters maps each node with a load stream to its *reporter.
 	reporters sync.Map
+	turns     *semaphore.Weighted
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway
@@ -85,7 +87,7 @@ func NewServer(options Options) *Server {
 		// TLS has a read buffer of its own.
 		grpcOptions = append(grpcOptions, grpc.Creds(mutualTLS(options.TLS)), grpc.ReadBufferSize(0))
 	}
-	s := &Server{options: options, grpc: grpc.NewServer(grpcOptions...), gateways: map[string]*gateway{}}
+	s := &Server{options: options, grpc: grpc.NewServer(grpcOptions...), turns: semaphore.NewWeighted(resumeBudget), gateways: map[string]*gateway{}}
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
 	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
 	return s

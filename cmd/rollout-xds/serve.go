@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,6 +67,10 @@ func (f *serveFlags) run(ctx context.Context) error {
 	log, err := newLogger(f.logLevel)
 	if err != nil {
 		return err
+	}
+	// A step allocates next to nothing, so collecting sooner costs little, and lowers the peak of a mass reconnect.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	f.gateways.status = gatewayapi.NewStatusWriter()
 	options, err := f.gateways.options()

@@ -1,0 +1,22 @@
+package xds
+
+import (
+	"context"
+	"testing"
+)
+
+func TestATurnThatIsNeverEndedRunsOut(t *testing.T) {
+	s := NewServer(Options{})
+	stalled := s.takeTurn(t.Context(), resumeBudget)
+	next := s.takeTurn(t.Context(), resumeBudget)
+	// Neither a late end nor a stream that gave up may return what it does not hold: the semaphore would panic.
+	stalled()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	s.takeTurn(ended, resumeBudget)()
+	next()
+	next()
+	if err := s.turns.Acquire(t.Context(), resumeBudget); err != nil || s.turns.TryAcquire(1) {
+		t.Errorf("the budget is not whole again: %v", err)
+	}
+}
