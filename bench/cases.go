@@ -23,7 +23,8 @@ func (b *bench) atEachSize() {
 		b.progress("%v: connecting", s)
 		r := b.ourRig(w, s.Proxies)
 		if b.runs("start") {
-			b.record("start", s, ours, millis("server ready", r.started), millis("all proxies served", r.synced), b.peakMemory(r))
+			b.record("start", s, ours, millis("server ready", r.started), millis("all proxies served", r.synced), b.peakMemory(r),
+				figure{"of which the binary", memory(b.t, r.server, mapped), "MiB"})
 		}
 		if b.runs("step") {
 			b.stepCase(s, w, r)

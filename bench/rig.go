@@ -227,6 +227,7 @@ func cpuTime(p *lab.Process) time.Duration {
 const (
 	resident = "VmRSS:"
 	peak     = "VmHWM:"
+	mapped   = "RssFile:"
 )
 
 // memory is in MiB.

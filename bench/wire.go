@@ -89,6 +89,9 @@ func appendField[T string | []byte](b []byte, number protowire.Number, value T) 
 	return append(protowire.AppendVarint(b, uint64(len(value))), value...)
 }
 
+// gRPC's own pool hands out a megabyte for anything over 32 KiB.
+var pool = mem.NewTieredBufferPool(4<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20)
+
 // rawCodec sends a []byte as it is, and receives into a *mem.Buffer, which the caller frees.
 type rawCodec struct{}
 
@@ -99,6 +102,6 @@ func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
 }
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
-	*v.(*mem.Buffer) = data.MaterializeToBuffer(mem.DefaultBufferPool())
+	*v.(*mem.Buffer) = data.MaterializeToBuffer(pool)
 	return nil
 }
