@@ -166,7 +166,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gateways, httproutes, grpcroutes, referencegrants, backendtlspolicies]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   - apiGroups: [networking.istio.io]
     resources: [gateways, virtualservices, destinationrules]
     verbs: [list, watch]
@@ -181,7 +181,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
     resources: [gatewayclasses]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
 ---
 # Source: rollout-xds/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

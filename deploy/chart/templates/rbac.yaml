@@ -17,7 +17,7 @@
   verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways, httproutes, grpcroutes, referencegrants, backendtlspolicies]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 - apiGroups: [networking.istio.io]
   resources: [gateways, virtualservices, destinationrules]
   verbs: [list, watch]
@@ -30,7 +30,7 @@
 {{- if .objects }}
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways/status, httproutes/status, grpcroutes/status]
-  verbs: [update]
+  verbs: [get, update]
 {{- end }}
 {{- end }}
 
@@ -40,11 +40,11 @@
   verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses]
-  verbs: [get, list, watch]
+  verbs: [list, watch]
 {{- if .objects }}
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses/status]
-  verbs: [update]
+  verbs: [get, update]
 {{- end }}
 {{- end }}
 
