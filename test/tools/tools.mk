@@ -14,8 +14,8 @@ TEST_TOOLS := $(LAB_TOOLS) $(BIN)/helm $(BIN)/prometheus
 go-tool = go -C test/tools/$(1) build -buildvcs=false -ldflags='-s -w $(3)' -o $@.part $(2) && mv $@.part $@
 # go-install PACKAGE@VERSION builds a tool whose own go.mod is enough.
 go-install = GOBIN=$@.dir go install -ldflags='-s -w' $(1) && mv $@.dir/$(@F) $@ && rmdir $@.dir
-# conda PACKAGE=VERSION takes one program from conda-forge.
-conda = rm -rf $@.dir && $(MICROMAMBA) create --quiet --yes --no-deps --override-channels --channel conda-forge \
+# conda PACKAGE=VERSION takes one program from conda-forge. Under make -j they take turns at its cache.
+conda = rm -rf $@.dir && flock $(BIN) $(MICROMAMBA) create --quiet --yes --no-deps --override-channels --channel conda-forge \
 	--prefix $@.dir $(1) && cp $@.dir/bin/$(@F) $@.part && rm -rf $@.dir && mv $@.part $@
 # conda-or PACKAGE=VERSION,COMMAND falls back on the command, which takes minutes, not seconds.
 conda-or = $(if $(MICROMAMBA),{ $(call conda,$(1)); } ||) { $(2); }
