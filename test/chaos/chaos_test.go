@@ -140,6 +140,7 @@ func strike(t *testing.T, l *lab.Lab, steps *progress) map[string]int {
 			length += 3 * time.Second // longer than the plugin waits
 		}
 		t.Logf("%s fault %d, after %d steps: %s (%d) for %s", time.Now().Format(time.StampMilli), n, steps.ended.Load(), f.name, which, length.Round(time.Millisecond))
+		steps.faults.Add(1)
 		end := f.begin(l, which)
 		if f.deaf {
 			awaitMore(&steps.asked, 3*time.Second)

@@ -22,8 +22,8 @@ var (
 
 const pauseStep = 4
 
-// progress counts, over all users, the weights that Argo has asked for and the steps that have ended.
-type progress struct{ asked, ended atomic.Int64 }
+// progress counts the faults and, over all users, the weights that Argo has asked for and the steps that have ended.
+type progress struct{ faults, asked, ended atomic.Int64 }
 
 // user releases one version after another, and checks each step's end against the Envoys themselves.
 type user struct {
@@ -62,7 +62,7 @@ func (u *user) release(calm *atomic.Bool) {
 	for !u.t.Failed() {
 		u.version++
 		u.patch(types.JSONPatchType, fmt.Sprintf(`[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "app:v%d"}]`, u.version))
-		u.hash = u.app.AwaitRollout("to take up the image", func(s lab.Status) bool { return s.CurrentPodHash != u.hash }).CurrentPodHash
+		u.hash = u.await("to take up the image", func(s lab.Status) bool { return s.CurrentPodHash != u.hash }).CurrentPodHash
 		u.follow(0, func(s lab.Status) bool { return s.CurrentStepIndex == pauseStep && len(s.PauseConditions) > 0 })
 		time.Sleep(time.Duration(u.random.Int64N(int64(time.Second))))
 		if calm.Load() {
@@ -71,9 +71,9 @@ func (u *user) release(calm *atomic.Bool) {
 		switch u.random.IntN(5) {
 		case 0:
 			u.patch(types.MergePatchType, `{"status": {"abort": true}}`, "status")
-			u.app.AwaitAborted()
+			u.await("to be aborted", func(s lab.Status) bool { return s.Abort && s.Phase == "Degraded" && s.CurrentStepIndex == 0 })
 			for _, e := range u.app.NS.Envoys {
-				lab.Until(u.t, e.ID+" to drop an aborted canary", func() bool { return e.Percent(u.t, u.host, u.hash) == 0 })
+				u.await("to lose its canary in "+e.ID, func(lab.Status) bool { return e.Percent(u.t, u.host, u.hash) == 0 })
 			}
 			u.endings["aborted"]++
 		case 1:
@@ -101,7 +101,7 @@ func (u *user) follow(seen int, done func(lab.Status) bool) {
 	asked := seen
 	for {
 		touched := time.Now()
-		s := u.app.AwaitRollout("to go on", func(s lab.Status) bool {
+		s := u.await("to go on", func(s lab.Status) bool {
 			if w := s.Canary.Weights.Canary; w.PodTemplateHash == u.hash && w.Weight > asked {
 				asked = w.Weight
 				u.steps.asked.Add(1)
@@ -126,6 +126,18 @@ func (u *user) follow(seen int, done func(lab.Status) bool) {
 			return
 		}
 	}
+}
+
+// await starts its patience anew at each fault: on a slow machine, one after the other may leave no room to move.
+func (u *user) await(what string, wanted func(lab.Status) bool) (s lab.Status) {
+	for done := false; !done; {
+		faults := u.steps.faults.Load()
+		s = u.app.AwaitRollout(what, func(s lab.Status) bool {
+			done = wanted(s)
+			return done || u.steps.faults.Load() != faults
+		})
+	}
+	return s
 }
 
 // patch keeps trying while the API server is away.
