@@ -183,7 +183,7 @@ func (p *proxy) settle(req *request, now time.Time) {
 			if !sub.blind && (!final || e.empty || e.gone) {
 				sub.doubt(e)
 			}
-			if final && !(sub.blind && sub.matches(e)) {
+			if final && (!sub.blind || !sub.matches(e)) {
 				sub.rejected = put(sub.rejected, id, rejection{e, req.reason})
 			}
 		}

@@ -25,7 +25,7 @@ patches:
           spec:
             initContainers:
               - name: rollout-xds
-                image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+                image: registry.example.com/rollout-xds:0.1.0
                 args: [copy, /plugins/rollout-xds]
                 securityContext:
                   allowPrivilegeEscalation: false

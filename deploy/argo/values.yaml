@@ -9,7 +9,7 @@ controller:
         - --token-file=/etc/rollout-xds/admin/token
   initContainers:
     - name: rollout-xds
-      image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+      image: registry.example.com/rollout-xds:0.1.0
       args: [copy, /plugins/rollout-xds]
       securityContext:
         allowPrivilegeEscalation: false

@@ -1,5 +1,5 @@
 image:
-  repository: ghcr.io/rollout-xds/rollout-xds
+  repository: registry.example.com/rollout-xds
   # Defaults to the chart's appVersion.
   tag: ""
 imagePullSecrets: []

@@ -386,7 +386,7 @@ spec:
       initContainers:
         # Envoy's image has no shell, so its preStop hook is a copy of rollout-xds.
         - name: copy
-          image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+          image: registry.example.com/rollout-xds:0.1.0
           args: [copy, /run/rollout-xds/rollout-xds]
           resources:
             requests:
@@ -399,7 +399,7 @@ spec:
           volumeMounts:
             - {name: run, mountPath: /run/rollout-xds}
         - name: bootstrap
-          image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+          image: registry.example.com/rollout-xds:0.1.0
           args:
             - bootstrap
             - --output=/run/rollout-xds/envoy.json
@@ -518,7 +518,7 @@ spec:
       serviceAccountName: rollout-xds
       containers:
         - name: server
-          image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+          image: registry.example.com/rollout-xds:0.1.0
           args:
             - serve
             - --xds-address=0.0.0.0:18000
@@ -595,7 +595,7 @@ spec:
       restartPolicy: OnFailure
       containers:
         - name: certs
-          image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+          image: registry.example.com/rollout-xds:0.1.0
           args:
             - certs
             - --secrets=rollout-xds
@@ -650,7 +650,7 @@ spec:
           restartPolicy: OnFailure
           containers:
             - name: certs
-              image: ghcr.io/rollout-xds/rollout-xds:0.1.0
+              image: registry.example.com/rollout-xds:0.1.0
               args:
                 - certs
                 - --secrets=rollout-xds
