@@ -52,9 +52,13 @@ func decode[T any, P interface {
 }
 
 type wire[Spec, Status any] struct {
-	wireMeta `json:"metadata"`
-	Spec     Spec   `json:"spec"`
-	Status   Status `json:"status"`
+	wireHead
+	Spec   Spec   `json:"spec"`
+	Status Status `json:"status"`
+}
+
+type wireHead struct {
+	Metadata wireMeta `json:"metadata"`
 }
 
 type wireMeta struct {
@@ -73,7 +77,8 @@ type wireMeta struct {
 	} `json:"ownerReferences"`
 }
 
-func (w *wireMeta) meta(kind Kind) (Meta, error) {
+func (h *wireHead) meta(kind Kind) (Meta, error) {
+	w := &h.Metadata
 	m := Meta{
 		Ref: Ref{kind, ID{Name: w.Name}}, UID: w.UID, ResourceVersion: w.ResourceVersion, Generation: w.Generation,
 		Created: w.Created.UTC(), Labels: w.Labels, Terminating: w.Deleted != "",
@@ -255,7 +260,7 @@ func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
 }
 
 type wireSlice struct {
-	wireMeta    `json:"metadata"`
+	wireHead
 	AddressType string `json:"addressType"`
 	Ports       []struct {
 		Name     string `json:"name"`
@@ -305,7 +310,7 @@ type keyPair[T any] struct {
 }
 
 type wireSecret struct {
-	wireMeta   `json:"metadata"`
+	wireHead
 	Data       keyPair[[]byte] `json:"data"`
 	StringData keyPair[string] `json:"stringData"`
 }

@@ -2,6 +2,11 @@ package rollout
 
 import (
 	"errors"
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"runtime"
+	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
@@ -30,6 +35,7 @@ func TestDecodeNamesTheWrongField(t *testing.T) {
 		{KindRollout, m + `spec: {template: {spec: {containers: [{ports: [{containerPort: 70000}]}]}}}`, "spec.template.spec.containers[0].ports[0].containerPort: must be a whole number within range, not 70000"},
 		{KindRollout, m + `spec: 3`, "spec: must be an object, not a number"},
 		{KindRollout, `metadata: {name: A/b}`, `metadata.name: "A/b" may hold only lower-case letters, digits, '-' and '.'`},
+		{KindRollout, `metadata:`, "metadata.name: is missing"},
 		{KindHTTPRoute, `spec: {}`, "metadata.name: is missing"},
 		{KindPod, `metadata: {name: a, creationTimestamp: today}`, "metadata.creationTimestamp: must be a time such as 2006-01-02T15:04:05Z"},
 		{KindPod, m + `status: {podIP: localhost}`, `status.podIP: "localhost" is not an IP address`},
@@ -62,4 +68,57 @@ status: {podIP: 10.0.0.1, conditions: [{type: ContainersReady, status: "False"},
 		Meta:       Meta{Ref: Ref{KindPod, ID{"default", "p"}}, Owner: Ref{KindReplicaSet, ID{"default", "r"}}},
 		Containers: []Container{{"main", "i", []ContainerPort{{"http", 80}}, true}, {Name: "sidecar"}}, IP: "10.0.0.1", Ready: true,
 	})
+}
+
+// Each value of valid objects is replaced by one of another type: the result is an error or a whole Plan.
+func TestAnyValueMayBeWrong(t *testing.T) {
+	rng, p := rand.New(rand.NewPCG(1, 0)), NewPlanner(Options{Gateways: testOptions().Gateways, MeshGateway: "mesh"})
+	key := regexp.MustCompile(`"[^"]+":`)
+	for range 60 {
+		d := randomDoc(rng)
+		data, _ := yaml.YAMLToJSON([]byte(d.yaml))
+		for _, at := range key.FindAllIndex(data, -1) {
+			for _, value := range []string{"null", "-1", `""`, "[null]", "{}"} {
+				// The old value stays, under a name that is not read.
+				object, err := Decode(d.kind, fmt.Appendf(nil, `%s%s,"x":%s`, data[:at[1]], value, data[at[1]:]))
+				if _, named := errors.AsType[*FieldError](err); err != nil && !named {
+					t.Errorf("%s%s: %v names no field", data[:at[1]], value, err)
+				}
+				if object != nil {
+					p.Put(object)
+					p.Flush()
+				}
+			}
+		}
+		checkWhole(t, p)
+	}
+}
+
+// BenchmarkPods reports what 20,000 pods of a usual size add to the heap of a Planner.
+func BenchmarkPods(b *testing.B) {
+	container := `{name: %s, image: "registry.example.com/team/%[1]s:1.2.3", ports: [{name: %[1]s, containerPort: 8080}], env: [` + strings.Repeat("{name: SOME_SETTING, value: some-value},", 40) + "]}"
+	data, _ := yaml.YAMLToJSON([]byte(pod{
+		name: "NAME-5d9c7b6f8d-SUFFIX", app: "NAME", hash: "5d9c7b6f8d", containers: "[" + fmt.Sprintf(container, "http") + ", " + fmt.Sprintf(container, "proxy") + "]",
+		labels: "app.kubernetes.io/name: NAME, app.kubernetes.io/version: 1.2.3, app.kubernetes.io/managed-by: Helm, team: payments, security.istio.io/tlsMode: istio",
+		meta:   `uid: 0f8fad5b-d9cb-469f-a165-70867728950e, resourceVersion: "123456789", annotations: {big: ` + strings.Repeat("x", 4000) + "}",
+	}.doc().yaml))
+	heap := func() float64 {
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapAlloc) / (1 << 20)
+	}
+	for b.Loop() {
+		before, p := heap(), NewPlanner(Options{})
+		for i := range 20_000 {
+			object, err := Decode(KindPod, []byte(strings.NewReplacer("SUFFIX", fmt.Sprint(i), "NAME", fmt.Sprint("app", i/4)).Replace(string(data))))
+			if err != nil {
+				b.Fatal(err)
+			}
+			p.Put(object)
+		}
+		b.ReportMetric(heap()-before, "MiB")
+		b.ReportMetric(float64(len(data)), "bytes/pod")
+		runtime.KeepAlive(p)
+	}
 }

@@ -31,6 +31,8 @@ func split(data []byte) ([]*document, *Error) {
 	if err != nil {
 		return nil, &Error{Cause: err.Error()}
 	}
+	// YAML takes a lone CR for a line end too, and would read only the first of several documents.
+	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	if documents, ok := splitJSON(data); ok {
 		return documents, nil
 	}

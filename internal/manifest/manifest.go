@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -121,7 +122,7 @@ func (f *File) add(at place, raw []byte, h header) *Error {
 	}
 	resource, ok := resourceOf(h)
 	if !ok {
-		return nil
+		return at.misspeltKind(h)
 	}
 	object, err := rollout.Decode(resource.Kind, raw)
 	if err != nil {
@@ -134,7 +135,25 @@ func (f *File) add(at place, raw []byte, h header) *Error {
 	return nil
 }
 
-var resources = rollout.Resources()
+var (
+	resources = rollout.Resources()
+	kindName  = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+)
+
+// misspeltKind refuses what can be no other kind, and so would be skipped in silence.
+func (at place) misspeltKind(h header) *Error {
+	for _, r := range resources {
+		if meant := (header{APIVersion: h.APIVersion, Kind: r.APIKind}); strings.EqualFold(h.Kind, r.APIKind) {
+			if _, ok := resourceOf(meant); ok {
+				return at.errorf("kind", "there is no kind %q; did you mean %q?", h.Kind, r.APIKind)
+			}
+		}
+	}
+	if !kindName.MatchString(h.Kind) {
+		return at.errorf("kind", "%q is not the name of a kind", h.Kind)
+	}
+	return nil
+}
 
 // resourceOf ignores the version: the fields that are read are the same in all of a kind's.
 func resourceOf(h header) (rollout.Resource, bool) {
