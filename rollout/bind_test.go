@@ -88,7 +88,7 @@ func TestConfig(t *testing.T) {
 		{"{hosts: a.test}", "", ".hosts: must be a list, not a string"},
 		{"{hosts: [a.test], pathPrefix: cart}", "", `"cart" does not start with a slash`},
 		{"{hosts: [a.test], gateway: [mesh]}", "", ".gateway: must be a string, not a list"},
-		{"{hosts: [a.test], gateway: defualt}", "", `there is no built-in gateway "defualt"; did you mean "default"?`},
+		{"{hosts: [a.test], gateway: defaut}", "", `there is no built-in gateway "defaut"; did you mean "default"?`},
 		{"{gateway: default}", "", "no gateway serves this Rollout"},
 		{"[a.test]", "", "must be an object, not a list"},
 	} {

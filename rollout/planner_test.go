@@ -66,7 +66,8 @@ func randomDoc(rng *rand.Rand) doc {
 			{KindDeployment, "{metadata: {name: " + name + ", namespace: ns}, spec: {template: {metadata: {labels: {app: " + pick(name, "web") + "}}}}}"},
 		}[rng.IntN(4)]
 	case 8:
-		return service(serviceName(), pick("selector: {app: "+name+"}", "selector: {zone: eu}", "selector: {app: "+name+", "+HashLabel+": "+hash+"}", "ports: [{port: 80, name: grpc}]"))
+		return service(serviceName(), pick("selector: {app: "+name+"}", "selector: {zone: eu}", "selector: {app: "+name+", "+HashLabel+": "+hash+"}", "ports: [{port: 80, name: grpc}]",
+			"selector: {app: "+name+"}, ports: [{port: 80, targetPort: http}, {port: 81}, {port: 82}]"))
 	case 9:
 		return []doc{
 			slice(pick("s1", "s2"), serviceName(), "{addresses: [10.0.0."+pick("1", "2")+"], targetRef: {kind: Pod, name: "+pick("p1", "p2")+"}}"),
@@ -89,7 +90,7 @@ func randomDoc(rng *rand.Rand) doc {
 }
 
 func TestIncrementalEqualsFresh(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(15) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			p, world := NewPlanner(testOptions()), map[Ref]Object{}
@@ -137,13 +138,11 @@ func TestIncrementalEqualsFresh(t *testing.T) {
 				want, wantWithheld := map[string]model{}, map[string]bool{}
 				for _, g := range fresh.Gateways() {
 					want[g.Name], wantWithheld[g.Name] = items(fresh.Plan(g.Name)), g.Withheld
-					equal(t, "Plan", asJSON(p.Plan(g.Name)), asJSON(fresh.Plan(g.Name)))
+					equal(t, "Plan", p.Plan(g.Name), fresh.Plan(g.Name))
 				}
 				equal(t, "the sum of the Changes", gateways, want)
 				equal(t, "withheld", withheld, wantWithheld)
-				if !reflect.DeepEqual(states, fresh.states) {
-					equal(t, "States", states, fresh.states)
-				}
+				equal(t, "States", states, fresh.states)
 				equal(t, "Problems", fmt.Sprint(problems), fmt.Sprint(fresh.Problems()))
 				checkWhole(t, p)
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -216,8 +217,8 @@ func codes(problems []Problem) string {
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if diff := gocmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
+	if !reflect.DeepEqual(want, got) {
+		t.Errorf("%s (-want +got):\n%s", what, gocmp.Diff(want, got))
 	}
 }
 

@@ -14,6 +14,7 @@ const (
 	NoCanaryPods    rollout.Code = "NoCanaryPods"
 	HiddenMatch     rollout.Code = "HiddenMatch"
 	HiddenRule      rollout.Code = "HiddenRule"
+	NoObjects       rollout.Code = "NoObjects"
 	EmptyStep       rollout.Code = "EmptyStep"
 	NoPreStop       rollout.Code = "NoPreStop"
 	UnknownWorkload rollout.Code = "UnknownWorkload"

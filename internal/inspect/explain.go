@@ -112,6 +112,10 @@ func explain(server Server, r Request) (Explanation, error) {
 		for _, l := range plan.Listeners {
 			name, routes, others := hostFor(plan, l.Port, q.host)
 			hosts = append(hosts, others...)
+			if q.unescaped {
+				// The redirect comes before any host is looked up.
+				name = cmp.Or(name, "*")
+			}
 			fit := q.fit(l)
 			if name == "" || fit < best {
 				continue

@@ -49,6 +49,11 @@ func Load(paths []string, stdin io.Reader, settingsFile string, options rollout.
 			in.open(name)
 		}
 	}
+	// A failed step of a pipeline must not pass for clean manifests.
+	if len(paths) > 0 && len(in.objects)+len(in.problems) == 0 {
+		in.problems = append(in.problems, rollout.Problem{Code: NoObjects, Severity: rollout.Error,
+			Cause: "there is no Rollout, route object or other object of a kind that is read", Fix: "check the path, and each apiVersion and kind"})
+	}
 	if settingsFile != "" {
 		var problems []rollout.Problem
 		in.settings, problems = settings.Load(settingsFile, options.Gateways...)
