@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
@@ -145,7 +146,7 @@ func (w *StatusWriter) write(ctx context.Context, s status) error {
 	if changed, err := s.want.over(s.doc.Status, s.doc.Generation); changed == nil && err == nil {
 		return nil
 	}
-	objects := w.client.Resource(gw.SchemeGroupVersion.WithResource(plurals[s.doc.Kind])).Namespace(s.doc.Namespace)
+	objects := w.client.Resource(schema.GroupVersion(gw.GroupVersion).WithResource(plurals[s.doc.Kind])).Namespace(s.doc.Namespace)
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		live, err := objects.Get(ctx, s.doc.Name, metav1.GetOptions{}, "status")
 		if err != nil || string(live.GetUID()) != s.doc.UID || live.GetGeneration() != s.doc.Generation {
