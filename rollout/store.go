@@ -56,9 +56,10 @@ func keysOf(object Object) []key {
 	case *EndpointSlice:
 		return []key{ownedBy(Ref{KindService, ID{m.Namespace, o.Service}})}
 	case *Workload:
-		if m.Owner.Kind == kindExperiment {
+		switch m.Owner.Kind {
+		case kindExperiment:
 			return byLabels(o.Template.Labels)
-		} else if m.Owner.Kind == KindRollout {
+		case KindRollout:
 			return []key{ownedBy(m.Owner)}
 		}
 	case *Pod:

@@ -267,7 +267,7 @@ func notesOn(s *rollout.State) []string {
 	}
 	notes = append(notes, s.Notes...)
 	for i, note := range notes {
-		notes[i] = "Rollout " + s.ID.String() + ": " + note
+		notes[i] = fmt.Sprintf("Rollout %s: %s", s.ID, note)
 	}
 	return notes
 }
