@@ -187,7 +187,7 @@ func (p *phase) compare(r *report) float64 {
 		}
 		revision, want := p.state.Revisions[i], float64(share.Weight)/weights
 		got := float64(p.answers[revision.Hash])
-		if revision.Version != "" {
+		if revision.Version != "" && revision.Version != revision.Hash {
 			got += float64(p.answers[revision.Version])
 		}
 		// At 100% the deviation is 0, and one stray request counts as ten.

@@ -240,9 +240,10 @@ func (p *proxy) store(r response, goal *goal) error {
 			p.changed[name] = true
 			goal.sample(body)
 		}
-		if r.typ == xds.Scope {
+		switch r.typ {
+		case xds.Scope:
 			p.tables[name] = intern(field(body, 2))
-		} else if r.typ == xds.Listener {
+		case xds.Listener:
 			if err := p.listen(name, body); err != nil {
 				return err
 			}

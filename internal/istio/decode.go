@@ -72,7 +72,7 @@ func (c cache[T]) update(docs map[rollout.ID]*rollout.Document) []*decoded[T] {
 		if order := a.Created.Compare(b.Created); order != 0 {
 			return order
 		}
-		return a.ID.Compare(b.ID)
+		return a.Compare(b.ID)
 	})
 }
 

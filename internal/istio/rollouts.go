@@ -66,7 +66,7 @@ func findUsers(objects *rollout.Objects) users {
 		}
 		all.all = append(all.all, u)
 	}
-	slices.SortFunc(all.all, func(a, b *user) int { return a.ID.Compare(b.ID) })
+	slices.SortFunc(all.all, func(a, b *user) int { return a.Compare(b.ID) })
 	return all
 }
 
@@ -158,8 +158,8 @@ func (r *reading) checkRollouts(services cache[*networking.VirtualService], rule
 				for _, subset := range rule.spec.Subsets {
 					names = append(names, subset.Name)
 				}
-				u.need(SubsetNotFound, field+".stableSubsetName", rule.Ref.String()+" has no subset", istio.DestinationRule.StableSubsetName, names)
-				u.need(SubsetNotFound, field+".canarySubsetName", rule.Ref.String()+" has no subset", istio.DestinationRule.CanarySubsetName, names)
+				u.need(SubsetNotFound, field+".stableSubsetName", rule.String()+" has no subset", istio.DestinationRule.StableSubsetName, names)
+				u.need(SubsetNotFound, field+".canarySubsetName", rule.String()+" has no subset", istio.DestinationRule.CanarySubsetName, names)
 			}
 		}
 		for _, subset := range [][2]string{{"stable", u.config.Subsets.Stable}, {"canary", u.config.Subsets.Canary}} {
@@ -182,12 +182,12 @@ func (r *reading) checkVirtualService(u *user, ref reference, vs *virtualService
 		names = append(names, rule.Name)
 	}
 	for i, name := range ref.routes {
-		u.need(IstioRouteNotFound, index(ref.field+".routes", i), vs.Ref.String()+" has no HTTP route", name, names)
+		u.need(IstioRouteNotFound, index(ref.field+".routes", i), vs.String()+" has no HTTP route", name, names)
 	}
 	// A Rollout with a config of ours is told elsewhere if it is served nowhere.
 	forMesh := len(vs.spec.Gateways) == 0 || slices.Equal(vs.spec.Gateways, []string{mesh})
 	if u.configField == "" && forMesh && r.Mesh.Name == "" {
-		u.warn(VirtualServiceNotServed, ref.field+".name", vs.Ref.String()+" is only for the mesh, and there is no mesh gateway", "if it should be served, pass --mesh-gateway or add a Gateway to it")
+		u.warn(VirtualServiceNotServed, ref.field+".name", vs.String()+" is only for the mesh, and there is no mesh gateway", "if it should be served, pass --mesh-gateway or add a Gateway to it")
 	}
 }
 
