@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
-	clientv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/rollout-xds/rollout-xds/internal/certs"
+	"github.com/rollout-xds/rollout-xds/internal/kube"
 )
 
 func certsCommand() *cobra.Command {
@@ -94,6 +94,6 @@ func connectSecrets(secrets *certs.Secrets, kubeconfig string) error {
 		return fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
 	cfg.Timeout = time.Minute
-	secrets.Client, err = clientv1.NewForConfig(cfg)
+	secrets.Client, err = kube.Core(cfg)
 	return err
 }

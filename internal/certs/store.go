@@ -2,6 +2,7 @@ package certs
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	applyv1 "k8s.io/client-go/applyconfigurations/core/v1"
-	clientv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 )
 
 // Folder keeps the CA at its top, and the rest under server/, admin/ and gateways/NAME/.
@@ -68,7 +69,7 @@ func (f Folder) save(_ context.Context, o owner, c contents) (written []string, 
 // Secrets keeps PREFIX-ca, PREFIX-server, PREFIX-admin and PREFIX-gateway-NAME in Namespace.
 // The Secret of a gateway named NS/NAME is in NS, where its proxies run.
 type Secrets struct {
-	Client            clientv1.SecretsGetter
+	Client            *rest.RESTClient
 	Namespace, Prefix string
 	// ClientNamespaces get a copy of PREFIX-admin.
 	ClientNamespaces []string
@@ -87,7 +88,8 @@ func (s Secrets) place(o owner) (namespace, name string) {
 
 func (s Secrets) load(ctx context.Context, o owner) (contents, error) {
 	namespace, name := s.place(o)
-	secret, err := s.Client.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+	var secret corev1.Secret
+	err := s.Client.Get().Namespace(namespace).Resource("secrets").Name(name).Do(ctx).Into(&secret)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -105,17 +107,30 @@ func (s Secrets) save(ctx context.Context, o owner, c contents) (written []strin
 		namespaces = append(namespaces, s.ClientNamespaces...)
 	}
 	for _, namespace := range namespaces {
-		secret := applyv1.Secret(name, namespace).WithData(c).WithLabels(map[string]string{"app.kubernetes.io/name": "rollout-xds"})
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app.kubernetes.io/name": "rollout-xds"}},
+			Data:       c,
+		}
 		if c[tlsCert] != nil {
-			secret.WithType(corev1.SecretTypeTLS)
+			secret.Type = corev1.SecretTypeTLS
 		}
 		if o.role == roleCA {
-			secret.WithImmutable(true) // of two first runs at once, one fails
+			secret.Immutable = new(true) // of two first runs at once, one fails
 		}
-		if _, err := s.Client.Secrets(namespace).Apply(ctx, secret, metav1.ApplyOptions{FieldManager: "rollout-xds", Force: true}); err != nil {
+		if err := s.apply(ctx, secret); err != nil {
 			return written, fmt.Errorf("writing Secret %s/%s: %w", namespace, name, err)
 		}
 		written = append(written, "Secret "+namespace+"/"+name)
 	}
 	return written, nil
+}
+
+func (s Secrets) apply(ctx context.Context, secret *corev1.Secret) error {
+	secret.APIVersion, secret.Kind = "v1", "Secret"
+	body, err := json.Marshal(secret)
+	if err != nil {
+		return err
+	}
+	return s.Client.Patch(types.ApplyPatchType).Namespace(secret.Namespace).Resource("secrets").Name(secret.Name).
+		Param("fieldManager", "rollout-xds").Param("force", "true").Body(body).Do(ctx).Error()
 }

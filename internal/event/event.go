@@ -19,9 +19,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/rollout-xds/rollout-xds/internal/kube"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -42,7 +42,7 @@ type Warning struct {
 
 // Recorder is safe for concurrent use.
 type Recorder struct {
-	events corev1client.EventsGetter
+	events *rest.RESTClient
 	log    *zap.Logger
 	queue  chan Warning
 
@@ -56,7 +56,7 @@ func NewRecorder(cfg *rest.Config, log *zap.Logger) (*Recorder, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.Timeout = 30 * time.Second
 	cfg.QPS, cfg.Burst = 20, 50
-	client, err := corev1client.NewForConfig(cfg)
+	client, err := kube.Core(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("make a client for Events: %w", err)
 	}
@@ -92,7 +92,7 @@ func (r *Recorder) Run(ctx context.Context) {
 			maps.DeleteFunc(r.quiet, func(_ Warning, until time.Time) bool { return now.After(until) })
 			r.mu.Unlock()
 		case w := <-r.queue:
-			_, err := r.events.Events(w.Rollout.Namespace).Create(ctx, w.event(), metav1.CreateOptions{})
+			err := r.events.Post().Namespace(w.Rollout.Namespace).Resource("events").Body(w.event()).Do(ctx).Error()
 			if err == nil || apierrors.IsAlreadyExists(err) || ctx.Err() != nil {
 				continue
 			}

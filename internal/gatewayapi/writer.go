@@ -3,13 +3,10 @@ package gatewayapi
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"reflect"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,13 +16,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
-	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/retry"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/kube"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -71,36 +66,16 @@ func (w *StatusWriter) set(statuses []status) {
 func (w *StatusWriter) Run(ctx context.Context, config *rest.Config, lease rollout.ID, log *zap.Logger) error {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.Timeout = 100, 200, 10*time.Second
-	leases, err := coordination.NewForConfig(config)
+	client, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return err
 	}
-	if w.client, err = dynamic.NewForConfig(config); err != nil {
-		return err
-	}
-	w.log = log.With(zap.Stringer("lease", lease))
-	host, _ := os.Hostname() // Only a hint for people: the rest makes the identity unique.
-	lock := &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: lease.Namespace, Name: lease.Name},
-		Client:     leases,
-		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + strings.ToLower(rand.Text())},
-	}
+	w.client, w.log = client, log.With(zap.Stringer("lease", lease))
 	select {
 	case <-w.needed:
 	case <-ctx.Done():
 	}
-	for ctx.Err() == nil {
-		elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-			Lock: lock, LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,
-			ReleaseOnCancel: true,
-			Callbacks:       leaderelection.LeaderCallbacks{OnStartedLeading: w.lead, OnStoppedLeading: func() {}},
-		})
-		if err != nil {
-			return err
-		}
-		elector.Run(ctx)
-	}
-	return nil
+	return kube.Lead(ctx, config, lease.Namespace, lease.Name, w.log, w.lead)
 }
 
 func (w *StatusWriter) lead(ctx context.Context) {

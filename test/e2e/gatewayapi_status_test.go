@@ -88,6 +88,13 @@ status: {loadBalancer: {ingress: [{hostname: lb.test}]}}`)
 
 	c.Kubectl(t, "patch", "httproute/shop", "--namespace", "default", "--type", "merge", "-p", `{"spec":{"parentRefs":[{"name":"theirs"}]}}`)
 	await("httproute/shop", writers, "vendor.test/lb")
+
+	// A leader that dies cannot give the Lease up, so it must run out.
+	third := serve("third")
+	second.Kill()
+	c.Apply(t, "default", route("stall", "{name: ours}"))
+	await("httproute/stall", writers, "rollout-xds.io/gateway")
+	third.AwaitLog(leading)
 	if get("gateway/theirs", "{.metadata.resourceVersion}") != theirs {
 		t.Error("the vendor's Gateway was written")
 	}
