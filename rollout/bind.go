@@ -192,7 +192,8 @@ func (b *binding) finish(s *subject, meshGateway string, hasGateways bool) {
 	rep := report{s.ref, append(b.problems, s.problems...)}
 	b.ruleNames = sortedSet(b.ruleNames)
 	for i, name := range s.config.routes {
-		if !slices.Contains(b.ruleNames, name) {
+		// When nothing at all is served, the cause is rarely a rule's name.
+		if !slices.Contains(b.ruleNames, name) && (len(b.uses) > 0 || s.config.root == "") {
 			rep.fail(CodeUnknownRule, fmt.Sprintf("%s[%d]", s.config.field("routes"), i), fmt.Sprintf("no rule named %q has this Rollout as a backend", name),
 				didYouMean(name, b.ruleNames, "give a rule that name, or remove it here"))
 		}

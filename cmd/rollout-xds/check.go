@@ -38,8 +38,11 @@ func checkCommand() *cobra.Command {
 				for _, id := range report.Ignored {
 					out.line(unstyled, "Rollout %s was not checked: %s", id, unservedHint)
 				}
-				out.line(bold, "Checked %s among %s: %s, %s.", counted(len(report.Checked), "Rollout"), counted(report.Objects, "object"),
-					counted(failures, "error"), counted(len(report.Problems)-failures, "warning"))
+				checked := counted(len(report.Checked), "Rollout") + " among " + counted(report.Objects, "object")
+				if !cmd.Flags().Changed("filename") {
+					checked = "the settings"
+				}
+				out.line(bold, "Checked %s: %s, %s.", checked, counted(failures, "error"), counted(len(report.Problems)-failures, "warning"))
 			}
 			if err == nil && (failures > 0 || strict && len(report.Problems) > 0) {
 				return errProblems

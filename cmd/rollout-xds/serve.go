@@ -128,7 +128,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, server.Stop)
 	group.Go(func() error { return server.Serve(xdsListener) })
-	group.Go(func() error { return serveHTTP(ctx, adminListener, api.HTTPServer(ctx)) })
+	group.Go(func() error { return serveHTTP(ctx, adminListener, api.HTTPServer(ctx), log) })
 	group.Go(func() error { return source(ctx, loop.Sink()) })
 	group.Go(func() error { loop.Run(ctx); return nil })
 	if f.config != "" {
@@ -167,7 +167,8 @@ func (f *serveFlags) loadSettings(loop *control.Loop, builtIn []rollout.Gateway)
 }
 
 // serveHTTP ends open requests along with ctx: a waiting call must not vouch for proxies that are being dropped.
-func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server) error {
+func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server, log *zap.Logger) error {
+	server.ErrorLog = zap.NewStdLog(log)
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

@@ -43,6 +43,8 @@ func (in *Input) Check() Report {
 	}
 	problems := append(s.problems(), hiddenRules(s)...)
 	for i, walk := range in.walk(s) {
+		// A misspelling may be the very reason why a Rollout does not look like ours.
+		problems = append(problems, in.checkSpelling(in.rollouts[i])...)
 		if _, ours := slices.BinarySearchFunc(report.Checked, walk.ID, rollout.ID.Compare); ours {
 			problems = append(append(problems, in.checkPods(in.rollouts[i])...), checkSteps(in.rollouts[i], walk)...)
 		}
@@ -76,6 +78,9 @@ func checkSteps(r *rollout.Rollout, walk Walk) (problems []rollout.Problem) {
 		at := fmt.Sprintf("spec.strategy.canary.steps[%d]", i)
 		if reflect.ValueOf(step).IsZero() {
 			fail(EmptyStep, at, "this step has no field that Argo knows", "check its spelling and indentation")
+		}
+		if field, cause := refusedByArgo(r, step); cause != "" {
+			fail(rollout.CodeInvalidStep, at+field, cause+", so Argo refuses the Rollout", "correct the step")
 		}
 		for field, name := range routesSetBy(step) {
 			// A route lasts until another step names it. Row 0 is the stage before the first step.

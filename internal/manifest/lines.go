@@ -47,6 +47,25 @@ func (p place) line(field string) int {
 	return p.document.offset + line
 }
 
+// Keys returns the keys that are written in one of an object's mappings, such as spec.strategy.
+func (f *File) Keys(ref rollout.Ref, field string) (keys []string) {
+	at, ok := f.places[ref]
+	if !ok {
+		return nil
+	}
+	node, err := at.document.tree()
+	for path := at.prefix + field; err == nil && node != nil && path != ""; {
+		_, node, path = descend(node, strings.TrimPrefix(path, "."))
+	}
+	if err != nil || node == nil || node.Kind != yamlnode.MappingNode {
+		return nil
+	}
+	for i := 0; i < len(node.Content); i += 2 {
+		keys = append(keys, node.Content[i].Value)
+	}
+	return keys
+}
+
 // descend follows a path's first step. A key may hold dots, so the longest one that fits is taken.
 func descend(n *yamlnode.Node, path string) (label, value *yamlnode.Node, rest string) {
 	if n.Alias != nil {

@@ -145,6 +145,11 @@ func (k *kubelet) sync(ctx context.Context, key string) error {
 	}
 	pod = pod.DeepCopy()
 	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{ready}
+	pod.Status.ContainerStatuses = nil
+	for _, c := range pod.Spec.Containers { // kubectl counts these
+		running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: !how.Unready, State: running})
+	}
 	pod.Status.PodIP, pod.Status.PodIPs = p.IP, []corev1.PodIP{{IP: p.IP}}
 	_, err := api.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err

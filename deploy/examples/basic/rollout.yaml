@@ -37,8 +37,8 @@ spec:
             match: [{method: {exact: GET}}]
         - pause: {}
         - setMirrorRoute: {name: shadow} # with no match, this removes the route
-        - setCanaryScale: {matchTrafficWeight: true}
         - setWeight: 25
+        - setCanaryScale: {matchTrafficWeight: true} # after a weight, or Argo removes the tested pod
         - pause: {}
         - setWeight: 75
         - pause: {duration: 10s}
