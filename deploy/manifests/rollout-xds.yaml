@@ -568,7 +568,7 @@ spec:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: rollout-xds-certs-1f0bb297
+  name: rollout-xds-certs-98d92b77
   namespace: "rollout-xds"
   labels:
     app.kubernetes.io/name: rollout-xds
