@@ -40,7 +40,9 @@ SYSTEM = $(sort $(dir $(shell grep -rlE '^//go:build .*\bsystem\b' --include='*_
 test-system: build $(TEST_TOOLS) ## Run the tests that need a network namespace or Chromium
 	go test -tags=system -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $(SYSTEM)
 
-conformance: build $(LAB_TOOLS) ## Run the Gateway API's conformance suite (RUN=name picks one test)
+# It is a module of its own that takes minutes to compile, so it is linted here and not by "make lint".
+conformance: build $(LAB_TOOLS) $(BIN)/golangci-lint ## Run the Gateway API's conformance suite (RUN=name picks one test)
+	cd test/conformance && $(BIN)/golangci-lint run ./...
 	cd test/conformance && go test -count=1 -parallel=$(PARALLEL) -timeout=40m -run-test='$(RUN)'
 	@cat bin/conformance/report.yaml
 
