@@ -134,7 +134,7 @@ func istioMirrorUnderGitOps(t *testing.T, l *lab.Lab, address, router, patch str
 
 	files.release("yellow")
 	l.Apply(t, "", files.all()...)
-	stop := keepApplying(t, l, files)
+	stop, began := keepApplying(t, l, files), time.Now()
 	app.AwaitPause(2)
 	lab.Until(t, "the first copy", func() bool { replay.Send(); return len(ns.Received("yellow")) > 0 })
 
@@ -163,7 +163,7 @@ func istioMirrorUnderGitOps(t *testing.T, l *lab.Lab, address, router, patch str
 	app.Promote()
 	app.AwaitHealthy()
 	app.Await(lab.All("yellow"))
-	t.Logf("every manifest was applied again %d times", stop())
+	t.Logf("every manifest was applied again %d times in %s", stop(), time.Since(began).Round(time.Millisecond))
 	load.Stop()
 	if after := istioResourceVersions(t, l, edge); (after == before) != (router == "plugin") {
 		t.Errorf("resourceVersion went from %s to %s; it must change exactly when the Rollout names Istio", before, after)
