@@ -139,7 +139,10 @@ func TestScenarioMirrorCopiesAShareAndChangesNoAnswer(t *testing.T) {
 
 func TestScenarioExperimentArmsServeOnlyWhileReadyAndRunning(t *testing.T) {
 	t.Parallel()
-	const experiment = `{experiment: {templates: [{name: base, specRef: stable, weight: 20}, {name: trial, specRef: canary, weight: 30}]}}`
+	// Argo 1.10.1 records an arm with an unnamed Service only once, and can then erase that from a
+	// stale cache. One with a named Service it records in every pass.
+	const experiment = `{experiment: {templates: [{name: base, specRef: stable, weight: 20, service: {name: arm-a}},
+		{name: trial, specRef: canary, weight: 30, service: {name: arm-b}}]}}`
 	ns := shared(t).Namespace(t)
 	app := underLoad(ns, lab.Rollout{Steps: []string{experiment, lab.Pause}})
 	readyBase, readyTrial := slowNewPods(ns, "v1"), slowNewPods(ns, "v2")
