@@ -37,7 +37,9 @@ type Spec struct {
 		Name string `json:"name"`
 	} `json:"workloadRef"`
 	RollbackWindow *struct{} `json:"rollbackWindow"`
-	Strategy       struct {
+	// RollbackRevisions is rollbackWindow.revisions.
+	RollbackRevisions int32 `json:"-"`
+	Strategy          struct {
 		Canary    *CanaryStrategy    `json:"canary"`
 		BlueGreen *BlueGreenStrategy `json:"blueGreen"`
 	} `json:"strategy"`
@@ -120,6 +122,8 @@ type IstioRouting struct {
 		CanarySubsetName string `json:"canarySubsetName"`
 		StableSubsetName string `json:"stableSubsetName"`
 	} `json:"destinationRule"`
+	// AdditionalSubsets is destinationRule.additionalSubsetNames.
+	AdditionalSubsets []string `json:"-"`
 }
 
 // IstioVirtualService names a VirtualService, as NAME or NAME.NAMESPACE, and the routes that follow the steps.
@@ -250,16 +254,22 @@ func (r *Rollout) byPods() bool {
 	return r.Spec.Strategy.BlueGreen == nil && (c == nil || c.TrafficRouting == nil)
 }
 
+// roleLabels are those that Argo puts on the stable or active pods, and on the canary or preview pods.
+func (r *Rollout) roleLabels() (stable, canary map[string]string) {
+	if b := r.Spec.Strategy.BlueGreen; b != nil {
+		return b.ActiveMetadata.Labels, b.PreviewMetadata.Labels
+	}
+	if c := r.Spec.Strategy.Canary; c != nil {
+		return c.StableMetadata.Labels, c.CanaryMetadata.Labels
+	}
+	return nil, nil
+}
+
 // ephemeral reports whether Argo sets this label by role. Such a label lags, and says nothing of a revision.
 func (r *Rollout) ephemeral(label string) bool {
-	var sets [2]EphemeralMetadata
-	if c := r.Spec.Strategy.Canary; c != nil {
-		sets = [2]EphemeralMetadata{c.StableMetadata, c.CanaryMetadata}
-	} else if b := r.Spec.Strategy.BlueGreen; b != nil {
-		sets = [2]EphemeralMetadata{b.ActiveMetadata, b.PreviewMetadata}
-	}
-	_, first := sets[0].Labels[label]
-	_, second := sets[1].Labels[label]
+	stable, canary := r.roleLabels()
+	_, first := stable[label]
+	_, second := canary[label]
 	return first || second
 }
 

@@ -11,6 +11,8 @@ type Reading struct {
 	// Routes of one gateway, port and host are tried in this order.
 	Routes   []BaseRoute
 	Problems []Problem
+	// Advice says how objects that were passed over could be served. A Rollout that nothing serves is told.
+	Advice string
 }
 
 // Gateway is a group of proxies that get the same config.
@@ -19,6 +21,8 @@ type Gateway struct {
 	Listeners []Listener
 	// Withheld gateways are sent nothing, so their proxies keep what they hold.
 	Withheld bool
+	// Source is the object that declares the gateway, if one does.
+	Source Ref
 }
 
 // Listener is one port of a gateway.
@@ -64,8 +68,9 @@ type Backend struct {
 	// Subset names an Istio subset, and Labels are its labels, if it is defined.
 	Subset string
 	Labels map[string]string
-	// HTTP2 forces it, whatever the port says.
+	// HTTP2 and HTTP1 force that protocol, whatever the ports say.
 	HTTP2 bool
+	HTTP1 bool
 	// Invalid backends answer 500 for their share.
 	Invalid bool
 	Headers Headers

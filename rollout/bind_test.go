@@ -26,7 +26,7 @@ func TestBackends(t *testing.T) {
 	named := []doc{routes(BaseRoute{Name: "primary", Match: Match{Path: Text{Op: Prefix, Value: "/p"}}, Backends: pair}, BaseRoute{Name: "other", Backends: pair})}
 	istio := "{canary: {stableService: stable, canaryService: canary, trafficRouting: {istio: {%s}}}}"
 	common := append(pods("v1", "v2"), service("stable", "selector: {app: app, "+HashLabel+": stale}"), service("canary", "selector: {app: app}"),
-		service("root", "selector: {app: app, "+HashLabel+": stale}"), service("plain", "selector: {app: plain}"), service("outside", "type: ExternalName, selector: {app: app}"))
+		service("root", "selector: {app: app}"), service("plain", "selector: {app: plain}"), service("outside", "type: ExternalName, selector: {app: app}"))
 	const split = "> v2=20 v1=80"
 	runCases(t, common, []ruleCase{
 		{name: "both", app: routed, docs: rule(to("stable", 100), to("canary", 0)), want: split},
@@ -49,7 +49,7 @@ func TestBackends(t *testing.T) {
 			a.strategy = fmt.Sprintf(istio, "destinationRule: {stableSubsetName: s, canarySubsetName: c}")
 		}),
 			docs: rule(subset("root", "c", 1, nil)), want: "> v2"},
-		{name: "a subset by the user's label", app: routed, docs: rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})), want: "> svc:root/eu"},
+		{name: "a subset by the user's label", app: routed, docs: rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})), want: "> svc:root/eu*"},
 		{name: "routes of the config", app: with(func(a *app) { a.config = "{routes: [primary]}" }), docs: named, want: "/p " + split + " | > v1=90 v2=10"},
 		{name: "routes of Istio", app: with(func(a *app) { a.strategy = fmt.Sprintf(istio, "virtualServices: [{name: vs.ns, routes: [other]}]") }), docs: named, want: "/p > v1=90 v2=10 | " + split},
 		{name: "a misspelt route", app: with(func(a *app) { a.config = "{routes: [primery, other]}" }), docs: named, want: "/p > v1=90 v2=10 | " + split, problems: "UnknownRule"},
@@ -145,7 +145,7 @@ func TestHostOwners(t *testing.T) {
 	equal(t, "routes", served(p, "default", "a.test"), "/cart > b/cart/v1 | > b/first/v1")
 	equal(t, "outsider", codes(p.State(ID{"a", "outsider"}).Problems), "HostTaken")
 	equal(t, "again", codes(p.State(ID{"b", "again"}).Problems), "PathTaken")
-	equal(t, "first", codes(p.State(ID{"b", "first"}).Problems), "")
+	equal(t, "first", codes(p.State(ID{"b", "first"}).Problems), "HostContested")
 
 	for _, tc := range []struct {
 		owners map[string][]string
@@ -185,9 +185,9 @@ func TestPlainServices(t *testing.T) {
 		slice("two", "plain", "{addresses: [10.0.0.1], targetRef: {kind: Pod, name: p1}}, {addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}"),
 		slice("six", "plain", `{addresses: ["fd00::1"]}`), pod{name: "p1", labels: "zone: us"}.doc(), pod{name: "p2", labels: "zone: eu"}.doc())
 	p1, p2 := Endpoint{IP: "10.0.0.1", Port: 8080, Pod: "p1"}, Endpoint{IP: "10.0.0.2", Port: 8080, Pod: "p2"}
-	equal(t, "endpoints", p.Plan("default").Endpoints, []Endpoints{{"service/ns/plain/-/80/h1", []Endpoint{p1, p2}}, {"service/ns/plain/eu/80/h1", []Endpoint{p2}}})
+	equal(t, "endpoints", p.Plan("default").Endpoints, []Endpoints{{"service/ns/plain/-/80/h1", []Endpoint{p1, p2}}, {"service/ns/plain/eu/80/h1/c74356b46881", []Endpoint{p2}}})
 	equal(t, "after a pod's label changes", apply(t, p, pod{name: "p1", labels: "zone: eu"}.doc()).Changes,
-		[]Change{{Gateway: "default", Put: Plan{Endpoints: []Endpoints{{"service/ns/plain/eu/80/h1", []Endpoint{p1, p2}}}}}})
+		[]Change{{Gateway: "default", Put: Plan{Endpoints: []Endpoints{{"service/ns/plain/eu/80/h1/c74356b46881", []Endpoint{p1, p2}}}}}})
 }
 
 func TestManagedRoutesKeepTheBaseRoute(t *testing.T) {

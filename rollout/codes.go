@@ -28,6 +28,9 @@ const (
 	CodeUnservableRule    Code = "UnservableRule"
 	CodeUnusableBackend   Code = "UnusableBackend"
 	CodeSharedService     Code = "SharedService"
+
+	codeHostContested  Code = "HostContested"
+	codeBackendRemoved Code = "BackendRemoved"
 )
 
 // report collects the Problems of one object.

@@ -36,7 +36,7 @@ func (r *rule) appendRoutes(routes []Route, traffics map[ID]traffic) []Route {
 		}
 	}
 	for i, p := range r.parts {
-		target := traffics[p.rollout].lanes[p.port].target
+		target := traffics[p.rollout].lanes[p.lane].target
 		if !p.follows() || target == "" {
 			continue
 		}
@@ -62,7 +62,7 @@ func (p part) legs(traffics map[ID]traffic) []leg {
 	if p.rollout.Name == "" {
 		return []leg{{cluster: p.cluster, weight: 1, stable: true}}
 	}
-	return traffics[p.rollout].lanes[p.port].sides[p.side]
+	return traffics[p.rollout].lanes[p.lane].legs
 }
 
 // split shares the rule's traffic out. The part with the index diverted sends all of its share to its canary.
@@ -79,14 +79,20 @@ func (r *rule) split(traffics map[ID]traffic, diverted int) []Destination {
 	var split []Destination
 	for i, p := range r.parts {
 		t, legs := traffics[p.rollout], p.legs(traffics)
-		if i == diverted {
-			legs = []leg{{cluster: t.lanes[p.port].target, weight: t.total}}
+		weight := uint64(p.weight) * room
+		switch {
+		case i == diverted:
+			legs = []leg{{cluster: t.lanes[p.lane].target, weight: t.total}}
+		case diverted >= 0 && r.parts[diverted].divertsAll:
+			continue
+		default:
+			weight -= uint64(math.Round(float64(weight) * t.lanes[p.lane].lost))
 		}
 		switch {
 		case len(r.parts) > 1 && len(legs) == 0:
-			legs = []leg{{weight: uint32(uint64(p.weight) * room)}}
+			legs = []leg{{weight: uint32(weight)}}
 		case len(r.parts) > 1:
-			legs = scale(legs, uint64(p.weight)*room)
+			legs = scale(legs, weight)
 		case t.sticky != Sticky{}:
 			legs = scale(legs, uint64(t.total))
 		}
@@ -128,8 +134,7 @@ func (r *rule) narrow(step Match) []Match {
 	if step.Path == (Text{}) {
 		return []Match{m}
 	}
-	anyPath := m.Path == Text{} || m.Path.Value == "/" && (m.Path.Op == Prefix || m.Path.Op == Segment)
-	if anyPath && r.policy.RewritePath == nil {
+	if m.anyPath() && r.policy.RewritePath == nil {
 		m.Path = step.Path
 		return []Match{m}
 	}

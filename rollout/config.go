@@ -30,12 +30,17 @@ type config struct {
 	// misplaced is set when the gateway or the path cannot be read. The defaults would expose more than was meant.
 	misplaced bool
 
-	hosts, routes              []string
-	pathPrefix, port, gateway  string
-	headerMatch                string
-	sticky                     Sticky
-	minProxies                 int
-	stableSubset, canarySubset string
+	hosts, routes             []string
+	pathPrefix, port, gateway string
+	headerMatch               string
+	sticky                    Sticky
+	minProxies                int
+
+	// stableSubset and canarySubset come from our config, else from Argo's (argoSubsets), else from
+	// our config's defaults (defaultSubsets). subsets are those that our config gives.
+	stableSubset, canarySubset  string
+	argoSubsets, defaultSubsets bool
+	subsets                     []NameAt
 }
 
 // field locates a value, or the config where there is none.
@@ -44,9 +49,6 @@ func (c *config) field(name string) string { return cmp.Or(c.fields[name], c.roo
 func readConfig(r *Rollout, rep *report) config {
 	c := config{fields: map[string]string{}, pathPrefix: "/", minProxies: 1}
 	routing := r.Routing()
-	if routing.Istio != nil && routing.Istio.DestinationRule != nil {
-		c.stableSubset, c.canarySubset = routing.Istio.DestinationRule.StableSubsetName, routing.Istio.DestinationRule.CanarySubsetName
-	}
 	if text, ok := r.Annotations[ConfigAnnotation]; ok {
 		c.root = annotationField
 		if data, err := yaml.YAMLToJSON([]byte(text)); err != nil {
@@ -60,7 +62,37 @@ func readConfig(r *Rollout, rep *report) config {
 		c.root = pluginField
 		c.read(data, rep)
 	}
+	c.completeSubsets(routing.Istio)
 	return c
+}
+
+func (c *config) completeSubsets(istio *IstioRouting) {
+	switch {
+	case istio != nil && istio.DestinationRule != nil:
+		c.argoSubsets = true
+		c.stableSubset = cmp.Or(c.stableSubset, istio.DestinationRule.StableSubsetName)
+		c.canarySubset = cmp.Or(c.canarySubset, istio.DestinationRule.CanarySubsetName)
+	case c.root != "" && c.stableSubset == "" && c.canarySubset == "":
+		c.defaultSubsets = true
+		c.stableSubset = "stable"
+		c.canarySubset = "canary"
+	}
+}
+
+// setSubsets keeps a name that the annotation gave, unless the plugin's config gives that one too.
+func (c *config) setSubsets(value rawField, rep *report) error {
+	var given [2]string
+	sides := [2]string{"stable", "canary"}
+	err := readPair(value, sides, [2]*string{&given[0], &given[1]}, rep)
+	for i, into := range []*string{&c.stableSubset, &c.canarySubset} {
+		if given[i] == "" {
+			continue
+		}
+		*into = given[i]
+		c.subsets = slices.DeleteFunc(c.subsets, func(n NameAt) bool { return strings.HasSuffix(n.Field, "."+sides[i]) })
+		c.subsets = append(c.subsets, NameAt{given[i], value.field + "." + sides[i]})
+	}
+	return err
 }
 
 func (c *config) read(data []byte, rep *report) {
@@ -158,7 +190,7 @@ func (c *config) set(name string, value rawField, rep *report) error {
 	case "minProxies":
 		return readValue(value, &c.minProxies, func(n int) error { return unless(n >= 0, "%s is negative", string(value.data)) })
 	case "subsets":
-		return readPair(value, [2]string{"stable", "canary"}, [2]*string{&c.stableSubset, &c.canarySubset}, rep)
+		return c.setSubsets(value, rep)
 	default:
 		var s Sticky
 		if err := readPair(value, [2]string{"header", "cookie"}, [2]*string{&s.Header, &s.Cookie}, rep); err != nil {

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/utils/ptr"
 )
 
 // Decode cuts one object's JSON down to its slim form. It returns nil and no error for an object
@@ -115,7 +117,14 @@ func (h *wireHead) meta(kind Kind) (Meta, error) {
 	return m, nil
 }
 
-func slimRollout(m Meta, in *wire[Spec, Status]) (Object, error) {
+type rolloutSpec struct {
+	Spec
+	Window *struct {
+		Revisions int32 `json:"revisions"`
+	} `json:"rollbackWindow"`
+}
+
+func slimRollout(m Meta, in *wire[rolloutSpec, Status]) (Object, error) {
 	s := &in.Status
 	names := []string{s.StableRS, s.CurrentPodHash, s.BlueGreen.ActiveSelector, s.BlueGreen.PreviewSelector}
 	if w := s.Canary.Weights; w != nil {
@@ -128,7 +137,12 @@ func slimRollout(m Meta, in *wire[Spec, Status]) (Object, error) {
 			return nil, &FieldError{"status", fmt.Sprintf("%q is neither a pod template hash nor a Service's name", name)}
 		}
 	}
-	return &Rollout{m, in.Spec, in.Status}, nil
+	spec := in.Spec.Spec
+	if window := in.Spec.Window; window != nil {
+		spec.RollbackWindow = &struct{}{}
+		spec.RollbackRevisions = window.Revisions
+	}
+	return &Rollout{m, spec, in.Status}, nil
 }
 
 type workloadSpec struct {
@@ -175,8 +189,11 @@ func (s podSpec) containers() []Container {
 }
 
 type podStatus struct {
-	Phase      string `json:"phase"`
-	IP         string `json:"podIP"`
+	Phase string `json:"phase"`
+	IP    string `json:"podIP"`
+	IPs   []struct {
+		IP string `json:"ip"`
+	} `json:"podIPs"`
 	Conditions []struct {
 		Type   string `json:"type"`
 		Status string `json:"status"`
@@ -190,6 +207,15 @@ func slimPod(m Meta, in *wire[podSpec, podStatus]) (Object, error) {
 	pod := &Pod{Meta: m, Containers: in.Spec.containers(), IP: in.Status.IP}
 	if pod.IP != "" && !isIP(pod.IP) {
 		return nil, &FieldError{"status.podIP", fmt.Sprintf("%q is not an IP address", pod.IP)}
+	}
+	for i, address := range in.Status.IPs {
+		if !isIP(address.IP) {
+			return nil, &FieldError{fmt.Sprintf("status.podIPs[%d].ip", i), fmt.Sprintf("%q is not an IP address", address.IP)}
+		}
+		pod.IP = cmp.Or(pod.IP, address.IP)
+		if familyOf(address.IP) != familyOf(pod.IP) {
+			pod.SecondIP = address.IP
+		}
 	}
 	if hash := m.Labels[HashLabel]; hash != "" && !labelValue.MatchString(hash) {
 		return nil, &FieldError{"metadata.labels." + HashLabel, fmt.Sprintf("%q is not a pod template hash", hash)}
@@ -210,6 +236,7 @@ type serviceSpec struct {
 	Selector   map[string]string `json:"selector"`
 	ClusterIP  string            `json:"clusterIP"`
 	ClusterIPs []string          `json:"clusterIPs"`
+	IPFamilies []string          `json:"ipFamilies"`
 	Ports      []struct {
 		Name        string      `json:"name"`
 		Number      uint16      `json:"port"`
@@ -230,6 +257,11 @@ type serviceStatus struct {
 
 func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
 	s := &Service{Meta: m, Selector: in.Spec.Selector, ExternalName: in.Spec.Type == "ExternalName"}
+	if len(in.Spec.IPFamilies) > 0 {
+		s.Family = in.Spec.IPFamilies[0]
+	} else if isIP(in.Spec.ClusterIP) {
+		s.Family = familyOf(in.Spec.ClusterIP)
+	}
 	for i, p := range in.Spec.Ports {
 		if p.Number == 0 {
 			return nil, &FieldError{fmt.Sprintf("spec.ports[%d].port", i), "is missing"}
@@ -270,7 +302,9 @@ type wireSlice struct {
 	Endpoints []struct {
 		Addresses  []string `json:"addresses"`
 		Conditions struct {
-			Ready *bool `json:"ready"`
+			Ready       *bool `json:"ready"`
+			Serving     *bool `json:"serving"`
+			Terminating bool  `json:"terminating"`
 		} `json:"conditions"`
 		Target Ref `json:"targetRef"`
 	} `json:"endpoints"`
@@ -288,18 +322,25 @@ func slimSlice(m Meta, in *wireSlice) (Object, error) {
 		}
 	}
 	for i, e := range in.Endpoints {
-		if len(e.Addresses) == 0 || e.Conditions.Ready != nil && !*e.Conditions.Ready {
+		// A condition that is not given is true.
+		ready := ptr.Deref(e.Conditions.Ready, true)
+		terminating := e.Conditions.Terminating && ptr.Deref(e.Conditions.Serving, true)
+		if len(e.Addresses) == 0 || !ready && !terminating {
 			continue
 		}
 		// Kubernetes gives no meaning to addresses after the first.
-		ready := SliceEndpoint{IP: e.Addresses[0]}
-		if !isIP(ready.IP) {
-			return nil, &FieldError{fmt.Sprintf("endpoints[%d].addresses[0]", i), fmt.Sprintf("%q is not an IP address", ready.IP)}
+		endpoint := SliceEndpoint{IP: e.Addresses[0]}
+		if !isIP(endpoint.IP) {
+			return nil, &FieldError{fmt.Sprintf("endpoints[%d].addresses[0]", i), fmt.Sprintf("%q is not an IP address", endpoint.IP)}
 		}
 		if e.Target.Kind == KindPod {
-			ready.Pod = e.Target.Name
+			endpoint.Pod = e.Target.Name
 		}
-		s.Ready = append(s.Ready, ready)
+		if ready {
+			s.Ready = append(s.Ready, endpoint)
+		} else {
+			s.Terminating = append(s.Terminating, endpoint)
+		}
 	}
 	return s, nil
 }

@@ -2,32 +2,18 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
+	"unique"
 )
 
 // traffic is all that compose needs of a Rollout. A pod that comes or goes seldom changes it.
 type traffic struct {
-	lanes   map[port]lane
+	lanes   map[unique.Handle[laneSpec]]lane
 	managed []ManagedRoute
 	sticky  Sticky
 	// total is the sum that a sticky split keeps.
 	total uint32
-}
-
-// lane is a Rollout's traffic on one port.
-type lane struct {
-	// sides holds one leg for each side, but for bothSides, which is the split.
-	sides [pongSide + 1][]leg
-	// target is where managed routes send; it is empty while the canary has no ready endpoint.
-	target Cluster
-}
-
-type leg struct {
-	cluster Cluster
-	weight  uint32
-	stable  bool
 }
 
 // derived is everything that follows from one Rollout.
@@ -38,41 +24,62 @@ type derived struct {
 	state     *State
 }
 
+// deriver holds what the lanes of one Rollout share.
+type deriver struct {
+	view      view
+	rollout   *Rollout
+	config    *config
+	template  Template
+	revisions []*revision
+	// ownPods is filled when an EndpointSlice first needs it.
+	ownPods  map[string]bool
+	filtered map[filteredRevision]*pool
+	notes    []string
+}
+
+type filteredRevision struct {
+	group  string
+	filter podFilter
+}
+
+func (d *deriver) poolOf(rev *revision, filter podFilter) *pool {
+	at := filteredRevision{rev.Group, filter}
+	if d.filtered[at] == nil {
+		d.filtered[at] = rev.pool(d.rollout.Ref, filter, d.template)
+	}
+	return d.filtered[at]
+}
+
 func derive(v view, r *Rollout, b *binding) derived {
 	template := r.template(v)
 	revisions := revisionsOf(v, r, template)
 	rep := report{r.Ref, slices.Clone(b.problems)}
-	hasReady := func(group string) bool {
-		return slices.ContainsFunc(revisions, func(rev *revision) bool { return rev.Group == group && rev.Ready > 0 })
+	readyPods := func(group string) int {
+		if i := slices.IndexFunc(revisions, func(rev *revision) bool { return rev.Group == group }); i >= 0 {
+			return revisions[i].Ready
+		}
+		return 0
 	}
+	hasReady := func(group string) bool { return readyPods(group) > 0 }
 	state := newState(r, b, revisions)
-	state.Asked = r.asked(revisions)
+	state.Asked = r.asked(revisions, readyPods)
 	state.Split = r.inEffect(state.Asked, revisions, hasReady)
-	state.Managed = managedRoutes(r, b.config, &rep)
+	state.Managed = managedRoutes(r, b.config, r.walksSteps(v), &rep)
 	for i := range state.Managed {
 		state.Managed[i].Live = hasReady(r.Status.CurrentPodHash)
 	}
 
-	d := derived{traffic{map[port]lane{}, state.Managed, b.config.sticky, uint32(r.MaxWeight())}, map[string][]Endpoints{}, state}
+	out := derived{traffic{map[unique.Handle[laneSpec]]lane{}, state.Managed, b.config.sticky, uint32(r.MaxWeight())}, map[string][]Endpoints{}, state}
 	if r.byPods() {
-		d.traffic.total = 10_000
+		out.traffic.total = 10_000
 	}
+	d := &deriver{view: v, rollout: r, config: b.config, template: template, revisions: revisions, filtered: map[filteredRevision]*pool{}}
 	for _, gateway := range slices.Sorted(maps.Keys(b.uses)) {
 		use := b.uses[gateway]
-		placement := Placement{Gateway: gateway, Hosts: use.hosts, Tables: use.tables}
-		for _, p := range use.ports {
-			clusters := map[string]Endpoints{}
-			for _, rev := range revisions {
-				e := rev.endpoints(r.Ref, p, template)
-				clusters[rev.Group], d.endpoints[gateway] = e, append(d.endpoints[gateway], e)
-				placement.Clusters = append(placement.Clusters, e.Cluster)
-			}
-			d.traffic.lanes[p] = newLane(r, state.Asked, revisions, clusters)
-			checkPort(p, b.config, template, revisions, clusters, &rep)
-		}
-		placement.Clusters = sortedSet(placement.Clusters)
-		state.Served = append(state.Served, placement)
+		out.endpoints[gateway] = d.serve(use, out.traffic.lanes, &rep)
+		state.Served = append(state.Served, Placement{Gateway: gateway, Hosts: use.hosts, Tables: use.tables, Clusters: clustersOf(out.endpoints[gateway])})
 	}
+	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.notes))
 	if len(r.Steps()) > 0 && !r.byPods() && !r.Routing().NamesRouter() {
 		rep.warn(CodeNoRouter, routingField, "names no router, so Argo records no weights and setWeight moves no traffic", "add plugins: {"+PluginName+": {}}")
 	}
@@ -81,7 +88,7 @@ func derive(v view, r *Rollout, b *binding) derived {
 			"give a rule both the stable and the canary backend, or a Service that selects all of the pods")
 	}
 	state.Problems = sortProblems(rep.problems)
-	return d
+	return out
 }
 
 func sortedSet[T cmp.Ordered](values []T) []T {
@@ -89,57 +96,28 @@ func sortedSet[T cmp.Ordered](values []T) []T {
 	return slices.Compact(values)
 }
 
-func newLane(r *Rollout, asked []Share, revisions []*revision, clusters map[string]Endpoints) lane {
-	ready := func(group string) bool { return len(clusters[group].Ready) > 0 }
-	legs := func(shares []Share) (out []leg) {
-		for _, s := range shares {
-			out = append(out, leg{clusters[s.Group].Cluster, s.Weight, s.Role == Stable || s.Role == Active})
+// serve adds the lanes that one gateway uses, and returns their clusters, sorted.
+func (d *deriver) serve(use *use, lanes map[unique.Handle[laneSpec]]lane, rep *report) []Endpoints {
+	var pools []*pool
+	for spec, trusted := range use.lanes {
+		b := d.newLaneBuilder(spec.Value())
+		lanes[spec] = b.build()
+		pools = slices.AppendSeq(pools, maps.Values(b.pools))
+		if len(b.foreign.endpoints().Ready) > 0 {
+			pools = append(pools, b.foreign)
 		}
-		return out
+		b.checkPorts(trusted, rep)
+		b.addNotes()
 	}
-	only := func(group string) []Share { return r.tidy([]Share{{Group: group, Weight: uint32(r.MaxWeight())}}) }
-	stable, canary := r.inEffect(only(r.stableHash()), revisions, ready), only(r.canaryHash())
-	// Argo names a new preview before it has a pod, so a preview host falls back as a canary's does.
-	if r.Spec.Strategy.BlueGreen == nil && r.Status.Abort || !ready(r.canaryHash()) {
-		canary = stable
+	// Several pools may be one cluster. They differ only if one is a last resort, and that one counts.
+	slices.SortFunc(pools, func(a, b *pool) int {
+		return cmp.Or(cmp.Compare(a.cluster, b.cluster), len(b.endpoints().Ready)-len(a.endpoints().Ready))
+	})
+	var endpoints []Endpoints
+	for _, p := range slices.CompactFunc(pools, func(a, b *pool) bool { return a.cluster == b.cluster }) {
+		endpoints = append(endpoints, p.endpoints())
 	}
-	var l lane
-	l.sides[bothSides], l.sides[stableSide], l.sides[canarySide] = legs(r.inEffect(asked, revisions, ready)), legs(stable), legs(canary)
-	l.sides[pingSide], l.sides[pongSide] = l.sides[canarySide], l.sides[stableSide]
-	if r.Status.Canary.StablePingPong == "ping" {
-		l.sides[pingSide], l.sides[pongSide] = l.sides[pongSide], l.sides[pingSide]
-	}
-	if ready(r.Status.CurrentPodHash) {
-		l.target = clusters[r.Status.CurrentPodHash].Cluster
-	}
-	return l
-}
-
-// checkPort trusts pods over the template, which lacks injected sidecars.
-func checkPort(p port, c *config, template Template, revisions []*revision, clusters map[string]Endpoints, rep *report) {
-	var names []string
-	for _, declared := range portsOf(template.Containers) {
-		names = append(names, declared.Name)
-	}
-	field, lack, fix := "spec.template", "no port", "declare a containerPort, or set port in the config"
-	if p.target != "" {
-		lack, fix = fmt.Sprintf("no port named %q", p.target), didYouMean(p.target, names, "give a container port that name, or use its number")
-		if p.target == c.port {
-			field = c.field("port")
-		}
-	}
-	anyReady := false
-	for _, rev := range revisions {
-		anyReady = anyReady || rev.Ready > 0
-		// Stable may lack a port that the update adds; holding the steps would keep it that way.
-		if rev.Ready > 0 && len(clusters[rev.Group].Ready) == 0 && rev.current {
-			rep.fail(CodeMissingPort, field, "the pods have "+lack, fix)
-		}
-	}
-	_, declared := findPort(portsOf(template.Containers), p.target)
-	if !anyReady && !declared && !isNumber(p.target) && len(template.Containers) > 0 {
-		rep.fail(CodeMissingPort, field, "the pods have "+lack, fix)
-	}
+	return endpoints
 }
 
 func newState(r *Rollout, b *binding, revisions []*revision) *State {

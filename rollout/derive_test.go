@@ -66,6 +66,15 @@ func TestManagedRoutes(t *testing.T) {
 	at := func(i int) string { return fmt.Sprintf("%s, currentStepIndex: %d", updating, i) }
 	const header = "x-a=a > v2 | > v1"
 	alias := "{canary: {trafficRouting: {managedRoutes: [{name: h}], plugins: {argoproj-labs/gatewayAPI: {httpRoute: r}}}, steps: [" + fmt.Sprintf(twoHeaders, "y") + "]}}"
+	windowed := app{steps: headerStep, spec: "rollbackWindow: {revisions: 2}", status: at(1)}
+	madeInOrder := func(hashes ...string) (docs []doc) {
+		for i, hash := range hashes {
+			set := replicaSet("app-"+hash, KindRollout, "app", hash, "1", "")
+			set.yaml = strings.Replace(set.yaml, "namespace:", fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z, namespace:", 2020+i), 1)
+			docs = append(docs, set)
+		}
+		return docs
+	}
 	many := "{setHeaderRoute: {name: h, match: [" + strings.Repeat("{headerName: a, headerValue: {exact: a}},", maxMatches+1) + "]}}"
 	runCases(t, pods("v1", "v2"), []ruleCase{
 		{name: "not yet reached", app: app{steps: "{pause: {}}, " + headerStep, status: at(0)}, want: "> v1"},
@@ -82,8 +91,12 @@ func TestManagedRoutes(t *testing.T) {
 		{name: "promoteFull", app: app{steps: headerStep, status: at(1) + ", promoteFull: true"}, want: "> v1"},
 		{name: "InvalidSpec", app: app{steps: headerStep, status: at(0) + `, conditions: [{type: InvalidSpec, status: "True"}]`}, want: "> v1"},
 		{name: "canary not ready", app: app{steps: headerStep, status: "stableRS: v1, currentPodHash: v3"}, want: "> v1"},
-		{name: "rollback window", app: app{steps: headerStep, spec: "rollbackWindow: {revisions: 2}", status: at(1)}, want: "> v1"},
-		{name: "rollback window, mid-way", app: app{steps: headerStep, spec: "rollbackWindow: {revisions: 2}", status: at(0)}, want: header},
+		{name: "a rollback within the window", app: windowed, docs: madeInOrder("v2", "x", "v1"), want: "> v1"},
+		{name: "a rollback past the window", app: windowed, docs: madeInOrder("v2", "x", "y", "v1"), want: header},
+		{name: "an ordinary update with a window", app: windowed, docs: madeInOrder("v1", "v2"), want: header},
+		{name: "a window, and no ReplicaSet to judge by", app: windowed, want: header},
+		{name: "a rollback with no window", app: app{steps: headerStep, status: at(1)}, docs: madeInOrder("v2", "v1"), want: header},
+		{name: "a step's regex is small", app: app{steps: fmt.Sprintf(twoHeaders, `\w{999}`), status: at(0)}, want: "a=x > v2 | > v1", problems: "InvalidStep"},
 		{name: "any header", app: app{steps: fmt.Sprintf(twoHeaders, "y"), status: at(0)}, want: "a=x > v2 | b=y > v2 | > v1"},
 		{name: "all headers", app: app{config: "{hosts: [a.test], headerMatch: all}", steps: fmt.Sprintf(twoHeaders, "y"), status: at(0)}, want: "a=x b=y > v2 | > v1"},
 		{name: "the Gateway API plugin", app: app{meta: `annotations: {rollout-xds/config: "hosts: [a.test]"}`, strategy: alias, status: at(0)}, want: "a=x b=y > v2 | > v1", problems: "HeaderMatchUnsaid"},

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unique"
 )
 
 // site is one host on one listener.
@@ -76,9 +77,10 @@ func (b *binder) claimConfig(s *subject) {
 			Fix:   didYouMean(name, names, "set gateway to one of those given with --gateway: "+strings.Join(names, ", "))})
 		return
 	}
-	claimFor := func(host, hostPort string, side side, p port) {
+	claimFor := func(host, hostPort string, side side, to reach) {
+		lane := unique.Make(laneSpec{side: side, stable: to, canary: to})
 		own := claim{gateway: name, field: c.field("hosts"), created: s.created, rank: rankWholeHost, tied: []*subject{s}}
-		own.rule = rule{name: ruleName(s.ref, ""), source: s.ref, parts: []part{{rollout: s.ref.ID, side: side, port: p, weight: 1}}}
+		own.rule = rule{name: ruleName(s.ref, ""), source: s.ref, parts: []part{{rollout: s.ref.ID, lane: lane, weight: 1}}}
 		if c.pathPrefix != "/" {
 			own.match.Path, own.rank = Text{Op: Segment, Value: c.pathPrefix}, len(c.pathPrefix)
 		}
@@ -88,7 +90,7 @@ func (b *binder) claimConfig(s *subject) {
 		}
 	}
 	for _, host := range c.hosts {
-		claimFor(host, "", bothSides, b.ownPort(s, c.port))
+		claimFor(host, "", bothSides, b.ownReach(s, c.port))
 	}
 	if hasHosts || name != mesh {
 		return
@@ -98,31 +100,38 @@ func (b *binder) claimConfig(s *subject) {
 		sides[s.ref.Name] = bothSides
 	}
 	for service, side := range sides {
-		for hostPort, p := range b.meshPorts(s, service) {
+		if s.sideOf(Backend{Service: ID{s.ref.Namespace, service}}, b.serviceOf(s, service)) == pinnedSide {
+			side = pinnedSide
+		}
+		for hostPort, to := range b.meshPorts(s, service) {
 			for _, suffix := range meshSuffixes {
-				claimFor(service+"."+s.ref.Namespace+suffix, hostPort, side, p)
+				claimFor(service+"."+s.ref.Namespace+suffix, hostPort, side, to)
 			}
 		}
 	}
 }
 
-// ownPort takes the protocol of a container port from the Rollout's Services, if one of them gives it.
-func (b *binder) ownPort(s *subject, target string) port {
-	declared, ok := findPort(s.ports, target)
+// ownReach leads to a container port of every pod. Its protocol and family are those of the Rollout's Services, if they give any.
+func (b *binder) ownReach(s *subject, target string) reach {
+	filter := podFilter{port: port{target: target}}
+	declared, isDeclared := findPort(s.ports, target)
 	for _, name := range append(slices.Sorted(maps.Keys(s.services)), s.ref.Name) {
-		if service := b.serviceOf(s, name); service != nil {
-			for _, sp := range service.Ports {
-				if sp.protocol() != byPortName && (sp.Target == target || ok && (sp.Target == declared.Name || sp.Target == declared.number())) {
-					return port{target, sp.protocol()}
-				}
+		service := b.serviceOf(s, name)
+		if service == nil {
+			continue
+		}
+		filter.family = cmp.Or(filter.family, service.Family)
+		for _, sp := range service.Ports {
+			if sp.Target == target || isDeclared && (sp.Target == declared.Name || sp.Target == declared.number()) {
+				filter.port.protocol = cmp.Or(filter.port.protocol, sp.protocol())
 			}
 		}
 	}
-	return port{target: target}
+	return reach{pods: filter}
 }
 
 func (b *binder) serviceOf(s *subject, name string) *Service {
-	if id := (ID{s.ref.Namespace, name}); slices.Contains(b.selectedBy(id), s) {
+	if id := (ID{s.ref.Namespace, name}); slices.Contains(b.objects.selectedBy(id), s) {
 		return b.objects.Services[id]
 	}
 	return nil
@@ -130,19 +139,21 @@ func (b *binder) serviceOf(s *subject, name string) *Service {
 
 // meshPorts maps the port in a Host to a pod's port; "" stands for any other. The numbers are the
 // Service's where there is one of that name, else the containers'.
-func (b *binder) meshPorts(s *subject, name string) map[string]port {
-	ports := map[string]port{}
-	fallback := b.ownPort(s, s.config.port)
+func (b *binder) meshPorts(s *subject, name string) map[string]reach {
+	ports := map[string]reach{}
+	fallback := b.ownReach(s, s.config.port)
 	if service := b.serviceOf(s, name); service != nil && len(service.Ports) > 0 {
 		for i, sp := range service.Ports {
-			p := port{sp.Target, sp.protocol()}
-			if ports[strconv.Itoa(int(sp.Number))] = p; s.config.port == "" && (i == 0 || sp.Number == 80) {
-				fallback = p
+			to := s.reachOf(Backend{Service: service.ID}, service, sp)
+			ports[strconv.Itoa(int(sp.Number))] = to
+			if s.config.port == sp.Target || s.config.port == "" && (i == 0 || sp.Number == 80) {
+				fallback = to
 			}
+			fallback.pods.labels = to.pods.labels
 		}
 	} else {
 		for _, declared := range s.ports {
-			ports[declared.number()] = b.ownPort(s, declared.number())
+			ports[declared.number()] = b.ownReach(s, declared.number())
 		}
 	}
 	if len(ports) == 1 {
@@ -198,9 +209,18 @@ func (b *binder) ownersOf(at site, claims []claim) ([]string, func() string) {
 	home := func(c claim) bool {
 		return at.gateway == b.options.MeshGateway && strings.HasSuffix(shortName(at.host), "."+c.source.Namespace)
 	}
-	oldest := slices.MinFunc(claims, func(x, y claim) int {
+	holder := slices.MinFunc(claims, func(x, y claim) int {
 		return cmp.Or(boolOrder(home(x), home(y)), x.created.Compare(y.created), x.source.compare(y.source))
-	}).source
+	})
+	oldest := holder.source
+	for _, c := range claims {
+		// The older object may have added the host only now, and taken it from a live one.
+		if c.source.Namespace != oldest.Namespace && !home(holder) {
+			b.problems = append(b.problems, Problem{Code: codeHostContested, Severity: Warning, Object: oldest, Field: holder.field,
+				Cause: fmt.Sprintf("on gateway %s, this takes host %s from %s, only because it is the older object", at.gateway, at.host, c.source),
+				Fix:   "remove the host if it is not yours, or have the operator assign it with hostOwners"})
+		}
+	}
 	return []string{oldest.Namespace}, func() string {
 		return fmt.Sprintf("belongs to namespace %s, where %s claimed it", oldest.Namespace, oldest)
 	}
@@ -228,6 +248,7 @@ func (b *binder) buildTables() {
 		if len(claims) == 0 {
 			continue
 		}
+		b.noteRefusals(at.host, claims)
 		host := hostSpec{names: []string{at.host}, rules: make([]rule, len(claims))}
 		for i, c := range claims {
 			host.rules[i] = c.rule
@@ -251,22 +272,28 @@ func (b *binder) buildTables() {
 // record notes what an admitted claim needs of Rollouts and Services.
 func (b *binder) record(at site, table string, c claim) {
 	for _, s := range c.tied {
-		uses := b.binding(s).uses
-		u := cmp.Or(uses[at.gateway], &use{})
-		uses[at.gateway], u.hosts, u.tables = u, append(u.hosts, at.host), append(u.tables, table)
+		bound := b.binding(s)
+		if bound.uses[at.gateway] == nil {
+			bound.uses[at.gateway] = &use{lanes: map[unique.Handle[laneSpec]]bool{}}
+		}
+		u := bound.uses[at.gateway]
+		u.hosts = append(u.hosts, at.host)
+		u.tables = append(u.tables, table)
+		for _, p := range slices.Concat(c.parts, c.mirrors) {
+			if p.rollout == s.ref.ID {
+				u.lanes[p.lane] = u.lanes[p.lane] || b.objects.trusts(s, c.source)
+				bound.followed = bound.followed || p.follows()
+			}
+		}
 	}
 	for _, p := range slices.Concat(c.parts, c.mirrors) {
-		if p.rollout.Name != "" {
-			bound := b.rollouts[p.rollout]
-			u := bound.uses[at.gateway]
-			u.ports, bound.followed = append(u.ports, p.port), bound.followed || p.follows()
-		} else if parts, ok := p.cluster.Parts(); ok {
+		if parts, ok := p.cluster.Parts(); ok {
 			if b.services[parts.Owner.ID] == nil {
-				b.services[parts.Owner.ID] = map[string]map[Cluster]upstream{}
+				b.services[parts.Owner.ID] = map[string]map[Cluster]unique.Handle[upstream]{}
 			}
 			gateways := b.services[parts.Owner.ID]
 			if gateways[at.gateway] == nil {
-				gateways[at.gateway] = map[Cluster]upstream{}
+				gateways[at.gateway] = map[Cluster]unique.Handle[upstream]{}
 			}
 			gateways[at.gateway][p.cluster] = p.upstream
 		}

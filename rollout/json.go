@@ -104,13 +104,46 @@ func (s *IntOrString) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, (*string)(s), lenient)
 }
 
+// injectAnnotation says whether a pod gets a sidecar, which may demand mutual TLS.
+const injectAnnotation = "sidecar.istio.io/inject"
+
 // UnmarshalJSONFrom reads a Kubernetes pod template.
 func (t *Template) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	var in struct {
-		Metadata EphemeralMetadata `json:"metadata"`
-		Spec     podSpec           `json:"spec"`
+		Metadata struct {
+			Labels      map[string]string         `json:"labels"`
+			Annotations map[string]jsontext.Value `json:"annotations"`
+		} `json:"metadata"`
+		Spec podSpec `json:"spec"`
 	}
 	err := json.UnmarshalDecode(dec, &in)
 	*t = Template{Labels: in.Metadata.Labels, Containers: in.Spec.containers()}
+	if value, ok := in.Metadata.Annotations[injectAnnotation]; ok {
+		t.Annotations = map[string]string{injectAnnotation: strings.Trim(string(value), `"`)}
+	}
+	return err
+}
+
+// UnmarshalJSONFrom reads trafficRouting.istio.
+func (r *IstioRouting) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	type fields IstioRouting
+	type subsets = struct {
+		Name             string `json:"name"`
+		CanarySubsetName string `json:"canarySubsetName"`
+		StableSubsetName string `json:"stableSubsetName"`
+	}
+	var in struct {
+		fields
+		DestinationRule *struct {
+			subsets
+			Additional []string `json:"additionalSubsetNames"`
+		} `json:"destinationRule"`
+	}
+	err := json.UnmarshalDecode(dec, &in)
+	*r = IstioRouting(in.fields)
+	if rule := in.DestinationRule; rule != nil {
+		r.DestinationRule = &rule.subsets
+		r.AdditionalSubsets = rule.Additional
+	}
 	return err
 }

@@ -50,6 +50,7 @@ const (
 	KindIstioGateway          Kind = "IstioGateway"
 	KindAuthorizationPolicy   Kind = "AuthorizationPolicy"
 	KindRequestAuthentication Kind = "RequestAuthentication"
+	KindPeerAuthentication    Kind = "PeerAuthentication"
 )
 
 // Ref names an object of any kind.
@@ -86,6 +87,8 @@ func (m *Meta) Metadata() *Meta { return m }
 type Template struct {
 	Labels     map[string]string
 	Containers []Container
+	// Annotations keeps only the one that asks for a sidecar, or refuses it.
+	Annotations map[string]string
 }
 
 // Container is one of a pod's containers.
@@ -114,9 +117,11 @@ type Pod struct {
 	Containers []Container
 	IP         string
 	Ready      bool
+	// SecondIP is a dual-stack pod's address in the other family.
+	SecondIP string
 }
 
-// Service gives ports and a selector. Its selector's hash is never followed.
+// Service gives ports and a selector. The selector's hash is not followed where a Rollout names the Service.
 type Service struct {
 	Meta
 	Selector     map[string]string
@@ -124,6 +129,8 @@ type Service struct {
 	ExternalName bool
 	// Addresses are the load balancer's IPs or host names, else the cluster IPs.
 	Addresses []string
+	// Family is the first of its IP families, IPv4 or IPv6. It is empty where a manifest does not say.
+	Family string
 }
 
 // ServicePort is a TCP port of a Service.
@@ -135,16 +142,18 @@ type ServicePort struct {
 	Target string
 }
 
-// EndpointSlice holds the ready endpoints of a Service that is not a Rollout's.
+// EndpointSlice holds some of a Service's endpoints.
 type EndpointSlice struct {
 	Meta
 	Service string
 	// Ports are named as the Service's ports are.
 	Ports []ContainerPort
 	Ready []SliceEndpoint
+	// Terminating are the endpoints that are shutting down, and still serve.
+	Terminating []SliceEndpoint
 }
 
-// SliceEndpoint is one ready address, and its pod's name if it has one.
+// SliceEndpoint is one address, and its pod's name if it has one.
 type SliceEndpoint struct {
 	IP  string
 	Pod string
@@ -179,9 +188,11 @@ type Document struct {
 
 // Objects is what a Reader may see: nothing that changes with a step or a pod. It must not be modified.
 type Objects struct {
-	// Rollouts are there for their spec. A Reader is not run again when a status changes.
+	// Rollouts are there for their trafficRouting; Wirings gives it parsed. A Reader is not run again when a step or a status changes.
 	Rollouts  map[ID]*Rollout
 	Services  map[ID]*Service
 	Secrets   map[ID]*Secret
 	Documents map[Kind]map[ID]*Document
+
+	owners owners
 }

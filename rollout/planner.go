@@ -49,7 +49,7 @@ type Planner struct {
 func NewPlanner(options Options) *Planner {
 	return &Planner{
 		options: options, store: newStore(), subjects: map[ID]*subject{}, unbound: true, topology: &topology{},
-		objects:  Objects{map[ID]*Rollout{}, map[ID]*Service{}, map[ID]*Secret{}, map[Kind]map[ID]*Document{}},
+		objects:  Objects{Rollouts: map[ID]*Rollout{}, Services: map[ID]*Service{}, Secrets: map[ID]*Secret{}, Documents: map[Kind]map[ID]*Document{}},
 		traffics: map[ID]traffic{}, states: map[ID]*State{}, clusters: map[Ref]map[string][]Endpoints{},
 		published: map[string]*published{}, touched: map[string]bool{},
 	}
@@ -61,7 +61,7 @@ func (p *Planner) Put(object Object) {
 	case *Rollout:
 		p.objects.Rollouts[o.ID], p.store.dirty[o.Ref] = o, true
 	case *Service:
-		p.unbound = p.unbound || !sameService(p.objects.Services[o.ID], o)
+		p.unbound = p.unbound || !p.sameService(p.objects.Services[o.ID], o)
 		p.objects.Services[o.ID] = o
 	case *Secret:
 		p.unbound = p.unbound || !reflect.DeepEqual(p.objects.Secrets[o.ID], o)
@@ -77,9 +77,12 @@ func (p *Planner) Put(object Object) {
 	}
 }
 
-// sameService ignores the hash in the selector, which Argo changes at every update and flaps on an abort.
-func sameService(a, b *Service) bool {
-	return a != nil && fits(a.Selector, b.Selector) && fits(b.Selector, a.Selector) && a.ExternalName == b.ExternalName &&
+// sameService ignores the hash where Argo switches it: that changes at every update, and flaps on an abort.
+func (p *Planner) sameService(a, b *Service) bool {
+	if a == nil || p.topology.switched[b.ID] == nil && a.Selector[HashLabel] != b.Selector[HashLabel] {
+		return false
+	}
+	return fits(a.Selector, b.Selector) && fits(b.Selector, a.Selector) && a.ExternalName == b.ExternalName && a.Family == b.Family &&
 		slices.Equal(a.Ports, b.Ports) && slices.Equal(a.Addresses, b.Addresses) && maps.Equal(a.Labels, b.Labels)
 }
 
@@ -176,7 +179,7 @@ func (p *Planner) refreshSubject(ref Ref) {
 
 // rebind replaces the topology, and marks whatever is bound differently.
 func (p *Planner) rebind(stale map[tableKey]bool, u *Update) {
-	old, now := p.topology, bind(p.options, &p.objects, p.subjects, p.hostOwners)
+	old, now := p.topology, bind(p.options, p.objects, p.subjects, p.hostOwners)
 	p.topology, p.unbound, u.ProblemsChanged = now, false, !slices.Equal(old.problems, now.problems)
 	for _, gateway := range old.gateways {
 		g := p.gateway(gateway.Name)
@@ -250,7 +253,7 @@ func (p *Planner) refreshService(ref Ref) {
 	v, endpoints := p.store.view(ref), map[string][]Endpoints{}
 	for gateway, upstreams := range p.topology.services[ref.ID] {
 		for cluster, upstream := range upstreams {
-			endpoints[gateway] = append(endpoints[gateway], Endpoints{cluster, upstream.endpoints(v)})
+			endpoints[gateway] = append(endpoints[gateway], Endpoints{cluster, upstream.Value().endpoints(v)})
 		}
 	}
 	p.setClusters(ref, endpoints)

@@ -22,10 +22,6 @@ const (
 	http2
 )
 
-func (p port) compare(other port) int {
-	return cmp.Or(cmp.Compare(p.target, other.target), cmp.Compare(p.protocol, other.protocol))
-}
-
 // saysHTTP2 reads a port's name, PROTOCOL[-SUFFIX], or an appProtocol.
 func saysHTTP2(name string) bool {
 	name = strings.ToLower(strings.TrimPrefix(name, "kubernetes.io/"))
@@ -41,6 +37,16 @@ func (p ServicePort) protocol() protocol {
 		return http1
 	}
 	return byPortName
+}
+
+func (b Backend) protocol(p ServicePort) protocol {
+	switch {
+	case b.HTTP2:
+		return http2
+	case b.HTTP1:
+		return http1
+	}
+	return p.protocol()
 }
 
 func portsOf(containers []Container) []ContainerPort {
@@ -60,79 +66,4 @@ func findPort(ports []ContainerPort, target string) (ContainerPort, bool) {
 		return ContainerPort{}, false
 	}
 	return ports[i], true
-}
-
-// endpoints gives the revision's cluster for a port, with the ready pods that have that port.
-func (rev *revision) endpoints(owner Ref, p port, template Template) Endpoints {
-	own := portsOf(rev.containers)
-	declared, ok := findPort(own, p.target)
-	if !ok {
-		// An update may rename the port, or be the first to declare it.
-		if current, ok := findPort(portsOf(template.Containers), p.target); ok {
-			if _, same := findPort(own, current.number()); same || len(own) == 0 {
-				declared = current
-			}
-		}
-	}
-	if n, err := strconv.ParseUint(p.target, 10, 16); err == nil {
-		declared.Number = int32(n)
-	}
-	h2 := p.protocol == http2 || p.protocol == byPortName && saysHTTP2(cmp.Or(declared.Name, p.target))
-	out := Endpoints{Cluster: ClusterParts{owner, rev.Group, cmp.Or(p.target, declared.number()), h2}.Cluster()}
-	for _, pod := range rev.ready {
-		at := declared
-		if at.Number == 0 && p.target != "" {
-			// A Service may name the port of an injected sidecar.
-			at, _ = findPort(portsOf(pod.Containers), p.target)
-		}
-		if at.Number != 0 {
-			out.Ready = append(out.Ready, Endpoint{pod.IP, at.Number, pod.Name, rev.Version})
-		}
-	}
-	out.Ready = sortEndpoints(out.Ready)
-	return out
-}
-
-func sortEndpoints(ready []Endpoint) []Endpoint {
-	slices.SortFunc(ready, func(a, b Endpoint) int {
-		return cmp.Or(cmp.Compare(a.IP, b.IP), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Pod, b.Pod))
-	})
-	return slices.CompactFunc(ready, func(a, b Endpoint) bool { return a.IP == b.IP && a.Port == b.Port })
-}
-
-// upstream is a cluster of a Service that is not a Rollout's.
-type upstream struct {
-	portName string
-	// labels are the subset's, if any.
-	labels map[string]string
-}
-
-func (u upstream) endpoints(v view) []Endpoint {
-	var v4, v6 []Endpoint
-	for _, slice := range ofType[*EndpointSlice](v.under(ownedBy(v.reader))) {
-		i := slices.IndexFunc(slice.Ports, func(p ContainerPort) bool { return p.Name == u.portName })
-		for _, e := range slice.Ready {
-			if i < 0 || !u.selects(v, e.Pod) {
-				continue
-			}
-			if endpoint := (Endpoint{IP: e.IP, Port: slice.Ports[i].Number, Pod: e.Pod}); strings.Contains(e.IP, ":") {
-				v6 = append(v6, endpoint)
-			} else {
-				v4 = append(v4, endpoint)
-			}
-		}
-	}
-	// A dual-stack Service lists each pod twice.
-	if v4 == nil {
-		return sortEndpoints(v6)
-	}
-	return sortEndpoints(v4)
-}
-
-func (u upstream) selects(v view, podName string) bool {
-	if len(u.labels) == 0 {
-		return true
-	}
-	pod, ok := v.get(KindPod, podName).(*Pod)
-	return ok && fits(u.labels, pod.Labels)
 }

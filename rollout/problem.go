@@ -29,6 +29,9 @@ type Problem struct {
 	Fix   string `json:"fix,omitempty"`
 	File  string `json:"file,omitempty"`
 	Line  int    `json:"line,omitempty"`
+	// Rule is the field of the rule that a Reader's Problem is in, whether or not that rule is served.
+	// A Problem that is in no rule touches every rule of its object.
+	Rule string `json:"-"`
 }
 
 func (p Problem) String() string {

@@ -21,7 +21,14 @@ type profile struct {
 	// annotation is nil where there is none.
 	annotation *string
 	blueGreen  bool
+	// roleLabels are the names of those that Argo sets by a revision's role.
+	roleLabels     []string
+	podAnnotations map[string]string
+	arms           []arm
 }
+
+// arm is a template of an experiment step, and the name that the step gives its Service, if any.
+type arm struct{ template, service string }
 
 // side says which of a Rollout's revisions a backend stands for.
 type side uint8
@@ -33,12 +40,24 @@ const (
 	// Ping and pong swap sides at each promotion.
 	pingSide
 	pongSide
+	// pinnedSide is the pods with the hash that a Service pins, though the Rollout does not name it.
+	pinnedSide
 )
 
 func profileOf(r *Rollout, template Template) profile {
 	p := profile{
 		ref: r.Ref, created: r.Created, labels: template.Labels, selector: r.selector(template).MatchLabels,
-		ports: portsOf(template.Containers), routing: r.Routing(), services: map[string]side{},
+		ports: portsOf(template.Containers), routing: r.Routing(), services: map[string]side{}, podAnnotations: template.Annotations,
+	}
+	stable, canary := r.roleLabels()
+	p.roleLabels = sortedSet(slices.AppendSeq(slices.Collect(maps.Keys(stable)), maps.Keys(canary)))
+	for _, step := range r.Steps() {
+		if step.Experiment == nil {
+			continue
+		}
+		for _, t := range step.Experiment.Templates {
+			p.arms = append(p.arms, arm{t.Name, t.Service.Name})
+		}
 	}
 	if text, ok := r.Annotations[ConfigAnnotation]; ok {
 		p.annotation = &text
@@ -58,13 +77,17 @@ func profileOf(r *Rollout, template Template) profile {
 // subject is a profile with its config read.
 type subject struct {
 	profile
-	config   config
-	problems []Problem
+	Wiring
+	// listedKinds are those of which only the objects in Routes follow the steps.
+	listedKinds []Kind
+	config      config
+	problems    []Problem
 }
 
 func newSubject(r *Rollout, p profile) *subject {
 	rep := report{object: r.Ref}
 	s := &subject{profile: p, config: readConfig(r, &rep)}
+	s.wire()
 	_, ours := p.routing.Plugins[PluginName]
 	_, alias := p.routing.Plugins[GatewayAPIPlugin]
 	if names := slices.Sorted(maps.Keys(p.routing.Plugins)); len(names) > 1 && (ours || alias) {
@@ -79,33 +102,4 @@ func newSubject(r *Rollout, p profile) *subject {
 	}
 	s.problems = rep.problems
 	return s
-}
-
-// follows reports whether a rule may follow the steps.
-func (s *subject) follows(route *BaseRoute) bool {
-	names := s.config.routes
-	if istio := s.routing.Istio; len(names) == 0 && istio != nil && route.Source.Kind == KindVirtualService {
-		listed := istio.VirtualServices
-		if istio.VirtualService != nil {
-			listed = append(slices.Clip(listed), *istio.VirtualService)
-		}
-		for _, vs := range listed {
-			name, rest, qualified := strings.Cut(vs.Name, ".")
-			namespace, _, _ := strings.Cut(rest, ".")
-			if qualified && route.Source.ID == (ID{namespace, name}) || route.Source.ID == (ID{s.ref.Namespace, vs.Name}) {
-				names = vs.Routes
-			}
-		}
-	}
-	return len(names) == 0 || slices.Contains(names, route.Name)
-}
-
-// manages reports whether Argo or its Gateway API plugin wrote a rule for one of this Rollout's steps.
-func (s *subject) manages(route *BaseRoute) bool {
-	toCanary := len(route.Backends) == 1 && s.services[route.Backends[0].Service.Name] == canarySide
-	return route.Name != "" && slices.ContainsFunc(s.routing.ManagedRoutes, func(m Named) bool {
-		// The plugin writes one rule for each base rule, and numbers all but the first.
-		n, numbered := strings.CutPrefix(route.Name, m.Name+"-")
-		return route.Name == m.Name || numbered && isNumber(n) && toCanary
-	})
 }

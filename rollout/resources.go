@@ -49,6 +49,7 @@ func Resources() []Resource {
 		istioGateways,
 		optional(KindAuthorizationPolicy, security, "authorizationpolicies", "v1", "v1beta1"),
 		optional(KindRequestAuthentication, security, "requestauthentications", "v1", "v1beta1"),
+		optional(KindPeerAuthentication, security, "peerauthentications", "v1", "v1beta1"),
 	}
 }
 

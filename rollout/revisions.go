@@ -16,7 +16,9 @@ type revision struct {
 	current bool
 	// containers are the template's: none is injected.
 	containers []Container
-	ready      []*Pod
+	pods       []*Pod
+	// ready pods take requests. terminating ones still could.
+	ready, terminating []*Pod
 }
 
 func (r *revision) isArm() bool { return r.Group != r.Hash }
@@ -126,10 +128,15 @@ func newRevision(r *Rollout, group string, pods []*Pod, set *Workload, template 
 	hash, _, _ := strings.Cut(group, "+")
 	rev := &revision{Revision: Revision{Group: group, Hash: hash, Role: r.roleOf(group), Pods: len(pods)}, current: group == r.canaryHash()}
 	for _, pod := range pods {
-		if pod.Ready && pod.IP != "" && !pod.Terminating {
+		switch {
+		case !pod.Ready || pod.IP == "":
+		case pod.Terminating:
+			rev.terminating = append(rev.terminating, pod)
+		default:
 			rev.ready = append(rev.ready, pod)
 		}
 	}
+	rev.pods = pods
 	rev.Ready = len(rev.ready)
 
 	var labels map[string]string

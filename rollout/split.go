@@ -72,15 +72,22 @@ func (r *Rollout) weighted() []Share {
 }
 
 // asked is weighted, but for a canary with no traffic routing, which is split by ready pods.
-func (r *Rollout) asked(revisions []*revision) []Share {
-	var shares []Share
-	for _, rev := range revisions {
-		if r.byPods() && rev.Ready > 0 && !rev.isArm() {
-			shares = append(shares, Share{Group: rev.Group, Weight: uint32(rev.Ready)})
+func (r *Rollout) asked(revisions []*revision, count func(group string) int) []Share {
+	if r.byPods() {
+		if shares := r.byCount(revisions, count); len(shares) > 0 {
+			return shares
 		}
 	}
-	if shares == nil {
-		return r.weighted()
+	return r.weighted()
+}
+
+// byCount splits as a Service does, which selects an experiment's pods too.
+func (r *Rollout) byCount(revisions []*revision, count func(group string) int) []Share {
+	var shares []Share
+	for _, rev := range revisions {
+		if n := count(rev.Group); n > 0 {
+			shares = append(shares, Share{Group: rev.Group, Weight: uint32(n)})
+		}
 	}
 	return r.tidy(shares)
 }

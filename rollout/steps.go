@@ -14,7 +14,7 @@ const maxMatches = 64
 
 // managedRoutes folds the steps up to the current one. It checks every step, so that a bad one is
 // known long before it is reached.
-func managedRoutes(r *Rollout, c *config, rep *report) []ManagedRoute {
+func managedRoutes(r *Rollout, c *config, walking bool, rep *report) []ManagedRoute {
 	var order []string
 	for _, m := range r.Routing().ManagedRoutes {
 		if !slices.Contains(order, m.Name) {
@@ -49,7 +49,7 @@ func managedRoutes(r *Rollout, c *config, rep *report) []ManagedRoute {
 			field := fmt.Sprintf("spec.strategy.canary.steps[%d].setMirrorRoute", i)
 			fill(field, m.route(field, rep))
 		}
-		if i == min(r.step(), len(r.Steps())-1) && r.walksSteps() {
+		if i == min(r.step(), len(r.Steps())-1) && walking {
 			for _, name := range order {
 				if route, ok := slots[name]; ok {
 					routes = append(routes, route)
@@ -63,11 +63,31 @@ func managedRoutes(r *Rollout, c *config, rep *report) []ManagedRoute {
 func (r *Rollout) step() int { return min(max(0, int(r.Status.CurrentStepIndex)), len(r.Steps())) }
 
 // walksSteps is true while an update is under way, and has reached its step by way of the earlier ones.
-func (r *Rollout) walksSteps() bool {
+func (r *Rollout) walksSteps(v view) bool {
 	s := &r.Status
 	_, invalid := s.invalidSpec()
-	jumped := r.Spec.RollbackWindow != nil && r.step() == len(r.Steps())
-	return s.StableRS != "" && s.CurrentPodHash != "" && !s.promoted() && !s.Abort && !s.PromoteFull && !invalid && !jumped
+	return s.StableRS != "" && s.CurrentPodHash != "" && !s.promoted() && !s.Abort && !s.PromoteFull && !invalid && !r.rollsBackInWindow(v)
+}
+
+// rollsBackInWindow is true while Argo skips the steps: the canary's ReplicaSet is older than
+// stable's, and fewer than rollbackWindow.revisions were made between the two.
+func (r *Rollout) rollsBackInWindow(v view) bool {
+	if r.Spec.RollbackRevisions <= 0 {
+		return false
+	}
+	sets := ofType[*Workload](v.under(ownedBy(r.Ref)))
+	stable := slices.IndexFunc(sets, func(w *Workload) bool { return w.hash() == r.Status.StableRS })
+	canary := slices.IndexFunc(sets, func(w *Workload) bool { return w.hash() == r.Status.CurrentPodHash })
+	if stable < 0 || canary < 0 || !sets[canary].Created.Before(sets[stable].Created) {
+		return false
+	}
+	var between int32
+	for _, set := range sets {
+		if set.Created.After(sets[canary].Created) && set.Created.Before(sets[stable].Created) {
+			between++
+		}
+	}
+	return between < r.Spec.RollbackRevisions
 }
 
 func (r *Rollout) needsAllHeaders(c *config, h *SetHeaderRoute, field string, rep *report) bool {
@@ -149,7 +169,10 @@ func (s StringMatch) text() (Text, error) {
 	set := slices.DeleteFunc([]Text{{Op: Exact, Value: s.Exact}, {Op: Prefix, Value: s.Prefix}, {Op: Regex, Value: s.Regex}},
 		func(t Text) bool { return t.Value == "" })
 	if len(set) != 1 {
-		return Text{}, errors.New("needs exactly one of exact, prefix and regex")
+		return Text{}, errors.New("it needs exactly one of exact, prefix and regex")
+	}
+	if set[0].Op == Regex {
+		return set[0], validateRegexUpTo(set[0].Value, MaxRegexProgram)
 	}
 	return set[0], nil
 }
@@ -157,7 +180,7 @@ func (s StringMatch) text() (Text, error) {
 func (s StringMatch) header(name string) (Condition, error) {
 	text, err := s.text()
 	if err != nil {
-		return Condition{}, fmt.Errorf("header %q %w", name, err)
+		return Condition{}, fmt.Errorf("header %q: %w", name, err)
 	}
 	c := Condition{Name: strings.ToLower(name), Text: text}
 	if c.Name == "host" {

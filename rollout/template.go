@@ -33,7 +33,8 @@ func (r *Rollout) template(v view) Template {
 		}
 	}
 	maps.Copy(own, r.selector(Template{}).MatchLabels)
-	return Template{own, t.Containers}
+	t.Labels = own
+	return t
 }
 
 // selector picks the pods of every revision.
@@ -59,6 +60,10 @@ func (r *Rollout) selector(t Template) Selector {
 
 // matches is false for an empty selector, which Argo refuses.
 func (s Selector) matches(have map[string]string) bool {
+	return len(s.MatchLabels)+len(s.MatchExpressions) > 0 && s.admits(have)
+}
+
+func (s Selector) admits(have map[string]string) bool {
 	for _, q := range s.MatchExpressions {
 		value, ok := have[q.Key]
 		if q.Operator == "In" || q.Operator == "NotIn" {
@@ -68,7 +73,7 @@ func (s Selector) matches(have map[string]string) bool {
 			return false
 		}
 	}
-	return len(s.MatchLabels)+len(s.MatchExpressions) > 0 && fits(s.MatchLabels, have)
+	return fits(s.MatchLabels, have)
 }
 
 // fits reports whether have holds every wanted label but the hash.

@@ -10,7 +10,8 @@ func TestValidateRegex(t *testing.T) {
 	for pattern, want := range map[string]string{
 		`^v\d+(\.\d+){0,2}$`: "", `(?i)[^a]\xff`: "", `\\p`: "", `\Q\p\E`: "", `[0-9a-f]{64}`: "",
 		"": "empty", "(": "missing closing )", `(?=a)`: "not a valid RE2", `(a)\1`: "not a valid RE2", "a\nb": "control character",
-		"é": "Unicode", `\x{100}`: "Unicode", `\pL`: "Unicode", `\400`: "Unicode", `(?P<a>x)(?P<a>y)`: "twice", `\w{999}`: "too large",
+		"é": "Unicode", `\x{100}`: "Unicode", `\pL`: "Unicode", `\400`: "Unicode", `(?P<a>x)(?P<a>y)`: "twice", `\w{999}`: "",
+		strings.Repeat(`\w{999}`, 20): "too large",
 	} {
 		if err := validateRegex(pattern); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", pattern, err, want)

@@ -120,7 +120,7 @@ func testReader(o *Objects) Reading {
 		if err := json.Unmarshal(d.Spec, &r); err != nil {
 			panic(err)
 		}
-		all = Reading{append(all.Gateways, r.Gateways...), append(all.Routes, r.Routes...), append(all.Problems, r.Problems...)}
+		all = Reading{Gateways: append(all.Gateways, r.Gateways...), Routes: append(all.Routes, r.Routes...), Problems: append(all.Problems, r.Problems...)}
 	}
 	return all
 }
@@ -154,8 +154,12 @@ func apply(t testing.TB, p *Planner, docs ...doc) Update {
 	return p.Flush()
 }
 
-// short leaves out of a cluster's name what most tests have in common.
+// short leaves out of a cluster's name what most tests have in common. A star stands for a variant.
 func short(c Cluster) string {
+	if parts, _ := c.Parts(); parts.Variant != "" {
+		parts.Variant = ""
+		return short(parts.Cluster()) + "*"
+	}
 	name := strings.NewReplacer("rollout/ns/app/", "", "rollout/", "", "service/ns/", "svc:", "/8080/h1", "", "/http/h1", "", "/-/80/h1", "", "/80/h1", "").Replace(string(c))
 	return cmp.Or(name, "500")
 }

@@ -96,7 +96,11 @@ func (f *serveFlags) run(ctx context.Context) error {
 		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(rollout.Cluster(name)) },
 		Load:    func(report []xds.Load) { meter.Load(report) },
 	})
-	loop := control.New(control.Options{Planner: options, Server: server, Log: log, Settled: func(d time.Duration) { meter.Settled(d) }})
+	loop := control.New(control.Options{
+		Planner: options, Server: server, Log: log,
+		Settled: func(d time.Duration) { meter.Settled(d) },
+		Turned:  f.gateways.status.Turned,
+	})
 	meter = telemetry.NewMeter(loop)
 	if err := f.loadSettings(loop, options.Gateways); err != nil {
 		return err

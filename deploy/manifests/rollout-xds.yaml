@@ -171,7 +171,7 @@ rules:
     resources: [gateways, virtualservices, destinationrules]
     verbs: [list, watch]
   - apiGroups: [security.istio.io]
-    resources: [authorizationpolicies, requestauthentications]
+    resources: [authorizationpolicies, requestauthentications, peerauthentications]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]

@@ -24,6 +24,8 @@ type Options struct {
 	Log     *zap.Logger
 	// Settled, if set, gets the time from an event to its last ACK. One event is followed at a time.
 	Settled func(time.Duration)
+	// Turned, if set, gets the gateways after each turn, once the server has their resources.
+	Turned func([]rollout.Gateway)
 }
 
 // Loop keeps the server in step with the objects, and tells what is served. It is safe for concurrent use.
@@ -110,6 +112,9 @@ func (l *Loop) turn(m mail) {
 		}
 	}
 	l.options.Server.SetReady(m.synced)
+	if l.options.Turned != nil {
+		l.options.Turned(l.planner.Gateways())
+	}
 
 	// The view comes last: whoever sees a State can count on the server having its resources.
 	l.viewMu.Lock()

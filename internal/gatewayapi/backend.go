@@ -65,6 +65,15 @@ func (r *reading) resolve(route *route) *resolved {
 	return out
 }
 
+// outline is as much of a rule as it takes to tell whether Argo's plugin added one of its backends.
+func (r *rule) outline(doc *rollout.Document) *rollout.BaseRoute {
+	route := &rollout.BaseRoute{Source: doc.Ref, Name: r.name}
+	for _, ref := range r.backends {
+		route.Backends = append(route.Backends, rollout.Backend{Service: target(doc, ref.Namespace, ref.Name)})
+	}
+	return route
+}
+
 func (r *reading) resolveRule(route *resolved, rule *rule) action {
 	lookUp := func(ref backendRef) (backend rollout.Backend, needsTLS bool) {
 		backend, f := r.backend(route.doc, ref)
@@ -82,9 +91,14 @@ func (r *reading) resolveRule(route *resolved, rule *rule) action {
 	}
 	a := action{rule: rule}
 	usable, plain := false, true
-	for _, ref := range rule.backends {
+	written := rule.outline(route.doc)
+	for i, ref := range rule.backends {
+		if r.objects.IsArm(written, written.Backends[i]) {
+			continue
+		}
 		backend, needsTLS := lookUp(ref)
-		usable = usable || !backend.Invalid && backend.Weight > 0
+		// A Rollout's backend may get a share whatever its written weight.
+		usable = usable || !backend.Invalid && (backend.Weight > 0 || len(r.objects.Behind(backend.Service)) > 0)
 		// One is enough to refuse the rule: a Rollout's other Service leads to the same pods.
 		plain = plain && !needsTLS
 		a.backends = append(a.backends, backend)
@@ -120,21 +134,18 @@ func (r *reading) backend(doc *rollout.Document, ref backendRef) (rollout.Backen
 		return backend, f
 	}
 	backend.Service, backend.Port = id, or(ref.Port, 0)
-	service := r.objects.Services[id]
+	port, unresolved := r.objects.Resolve(backend)
 	switch {
-	case service == nil:
+	case unresolved == rollout.NoSuchService:
 		return invalid(gw.RouteReasonBackendNotFound, "create it, or correct the name", "there is no Service %s", id)
-	case service.ExternalName:
+	case unresolved == rollout.ExternalService:
 		return invalid(gw.RouteReasonInvalidKind, "use a Service with endpoints", "Service %s is of type ExternalName, which is never followed", id)
 	case ref.Port == nil:
 		return invalid(gw.RouteReasonBackendNotFound, "add one of its port numbers", "no port is given for Service %s", id)
-	}
-	i := slices.IndexFunc(service.Ports, func(p rollout.ServicePort) bool { return p.Number == backend.Port })
-	if i < 0 {
+	case unresolved != 0:
 		return invalid(gw.RouteReasonBackendNotFound, "give the Service's port, not its targetPort", "Service %s has no TCP port %d", id, backend.Port)
 	}
 	const fix = "TLS to backends is not supported: use a plain port, or serve this rule from another gateway"
-	port := service.Ports[i]
 	if policy := cmp.Or(r.needTLS[servicePort{id, port.Name}], r.needTLS[servicePort{service: id}]); policy.Name != "" {
 		return invalid(gw.RouteReasonUnsupportedProtocol, fix, "BackendTLSPolicy %s asks for TLS to Service %s", policy, id)
 	}

@@ -18,6 +18,8 @@ type gateway struct {
 	listeners []*listener
 	// refused withholds the gateway. Taking its listeners away would turn a bad edit into an outage.
 	refused *fault
+	// withheld is set where something outside this reading does the same.
+	withheld *fault
 }
 
 // readClasses returns our own classes, each with the reason why it is refused, or nil.
@@ -55,6 +57,7 @@ func (r *reading) findGateways(classes map[string]*fault) []*gateway {
 		class := string(g.value.GatewayClassName)
 		refused, ours := classes[class]
 		if !ours && !slices.Contains(r.Classes, class) {
+			r.Advice = "give the class of another vendor's Gateway as --gateway-class"
 			continue
 		}
 		if g.ours = ours; refused != nil {

@@ -63,7 +63,7 @@ func (r *reading) serve(g *gateway) {
 			byHost[l.host] = l
 		}
 	}
-	out := rollout.Gateway{Name: g.doc.ID.String(), Withheld: g.refused != nil}
+	out := rollout.Gateway{Name: g.doc.ID.String(), Withheld: g.refused != nil, Source: g.doc.Ref}
 	for _, port := range slices.Sorted(maps.Keys(ports)) {
 		byHost := ports[port]
 		bound := rollout.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}

@@ -95,7 +95,7 @@ func TestABadListenerSparesTheOthers(t *testing.T) {
 			want = append(want, "ListenerRefused spec.listeners"+field)
 		}
 		same(t, listeners, problems(r), want)
-		same(t, listeners, r.Gateways, []rollout.Gateway{{Name: "default/edge", Listeners: []rollout.Listener{{Port: 81}}}})
+		same(t, listeners, r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []rollout.Listener{{Port: 81}}}})
 		same(t, listeners, hosts(r), map[string]string{"81/*": "r[0]"})
 	}
 }

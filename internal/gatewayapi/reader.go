@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	gw "sigs.k8s.io/gateway-api/apis/v1"
@@ -43,7 +44,7 @@ type Options struct {
 	BindAddress string
 	// PortOffset is added to each listener's port.
 	PortOffset uint32
-	// Status is told of every reading. It may be nil.
+	// Status keeps each reading until it is told the outcome. It may be nil.
 	Status *StatusWriter
 }
 
@@ -53,7 +54,7 @@ func NewReader(options Options) rollout.Reader {
 	return func(objects *rollout.Objects) rollout.Reading {
 		read := r.read(objects)
 		if options.Status != nil {
-			options.Status.set(read.statuses)
+			options.Status.staged = read
 		}
 		return read.Reading
 	}
@@ -137,8 +138,11 @@ func because[R ~string](reason R, f *fault) *fault {
 	return &with
 }
 
+// ruleField finds the rule that a route's field is in.
+var ruleField = regexp.MustCompile(`^spec\.rules\[\d+\]`)
+
 func (r *reading) report(code rollout.Code, severity rollout.Severity, doc *rollout.Document, f *fault) {
 	r.Problems = append(r.Problems, rollout.Problem{
-		Code: code, Severity: severity, Object: doc.Ref, Field: f.field, Cause: f.cause, Fix: f.fix,
+		Code: code, Severity: severity, Object: doc.Ref, Field: f.field, Cause: f.cause, Fix: f.fix, Rule: ruleField.FindString(f.field),
 	})
 }

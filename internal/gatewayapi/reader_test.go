@@ -43,6 +43,8 @@ func createdIn(year int, object string) string {
 	return strings.Replace(object, "metadata: {", fmt.Sprintf(`metadata: {creationTimestamp: "%d-01-01T00:00:00Z", `, year), 1)
 }
 
+var edgeRef = rollout.Ref{Kind: rollout.KindGateway, ID: rollout.ID{Namespace: "default", Name: "edge"}}
+
 const toWeb = "backendRefs: [{name: web, port: 80}]"
 
 // load parses manifests over a class, a Gateway and a Service, any of which they may replace.
@@ -132,10 +134,10 @@ func TestOnlyOurClassesAreServed(t *testing.T) {
 		httpRoute("shop", "rules: [{"+toWeb+"}]"),
 		object("HTTPRoute", "elsewhere", "parentRefs: [{name: edge, kind: Service, group: ''}], rules: [{nonsense: 1}]"),
 	}
-	same(t, "by default", read(t, vendor...).Reading, rollout.Reading{})
+	same(t, "by default", read(t, vendor...).Reading, rollout.Reading{Advice: "give the class of another vendor's Gateway as --gateway-class"})
 
 	r := readWith(t, Options{Classes: []string{"vendor"}, BindAddress: "::", PortOffset: 8000}, vendor...)
-	same(t, "gateways", r.Gateways, []rollout.Gateway{{Name: "default/edge", Listeners: []rollout.Listener{{Address: "::", Port: 8080}}}})
+	same(t, "gateways", r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []rollout.Listener{{Address: "::", Port: 8080}}}})
 	same(t, "hosts", hosts(r), map[string]string{"8080/*": "shop[0]"})
 	same(t, "problems", problems(r), nil)
 	same(t, "objects with a status", slices.Collect(maps.Keys(conditions(t, r))), []string{"ours"})

@@ -115,6 +115,8 @@ func (r *reading) gatewayStatus(g *gateway) (s gatewayStatus) {
 	switch unassigned := r.unassigned(g); {
 	case g.refused != nil || invalid != nil && !slices.ContainsFunc(g.listeners, (*listener).served):
 		down = because(gw.GatewayReasonInvalid, cmp.Or(g.refused, invalid))
+	case g.withheld != nil:
+		down = g.withheld
 	case unassigned != nil:
 		down = because(gw.GatewayReasonAddressNotAssigned, unassigned)
 	case len(addresses) == 0:
@@ -126,7 +128,7 @@ func (r *reading) gatewayStatus(g *gateway) (s gatewayStatus) {
 }
 
 func listenerStatus(g *gateway, l *listener) gw.ListenerStatus {
-	var down *fault
+	down := g.withheld
 	if g.refused != nil || !l.served() {
 		down = because(gw.ListenerReasonInvalid, cmp.Or(g.refused, l.refused, l.unresolved))
 	}

@@ -38,6 +38,9 @@ type StatusWriter struct {
 	client dynamic.Interface
 	log    *zap.Logger
 
+	// staged is the last reading, until its outcome is known. Only the Planner's goroutine uses it.
+	staged *reading
+
 	latest atomic.Pointer[[]status]
 	wake   chan struct{}
 	// needed is closed by the first reading that has a status to write.
@@ -48,6 +51,14 @@ type StatusWriter struct {
 // NewStatusWriter returns a writer to put in Options. It writes nothing until it is run.
 func NewStatusWriter() *StatusWriter {
 	return &StatusWriter{wake: make(chan struct{}, 1), needed: make(chan struct{})}
+}
+
+// Turned takes what came of the last reading, once the proxies are being sent it. It is called on the Planner's goroutine.
+func (w *StatusWriter) Turned(served []rollout.Gateway) {
+	if w.staged != nil {
+		w.set(w.staged.outcome(served))
+		w.staged = nil
+	}
 }
 
 func (w *StatusWriter) set(statuses []status) {

@@ -11,12 +11,23 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
+// outline is as much of a rule as it takes to tell whether Argo wrote it, or one of its destinations.
+func outline(source rollout.Ref, rule *networking.HTTPRoute) *rollout.BaseRoute {
+	route := &rollout.BaseRoute{Source: source, Name: rule.Name}
+	for _, d := range rule.Route {
+		id, _ := serviceID(fullHost(d.Destination.GetHost(), source.Namespace))
+		route.Backends = append(route.Backends, rollout.Backend{Service: id, Subset: d.Destination.GetSubset()})
+	}
+	return route
+}
+
 // backends fills in where a rule sends its requests and their copies.
 func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *place) {
 	weighted := len(rule.Route) > 1 && slices.ContainsFunc(rule.Route, func(d *networking.HTTPRouteDestination) bool { return d.Weight > 0 })
+	written := outline(route.Source, rule)
 	for i, d := range rule.Route {
 		field := index(route.Field+".route", i)
-		if r.users.isArm(route.Source.ID, d.Destination) {
+		if r.IsArm(written, written.Backends[i]) {
 			continue
 		}
 		backend := r.backend(f, d.Destination, field+".destination", at)
@@ -64,9 +75,13 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 	host := fullHost(d.GetHost(), f.object.Namespace)
 	id, _ := serviceID(host)
 	b := rollout.Backend{Service: id, Port: int32(d.GetPort().GetNumber()), Subset: d.GetSubset(), Invalid: true}
-	service := r.Services[id]
-	switch {
-	case service == nil && strings.Contains(host+".", ".svc."):
+	if service := r.Services[id]; b.Port == 0 && service != nil && len(service.Ports) == 1 {
+		b.Port = service.Ports[0].Number
+	} else if b.Port == 0 {
+		b.Port = int32(at.number)
+	}
+	switch _, fault := r.Resolve(b); {
+	case fault == rollout.NoSuchService && strings.Contains(host+".", ".svc."):
 		var names []string
 		for other := range r.Services {
 			if other.Namespace == id.Namespace {
@@ -75,15 +90,10 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 		}
 		f.fail(DestinationNotFound, field+".host", fmt.Sprintf("there is no Service %s", id), suggest(id.Name, names, "create it"))
 		return b
-	case service == nil || service.ExternalName:
+	case fault == rollout.NoSuchService || fault == rollout.ExternalService:
 		f.unsupported(field+".host", fmt.Sprintf("a host outside the cluster, as %q is,", d.GetHost()))
 		return b
-	case b.Port == 0 && len(service.Ports) == 1:
-		b.Port = service.Ports[0].Number
-	case b.Port == 0:
-		b.Port = int32(at.number)
-	}
-	if !hasPort(service.Ports, b.Port) {
+	case fault == rollout.NoSuchPort:
 		f.fail(DestinationNotFound, field+".port", fmt.Sprintf("Service %s has no port %d", id, b.Port), "set port.number to one of its ports")
 		return b
 	}
@@ -107,7 +117,8 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 			return b
 		}
 	}
-	if b.Subset != "" && b.Labels == nil && !r.users.subsets[rollout.ID{Namespace: id.Namespace, Name: b.Subset}] {
+	// A subset is resolved once its labels are known.
+	if _, fault := r.Resolve(b); fault == rollout.NoSuchSubset {
 		f.fail(SubsetNotFound, field+".subset", fmt.Sprintf("no DestinationRule for %s that the gateway can see has a subset %q", id, b.Subset), suggest(b.Subset, names, "add it"))
 		return b
 	}

@@ -2,6 +2,7 @@ package istio
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,9 @@ const (
 
 const seeReference = "see Istio's reference for this field"
 
+// ruleField finds the rule that a VirtualService's field is in. Its tcp and tls routes carry other traffic than any rule.
+var ruleField = regexp.MustCompile(`^spec\.(http\[\d+\]|tcp\b|tls\b)`)
+
 // faults collects the Problems of one object.
 type faults struct {
 	object rollout.Ref
@@ -36,7 +40,7 @@ type faults struct {
 }
 
 func (f *faults) add(severity rollout.Severity, code rollout.Code, field, cause, fix string) {
-	p := rollout.Problem{Code: code, Severity: severity, Object: f.object, Field: field, Cause: cause, Fix: fix}
+	p := rollout.Problem{Code: code, Severity: severity, Object: f.object, Field: field, Cause: cause, Fix: fix, Rule: ruleField.FindString(field)}
 	// A rule is read once for each place where it is served.
 	if !slices.Contains(f.list, p) {
 		f.list = append(f.list, p)

@@ -42,7 +42,6 @@ type reading struct {
 	servers     map[rollout.ID][]*server
 	serversAt   map[listenerKey][]*server
 	rulesByHost map[string][]*destinationDoc
-	users       users
 	// faults holds the Problems of each object that is in use.
 	faults map[rollout.Ref]*faults
 	// first, routes and last are the three parts of the result. Istio puts catch-all rules after
@@ -77,7 +76,6 @@ func NewReader(options Options) rollout.Reader {
 			host := ruleHost(rule)
 			r.rulesByHost[host] = append(r.rulesByHost[host], rule)
 		}
-		r.users = findUsers(objects)
 		services := virtualServices.update(objects.Documents[rollout.KindVirtualService])
 		for _, vs := range services {
 			r.virtualService(vs)

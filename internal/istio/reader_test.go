@@ -47,23 +47,16 @@ func load(t *testing.T, manifests ...string) *rollout.Objects {
 	if err != nil {
 		t.Fatal(err)
 	}
-	objects := &rollout.Objects{
-		Rollouts: map[rollout.ID]*rollout.Rollout{}, Services: map[rollout.ID]*rollout.Service{},
-		Secrets: map[rollout.ID]*rollout.Secret{}, Documents: map[rollout.Kind]map[rollout.ID]*rollout.Document{},
-	}
+	// Only a Planner parses the Rollouts for a Reader.
+	var objects *rollout.Objects
+	planner := rollout.NewPlanner(rollout.Options{Readers: []rollout.Reader{func(o *rollout.Objects) rollout.Reading {
+		objects = o
+		return rollout.Reading{}
+	}}})
 	for _, o := range file.Objects {
-		switch o := o.(type) {
-		case *rollout.Rollout:
-			objects.Rollouts[o.ID] = o
-		case *rollout.Service:
-			objects.Services[o.ID] = o
-		case *rollout.Document:
-			if objects.Documents[o.Kind] == nil {
-				objects.Documents[o.Kind] = map[rollout.ID]*rollout.Document{}
-			}
-			objects.Documents[o.Kind][o.ID] = o
-		}
+		planner.Put(o)
 	}
+	planner.Flush()
 	return objects
 }
 
@@ -261,12 +254,13 @@ func TestDestinations(t *testing.T) {
 
 func TestNamesInARollout(t *testing.T) {
 	named := func(routing string) string {
-		return object("Rollout", "shop/web", `strategy: {canary: {trafficRouting: {`+routing+`}, steps: [{experiment: {templates: [{name: arm}]}}]}}`)
+		return object("Rollout", "shop/web", `template: {metadata: {labels: {app: web}}}, strategy: {canary: {trafficRouting: {`+routing+`}, steps: [{experiment: {templates: [{name: arm}]}}]}}`)
 	}
 	pair := shop(`{name: primary, route: [{destination: {host: web, subset: stable}, weight: 100}, {destination: {host: web, subset: canary}}]}`)
 	subsets := object("DestinationRule", "shop/web", `host: web, subsets: [{name: stable}, {name: canary}]`)
 	routes := lines{"80 shop.test -> shop/web:8080/stable*100 shop/web:8080/canary*0"}
-	const istio, config = " Rollout " + istioField, " Rollout " + routingField + ".plugins.rollout-xds/envoy"
+	const routingField = "spec.strategy.canary.trafficRouting"
+	const istio, config = " Rollout " + routingField + ".istio", " Rollout " + routingField + ".plugins.rollout-xds/envoy"
 	run(t, []readCase{
 		{"subsets need no DestinationRule", lines{public, pair, named(`plugins: {rollout-xds/envoy: {subsets: {stable: stable, canary: canary}, routes: [primary]}}`)}, routes, nil},
 		{"the only VirtualService is offered", lines{public, pair, subsets, named(`istio: {virtualService: {name: storefront}}`)}, routes,

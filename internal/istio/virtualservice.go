@@ -36,7 +36,7 @@ func (r *reading) virtualService(vs *virtualServiceDoc) {
 		into, shadow := &r.routes, ""
 		for i, rule := range vs.spec.Http {
 			field := index("spec.http", i)
-			if r.users.manages(vs.ID, rule.Name) {
+			if r.IsManaged(outline(vs.Ref, rule)) {
 				continue
 			}
 			if shadow != "" {

@@ -22,7 +22,7 @@
   resources: [gateways, virtualservices, destinationrules]
   verbs: [list, watch]
 - apiGroups: [security.istio.io]
-  resources: [authorizationpolicies, requestauthentications]
+  resources: [authorizationpolicies, requestauthentications, peerauthentications]
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [events]

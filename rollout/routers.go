@@ -1,0 +1,106 @@
+package rollout
+
+import (
+	"slices"
+	"strings"
+)
+
+// Argo's own routers edit the objects that a Rollout lists. This file tells their edits from the user's.
+
+// reference finds where a Rollout gives a route object to one of Argo's routers. It is nil if it does not.
+func (o *Objects) reference(s *subject, object Ref) *RouteReference {
+	for i := range s.Routes {
+		ref := &s.Routes[i]
+		if ref.Object == object {
+			return ref
+		}
+		byLabels := ref.Object == Ref{object.Kind, ID{Namespace: object.Namespace}}
+		if doc := o.Documents[object.Kind][object.ID]; byLabels && doc != nil && ref.selector.admits(doc.Labels) {
+			return ref
+		}
+	}
+	return nil
+}
+
+// trusts reports whether a route object may hold a Rollout's steps, or take the place of its internal names.
+func (o *Objects) trusts(s *subject, object Ref) bool {
+	return object.Namespace == s.ref.Namespace || o.reference(s, object) != nil
+}
+
+// follows reports whether a rule may follow a Rollout's steps.
+func (o *Objects) follows(s *subject, route *BaseRoute) bool {
+	ref := o.reference(s, route.Source)
+	switch {
+	case ref == nil && slices.Contains(s.listedKinds, route.Source.Kind):
+		return false
+	case len(s.config.routes) > 0:
+		return slices.Contains(s.config.routes, route.Name)
+	}
+	return ref == nil || ref.covers(route.Name)
+}
+
+// editors are the Rollouts that list a rule's object by name, or that its backends lead to.
+func (o *Objects) editors(route *BaseRoute) []*subject {
+	found := slices.Clip(o.owners.listing[route.Source])
+	for _, backend := range route.Backends {
+		found = append(found, o.selectedBy(backend.Service)...)
+	}
+	return found
+}
+
+// IsManaged reports whether one of Argo's routers wrote a rule for a header or mirror step. Such a
+// rule is not served, as the same is derived from the step. Of the backends only the Services are read.
+func (o *Objects) IsManaged(route *BaseRoute) bool {
+	return route.Name != "" && slices.ContainsFunc(o.editors(route), func(s *subject) bool {
+		if !s.namesManagedRoute(route) {
+			return false
+		}
+		if route.Source.Namespace == s.ref.Namespace {
+			return true
+		}
+		// A Rollout must not hide another namespace's rules by naming them.
+		leadsElsewhere := func(b Backend) bool { return !slices.Contains(o.selectedBy(b.Service), s) }
+		return o.reference(s, route.Source) != nil && len(route.Backends) > 0 && !slices.ContainsFunc(route.Backends, leadsElsewhere)
+	})
+}
+
+func (s *subject) namesManagedRoute(route *BaseRoute) bool {
+	toCanary := len(route.Backends) == 1 && s.services[route.Backends[0].Service.Name] == canarySide
+	return slices.ContainsFunc(s.routing.ManagedRoutes, func(m Named) bool {
+		// The Gateway API plugin writes one rule for each base rule, and numbers all but the first.
+		n, numbered := strings.CutPrefix(route.Name, m.Name+"-")
+		return route.Name == m.Name || numbered && isNumber(n) && toCanary
+	})
+}
+
+// IsArm reports whether one of Argo's routers added a backend to a rule for an experiment. Such a
+// backend is not served: its weight is in the Rollout's status too, and its Service may go before it does.
+// Of the backends only the Services and subsets are read.
+func (o *Objects) IsArm(route *BaseRoute, backend Backend) bool {
+	return slices.ContainsFunc(o.editors(route), func(s *subject) bool {
+		if !s.namesArm(backend) || o.reference(s, route.Source) == nil || !o.follows(s, route) {
+			return false
+		}
+		// With none of the Rollout's own backends beside it, it is the user's route to the experiment.
+		return slices.ContainsFunc(route.Backends, func(other Backend) bool {
+			return !s.namesArm(other) && slices.Contains(o.selectedBy(other.Service), s)
+		})
+	})
+}
+
+func (s *subject) namesArm(backend Backend) bool {
+	if backend.Service.Namespace != s.ref.Namespace {
+		return false
+	}
+	for _, arm := range s.arms {
+		for _, name := range []string{backend.Service.Name, backend.Subset} {
+			// Unless the step names its Service, Argo calls an arm ROLLOUT-HASH-REVISION-STEP-TEMPLATE.
+			middle, starts := strings.CutPrefix(name, s.ref.Name+"-")
+			middle, ends := strings.CutSuffix(middle, "-"+arm.template)
+			if name != "" && name == arm.service || starts && ends && strings.Count(middle, "-") >= 2 {
+				return true
+			}
+		}
+	}
+	return false
+}
