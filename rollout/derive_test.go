@@ -92,7 +92,7 @@ func TestManagedRoutes(t *testing.T) {
 		{name: "InvalidSpec", app: app{steps: headerStep, status: at(0) + `, conditions: [{type: InvalidSpec, status: "True"}]`}, want: "> v1"},
 		{name: "canary not ready", app: app{steps: headerStep, status: "stableRS: v1, currentPodHash: v3"}, want: "> v1"},
 		{name: "a rollback within the window", app: windowed, docs: madeInOrder("v2", "x", "v1"), want: "> v1"},
-		{name: "a rollback past the window", app: windowed, docs: madeInOrder("v2", "x", "y", "v1"), want: header},
+		{name: "a rollback past the window", app: windowed, docs: madeInOrder("v2", "x", "z", "v1"), want: header},
 		{name: "an ordinary update with a window", app: windowed, docs: madeInOrder("v1", "v2"), want: header},
 		{name: "a window, and no ReplicaSet to judge by", app: windowed, want: header},
 		{name: "a rollback with no window", app: app{steps: headerStep, status: at(1)}, docs: madeInOrder("v2", "v1"), want: header},

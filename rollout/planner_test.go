@@ -90,16 +90,22 @@ func randomDoc(rng *rand.Rand) doc {
 }
 
 func TestIncrementalEqualsFresh(t *testing.T) {
+	CheckIncremental(t, testOptions, func(t *testing.T, rng *rand.Rand) Object { return randomDoc(rng).object(t) })
+}
+
+// CheckIncremental puts and deletes random objects, and holds each Flush to a fresh Planner's. It
+// is exported for the test with the real Readers, which this package cannot import.
+func CheckIncremental(t *testing.T, options func() Options, random func(*testing.T, *rand.Rand) Object) {
 	for seed := range uint64(15) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
-			p, world := NewPlanner(testOptions()), map[Ref]Object{}
+			p, world := NewPlanner(options()), map[Ref]Object{}
 			gateways, withheld, states := map[string]model{}, map[string]bool{}, map[ID]*State{}
 			var problems []Problem
 			var owners map[string]map[string][]string
 			for round := 0; round < 120 && !t.Failed(); round++ {
 				for range 1 + rng.IntN(3) {
-					object := randomDoc(rng).object(t)
+					object := random(t, rng)
 					if ref := object.Metadata().Ref; rng.IntN(6) == 0 {
 						delete(world, ref)
 						p.Delete(ref)
@@ -129,7 +135,7 @@ func TestIncrementalEqualsFresh(t *testing.T) {
 					problems = p.Problems()
 				}
 
-				fresh := NewPlanner(testOptions())
+				fresh := NewPlanner(options())
 				fresh.SetHostOwners(owners)
 				for _, object := range world {
 					fresh.Put(object)

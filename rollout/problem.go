@@ -23,7 +23,7 @@ type Problem struct {
 	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`
 	Object   Ref      `json:"object,omitzero"`
-	// Field is a path such as spec.rules[0].filters[1].
+	// Field is a path such as spec.ports[0].port.
 	Field string `json:"field,omitempty"`
 	Cause string `json:"cause"`
 	Fix   string `json:"fix,omitempty"`

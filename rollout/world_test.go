@@ -111,8 +111,10 @@ func routes(rules ...BaseRoute) doc { return routeObject("vs", Reading{Routes: r
 
 func testReader(o *Objects) Reading {
 	var objects []Object
-	for _, d := range o.Documents[KindVirtualService] {
-		objects = append(objects, d)
+	for _, kind := range []Kind{KindVirtualService, KindHTTPRoute, KindGRPCRoute} {
+		for _, d := range o.Documents[kind] {
+			objects = append(objects, d)
+		}
 	}
 	var all Reading
 	for _, d := range ofType[*Document](objects) {

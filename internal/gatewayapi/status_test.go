@@ -131,3 +131,22 @@ func TestOtherControllersEntriesAreKept(t *testing.T) {
 		same(t, "parents", got, want)
 	}
 }
+
+func TestAWithheldGatewayIsNotProgrammed(t *testing.T) {
+	r := read(t, labelled("default", "envoy", "spec: {clusterIP: 10.0.0.1}"))
+	r.outcome(r.Gateways)
+	same(t, "served", conditions(t, r)["edge"], "Accepted Programmed")
+
+	r.Gateways[0].Withheld = true
+	r.outcome(r.Gateways)
+	same(t, "withheld", conditions(t, r)["edge"], "Accepted !Programmed:Pending")
+	same(t, "its listener", conditions(t, r)["http (0)"], "Accepted !Programmed:Pending ResolvedRefs")
+}
+
+func TestNoStatusIsWrittenBeforeTheTurnEnds(t *testing.T) {
+	w := NewStatusWriter()
+	reading := NewReader(Options{Status: w})(load(t))
+	same(t, "after the reading", w.latest.Load() != nil, false)
+	w.Turned(reading.Gateways)
+	same(t, "after the turn", len(*w.latest.Load()), 2)
+}

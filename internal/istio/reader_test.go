@@ -263,6 +263,11 @@ func TestNamesInARollout(t *testing.T) {
 	const istio, config = " Rollout " + routingField + ".istio", " Rollout " + routingField + ".plugins.rollout-xds/envoy"
 	run(t, []readCase{
 		{"subsets need no DestinationRule", lines{public, pair, named(`plugins: {rollout-xds/envoy: {subsets: {stable: stable, canary: canary}, routes: [primary]}}`)}, routes, nil},
+		{"nor do those of an annotation beside the plugin", lines{public, shop(`{route: [{destination: {host: web, subset: blue}}]}`),
+			strings.Replace(named(`plugins: {rollout-xds/envoy: {}}`), "metadata: {", `metadata: {annotations: {rollout-xds/config: "subsets: {stable: blue}"}, `, 1)},
+			lines{"80 shop.test -> shop/web:8080/blue*1"}, nil},
+		{"routes are not looked for among TLS rules", lines{object("VirtualService", "shop/web", `hosts: [web], gateways: [shop/other], tls: [{}]`),
+			object("Gateway", "shop/other", `selector: {istio: other}`), named(`istio: {virtualService: {name: web, routes: [primary]}}`)}, nil, nil},
 		{"the only VirtualService is offered", lines{public, pair, subsets, named(`istio: {virtualService: {name: storefront}}`)}, routes,
 			lines{"error VirtualServiceNotFound" + istio + `.virtualService.name did you mean "web"?`}},
 		{"one in another namespace is offered", lines{object("VirtualService", "edge/web", `gateways: [mesh]`), named(`istio: {virtualServices: [{name: web}]}`)}, nil,
