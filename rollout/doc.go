@@ -7,6 +7,11 @@
 //   - derive turns one Rollout's status, steps and pods into its split, managed routes and endpoints.
 //   - compose lays what derive found over the rules of one table.
 //
+// A rule leads to a Rollout by a lane: one side of it (the split, stable, the canary, or a pinned
+// hash), with the reach of its backends: their port, their labels, and the Service that may list
+// foreign endpoints. derive turns a lane into legs, each a weight on a pool, which is a cluster
+// with its endpoints.
+//
 // A Planner runs them at two speeds. A step, a status or a pod reruns derive for that Rollout, and
 // compose for its tables. Anything that bind sees reruns bind, and then only what came out differently.
 package rollout
