@@ -91,7 +91,7 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 	case r.Aborted:
 		head += ", aborted"
 	case !r.Promoted && r.Step < len(r.Steps):
-		head += fmt.Sprintf(", step %d/%d: %s", r.Step+1, len(r.Steps), r.Steps[r.Step])
+		head += fmt.Sprintf(", step %d/%d: %s", r.Step, len(r.Steps), r.Steps[r.Step])
 	}
 	p.line(bold, "%s", head)
 	if r.Message != "" {

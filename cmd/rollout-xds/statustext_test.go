@@ -41,7 +41,7 @@ func TestStatusExplainsAHeldStep(t *testing.T) {
 		Problems: []rollout.Problem{problem},
 		Proxies:  []xds.ProxyState{slow, {ID: "c", Gateway: "egde", Connected: true, Unserved: "no such gateway"}},
 	}
-	const want = `web/shop  Progressing, step 1/2: setWeight 20
+	const want = `web/shop  Progressing, step 0/2: setWeight 20
   Argo     more replicas need to be updated
   Hosts    shop.test on gateway edge
   Split      100%  stable     v1  2/2 pods ready  version 1.0  (80% asked for)

@@ -154,7 +154,7 @@ func (r *argoRollout) stage() string {
 	return fmt.Sprintln(s.StableRS, s.CurrentPodHash, s.CurrentStepHash, s.CurrentStepIndex, s.Abort, w.Canary, w.Stable, w.Additional)
 }
 
-// where names the stage for a person.
+// where names the stage for a person. Steps count from 0, as they do for --step.
 func (r *argoRollout) where() string {
 	steps, i := len(r.Spec.Strategy.Canary.Steps), int(r.Status.CurrentStepIndex)
 	switch {
@@ -163,7 +163,7 @@ func (r *argoRollout) where() string {
 	case i >= steps:
 		return "The promotion of revision " + r.Status.CurrentPodHash
 	}
-	return fmt.Sprintf("Step %d/%d of revision %s", i+1, steps, r.Status.CurrentPodHash)
+	return fmt.Sprintf("Step %d/%d of revision %s", i, steps, r.Status.CurrentPodHash)
 }
 
 // weightsFor computes status.canary.weights exactly as Argo will, or the two would never agree.

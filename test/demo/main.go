@@ -135,7 +135,7 @@ func (d *demo) walk() {
 		}
 		d.set("blue", "yellow", i, weight)
 		if name != "" {
-			d.count(name)
+			d.count(fmt.Sprint(i, " ", name))
 		}
 	}
 	d.set("blue", "yellow", len(d.steps), 100)

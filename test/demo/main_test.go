@@ -22,11 +22,11 @@ func TestDemoPrintsWhatEachStepDoes(t *testing.T) {
 		plain, testers, copied float64
 	}{
 		{"before the update", 0, 0, 0},
-		{"setHeaderRoute", 0, 1, 0},
-		{"setMirrorRoute 50%", 0, 1, 0.5},
-		{"setMirrorRoute off", 0, 1, 0},
-		{"setWeight 25", 0.25, 1, 0},
-		{"setWeight 75", 0.75, 1, 0},
+		{"1 setHeaderRoute", 0, 1, 0},
+		{"2 setMirrorRoute 50%", 0, 1, 0.5},
+		{"4 setMirrorRoute off", 0, 1, 0},
+		{"5 setWeight 25", 0.25, 1, 0},
+		{"8 setWeight 75", 0.75, 1, 0},
 		{"promoted", 1, 1, 0},
 	} {
 		line := regexp.MustCompile(`(?m)^` + want.step + `  .*`).FindString(out.String())

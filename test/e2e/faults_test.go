@@ -64,7 +64,7 @@ func expectStep(t *testing.T, app *lab.App, step int) {
 func awaitHeld(t *testing.T, app *lab.App, step, weight int, why ...string) {
 	t.Helper()
 	s := app.AwaitRollout(fmt.Sprint("to ask for weight ", weight), func(s lab.Status) bool { return s.Canary.Weights.Canary.Weight == weight })
-	app.AwaitEvent(append(why, "Warning StepHeld", fmt.Sprintf("Step %d/", step+1), s.CurrentPodHash)...)
+	app.AwaitEvent(append(why, "Warning StepHeld", fmt.Sprintf("Step %d/", step), s.CurrentPodHash)...)
 	expectStep(t, app, step)
 }
 
@@ -119,7 +119,7 @@ func killedPluginAndArgo(t *testing.T, l *lab.Lab) {
 	nudge(app)
 	lab.Until(t, "a new plugin to hold the step", func() bool {
 		children := l.Argo.Children()
-		return len(children) == 1 && children[0] != first[0] && strings.Contains(l.Argo.Log()[logged:], "Step 4/6")
+		return len(children) == 1 && children[0] != first[0] && strings.Contains(l.Argo.Log()[logged:], "Step 3/6")
 	})
 	expectStep(t, app, 3)
 	envoy.Relay.Resume()
@@ -215,8 +215,8 @@ func maxHoldRunsOut(t *testing.T, l *lab.Lab) {
 	deaf.Relay.Pause()
 	defer deaf.Relay.Resume()
 	app.Promote()
-	app.AwaitEvent("StepHeld", "Step 3/5")
-	app.AwaitEvent("HoldExpired", "Step 3/5")
+	app.AwaitEvent("StepHeld", "Step 2/5")
+	app.AwaitEvent("HoldExpired", "Step 2/5")
 	// A setWeight step has no such limit.
 	awaitHeld(t, app, 3, 50, deaf.ID)
 }

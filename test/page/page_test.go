@@ -32,7 +32,7 @@ func TestPageFollowsARollout(t *testing.T) {
 	b.awaitText("#measured [data-role=stable]", "100%")
 
 	app.SetImage("v2")
-	b.awaitText("#steps", "step 3 of 5")
+	b.awaitText("#steps", "step 2/5", "2 pause")
 	b.awaitText("#asked [data-role=canary]", "20%")
 	b.awaitText("#routes", "x-user is "+markup, "Live")
 	b.await(`document.querySelectorAll("#app img, #routes code *").length`, "0")
@@ -40,7 +40,7 @@ func TestPageFollowsARollout(t *testing.T) {
 	b.eval(`getSelection().selectAllChildren($("#routes code:last-child"))`)
 
 	app.Promote()
-	b.awaitText("#steps", "step 5 of 5")
+	b.awaitText("#steps", "step 4/5")
 	b.awaitText("#measured [data-role=canary]", "100%")
 	b.await(`getSelection()`, markup)
 	b.await(`[$("#search").value, document.activeElement.id]`, "app,search")
@@ -50,7 +50,7 @@ func TestPageFollowsARollout(t *testing.T) {
 	b.await(`(() => { try { $("#list").innerHTML = "<b>"; } catch (e) { return e.name; } })()`, "TypeError")
 
 	b.do(chromedp.Reload())
-	b.awaitText("#steps", "step 5 of 5")
+	b.awaitText("#steps", "step 4/5")
 	l.Replicas[1].Kill()
 	b.awaitText("#banner", "does not answer")
 	l.Replicas[0].Kill()

@@ -37,7 +37,7 @@ export function rolloutView(rollout, series) {
 }
 
 export function progressOf({ steps = [], step, aborted, promoted }) {
-  return aborted || promoted || step >= steps.length ? "" : `step ${step + 1} of ${steps.length}`;
+  return aborted || promoted || step >= steps.length ? "" : `step ${step}/${steps.length}`;
 }
 
 function steps(rollout) {
@@ -45,7 +45,7 @@ function steps(rollout) {
   return card("steps", "Steps", running || (rollout.aborted ? "aborted" : "complete"),
     h("ol.steps", null, rollout.steps.map((text, i) =>
       h(!rollout.aborted && (!running || i < rollout.step) ? "li.done" : "li",
-        { "aria-current": Boolean(running) && i === rollout.step && "step" }, text))),
+        { "aria-current": Boolean(running) && i === rollout.step && "step" }, `${i} ${text}`))),
     heldBy(rollout).map((reason) => h("p.warn", null, h("b", null, "Held: "), reason)));
 }
 
