@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -19,6 +20,9 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 // errProblems gives exit status 1 once a command has printed what it found.
 var errProblems = errors.New("problems found")
+
+// interrupted is the exit status that a shell gives for Ctrl-C.
+const interrupted = 130
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -58,6 +62,10 @@ func run() int {
 		if runE := cmd.RunE; runE != nil {
 			cmd.RunE = func(cmd *cobra.Command, args []string) error {
 				started = true
+				// These have nothing to wind down, and neither a read of stdin nor the Planner heeds a context.
+				if slices.Contains([]string{"check", "plan", "render", "explain"}, cmd.Name()) {
+					defer context.AfterFunc(ctx, func() { os.Exit(interrupted) })()
+				}
 				return runE(cmd, args)
 			}
 		}
