@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -86,6 +87,13 @@ func (l *Loop) Problems() []rollout.Problem {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
 	return slices.Clip(l.view.problems)
+}
+
+// Settings are those in effect for a gateway.
+func (l *Loop) Settings(gateway string) snapshot.Settings {
+	l.workMu.Lock()
+	defer l.workMu.Unlock()
+	return l.publisher.settings.Gateway(gateway)
 }
 
 // Proxies describes each proxy against all that its gateway serves.

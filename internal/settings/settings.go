@@ -92,6 +92,21 @@ func Load(path string, builtIn ...rollout.Gateway) (*File, []rollout.Problem) {
 	return read(path).parse(names(builtIn))
 }
 
+// Parse is Load for text that is a part of the file at path. lineOf gives the file's line for one of the text's.
+func Parse(path, text string, lineOf func(int) int, builtIn ...rollout.Gateway) (*File, []rollout.Problem) {
+	file, problems := content{path: path, text: text}.parse(names(builtIn))
+	for i, p := range problems {
+		problems[i].Line = lineOf(p.Line)
+	}
+	if file != nil {
+		for name, g := range file.gateways {
+			g.line = lineOf(g.line)
+			file.gateways[name] = g
+		}
+	}
+	return file, problems
+}
+
 // Watch calls changed with what Load would return, once soon after it starts and then after each
 // change, until ctx ends. It polls, which also works across a mounted ConfigMap's symlinks.
 func Watch(ctx context.Context, path string, changed func(*File, []rollout.Problem), builtIn ...rollout.Gateway) error {
