@@ -44,8 +44,15 @@ func explainCommand() *cobra.Command {
 				return cmp.Or(printJSON(cmd.OutOrStdout(), e), reportProblems(cmd, e.Problems))
 			}
 			out := printerTo(cmd.OutOrStdout())
-			for _, a := range e.Answers {
+			for i, a := range e.Answers {
+				if i > 0 {
+					out.line(unstyled, "")
+				}
 				printAnswer(out, a)
+				printReasons(out, a)
+			}
+			if len(e.Answers) == 0 {
+				out.line(yellow, "%-8s 404: no host matches", "Answer")
 			}
 			for _, note := range e.Notes {
 				out.line(unstyled, "Note: %s", note)
@@ -72,7 +79,7 @@ func (f *explainFlags) explain(cmd *cobra.Command) (inspect.Explanation, error) 
 		e, err := in.Explain(f.request, f.stage)
 		return e, stepError(cmd, in, f.stage, err)
 	}
-	for _, name := range []string{"step", "config", "gateway", "mesh-gateway"} {
+	for _, name := range []string{"step", "config", "namespace", "gateway", "mesh-gateway"} {
 		if cmd.Flags().Changed(name) {
 			return inspect.Explanation{}, usagef("--%s needs -f: a server explains only what it serves now", name)
 		}
@@ -93,39 +100,52 @@ func (f *explainFlags) explain(cmd *cobra.Command) (inspect.Explanation, error) 
 	return inspect.Explanation{}, errors.New(harmless("no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"))
 }
 
+// printAnswer says what becomes of the request.
 func printAnswer(out statusPrinter, a inspect.Answer) {
-	out.line(bold, "Gateway %s, port %d, host %s", a.Gateway, a.Port, a.Host)
-	for _, p := range a.Passed {
-		out.row(unstyled, "Passes", "%s: %s", p.Route, p.Reason)
+	say := func(s style, label, format string, args ...any) {
+		out.line(s, "%-8s %s", label, fmt.Sprintf(format, args...))
 	}
-	if a.Route == nil && a.Path != "" {
-		out.row(yellow, "Answer", "%d to %s: the path has an escaped slash", a.Status, a.Path)
-		return
-	} else if a.Route == nil {
-		out.row(yellow, "Answer", "%d: no route matches", a.Status)
-		return
-	}
-	policy := a.Route.Policy
-	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, inspect.Describe(a.Route.Match))
-	switch r := policy.Redirect; {
-	case policy.Respond != nil:
-		out.row(unstyled, "Answer", "%d, from the proxy", a.Status)
-	case r != nil:
+	switch {
+	case a.Route == nil && a.Path != "":
+		say(yellow, "Answer", "%d to %s: the path has an escaped slash", a.Status, a.Path)
+	case a.Route == nil:
+		say(yellow, "Answer", "%d: no route matches", a.Status)
+	case a.Route.Policy.Respond != nil:
+		say(bold, "Answer", "%d, from the proxy", a.Status)
+	case a.Route.Policy.Redirect != nil:
+		r := a.Route.Policy.Redirect
 		host := cmp.Or(r.Host, "HOST")
 		if r.Port != 0 {
 			host += fmt.Sprint(":", r.Port)
 		}
-		out.row(unstyled, "Answer", "%d to %s//%s%s", a.Status, strings.TrimPrefix(r.Scheme+":", ":"), host, a.Path)
+		say(bold, "Answer", "%d to %s//%s%s", a.Status, strings.TrimPrefix(r.Scheme+":", ":"), host, a.Path)
 	case a.Status != 0:
-		out.row(yellow, "Answer", "%d: there is no revision to send to", a.Status)
-	case policy.RewritePath != nil || policy.RewriteHost != "":
-		out.row(unstyled, "Rewrite", "to %s%s", policy.RewriteHost, a.Path)
+		say(yellow, "Answer", "%d: there is no revision to send to", a.Status)
 	}
 	for _, t := range a.Targets {
-		out.row(unstyled, "Goes to", "%s", targetText(t))
+		say(bold, "Goes to", "%s", targetText(t))
 	}
 	for _, t := range a.Copies {
-		out.row(unstyled, "Copy to", "%s", targetText(t))
+		say(bold, "Copy to", "%s", targetText(t))
+	}
+}
+
+// printReasons says how the request got there.
+func printReasons(out statusPrinter, a inspect.Answer) {
+	out.row(unstyled, "Gateway", "%s, port %d, host %s", a.Gateway, a.Port, a.Host)
+	if a.Route != nil {
+		printRoute(out, a)
+	}
+	for _, p := range a.Passed {
+		out.row(unstyled, "Skipped", "%s: %s", p.Route, p.Reason)
+	}
+}
+
+func printRoute(out statusPrinter, a inspect.Answer) {
+	policy := a.Route.Policy
+	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, inspect.Describe(a.Route.Match))
+	if a.Status == 0 && (policy.RewritePath != nil || policy.RewriteHost != "") {
+		out.row(unstyled, "Rewrite", "to %s%s", policy.RewriteHost, a.Path)
 	}
 	if s := a.Route.Sticky; len(a.Targets) > 1 && s.Header != "" {
 		out.row(unstyled, "Sticky", "by the header %s: one value stays on one side", s.Header)

@@ -6,9 +6,12 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/term"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -16,15 +19,17 @@ import (
 
 // manifestFlags name the input of the offline commands, and take serve's flags that shape the routes.
 type manifestFlags struct {
-	files    []string
-	config   string
-	gateways gatewayFlags
-	output   outputFlag
+	files     []string
+	config    string
+	namespace string
+	gateways  gatewayFlags
+	output    outputFlag
 }
 
 func (f *manifestFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "a `FILE` or folder of manifests, or - for stdin; repeatable")
-	cmd.Flags().StringVar(&f.config, "config", "", "the server's `FILE` of settings per gateway")
+	cmd.Flags().StringVar(&f.config, "config", "", "the server's `FILE` of settings per gateway (default: those of a rendered chart among the manifests)")
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "default", "the `NAMESPACE` of objects that name none")
 	// These fail only for a flag that does not exist.
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json")
@@ -37,11 +42,41 @@ func (f *manifestFlags) load(cmd *cobra.Command) (*inspect.Input, error) {
 	if len(f.files) == 0 && (f.config == "" || cmd.Name() != "check") {
 		return nil, usagef("name the manifests with -f FILE, -f FOLDER or -f -")
 	}
+	if len(validation.IsDNS1123Label(f.namespace)) > 0 {
+		return nil, usagef("--namespace %q: a namespace has only lower-case letters, digits and dashes", f.namespace)
+	}
+	in := inspect.Read(f.files, cmd.InOrStdin(), f.namespace)
+	if err := adoptGatewayFlags(cmd, in.ServerArgs()); err != nil {
+		return nil, fmt.Errorf("the arguments of the chart's server: %w", err)
+	}
 	options, err := f.gateways.options()
 	if err != nil {
 		return nil, err
 	}
-	return inspect.Load(f.files, cmd.InOrStdin(), f.config, options), nil
+	in.Configure(f.config, options)
+	return in, nil
+}
+
+// adoptGatewayFlags takes from a server's arguments each gateway flag that the command line does not give.
+func adoptGatewayFlags(cmd *cobra.Command, args []string) error {
+	var server cobra.Command
+	new(gatewayFlags).register(&server)
+	flags := server.Flags()
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	return flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		if own := cmd.Flags().Lookup(flag.Name); !own.Changed {
+			return own.Value.Set(value)
+		}
+		return nil
+	})
+}
+
+// noFileArgs refuses arguments, which are most likely files that lack their -f.
+func noFileArgs(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("each file or folder needs a -f of its own: did you mean -f %s?", strings.Join(args, " -f "))
+	}
+	return nil
 }
 
 func registerStep(cmd *cobra.Command, stage *inspect.Stage) {

@@ -20,7 +20,7 @@ func planCommand() *cobra.Command {
 		Long:  "Shows where traffic goes during an update from a revision called old to one called new,\nonce each step's pods are ready.",
 		Example: `  rollout-xds plan -f rollout.yaml
   kustomize build overlays/prod | rollout-xds plan -f - -o json`,
-		Args: cobra.NoArgs,
+		Args: noFileArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			in, err := manifests.load(cmd)
 			if err != nil {

@@ -18,7 +18,7 @@ func renderCommand() *cobra.Command {
 		Long:  "Prints what each gateway's proxies would be sent, as YAML or JSON. Private keys are left out.",
 		Example: `  rollout-xds render -f manifests/ --step 2
   rollout-xds render -f manifests/ --config settings.yaml -o json`,
-		Args: cobra.NoArgs,
+		Args: noFileArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			in, err := manifests.load(cmd)
 			if err != nil {

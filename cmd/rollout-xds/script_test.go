@@ -19,6 +19,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("EXAMPLES", examples)
+			env.Setenv("CHART", filepath.Join(examples, "..", "manifests", "rollout-xds.yaml"))
 			// The race detector would otherwise sleep for a second at each exit.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil

@@ -2,22 +2,11 @@ package inspect
 
 import (
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
-)
-
-// The Problems that only a check finds.
-const (
-	NoCanaryPods    rollout.Code = "NoCanaryPods"
-	HiddenMatch     rollout.Code = "HiddenMatch"
-	HiddenRule      rollout.Code = "HiddenRule"
-	NoObjects       rollout.Code = "NoObjects"
-	EmptyStep       rollout.Code = "EmptyStep"
-	NoPreStop       rollout.Code = "NoPreStop"
-	UnknownWorkload rollout.Code = "UnknownWorkload"
 )
 
 // Report is the result of a check.
@@ -28,12 +17,42 @@ type Report struct {
 	Checked  []rollout.ID      `json:"checked"`
 	Ignored  []rollout.ID      `json:"ignored"`
 	Problems []rollout.Problem `json:"problems"`
+	// IgnoredProblems have a code that CheckOptions name, and are not among Problems.
+	IgnoredProblems []rollout.Problem `json:"ignoredProblems,omitempty"`
+	// Settings is the file that the settings were read from, if that is a rendered chart.
+	Settings string `json:"chartSettings,omitempty"`
 }
 
-// Check finds what a server would report, and steps that can never act.
-func (in *Input) Check() Report {
+// CheckOptions are what a check needs beside the Input.
+type CheckOptions struct {
+	// IstioGateways are those that the Istio reader was given.
+	IstioGateways []istio.Workload
+	Ignore        []rollout.Code
+}
+
+// Check finds what a server would report, what Argo would refuse, steps that can never act, and what is not served.
+func (in *Input) Check(o CheckOptions) Report {
+	report := in.check(o)
+	ignored := func(p rollout.Problem) bool { return slices.Contains(o.Ignore, p.Code) }
+	found := slices.DeleteFunc(slices.Clone(report.Problems), func(p rollout.Problem) bool { return !ignored(p) })
+	// A listener without its Secret serves nothing, so all that is behind it would go unchecked.
+	if withSecrets := in.withStandInSecrets(found, o.IstioGateways); withSecrets != nil {
+		report = withSecrets.check(o)
+		for _, p := range report.Problems {
+			if ignored(p) && !slices.Contains(found, p) {
+				found = append(found, p)
+			}
+		}
+	}
+	report.Objects = len(in.objects)
+	report.Problems = fold(slices.DeleteFunc(report.Problems, ignored))
+	report.IgnoredProblems = found
+	return report
+}
+
+func (in *Input) check(o CheckOptions) Report {
 	s, _ := in.at(Before) // It fails only for a step.
-	report := Report{Objects: len(in.objects), Checked: []rollout.ID{}, Ignored: []rollout.ID{}}
+	report := Report{Checked: []rollout.ID{}, Ignored: []rollout.ID{}, Settings: in.settingsChart}
 	for _, r := range in.rollouts {
 		if s.State(r.ID) == nil {
 			report.Ignored = append(report.Ignored, r.ID)
@@ -41,15 +60,25 @@ func (in *Input) Check() Report {
 			report.Checked = append(report.Checked, r.ID)
 		}
 	}
-	problems := append(s.problems(), hiddenRules(s)...)
+	v := newSurvey(s, o.IstioGateways)
+	// The walk moves the scene on, so it comes last.
+	problems := slices.Concat(v.passedOver(), hiddenRules(s), v.refusedByArgo(), v.droppedHeaders(), v.foreignPorts())
 	for i, walk := range in.walk(s) {
+		r := in.rollouts[i]
 		// A misspelling may be the very reason why a Rollout does not look like ours.
-		problems = append(problems, in.checkSpelling(in.rollouts[i])...)
+		problems = append(problems, in.checkSpelling(r)...)
 		if _, ours := slices.BinarySearchFunc(report.Checked, walk.ID, rollout.ID.Compare); ours {
-			problems = append(append(problems, in.checkPods(in.rollouts[i])...), checkSteps(in.rollouts[i], walk)...)
+			problems = append(problems, in.checkPods(r)...)
+			problems = append(problems, checkSteps(r, walk)...)
 		}
 	}
 	report.Problems = in.locate(problems)
+	failed := slices.ContainsFunc(report.Problems, func(p rollout.Problem) bool {
+		return p.Severity == rollout.Error && !slices.Contains(o.Ignore, p.Code)
+	})
+	if !failed {
+		report.Problems = append(report.Problems, v.nothingServed()...)
+	}
 	return report
 }
 
@@ -76,12 +105,6 @@ func checkSteps(r *rollout.Rollout, walk Walk) (problems []rollout.Problem) {
 	steps := r.Steps()
 	for i, step := range steps {
 		at := fmt.Sprintf("spec.strategy.canary.steps[%d]", i)
-		if reflect.ValueOf(step).IsZero() {
-			fail(EmptyStep, at, "this step has no field that Argo knows", "check its spelling and indentation")
-		}
-		if field, cause := refusedByArgo(r, step); cause != "" {
-			fail(rollout.CodeInvalidStep, at+field, cause+", so Argo refuses the Rollout", "correct the step")
-		}
 		for field, name := range routesSetBy(step) {
 			// A route lasts until another step names it. Row 0 is the stage before the first step.
 			end := i + 1

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 // Explanation says where a request goes on each listener that could take it.
@@ -58,10 +59,13 @@ type Server interface {
 	Gateways() []rollout.Gateway
 	Plan(gateway string) rollout.Plan
 	Rollout(rollout.ID) *rollout.State
+	Settings(gateway string) snapshot.Settings
 }
 
 func (s *scene) Ready() bool                          { return true }
 func (s *scene) Rollout(id rollout.ID) *rollout.State { return s.State(id) }
+
+func (s *scene) Settings(gateway string) snapshot.Settings { return s.in.settings.Gateway(gateway) }
 
 // Explain follows a request through the manifests at one stage.
 func (in *Input) Explain(r Request, stage Stage) (Explanation, error) {
@@ -106,6 +110,7 @@ func explain(server Server, r Request) (Explanation, error) {
 	e := Explanation{Answers: []Answer{}, Notes: q.notes, Problems: []rollout.Problem{}}
 	var hosts []string
 	var met []rollout.ID
+	var gatewayNotes []string
 	best := 0
 	for _, g := range server.Gateways() {
 		plan := server.Plan(g.Name)
@@ -120,25 +125,32 @@ func explain(server Server, r Request) (Explanation, error) {
 			if name == "" || fit < best {
 				continue
 			} else if fit > best {
-				best, e.Answers, met = fit, nil, nil
+				best = fit
+				e.Answers = nil
+				met = nil
+				gatewayNotes = nil
 			}
 			a := Answer{Gateway: g.Name, Port: l.Port, Host: name}
-			a.follow(q, l, routes)
+			forwarded, notes := q.forwardedBy(g.Name, l, server.Settings(g.Name))
+			gatewayNotes = append(gatewayNotes, notes...)
+			a.follow(forwarded, routes)
 			if a.Route != nil {
 				a.resolve(server, plan)
 				met = append(met, a.Route.Rollout)
 			}
-			if e.Answers = append(e.Answers, a); g.Withheld {
-				e.Notes = append(e.Notes, "gateway "+g.Name+" is withheld: its proxies keep the routes that they had")
+			e.Answers = append(e.Answers, a)
+			if g.Withheld {
+				gatewayNotes = append(gatewayNotes, "gateway "+g.Name+" is withheld: its proxies keep the routes that they had")
 			}
 		}
 	}
+	e.Notes = append(e.Notes, slices.Compact(gatewayNotes)...)
 	if len(e.Answers) == 0 {
 		note := fmt.Sprintf("no gateway serves the host %q, so the answer is 404", q.host)
 		if near := rollout.Nearest(q.host, hosts); near != "" {
 			note += fmt.Sprintf("; did you mean %q?", near)
 		}
-		e.Notes = append(e.Notes, note)
+		e.Notes = slices.Insert(e.Notes, 0, note)
 	}
 	slices.SortFunc(met, rollout.ID.Compare)
 	for _, id := range slices.Compact(met) {
@@ -187,17 +199,13 @@ func hostFor(plan rollout.Plan, port uint32, wanted string) (best string, routes
 }
 
 // follow tries the routes in order.
-func (a *Answer) follow(q *request, l rollout.Listener, routes []rollout.Route) {
+func (a *Answer) follow(q *request, routes []rollout.Route) {
 	if q.unescaped {
 		a.Status, a.Path = http.StatusTemporaryRedirect, q.path+q.query
 		return
 	}
-	scheme := "http"
-	if len(l.TLS) > 0 {
-		scheme = "https"
-	}
 	for _, route := range routes {
-		if reason := q.miss(route.Match, scheme); reason != "" {
+		if reason := q.miss(route.Match); reason != "" {
 			a.Passed = append(a.Passed, Passed{route.Name, reason})
 			continue
 		}
@@ -255,7 +263,7 @@ func notesOn(s *rollout.State) []string {
 	case s.Promoted && len(s.Steps) > 0:
 		notes = append(notes, "no update is under way, so no step applies")
 	case s.Step < len(s.Steps):
-		notes = append(notes, fmt.Sprintf("it is at steps[%d], %s", s.Step, s.Steps[s.Step]))
+		notes = append(notes, fmt.Sprintf("it is at step %d/%d: %s", s.Step, len(s.Steps), s.Steps[s.Step]))
 	}
 	if !slices.Equal(s.Asked, s.Split) {
 		notes = append(notes, "a revision has no ready pod, so another takes its share")

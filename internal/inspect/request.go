@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,8 +29,9 @@ type request struct {
 	path, query string
 	// unescaped says that the path had an escaped slash, for which Envoy redirects.
 	unescaped bool
-	headers   map[string]string
-	notes     []string
+	// headers has several values for a name only where Envoy tests each by itself.
+	headers map[string][]string
+	notes   []string
 }
 
 var (
@@ -58,26 +60,31 @@ func (r Request) parse() (*request, error) {
 	if !methodOrName.MatchString(method) {
 		return nil, fmt.Errorf("%q is not a method", method)
 	}
-	q := &request{tls: u.Scheme == "https", headers: map[string]string{}}
+	q := &request{tls: u.Scheme == "https", headers: map[string][]string{}}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); err == nil {
 		q.port = uint32(port)
 	}
 	authority := u.Host
+	severalCookies := false
 	for _, header := range r.Headers {
 		name, value, ok := strings.Cut(header, ":")
 		name, value = strings.ToLower(name), strings.Trim(value, " \t")
-		switch earlier, again := q.headers[name]; {
+		switch {
 		case !ok || !methodOrName.MatchString(name):
 			return nil, fmt.Errorf("%q is not a header such as 'x-canary: yes'", header)
 		case name == "host":
 			authority = value
-		case strings.Contains(name, "_") || strings.HasPrefix(name, "x-envoy-") || name == "x-request-id" || name == "x-rollout-mirror":
+		case dropped(name) != "":
 			q.notes = append(q.notes, "the proxy drops the header "+name+" before it routes")
-		case again:
-			q.headers[name] = earlier + "," + value
+		case q.headers[name] != nil && joiner(name) != "":
+			q.headers[name][0] += joiner(name) + value
+			severalCookies = severalCookies || name == "cookie"
 		default:
-			q.headers[name] = value
+			q.headers[name] = append(q.headers[name], value)
 		}
+	}
+	if severalCookies {
+		q.notes = append(q.notes, "the Cookie headers are joined, as over HTTP/2; over HTTP/1.1 the proxy tests each by itself")
 	}
 	host, port, hasPort := strings.Cut(authority, ":")
 	if host = strings.TrimSuffix(host, "."); hasPort {
@@ -90,7 +97,9 @@ func (r Request) parse() (*request, error) {
 	if u.RawQuery != "" || u.ForceQuery {
 		q.query = "?" + u.RawQuery
 	}
-	q.headers[":authority"], q.headers[":method"], q.headers[":path"] = host+port, method, q.path+q.query
+	q.headers[":authority"] = []string{host + port}
+	q.headers[":method"] = []string{method}
+	q.headers[":path"] = []string{q.path + q.query}
 	return q, nil
 }
 
@@ -122,29 +131,37 @@ func normalize(raw string) string {
 }
 
 // miss names the first condition of a match that the request fails, or is empty if it fits.
-func (q *request) miss(m rollout.Match, scheme string) string {
+func (q *request) miss(m rollout.Match) string {
 	if !passes(m.Path, q.path) {
 		return "needs " + describe("path", rollout.Condition{Text: m.Path})
 	}
-	because := func(what string, c rollout.Condition, value string, present bool) string {
-		if !present {
+	because := func(what string, c rollout.Condition, values ...string) string {
+		if len(values) == 0 {
 			return "needs " + describe(what, c) + ", and the request has none"
 		}
-		return fmt.Sprintf("needs %s, and the request has %q", describe(what, c), value)
+		var quoted []string
+		for _, value := range values {
+			quoted = append(quoted, strconv.Quote(value))
+		}
+		return fmt.Sprintf("needs %s, and the request has %s", describe(what, c), strings.Join(quoted, " and "))
 	}
 	for _, c := range m.Headers {
-		value, present := q.headers[strings.ToLower(c.Name)]
-		if c.Name == ":scheme" || c.Name == "x-forwarded-proto" {
-			value, present = scheme, true
-		}
+		values, present := q.headers[strings.ToLower(c.Name)]
 		// An inverted test takes a missing header for an empty one.
-		if fits := (present || c.Invert && !passesAll(c.Text)) && passes(c.Text, value); fits == c.Invert {
-			return because(c.Name, c, value, present)
+		if !present && c.Invert && !passesAll(c.Text) {
+			values = []string{""}
+		}
+		if fits := slices.ContainsFunc(values, func(value string) bool { return passes(c.Text, value) }); fits == c.Invert {
+			return because(c.Name, c, q.headers[strings.ToLower(c.Name)]...)
 		}
 	}
 	for _, c := range m.Query {
-		if value, present := q.parameter(c.Name); !present || !passes(c.Text, value) {
-			return because("query "+c.Name, c, value, present)
+		value, present := q.parameter(c.Name)
+		if !present {
+			return because("query "+c.Name, c)
+		}
+		if !passes(c.Text, value) {
+			return because("query "+c.Name, c, value)
 		}
 	}
 	return ""

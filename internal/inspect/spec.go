@@ -3,9 +3,7 @@ package inspect
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -34,26 +32,4 @@ func (in *Input) checkSpelling(r *rollout.Rollout) (problems []rollout.Problem) 
 		}
 	}
 	return problems
-}
-
-// refusedByArgo finds values that the API server takes and the controller does not.
-func refusedByArgo(r *rollout.Rollout, step rollout.Step) (field, cause string) {
-	most := int32(100)
-	if limit := r.Routing().MaxTrafficWeight; limit != nil {
-		most = *limit
-	}
-	if w := step.SetWeight; w != nil && (*w < 0 || *w > most) {
-		return ".setWeight", fmt.Sprintf("%d is not between 0 and %d", *w, most)
-	}
-	if step.Pause == nil || step.Pause.Duration == "" {
-		return "", ""
-	}
-	text := string(step.Pause.Duration)
-	if _, err := strconv.Atoi(text); err == nil {
-		text += "s"
-	}
-	if d, err := time.ParseDuration(text); err != nil || d < 0 {
-		return ".pause.duration", fmt.Sprintf("%q is not a duration such as 30s or 10m", step.Pause.Duration)
-	}
-	return "", ""
 }

@@ -53,17 +53,28 @@ func (f *File) Keys(ref rollout.Ref, field string) (keys []string) {
 	if !ok {
 		return nil
 	}
-	node, err := at.document.tree()
-	for path := at.prefix + field; err == nil && node != nil && path != ""; {
-		_, node, path = descend(node, strings.TrimPrefix(path, "."))
-	}
-	if err != nil || node == nil || node.Kind != yamlnode.MappingNode {
+	node := at.node(field)
+	if node == nil || node.Kind != yamlnode.MappingNode {
 		return nil
 	}
 	for i := 0; i < len(node.Content); i += 2 {
 		keys = append(keys, node.Content[i].Value)
 	}
 	return keys
+}
+
+// node returns a field's value, or nil if it is not written.
+func (p place) node(field string) *yamlnode.Node {
+	node, _ := p.document.tree()
+	for path := p.prefix + field; node != nil && path != ""; {
+		_, node, path = descend(node, strings.TrimPrefix(path, "."))
+	}
+	return node
+}
+
+func (p place) isLiteral(field string) bool {
+	node := p.node(field)
+	return node != nil && node.Style&yamlnode.LiteralStyle != 0
 }
 
 // descend follows a path's first step. A key may hold dots, so the longest one that fits is taken.

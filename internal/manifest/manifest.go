@@ -3,6 +3,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,22 +46,29 @@ type File struct {
 	Name string
 	// Objects are in the file's order. Kinds that are not read are left out.
 	Objects []rollout.Object
+	// Entries are the objects of every kind, in the file's order. Only Read keeps them.
+	Entries []*Entry
+	// namespace is that of objects that name none. It is empty where no Entries are kept.
+	namespace string
 	// places has the last definition of each object, which is the one that kubectl would leave.
 	places map[rollout.Ref]place
 }
 
-// Read parses what r holds, and stops reading at the size limit.
-func Read(file string, r io.Reader) (*File, error) {
+// Read parses what r holds for the offline commands, and stops reading at the size limit. An object
+// that names no namespace is in the one given, or else in "default".
+func Read(file string, r io.Reader, namespace string) (*File, error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
 	if err != nil {
 		return nil, &Error{File: file, Cause: err.Error()}
 	}
-	return Parse(file, data)
+	return parse(file, data, cmp.Or(namespace, "default"))
 }
 
 // Parse reads a file's objects. One that names no namespace is in "default". Its error is an *Error.
-func Parse(file string, data []byte) (*File, error) {
-	f := &File{Name: file, places: map[rollout.Ref]place{}}
+func Parse(file string, data []byte) (*File, error) { return parse(file, data, "") }
+
+func parse(file string, data []byte, namespace string) (*File, error) {
+	f := &File{Name: file, namespace: namespace, places: map[rollout.Ref]place{}}
 	documents, err := split(data)
 	for i := 0; err == nil && i < len(documents); i++ {
 		err = f.addDocument(documents[i])
@@ -96,6 +104,13 @@ type header struct {
 	Items json.RawMessage `json:"items"`
 }
 
+func (h header) group() string {
+	if group, _, grouped := strings.Cut(h.APIVersion, "/"); grouped {
+		return group
+	}
+	return ""
+}
+
 // add takes one object or list. The items of a typed list, such as a PodList, get their type from it.
 func (f *File) add(at place, raw []byte, h header) *Error {
 	if raw[0] != '{' {
@@ -103,6 +118,10 @@ func (f *File) add(at place, raw []byte, h header) *Error {
 	}
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &h); err != nil {
 		return at.decodeError("", err)
+	}
+	offline := f.namespace != ""
+	if offline && isKustomization(h, at) {
+		return at.errorf("", "%s", renderFirst("a kustomization", "kustomize build FOLDER"))
 	}
 	if h.Kind == "" || h.APIVersion == "" {
 		return at.errorf("", "the object lacks apiVersion or kind")
@@ -122,16 +141,23 @@ func (f *File) add(at place, raw []byte, h header) *Error {
 	}
 	resource, ok := resourceOf(h)
 	if !ok {
+		if offline {
+			f.addEntry(at, raw, h, nil)
+		}
 		return at.misspeltKind(h)
 	}
 	object, err := rollout.Decode(resource.Kind, raw)
 	if err != nil {
 		return at.decodeError(fmt.Sprintf("%s %q: ", h.Kind, h.Metadata.Name), err)
 	}
-	if object != nil {
-		f.Objects = append(f.Objects, object)
-		f.places[object.Metadata().Ref] = at
+	if object == nil {
+		return nil
 	}
+	if offline {
+		f.addEntry(at, raw, h, object)
+	}
+	f.Objects = append(f.Objects, object)
+	f.places[object.Metadata().Ref] = at
 	return nil
 }
 
@@ -157,10 +183,7 @@ func (at place) misspeltKind(h header) *Error {
 
 // resourceOf ignores the version: the fields that are read are the same in all of a kind's.
 func resourceOf(h header) (rollout.Resource, bool) {
-	group, _, grouped := strings.Cut(h.APIVersion, "/")
-	if !grouped {
-		group = ""
-	}
+	group := h.group()
 	i := slices.IndexFunc(resources, func(r rollout.Resource) bool { return r.Group == group && r.APIKind == h.Kind })
 	if i < 0 {
 		return rollout.Resource{}, false

@@ -150,7 +150,7 @@ type endless struct{}
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestReadStopsAtTheSizeLimit(t *testing.T) {
-	if _, err := Read("f", io.Reader(endless{})); err == nil || !strings.Contains(err.Error(), "limit of 32 MiB") {
+	if _, err := Read("f", io.Reader(endless{}), ""); err == nil || !strings.Contains(err.Error(), "limit of 32 MiB") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -1,0 +1,20 @@
+package inspect
+
+import (
+	"testing"
+)
+
+func TestVirtualServiceID(t *testing.T) {
+	for reference, want := range map[string]string{
+		"shop":                        "own/shop",
+		"shop.prod":                   "prod/shop",
+		"shop.test.prod":              "prod/shop.test",
+		"shop.svc":                    "svc/shop",
+		"shop.prod.svc":               "prod/shop",
+		"shop.prod.svc.cluster.local": "prod/shop",
+	} {
+		if got := virtualServiceID(reference, "own").String(); got != want {
+			t.Errorf("%s: got %s, want %s", reference, got, want)
+		}
+	}
+}

@@ -1,0 +1,93 @@
+package inspect
+
+import (
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/settings"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/watch"
+)
+
+const settingsField = "data.settings.yaml"
+
+// chartConfig is the ConfigMap in which our Helm chart keeps the server's settings.
+type chartConfig struct {
+	*manifest.Entry
+	text string
+}
+
+func (in *Input) chartConfigs() (found []chartConfig) {
+	for _, e := range in.sortedOthers() {
+		if e.Group != "" || e.Kind != "ConfigMap" {
+			continue
+		}
+		var configMap struct {
+			Metadata struct {
+				Labels map[string]string `json:"labels"`
+			} `json:"metadata"`
+			Data map[string]string `json:"data"`
+		}
+		_ = manifest.Decode(e, &configMap) // A value of the wrong type is not the settings.
+		text, ok := configMap.Data["settings.yaml"]
+		if ok && configMap.Metadata.Labels["app.kubernetes.io/name"] == "rollout-xds" {
+			found = append(found, chartConfig{e, text})
+		}
+	}
+	return found
+}
+
+func (in *Input) chartSettings() (*settings.File, []rollout.Problem) {
+	configs := in.chartConfigs()
+	if len(configs) == 0 {
+		return nil, nil
+	}
+	used := configs[0]
+	in.settingsChart = used.File
+	lineOf := func(n int) int { return used.TextLine(settingsField, n) }
+	file, problems := settings.Parse(used.File, used.text, lineOf, in.options.Gateways...)
+	for _, other := range configs[1:] {
+		problems = append(problems, warningAt(other.Entry, watch.DuplicateObject, settingsField,
+			"these settings are not read, as those of "+used.String()+" are", "check one release at a time"))
+	}
+	return file, problems
+}
+
+// ServerArgs are the arguments of serve in a rendered chart. They name the gateways that its settings are for.
+func (in *Input) ServerArgs() []string {
+	configs := in.chartConfigs()
+	if len(configs) == 0 {
+		return nil
+	}
+	server := in.written[rollout.Ref{Kind: rollout.KindDeployment, ID: configs[0].ID}]
+	if server == nil {
+		return nil
+	}
+	for _, c := range containersOf(server) {
+		if i := slices.Index(c.Args, "serve"); i >= 0 {
+			return c.Args[i+1:]
+		}
+	}
+	return nil
+}
+
+// container is one of a Deployment's or a Rollout's, as it is written.
+type container struct {
+	Args  []string    `json:"args"`
+	Ports []namedPort `json:"ports"`
+}
+
+type namedPort struct {
+	Name string `json:"name"`
+}
+
+func containersOf(workload *manifest.Entry) []container {
+	type spec struct {
+		Template struct {
+			Spec struct {
+				Containers []container `json:"containers"`
+			} `json:"spec"`
+		} `json:"template"`
+	}
+	return specOf[spec](workload).Template.Spec.Containers
+}
