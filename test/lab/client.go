@@ -64,6 +64,15 @@ func (c Client) Method(method string) Client { c.method = method; return c }
 // Via sends to one Envoy alone.
 func (c Client) Via(e *Envoy) Client { c.addrs = []string{e.Addr}; return c }
 
+// HTTP2 sends over HTTP/2 without TLS.
+func (c Client) HTTP2() Client {
+	transport := &http.Transport{Protocols: new(http.Protocols), DisableCompression: true}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	c.http = &http.Client{Transport: transport, CheckRedirect: c.http.CheckRedirect}
+	c.t.Cleanup(c.http.CloseIdleConnections)
+	return c
+}
+
 // GRPC makes unary calls instead, over one channel per proxy that stays open. The path is the method.
 func (c Client) GRPC() Client {
 	c.t.Helper()
