@@ -9,8 +9,12 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// foldAbove is the number of objects that may each have the same warning of their own.
-const foldAbove = 3
+const (
+	// foldAbove is the number of objects that may each have the same warning of their own.
+	foldAbove = 3
+	// mostNamed bounds the names in a folded warning.
+	mostNamed = 10
+)
 
 // fold makes one warning of many that say the same of different objects that are passed over.
 func fold(problems []rollout.Problem) []rollout.Problem {
@@ -33,7 +37,11 @@ func fold(problems []rollout.Problem) []rollout.Problem {
 		}
 		if names := alike[key]; len(names) > foldAbove {
 			done[key] = true
-			p.Cause += fmt.Sprintf(" (so too for %d more: %s)", len(names)-1, strings.Join(names[1:], ", "))
+			others := strings.Join(names[1:min(len(names), mostNamed)], ", ")
+			if len(names) > mostNamed {
+				others += ", ..."
+			}
+			p.Cause += fmt.Sprintf(" (so too for %d more: %s)", len(names)-1, others)
 		}
 		folded = append(folded, p)
 	}

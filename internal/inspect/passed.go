@@ -116,7 +116,7 @@ func (l lead) fix() string {
 	if l.flag == "" {
 		return fmt.Sprintf("see why %s is not served", l.route)
 	}
-	return fmt.Sprintf("to serve it through %s, pass %s", l.route, l.flag)
+	return fmt.Sprintf("to serve the %s that leads to it, pass %s", l.route.Kind, l.flag)
 }
 
 func (v *survey) leads(flags map[rollout.Ref]string) map[rollout.ID]lead {
@@ -146,7 +146,7 @@ func (v *survey) passedRollouts(leads map[rollout.ID]lead) (problems []rollout.P
 			fix = l.fix()
 		}
 		problems = append(problems, rollout.Problem{Code: RolloutNotServed, Severity: rollout.Warning, Object: r.Ref, Fix: fix,
-			Cause: "it does not name the plugin, and no served route leads to it, so its traffic is not checked"})
+			Cause: "it does not name the plugin " + rollout.PluginName + ", and no served route leads to it, so its traffic is not checked"})
 	}
 	return problems
 }
