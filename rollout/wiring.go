@@ -47,7 +47,7 @@ func istioReferences(namespace string, istio *IstioRouting) []RouteReference {
 	}
 	var refs []RouteReference
 	add := func(vs IstioVirtualService, field string) {
-		object := Ref{KindVirtualService, vs.id(namespace)}
+		object := Ref{KindVirtualService, vs.ID(namespace)}
 		refs = append(refs, RouteReference{Object: object, Field: field, Rules: vs.Routes, keepsOnly: &istio.AdditionalSubsets})
 	}
 	if istio.VirtualService != nil {
@@ -59,8 +59,8 @@ func istioReferences(namespace string, istio *IstioRouting) []RouteReference {
 	return refs
 }
 
-// id splits the name at its last dot, as Argo 1.10 does. Up to 1.9, Argo took NAME.NAMESPACE.svc.cluster.local too.
-func (vs IstioVirtualService) id(namespace string) ID {
+// ID splits the name at its last dot, as Argo 1.10 does. Up to 1.9, Argo took NAME.NAMESPACE.svc.cluster.local too.
+func (vs IstioVirtualService) ID(namespace string) ID {
 	name := strings.TrimSuffix(vs.Name, ".cluster.local")
 	if strings.Count(name, ".") > 1 {
 		name = strings.TrimSuffix(name, ".svc")

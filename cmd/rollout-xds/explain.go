@@ -143,7 +143,7 @@ func printReasons(out statusPrinter, a inspect.Answer) {
 
 func printRoute(out statusPrinter, a inspect.Answer) {
 	policy := a.Route.Policy
-	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, inspect.Describe(a.Route.Match))
+	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, a.Route.Match.Describe())
 	if a.Status == 0 && (policy.RewritePath != nil || policy.RewriteHost != "") {
 		out.row(unstyled, "Rewrite", "to %s%s", policy.RewriteHost, a.Path)
 	}

@@ -162,14 +162,7 @@ func (p statusPrinter) split(r admin.Rollout) {
 func matchesText(matches []rollout.Match) string {
 	var alternatives []string
 	for _, match := range matches {
-		var all []string
-		if match.Path.Op != "" {
-			all = append(all, fmt.Sprintf("path %s %q", match.Path.Op, match.Path.Value))
-		}
-		for _, header := range match.Headers {
-			all = append(all, fmt.Sprintf("%s %s %q", header.Name, header.Op, header.Value))
-		}
-		alternatives = append(alternatives, cmp.Or(strings.Join(all, " and "), "any request"))
+		alternatives = append(alternatives, match.Describe())
 	}
 	return strings.Join(alternatives, " or ")
 }

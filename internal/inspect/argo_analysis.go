@@ -124,7 +124,7 @@ func (a *refusals) templates(field string, use analysis, found []analysisTemplat
 		}
 		e := a.findTemplate(ref)
 		if e == nil {
-			a.missing(AnalysisTemplateNotFound, field, ref, "pass its file too, or --ignore "+string(AnalysisTemplateNotFound)+" if it is kept elsewhere")
+			a.missingTemplate(field, ref)
 		} else if !slices.ContainsFunc(found, func(t analysisTemplate) bool { return t.Ref == ref }) {
 			spec := specOf[analysis](e)
 			found = a.templates(field, spec, append(found, analysisTemplate{ref, spec}))
@@ -212,5 +212,14 @@ func (a *refusals) needAgreement(field string, all analysis) {
 			a.refuse(field, fmt.Sprintf("the templates give the argument %q different values", arg.Name), "keep one")
 		}
 		values[arg.Name] = *arg.Value
+	}
+}
+
+// missingTemplate only warns, as a template is often shared, and kept apart from the Rollouts that use it.
+func (a *refusals) missingTemplate(field string, template rollout.Ref) {
+	p := warningAt(a.written[a.r.Ref], AnalysisTemplateNotFound, field, template.String()+" is not among the manifests, and without it Argo refuses the Rollout",
+		"pass its file too, or --ignore "+string(AnalysisTemplateNotFound)+" if it is kept elsewhere")
+	if a.ours(a.r) && !slices.Contains(a.found, p) {
+		a.found = append(a.found, p)
 	}
 }

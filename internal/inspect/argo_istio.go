@@ -3,7 +3,6 @@ package inspect
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -22,16 +21,8 @@ type streamRule struct {
 	SNIHosts []string `json:"sniHosts"`
 }
 
-// virtualServiceID reads NAME, NAME.NAMESPACE or NAME.NAMESPACE.svc[.cluster.local]. A name may hold dots.
 func virtualServiceID(reference, namespace string) rollout.ID {
-	name := strings.TrimSuffix(reference, ".cluster.local")
-	if short, ok := strings.CutSuffix(name, ".svc"); ok && strings.Contains(short, ".") {
-		name = short
-	}
-	if dot := strings.LastIndex(name, "."); dot >= 0 {
-		return rollout.ID{Namespace: name[dot+1:], Name: name[:dot]}
-	}
-	return rollout.ID{Namespace: namespace, Name: name}
+	return rollout.IstioVirtualService{Name: reference}.ID(namespace)
 }
 
 // virtualServices leaves a missing VirtualService, and a missing name in routes, to the Istio reader.

@@ -17,7 +17,10 @@ type argoStep struct {
 	} `json:"pause"`
 	Analysis   *analysis `json:"analysis"`
 	Experiment struct {
-		Analyses []analysis `json:"analyses"`
+		Analyses  []analysis `json:"analyses"`
+		Templates []struct {
+			Replicas *int32 `json:"replicas"`
+		} `json:"templates"`
 	} `json:"experiment"`
 }
 

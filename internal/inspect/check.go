@@ -123,7 +123,7 @@ func checkSteps(r *rollout.Rollout, walk Walk) (problems []rollout.Problem) {
 			}
 			for _, match := range rows[0].Managed[find(rows[0], name)].Matches {
 				if !slices.ContainsFunc(rows, func(row Row) bool { return hider(row, name, match) == "" }) {
-					fail(HiddenMatch, at+field+".match", fmt.Sprintf("route %q comes first and takes every request with %s", hider(rows[0], name, match), Describe(match)),
+					fail(HiddenMatch, at+field+".match", fmt.Sprintf("route %q comes first and takes every request with %s", hider(rows[0], name, match), match.Describe()),
 						"change their order in managedRoutes, or narrow the first")
 				}
 			}

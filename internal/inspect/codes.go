@@ -32,10 +32,11 @@ const (
 // Codes lists the code of every Problem, of whichever package. A test holds it to their constants.
 func Codes() []string {
 	return strings.Fields(`
-		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid CertificateRefInvalid
-		CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader DuplicateObject EmptyStep
+		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
+		CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader DuplicateObject EmptyStep
 		FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken GatewayNotServed GatewayRefused
-		HeaderMatchUnsaid HiddenMatch HiddenRule HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost
+		HeaderMatchUnsaid HiddenMatch HiddenRule HostContested HostTaken
+		IgnoredIstioField IngressNotServed InvalidConfig InvalidHost
 		InvalidIstioField InvalidSpec InvalidStep IstioPolicyNotEnforced IstioRouteNotFound IstioServerConflict
 		KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods NoObjects NoPreStop NoRouter NotEncoded
 		NotServed NothingServed ObjectUndecodable PathTaken PortNotHTTP RefNotPermitted ReferenceGrantIgnored

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -75,33 +74,9 @@ func coversText(wide, narrow rollout.Text) bool {
 	return wide.Op == rollout.Segment && passes(wide, narrow.Value) && (narrow.Op == rollout.Segment || len(narrow.Value) > len(wide.Value))
 }
 
-// Describe puts a match into words.
-func Describe(m rollout.Match) string {
-	var all []string
-	if m.Path.Op != "" {
-		all = append(all, describe("path", rollout.Condition{Text: m.Path}))
-	}
-	for _, c := range m.Headers {
-		all = append(all, describe(c.Name, c))
-	}
-	for _, c := range m.Query {
-		all = append(all, describe("query "+c.Name, c))
-	}
-	return cmp.Or(strings.Join(all, " and "), "any request")
-}
-
 func describe(what string, c rollout.Condition) string {
-	if c.Invert {
-		what += " not"
-	}
-	if c.Op == rollout.Present {
-		return what + " present"
-	}
-	text := fmt.Sprintf("%s %s %q", what, c.Op, c.Value)
-	if c.IgnoreCase && c.Op != rollout.Regex {
-		text += " in any case"
-	}
-	return text
+	c.Name = what
+	return c.Describe()
 }
 
 // rewritten applies a rewrite to a path that has no query.

@@ -3,11 +3,11 @@ package inspect
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -59,6 +59,9 @@ const (
 	oldHash = "old"
 	newHash = "new"
 )
+
+// maxMadePods bounds the made-up pods of one revision.
+const maxMadePods = 1000
 
 // stepsOf counts the stages between Before and Promoted. Blue-green has one: the preview.
 func stepsOf(r *rollout.Rollout) int {
@@ -134,6 +137,7 @@ func (s *scene) move(original *rollout.Rollout, stage Stage) {
 	default:
 		r.Status.CurrentStepIndex = int32(stage)
 		r.Status.Canary.Weights, groups = atStep(&r, int(stage))
+		groups = append(groups, s.in.armsByPods(&r, int(stage))...)
 	}
 	s.place(&r, groups)
 }
@@ -163,7 +167,7 @@ func atStep(r *rollout.Rollout, index int) (*rollout.Weights, []group) {
 		}
 	}
 	if r.Spec.Strategy.Canary.TrafficRouting == nil {
-		canary, stable := nearestCounts(min(replicas, 1000), weight)
+		canary, stable := nearestCounts(min(replicas, maxMadePods), weight)
 		return nil, []group{{hash: oldHash, pods: stable}, {hash: newHash, pods: canary}}
 	}
 	if scaled < 0 {
@@ -185,15 +189,36 @@ func atStep(r *rollout.Rollout, index int) (*rollout.Weights, []group) {
 			if t.Weight == nil {
 				continue
 			}
-			arm := group{newHash, t.Name, 1}
-			if t.SpecRef == "stable" {
-				arm.hash = oldHash
-			}
+			arm := group{hashOf(t.SpecRef), t.Name, 1}
 			w.Additional, groups = append(w.Additional, rollout.Weight{Weight: *t.Weight, ServiceName: r.Name + "-" + arm.arm, PodTemplateHash: arm.hash}), append(groups, arm)
 			w.Stable.Weight -= *t.Weight
 		}
 	}
 	return w, groups
+}
+
+// armsByPods gives the pods of a step's experiment where there is no router, as they then share by count.
+func (in *Input) armsByPods(r *rollout.Rollout, index int) (arms []group) {
+	experiment := r.Steps()[index].Experiment
+	if experiment == nil || r.Spec.Strategy.Canary.TrafficRouting != nil {
+		return nil
+	}
+	written := specOf[argoSpec](in.written[r.Ref]).Strategy.Canary.Steps
+	for i, t := range experiment.Templates {
+		arm := group{hashOf(t.SpecRef), t.Name, 1}
+		if index < len(written) && i < len(written[index].Experiment.Templates) {
+			arm.pods = min(ptr.Deref(written[index].Experiment.Templates[i].Replicas, 1), maxMadePods)
+		}
+		arms = append(arms, arm)
+	}
+	return arms
+}
+
+func hashOf(specRef string) string {
+	if specRef == "stable" {
+		return oldHash
+	}
+	return newHash
 }
 
 // nearestCounts shares pods out as close to a percentage as whole pods and one surge pod allow.
@@ -208,58 +233,6 @@ func nearestCounts(replicas, percent int32) (canary, stable int32) {
 		}
 	}
 	return canary, stable
-}
-
-// place puts a Rollout with made-up pods, whose addresses are from a range kept for tests.
-func (s *scene) place(r *rollout.Rollout, groups []group) {
-	for _, object := range s.made[r.ID] {
-		s.Delete(object.Metadata().Ref)
-	}
-	template, known := s.in.templateOf(r)
-	if !known {
-		template.Containers = s.in.anyContainer(r.Namespace)
-	}
-	var made []rollout.Object
-	for _, g := range slices.Compact(groups) {
-		labels := map[string]string{}
-		maps.Copy(labels, template.Labels)
-		labels[rollout.HashLabel] = g.hash
-		owner := rollout.Ref{Kind: rollout.KindReplicaSet, ID: rollout.ID{Namespace: r.Namespace, Name: r.Name + "-" + cmp.Or(g.arm, g.hash)}}
-		for i := range g.pods {
-			ref := rollout.Ref{Kind: rollout.KindPod, ID: rollout.ID{Namespace: r.Namespace, Name: fmt.Sprint(owner.Name, "-", i)}}
-			n := len(made) + 1
-			made = append(made, &rollout.Pod{Meta: rollout.Meta{Ref: ref, Owner: owner, Labels: labels}, Containers: template.Containers,
-				IP: fmt.Sprintf("198.18.%d.%d", n/256, n%256), Ready: true})
-			s.Put(made[n-1])
-		}
-	}
-	s.made[r.ID] = made
-	s.Put(r)
-}
-
-// templateOf reports false if the Rollout refers to a workload that is not among the manifests.
-func (in *Input) templateOf(r *rollout.Rollout) (rollout.Template, bool) {
-	ref := r.Spec.WorkloadRef
-	if ref == nil {
-		return r.Spec.Template, true
-	}
-	if w, ok := in.objects[rollout.Ref{Kind: ref.Kind, ID: rollout.ID{Namespace: r.Namespace, Name: ref.Name}}].(*rollout.Workload); ok {
-		return w.Template, true
-	}
-	return rollout.Template{}, false
-}
-
-// anyContainer stands in for an unknown template. It has every port that a Service might ask for by name.
-func (in *Input) anyContainer(namespace string) []rollout.Container {
-	ports := []rollout.ContainerPort{{Name: "http", Number: 8080}}
-	for _, object := range in.objects {
-		if service, ok := object.(*rollout.Service); ok && service.Namespace == namespace {
-			for _, p := range service.Ports {
-				ports = append(ports, rollout.ContainerPort{Name: p.Target, Number: 8080})
-			}
-		}
-	}
-	return []rollout.Container{{Ports: ports}}
 }
 
 // problems leaves out what can only be an effect of an unknown template.

@@ -1,4 +1,4 @@
-package inspect
+package rollout
 
 import (
 	"testing"
@@ -13,7 +13,7 @@ func TestVirtualServiceID(t *testing.T) {
 		"shop.prod.svc":               "prod/shop",
 		"shop.prod.svc.cluster.local": "prod/shop",
 	} {
-		if got := virtualServiceID(reference, "own").String(); got != want {
+		if got := (IstioVirtualService{Name: reference}).ID("own").String(); got != want {
 			t.Errorf("%s: got %s, want %s", reference, got, want)
 		}
 	}
