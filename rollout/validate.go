@@ -20,6 +20,9 @@ const (
 	maxRuleRegex   = 1 << 16
 	maxText        = 4096
 	maxHeaderEdits = 1000
+	// maxHeaderValue is Envoy's limit, and maxBody is Istio's.
+	maxHeaderValue = 16384
+	maxBody        = 1 << 20
 )
 
 // Validate reports the first thing in the match that Envoy would reject.
@@ -83,11 +86,26 @@ func validateText(values ...string) error {
 		if len(s) > maxText {
 			return fmt.Errorf("a value has %d bytes, over the limit of %d", len(s), maxText)
 		}
-		if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
-			return fmt.Errorf("%q holds a control character", s)
+		if err := validatePrintable(s); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func validatePrintable(s string) error {
+	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
+		return fmt.Errorf("%.200q holds a control character", s)
+	}
+	return nil
+}
+
+func validateHeaderValue(value string) error {
+	// Envoy is sent each % as %%.
+	if size := len(value) + strings.Count(value, "%"); size > maxHeaderValue {
+		return fmt.Errorf("the value has %d bytes, where each %% counts twice, over the limit of %d", size, maxHeaderValue)
+	}
+	return validatePrintable(value)
 }
 
 func validateHeaderName(name string) error {
@@ -196,8 +214,8 @@ func (p Policy) validate() error {
 	durations := []time.Duration{p.Timeout, p.TryTimeout}
 	if r := p.Respond; r != nil {
 		errs = append(errs, validateStatus("response", r.Status))
-		if len(r.Body) > maxText {
-			errs = append(errs, fmt.Errorf("the response body has %d bytes, over the limit of %d", len(r.Body), maxText))
+		if len(r.Body) > maxBody {
+			errs = append(errs, fmt.Errorf("the response body has %d bytes, over the limit of %d", len(r.Body), maxBody))
 		}
 	}
 	if r := p.Redirect; r != nil {
@@ -256,7 +274,7 @@ func (h Headers) validate() error {
 	for _, edits := range []HeaderEdits{h.Request, h.Response} {
 		names := slices.Clone(edits.Remove)
 		for _, header := range slices.Concat(edits.Set, edits.Add) {
-			if err := validateText(header.Value); err != nil {
+			if err := validateHeaderValue(header.Value); err != nil {
 				return fmt.Errorf("header %q: %w", header.Name, err)
 			}
 			names = append(names, header.Name)

@@ -19,6 +19,18 @@ func TestValidateRegex(t *testing.T) {
 	}
 }
 
+func setting(value string) Policy {
+	return Policy{Headers: Headers{Response: HeaderEdits{Set: []Header{{"a", value}}}}}
+}
+
+func TestLongBodiesAndHeaderValuesAreValid(t *testing.T) {
+	policy := setting(strings.Repeat("a", 16384))
+	policy.Respond = &Response{200, strings.Repeat("\xff", 1<<20)}
+	if err := (BaseRoute{Host: "a.test", Policy: policy}).Validate(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestValidateRoute(t *testing.T) {
 	header := func(name string, op Op) Match { return Match{Headers: []Condition{{Name: name, Text: Text{Op: op}}}} }
 	for want, r := range map[string]BaseRoute{
@@ -33,7 +45,9 @@ func TestValidateRoute(t *testing.T) {
 		"control character":       {Backends: []Backend{{Headers: Headers{Response: HeaderEdits{Set: []Header{{"a", "b\r\n"}}}}}}},
 		"not a group":             {Policy: Policy{RewritePath: &PathRewrite{Pattern: "(a)", With: `\2`}}},
 		"redirect status":         {Policy: Policy{Redirect: &Redirect{Status: 200}}},
-		"response body":           {Policy: Policy{Respond: &Response{200, strings.Repeat("a", maxText+1)}}},
+		"response body":           {Policy: Policy{Respond: &Response{200, strings.Repeat("a", 1<<20+1)}}},
+		"limit of 16384":          {Policy: setting(strings.Repeat("a", 16385))},
+		"counts twice":            {Policy: setting(strings.Repeat("%", 8193))},
 		"negative":                {Policy: Policy{Timeout: -1}},
 		"CORS origin":             {Policy: Policy{CORS: &CORS{Origins: []Text{{Op: Regex, Value: "("}}}}},
 		"add up":                  {Backends: []Backend{{Weight: math.MaxUint32}, {Weight: 1}}},

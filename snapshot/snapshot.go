@@ -9,6 +9,7 @@ package snapshot
 import (
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	"google.golang.org/protobuf/proto"
@@ -147,6 +148,10 @@ func address(host string, port uint32) *corev3.Address {
 	}}}
 }
 
+// inline keeps text readable in a config dump. A protobuf string holds nothing but UTF-8.
 func inline(s string) *corev3.DataSource {
+	if !utf8.ValidString(s) {
+		return &corev3.DataSource{Specifier: &corev3.DataSource_InlineBytes{InlineBytes: []byte(s)}}
+	}
 	return &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: s}}
 }

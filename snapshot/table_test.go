@@ -125,6 +125,8 @@ func TestPolicies(t *testing.T) {
 	})
 	long := strings.Repeat(tricky, 500)
 	withPolicy("fixed", rollout.Policy{Respond: &rollout.Response{Status: http.StatusTeapot, Body: long}})
+	const binary = "\xff\xd8\x00"
+	withPolicy("binary", rollout.Policy{Respond: &rollout.Response{Status: http.StatusOK, Body: binary}})
 	withPolicy("abort", rollout.Policy{Fault: &rollout.Fault{Status: http.StatusGone, AbortPercent: 100, Delay: time.Millisecond, DelayPercent: 100}})
 	cors := rollout.Route{Split: to(stable), Policy: rollout.Policy{
 		CORS: &rollout.CORS{Origins: []rollout.Text{text(rollout.Exact, "https://ok.test")}, Methods: []string{"PUT"}, MaxAge: time.Minute},
@@ -175,6 +177,9 @@ func TestPolicies(t *testing.T) {
 	}
 	if r := c.Host("fixed").Send(); r.Status != http.StatusTeapot || r.Body != long {
 		t.Errorf("fixed answer: %d %.40s", r.Status, r.Body)
+	}
+	if r := c.Host("binary").Send(); r.Body != binary {
+		t.Errorf("binary answer: %d %q", r.Status, r.Body)
 	}
 
 	preflight := c.Host("a.cors").Method(http.MethodOptions).With("Access-Control-Request-Method", "PUT")
