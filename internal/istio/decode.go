@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,12 +19,12 @@ import (
 )
 
 // honoured lists the fields of each message that are read. A leading ~ marks one that only tunes
-// Istio's proxy, and is passed over with a warning. Any other field fails closed, so a newer Istio
-// API cannot add one that is silently lost. A message that is not listed is taken whole.
+// Istio's proxy, and is passed over with a warning; ~* marks all the rest so. Any other field fails closed,
+// so a newer Istio API cannot add one that is silently lost. A message that is not listed is taken whole.
 var honoured = map[protoreflect.Name]string{
 	"VirtualService":       "hosts gateways http exportTo",
 	"HTTPRoute":            "name match route redirect directResponse rewrite timeout retries fault mirror mirrors mirrorPercent mirrorPercentage corsPolicy headers",
-	"HTTPMatchRequest":     "name uri scheme method authority headers port gateways queryParams ignoreUriCase withoutHeaders ~statPrefix",
+	"HTTPMatchRequest":     "name uri scheme method authority headers port gateways queryParams ignoreUriCase withoutHeaders sourceLabels sourceNamespace ~statPrefix",
 	"StringMatch":          "exact prefix regex",
 	"HTTPRouteDestination": "destination weight headers",
 	"Destination":          "host subset port",
@@ -35,11 +36,12 @@ var honoured = map[protoreflect.Name]string{
 	"Delay":                "percent fixedDelay percentage",
 	"Abort":                "httpStatus grpcStatus percentage",
 
-	"DestinationRule":   "host trafficPolicy subsets exportTo workloadSelector",
-	"Subset":            "name labels trafficPolicy",
-	"TrafficPolicy":     "tls portLevelSettings ~loadBalancer ~connectionPool ~outlierDetection ~retryBudget",
-	"PortTrafficPolicy": "port tls ~loadBalancer ~connectionPool ~outlierDetection",
-	"ClientTLSSettings": "mode",
+	"DestinationRule":        "host trafficPolicy subsets exportTo workloadSelector",
+	"Subset":                 "name labels trafficPolicy",
+	"TrafficPolicy":          "tls connectionPool portLevelSettings ~loadBalancer ~outlierDetection ~retryBudget",
+	"PortTrafficPolicy":      "port tls connectionPool ~loadBalancer ~outlierDetection",
+	"ConnectionPoolSettings": "http ~*",
+	"HTTPSettings":           "h2UpgradePolicy useClientProtocol ~*",
 
 	"Gateway":           "servers selector",
 	"Server":            "port hosts tls name",
@@ -68,12 +70,12 @@ func (c cache[T]) update(docs map[rollout.ID]*rollout.Document) []*decoded[T] {
 			c[doc] = d
 		}
 	}
-	return slices.SortedFunc(maps.Values(c), func(a, b *decoded[T]) int {
-		if order := a.Created.Compare(b.Created); order != 0 {
-			return order
-		}
-		return a.Compare(b.ID)
-	})
+	return slices.SortedFunc(maps.Values(c), func(a, b *decoded[T]) int { return byAge(a.Document, b.Document) })
+}
+
+// byAge breaks ties as Istio does. They are common, as a timestamp counts whole seconds.
+func byAge(a, b *rollout.Document) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
 }
 
 // message decodes field by field. protojson would stop at the first fault without giving its path,
@@ -106,7 +108,7 @@ func (f *faults) message(m protoreflect.Message, raw json.RawMessage, path strin
 				f.fail(InvalidIstioField, at, fmt.Sprintf("%.80s is not valid here: %v", value, err), seeReference)
 			}
 		case slices.Contains([]string{"{}", "[]", `""`}, string(value)):
-		case slices.Contains(allowed, "~"+field.JSONName()):
+		case slices.Contains(allowed, "~"+field.JSONName()) || slices.Contains(allowed, "~*"):
 			f.ignored(at)
 		default:
 			f.unsupported(at, "this field")
@@ -159,13 +161,19 @@ func (f *faults) field(m protoreflect.Message, field protoreflect.FieldDescripto
 	return nil
 }
 
-// problemsOf returns all Problems of the objects in use, and the advisory ones of the others.
+// problemsOf returns the Problems of the parts that are in use, and the advisory ones of the rest.
 func problemsOf[T proto.Message](r *reading, docs []*decoded[T]) (out []rollout.Problem) {
 	for _, doc := range docs {
-		if used := r.faults[doc.Ref]; used != nil {
-			out = append(out, used.list...)
-		} else {
-			out = append(out, advisory(doc.list)...)
+		var used []rollout.Problem
+		if f := r.faults[doc.Ref]; f != nil {
+			used = f.list
+		}
+		out = append(out, used...)
+		for _, p := range advisory(doc.list) {
+			reported := func(other rollout.Problem) bool { return other.Code == p.Code && other.Field == p.Field }
+			if !slices.ContainsFunc(used, reported) {
+				out = append(out, p)
+			}
 		}
 	}
 	return out

@@ -2,7 +2,6 @@ package istio
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -25,6 +24,7 @@ func outline(source rollout.Ref, rule *networking.HTTPRoute) *rollout.BaseRoute 
 func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *place) {
 	weighted := len(rule.Route) > 1 && slices.ContainsFunc(rule.Route, func(d *networking.HTTPRouteDestination) bool { return d.Weight > 0 })
 	written := outline(route.Source, rule)
+	var hosts, fields []string
 	for i, d := range rule.Route {
 		field := index(route.Field+".route", i)
 		if r.IsArm(written, written.Backends[i]) {
@@ -35,13 +35,20 @@ func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking
 		if weighted {
 			backend.Weight = uint32(max(d.Weight, 0))
 		}
-		var host string
-		if backend.Headers, host = f.headers(d.Headers, field+".headers"); host != "" {
-			f.unsupported(field+".headers.request", "a Host for one destination")
+		edits, host := f.headers(d.Headers, field+".headers")
+		if f.failed(field + ".headers") {
+			backend.Invalid = true
+		} else if len(rule.Route) == 1 {
+			// The edits of a sole destination beat the rule's. Those of several come before them.
+			route.Policy.Headers = joinHeaders(route.Policy.Headers, edits)
+		} else {
+			backend.Headers = edits
 		}
-		backend.Invalid = backend.Invalid || f.failed(field+".headers")
 		route.Backends = append(route.Backends, backend)
+		hosts = append(hosts, host)
+		fields = append(fields, field)
 	}
+	f.rewriteHost(route, hosts, fields)
 
 	mirror := func(d *networking.Destination, field string, percent float64) {
 		if backend := r.backend(f, d, field, at); !backend.Invalid && percent != 0 && !f.failed(strings.TrimSuffix(field, ".destination")) {
@@ -60,6 +67,24 @@ func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking
 	}
 }
 
+// rewriteHost takes the Host that each backend asks for, at its field. A route has room for one, and the rule's own beats them.
+func (f *faults) rewriteHost(route *rollout.BaseRoute, hosts, fields []string) {
+	if route.Policy.RewriteHost != "" || len(hosts) == 0 {
+		return
+	}
+	if slices.Min(hosts) == slices.Max(hosts) {
+		route.Policy.RewriteHost = hosts[0]
+		return
+	}
+	for i, host := range hosts {
+		if host != "" {
+			f.fail(UnsupportedIstioField, fields[i]+".headers.request", "the destinations of a rule cannot have different Hosts, so this one answers 500",
+				"set the same Host on all of them, or give this one a rule of its own")
+			route.Backends[i].Invalid = true
+		}
+	}
+}
+
 func percentOr(p *networking.Percent, otherwise float64) float64 {
 	if p == nil {
 		return otherwise
@@ -74,13 +99,14 @@ func hasPort(ports []rollout.ServicePort, number int32) bool {
 func (r *reading) backend(f *faults, d *networking.Destination, field string, at *place) rollout.Backend {
 	host := fullHost(d.GetHost(), f.object.Namespace)
 	id, _ := serviceID(host)
-	b := rollout.Backend{Service: id, Port: int32(d.GetPort().GetNumber()), Subset: d.GetSubset(), Invalid: true}
+	b := rollout.Backend{Service: id, Port: int32(d.GetPort().GetNumber()), Subset: d.GetSubset(), HTTP1: true, Invalid: true}
 	if service := r.Services[id]; b.Port == 0 && service != nil && len(service.Ports) == 1 {
 		b.Port = service.Ports[0].Number
 	} else if b.Port == 0 {
 		b.Port = int32(at.number)
 	}
-	switch _, fault := r.Resolve(b); {
+	port, fault := r.Resolve(b)
+	switch {
 	case fault == rollout.NoSuchService && strings.Contains(host+".", ".svc."):
 		var names []string
 		for other := range r.Services {
@@ -98,86 +124,23 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 		return b
 	}
 
-	var names []string
-	for _, rule := range r.destinationRules(id, at.client) {
-		own := r.use(&rule.faults)
-		own.checkTLS(rule.spec.TrafficPolicy, "spec.trafficPolicy")
-		p, bad := own.firstError("spec", "spec.subsets[")
-		for i, subset := range rule.spec.Subsets {
-			names = append(names, subset.Name)
-			if subset.Name == b.Subset && b.Subset != "" && b.Labels == nil && !bad {
-				b.Labels = map[string]string{}
-				maps.Copy(b.Labels, subset.Labels)
-				own.checkTLS(subset.TrafficPolicy, index("spec.subsets", i)+".trafficPolicy")
-				p, bad = own.firstError(index("spec.subsets", i))
-			}
-		}
-		if bad {
-			f.fail(p.Code, field, fmt.Sprintf("%s cannot be honoured at %s, so this destination answers 500", p.Object, p.Field), p.Fix)
-			return b
-		}
+	s := settingsOf(r.destinationRules(host, id, at.client), b.Subset, b.Port)
+	b.Labels = s.labels
+	b.HTTP2 = s.speaksHTTP2(port)
+	b.HTTP1 = !b.HTTP2
+	for _, p := range s.problems {
+		r.report(p.Object).include(p)
+	}
+	if i := slices.IndexFunc(s.problems, isError); i >= 0 {
+		p := s.problems[i]
+		f.fail(p.Code, field, fmt.Sprintf("%s cannot be honoured at %s, so this destination answers 500", p.Object, p.Field), p.Fix)
+		return b
 	}
 	// A subset is resolved once its labels are known.
 	if _, fault := r.Resolve(b); fault == rollout.NoSuchSubset {
-		f.fail(SubsetNotFound, field+".subset", fmt.Sprintf("no DestinationRule for %s that the gateway can see has a subset %q", id, b.Subset), suggest(b.Subset, names, "add it"))
+		f.fail(SubsetNotFound, field+".subset", fmt.Sprintf("no DestinationRule for %s that the gateway can see has a subset %q", id, b.Subset), suggest(b.Subset, s.subsets, "add it"))
 		return b
 	}
 	b.Invalid = false
 	return b
-}
-
-// checkTLS refuses a policy that asks for TLS to the pods, which would otherwise get plain text.
-func (f *faults) checkTLS(policy *networking.TrafficPolicy, field string) {
-	check := func(tls *networking.ClientTLSSettings, field string) {
-		if tls.GetMode() != networking.ClientTLSSettings_DISABLE {
-			f.unsupported(field+".tls.mode", "TLS to the pods")
-		}
-	}
-	check(policy.GetTls(), field)
-	for i, port := range policy.GetPortLevelSettings() {
-		check(port.Tls, index(field+".portLevelSettings", i))
-	}
-}
-
-// ruleHost is the host of a DestinationRule, with a Service's name in its usual form.
-func ruleHost(rule *destinationDoc) string {
-	host := fullHost(rule.spec.Host, rule.Namespace)
-	if id, ok := serviceID(host); ok && id.Name != "*" {
-		return id.Name + "." + id.Namespace + clusterSuffix
-	}
-	return host
-}
-
-// destinationRules looks where Istio does: in the client's namespace, then the Service's, then the root.
-// It returns the rules for the most specific host in the first that has any; Istio merges those.
-func (r *reading) destinationRules(service rollout.ID, client *Workload) (found []*destinationDoc) {
-	if len(r.rulesByHost) == 0 {
-		return nil
-	}
-	full := service.Name + "." + service.Namespace + clusterSuffix
-	hosts := []string{full}
-	for i, c := range full {
-		if c == '.' {
-			hosts = append(hosts, "*"+full[i:])
-		}
-	}
-	hosts = append(hosts, "*")
-	for _, namespace := range []string{client.Namespace, service.Namespace, rootNamespace} {
-		for _, host := range hosts {
-			for _, rule := range r.rulesByHost[host] {
-				selector := rule.spec.WorkloadSelector
-				switch {
-				case rule.Namespace != namespace || !exported(rule.spec.ExportTo, namespace, client.Namespace):
-				case selector == nil:
-					found = append(found, rule)
-				case namespace == client.Namespace && selects(selector.MatchLabels, client.Labels):
-					return []*destinationDoc{rule}
-				}
-			}
-			if len(found) > 0 {
-				return found
-			}
-		}
-	}
-	return nil
 }

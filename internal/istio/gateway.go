@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -63,8 +62,12 @@ type server struct {
 	number uint32
 	// admits is the namespace whose VirtualServices may attach, or *.
 	admits string
-	// answer, if any, is given in place of every route: a redirect to HTTPS, or a refusal.
-	answer *rollout.BaseRoute
+	// index is the server's place among those of its gateway, the oldest Gateway's first.
+	index int
+	// hasTLS is true for a server that redirects to HTTPS too.
+	hasTLS bool
+	// refusal, if any, is given in place of every route, and redirect ahead of them.
+	refusal, redirect *rollout.BaseRoute
 }
 
 // gateway gathers the servers of all Gateways that select w.
@@ -78,7 +81,8 @@ func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool
 			continue
 		}
 		exists = true
-		f := r.use(&doc.faults)
+		f := r.report(doc.Ref)
+		f.include(doc.list...)
 		for i, spec := range doc.spec.Servers {
 			field := index("spec.servers", i)
 			port := spec.Port.GetNumber() + r.PortOffset
@@ -86,28 +90,30 @@ func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool
 				f.fail(InvalidIstioField, field+".port.number", fmt.Sprintf("%d is not a port", port), "change it, or --port-offset")
 				continue
 			}
-			own := f.hosts(spec, field, server{hostKey: hostKey{listenerKey: listenerKey{gateway.Name, port}}, workload: &w, number: spec.Port.Number})
+			at := hostKey{listenerKey: listenerKey{gateway.Name, port}}
+			own := f.hosts(spec, field, server{hostKey: at, workload: &w, number: spec.Port.Number, index: len(servers), hasTLS: spec.Tls != nil})
 			secrets, secure := r.security(f, spec, field, w.Namespace)
-			var answer *rollout.BaseRoute
+			var refused, redirect *rollout.BaseRoute
 			if l := listeners[port]; l != nil && secure != (len(l.TLS) > 0) && !f.failed(field) {
 				f.fail(IstioServerConflict, field+".port", "an older server has this port with another protocol", "give HTTP and HTTPS a port each")
 				continue
 			}
 			if f.failed(field) || f.failed("spec", "spec.servers[") {
-				answer = &rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: refusal()}
+				refused = &rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: refusal()}
 			} else if len(own) > 0 {
+				f.checkMappedPort(spec.Port.Number, port, field)
 				if listeners[port] == nil {
 					listeners[port] = &rollout.Listener{Address: r.BindAddress, Port: port}
 				}
 				if secure {
 					f.addCertificates(listeners[port], own, secrets, field)
 				} else if spec.Tls.GetHttpsRedirect() {
-					toHTTPS := &rollout.Redirect{Status: http.StatusMovedPermanently, Scheme: "https"}
-					answer = &rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: rollout.Policy{Redirect: toHTTPS}}
+					redirect = httpsRedirect(doc.Ref, field)
 				}
 			}
 			for _, s := range own {
-				s.answer = answer
+				s.refusal = refused
+				s.redirect = redirect
 			}
 			servers = append(servers, own...)
 			r.servers[doc.ID] = append(r.servers[doc.ID], own...)
@@ -119,8 +125,12 @@ func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool
 		}
 	}
 	for _, s := range servers {
-		if s.answer != nil {
+		if s.refusal != nil {
 			r.guard(s.hostKey)
+		}
+		// A host that is kept for one namespace is redirected only once a VirtualService has it.
+		if s.admits == "*" {
+			r.redirect(s, s.hostKey)
 		}
 	}
 	for _, port := range slices.Sorted(maps.Keys(listeners)) {
@@ -130,8 +140,15 @@ func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool
 	return gateway, exists
 }
 
-func refusal() rollout.Policy {
-	return rollout.Policy{Respond: &rollout.Response{Status: http.StatusInternalServerError}}
+// mappedPorts are the pod ports of the gateway that istioctl installs, and the Service ports that lead to them.
+var mappedPorts = map[uint32]uint32{8080: 80, 8443: 443}
+
+func (f *faults) checkMappedPort(number, listener uint32, field string) {
+	if outer, mapped := mappedPorts[number]; mapped {
+		f.warn(portNotMapped, field+".port.number",
+			fmt.Sprintf("the gateway that istioctl installs maps port %d to %d, so there this server answers on %[1]d, with any servers for that port; here it has a listener of its own, on %[3]d", outer, number, listener),
+			fmt.Sprintf("write %d here, unless clients call port %d, as they do with Istio's Helm chart \"gateway\"", outer, number))
+	}
 }
 
 // hosts returns a copy of base for each host of a server.
@@ -208,28 +225,4 @@ func (f *faults) addCertificates(l *rollout.Listener, servers []*server, secrets
 			f.warn(IstioServerConflict, field+".tls", fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host), "name the same Secret in both")
 		}
 	}
-}
-
-// guard puts a server's own answer ahead of a host's routes, if the server that fits the host best has one.
-// So a host that asks for client certificates is not served through a wildcard server that does not.
-// It reports whether the port is open at all.
-func (r *reading) guard(at hostKey) bool {
-	servers := r.serversAt[at.listenerKey]
-	if len(servers) == 0 || r.guarded[at] {
-		return len(servers) > 0
-	}
-	r.guarded[at] = true
-	var best *server
-	rank := func(s *server) int { return 4*len(s.host) + 2*btoi(s.host == at.host) + btoi(s.answer != nil) }
-	for _, s := range servers {
-		if covers(s.host, at.host) && (best == nil || rank(s) > rank(best)) {
-			best = s
-		}
-	}
-	if best != nil && best.answer != nil {
-		route := *best.answer
-		route.Gateway, route.Port, route.Host = at.gateway, at.port, at.host
-		r.first = append(r.first, route)
-	}
-	return true
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -49,7 +50,9 @@ func TestServers(t *testing.T) {
 	got := NewReader(o)(objects)
 
 	expect(t, got, lines{
-		"10080 *.test -> https", "10443 admin.test -> 500", "10080 shop.test -> https", "10080 admin.test -> https",
+		"10443 admin.test -> 500",
+		"10080 *.test x-forwarded-proto -> https", "10080 shop.test x-forwarded-proto -> https", "10080 admin.test x-forwarded-proto -> https",
+		"10080 shop.test -> shop/web:8080*1", "10080 admin.test -> shop/web:8080*1",
 		"10443 shop.test -> shop/web:8080*1", "10443 admin.test -> shop/web:8080*1",
 	}, lines{
 		"error UnsupportedIstioField IstioGateway spec.servers[2].tls.mode",
@@ -65,6 +68,35 @@ func TestServers(t *testing.T) {
 	if diff := cmp.Diff(want, got.Gateways); diff != "" {
 		t.Errorf("gateways (-want +got):\n%s", diff)
 	}
+}
+
+func TestWhichHostsAreRedirected(t *testing.T) {
+	gateway := func(name, server string) string {
+		return object("Gateway", "shop/"+name, `selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, `+server+`}]`)
+	}
+	boundTo := func(gateways string) string {
+		return object("VirtualService", "shop/web", `hosts: [shop.test], gateways: [`+gateways+`], http: [{`+toWeb+`}]`)
+	}
+	redirectsAll := gateway("a", `hosts: ["*"], tls: {httpsRedirect: true}`)
+	const others, redirected, served = "80 * x-forwarded-proto -> https", "80 shop.test x-forwarded-proto -> https", "80 shop.test -> shop/web:8080*1"
+	run(t, []readCase{
+		{"not one that is bound to a plain server alone", lines{redirectsAll, gateway("b", `hosts: ["*"]`), boundTo("b")}, lines{others, served}, nil},
+		{"one that is bound to both", lines{redirectsAll, gateway("b", `hosts: [shop.test]`), boundTo("b, a")}, lines{others, redirected, served}, nil},
+		{"the server's own, however it is bound", lines{gateway("a", `hosts: [shop.test], tls: {httpsRedirect: true}`), gateway("b", `hosts: ["*"]`), boundTo("b")},
+			lines{redirected, served}, nil},
+		{"not for a namespace that the server does not admit", lines{gateway("a", `hosts: [other/shop.test], tls: {httpsRedirect: true}`), gateway("b", `hosts: ["*"]`), boundTo("b")},
+			lines{served}, nil},
+	})
+}
+
+func TestAPortThatIstioMapsIsReported(t *testing.T) {
+	const server = `{port: {number: %d, protocol: HTTP}, hosts: ["*"]}`
+	o := options(t)
+	o.PortOffset = 10000
+	got := NewReader(o)(load(t, web, gatewayWith(fmt.Sprintf(server+","+server+","+server, 80, 8080, 8443)), shop(`{`+toWeb+`}`)))
+	expect(t, got,
+		lines{"10080 shop.test -> shop/web:8080*1", "18080 shop.test -> shop/web:8080*1", "18443 shop.test -> shop/web:8080*1"},
+		lines{"warning IstioPortNotMapped IstioGateway spec.servers[1].port.number", "warning IstioPortNotMapped IstioGateway spec.servers[2].port.number"})
 }
 
 func TestTheDefaultGatewayExistsOnlyOnceSelected(t *testing.T) {

@@ -35,8 +35,8 @@ func gatewayID(name, namespace string) rollout.ID {
 		}
 		return rollout.ID{Namespace: namespace, Name: rest}
 	}
-	if id, ok := serviceID(name); ok {
-		return id
+	if labels := strings.Split(name, "."); len(labels) > 1 {
+		return rollout.ID{Namespace: labels[1], Name: labels[0]}
 	}
 	return rollout.ID{Namespace: namespace, Name: name}
 }

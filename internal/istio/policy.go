@@ -73,14 +73,20 @@ func (w Workload) targetOf(p policy) bool {
 		if known && have != want {
 			return false
 		}
-		// Istio's charts pair istio=NAME with app=istio-NAME or app=NAME, and policies select either.
-		name := w.Labels["istio"]
-		fits = fits || known || key == "app" && name != "" && strings.TrimPrefix(want, "istio-") == name
+		fits = fits || known || key == "app" && w.chartGivesApp(want)
 	}
 	return fits
 }
 
-// Guard withholds those of a Gateway API reader's gateways that an Istio policy applies to.
+// chartGivesApp reports whether w's pods are likely to have the label app with this value. Istio's charts
+// pair istio=NAME with app=istio-NAME or app=NAME.
+func (w Workload) chartGivesApp(value string) bool {
+	name := w.Labels["istio"]
+	return name != "" && strings.TrimPrefix(value, "istio-") == name
+}
+
+// Guard withholds those of a Gateway API reader's gateways that an Istio policy applies to, and warns
+// of its backends that demand mutual TLS.
 func Guard(read rollout.Reader, ignorePolicies bool) rollout.Reader {
 	return func(objects *rollout.Objects) rollout.Reading {
 		out := read(objects)

@@ -26,6 +26,8 @@ const (
 	CredentialNotFound      rollout.Code = "CredentialNotFound"
 	IstioServerConflict     rollout.Code = "IstioServerConflict"
 	IstioPolicyNotEnforced  rollout.Code = "IstioPolicyNotEnforced"
+
+	portNotMapped rollout.Code = "IstioPortNotMapped"
 )
 
 const seeReference = "see Istio's reference for this field"
@@ -40,10 +42,15 @@ type faults struct {
 }
 
 func (f *faults) add(severity rollout.Severity, code rollout.Code, field, cause, fix string) {
-	p := rollout.Problem{Code: code, Severity: severity, Object: f.object, Field: field, Cause: cause, Fix: fix, Rule: ruleField.FindString(field)}
-	// A rule is read once for each place where it is served.
-	if !slices.Contains(f.list, p) {
-		f.list = append(f.list, p)
+	f.include(rollout.Problem{Code: code, Severity: severity, Object: f.object, Field: field, Cause: cause, Fix: fix, Rule: ruleField.FindString(field)})
+}
+
+// include skips repeats: a rule is read once for each place where it is served.
+func (f *faults) include(problems ...rollout.Problem) {
+	for _, p := range problems {
+		if !slices.Contains(f.list, p) {
+			f.list = append(f.list, p)
+		}
 	}
 }
 
@@ -63,24 +70,22 @@ func (f *faults) ignored(field string) {
 	f.warn(IgnoredIstioField, field, "this setting is not applied", "remove it, unless Istio's own proxies need it")
 }
 
-// firstError returns the first error at or below a field, but not below any of the exceptions.
-func (f *faults) firstError(field string, except ...string) (rollout.Problem, bool) {
+// at returns the Problems at or below a field, but not below any of the exceptions.
+func (f *faults) at(field string, except ...string) (found []rollout.Problem) {
 	for _, p := range f.list {
 		below := func(outer string) bool { return within(p.Field, outer) }
-		if p.Severity == rollout.Error && below(field) && !slices.ContainsFunc(except, below) {
-			return p, true
+		if below(field) && !slices.ContainsFunc(except, below) {
+			found = append(found, p)
 		}
 	}
-	return rollout.Problem{}, false
-}
-
-func (f *faults) failed(field string, except ...string) bool {
-	_, found := f.firstError(field, except...)
 	return found
 }
 
-// fork returns a copy to which one reading may add.
-func (f *faults) fork() *faults { return &faults{f.object, slices.Clone(f.list)} }
+func (f *faults) failed(field string, except ...string) bool {
+	return slices.ContainsFunc(f.at(field, except...), isError)
+}
+
+func isError(p rollout.Problem) bool { return p.Severity == rollout.Error }
 
 // within reports whether field is outer or a part of it. An outer that ends in [ covers a list's items, not the list.
 func within(field, outer string) bool {
@@ -97,7 +102,7 @@ func suggest(name string, candidates []string, otherwise string) string {
 	return otherwise
 }
 
-// advisory keeps, as warnings, the Problems that may be the reason why an object reaches no gateway of ours.
+// advisory keeps, as warnings, the Problems that may be the reason why an object, or a part of it, reaches no gateway of ours.
 func advisory(problems []rollout.Problem) (out []rollout.Problem) {
 	for _, p := range problems {
 		if p.Code == UnknownIstioField || p.Code == InvalidIstioField || p.Code == VirtualServiceNotServed {

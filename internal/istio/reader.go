@@ -1,8 +1,10 @@
 // Package istio reads VirtualServices, DestinationRules and Istio's Gateways as base routes. It writes none of them.
 //
 // What cannot be honoured fails closed: the rule answers 500 on the part of its match that is
-// understood, and a Problem names the field. Objects that reach none of our gateways belong to the
-// mesh, so they raise no error.
+// understood, and a Problem names the field. What is in effect at none of our gateways, be it an object,
+// a rule or a setting, belongs to the mesh and raises no error.
+//
+// A place is a host, on a port of a gateway, where a VirtualService is served.
 package istio
 
 import (
@@ -42,12 +44,13 @@ type reading struct {
 	servers     map[rollout.ID][]*server
 	serversAt   map[listenerKey][]*server
 	rulesByHost map[string][]*destinationDoc
-	// faults holds the Problems of each object that is in use.
+	// faults holds, for each object, the Problems of the parts that are in use.
 	faults map[rollout.Ref]*faults
-	// first, routes and last are the three parts of the result. Istio puts catch-all rules after
-	// the rules of every VirtualService on the host.
-	first, routes, last []rollout.BaseRoute
-	guarded             map[hostKey]bool
+
+	// refusals and redirects are the servers' own answers, which precede the routes.
+	refusals, redirects []rollout.BaseRoute
+	guarded, redirected map[hostKey]bool
+	routes              []rankedRoute
 }
 
 // NewReader returns the Reader of Istio's objects.
@@ -61,7 +64,7 @@ func NewReader(options Options) rollout.Reader {
 			Options: options, Objects: objects,
 			servers: map[rollout.ID][]*server{}, serversAt: map[listenerKey][]*server{},
 			rulesByHost: map[string][]*destinationDoc{}, faults: map[rollout.Ref]*faults{},
-			guarded: map[hostKey]bool{},
+			guarded: map[hostKey]bool{}, redirected: map[hostKey]bool{},
 		}
 		var out rollout.Reading
 		all := gateways.update(objects.Documents[rollout.KindIstioGateway])
@@ -81,16 +84,16 @@ func NewReader(options Options) rollout.Reader {
 			r.virtualService(vs)
 		}
 
-		out.Routes = slices.Concat(r.first, r.routes, r.last)
+		out.Routes = slices.Concat(r.refusals, r.redirects, inOrder(r.routes))
 		out.Problems = slices.Concat(out.Problems, problemsOf(r, all), problemsOf(r, services), problemsOf(r, rules), r.checkRollouts(virtualServices, destinationRules))
 		return out
 	}
 }
 
-// use marks an object as in use, and returns its Problems so far.
-func (r *reading) use(decoding *faults) *faults {
-	if r.faults[decoding.object] == nil {
-		r.faults[decoding.object] = decoding.fork()
+// report returns where the Problems of an object's parts in use go.
+func (r *reading) report(object rollout.Ref) *faults {
+	if r.faults[object] == nil {
+		r.faults[object] = &faults{object: object}
 	}
-	return r.faults[decoding.object]
+	return r.faults[object]
 }

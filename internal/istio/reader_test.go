@@ -18,7 +18,7 @@ import (
 func object(kind, id, spec string) string {
 	version := map[string]string{
 		"Service": "v1", "Rollout": "argoproj.io/v1alpha1",
-		"AuthorizationPolicy": "security.istio.io/v1", "RequestAuthentication": "security.istio.io/v1beta1",
+		"AuthorizationPolicy": "security.istio.io/v1", "RequestAuthentication": "security.istio.io/v1beta1", "PeerAuthentication": "security.istio.io/v1",
 		"VirtualService": "networking.istio.io/v1", "DestinationRule": "networking.istio.io/v1beta1", "Gateway": "networking.istio.io/v1alpha3",
 	}[kind]
 	namespace, name, _ := strings.Cut(id, "/")
@@ -41,22 +41,29 @@ func shop(rules string) string {
 	return object("VirtualService", "shop/web", `hosts: [shop.test], gateways: [public], http: [`+rules+`]`)
 }
 
-func load(t *testing.T, manifests ...string) *rollout.Objects {
+func plan(t *testing.T, readers []rollout.Reader, manifests ...string) *rollout.Planner {
 	t.Helper()
 	file, err := manifest.Parse("test.yaml", []byte(strings.Join(manifests, "\n---\n")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	// Only a Planner parses the Rollouts for a Reader.
-	var objects *rollout.Objects
-	planner := rollout.NewPlanner(rollout.Options{Readers: []rollout.Reader{func(o *rollout.Objects) rollout.Reading {
-		objects = o
-		return rollout.Reading{}
-	}}})
+	planner := rollout.NewPlanner(rollout.Options{Readers: readers})
 	for _, o := range file.Objects {
 		planner.Put(o)
 	}
 	planner.Flush()
+	return planner
+}
+
+func load(t *testing.T, manifests ...string) *rollout.Objects {
+	t.Helper()
+	// Only a Planner parses the Rollouts for a Reader.
+	var objects *rollout.Objects
+	keep := func(o *rollout.Objects) rollout.Reading {
+		objects = o
+		return rollout.Reading{}
+	}
+	plan(t, []rollout.Reader{keep}, manifests...)
 	return objects
 }
 
@@ -179,7 +186,7 @@ func TestWhereAVirtualServiceIsServed(t *testing.T) {
 		{"a match on the port and the gateway", lines{
 			gatewayWith(`{port: {number: 80, protocol: HTTP}, hosts: ["*"]}, {port: {number: 9090, protocol: GRPC}, hosts: ["*"]}`),
 			shop(`{match: [{gateways: [mesh]}, {port: 9090}], ` + toWeb + `}, {match: [{gateways: [public]}], route: [{destination: {host: api}}]}`)}, lines{
-			"80 shop.test -> shop/api:80*1", "9090 shop.test -> shop/web:8080*1", "9090 shop.test -> shop/api:9090*1"}, nil},
+			"80 shop.test -> shop/api:80*1", "9090 shop.test -> shop/web:8080*1"}, nil},
 	})
 }
 
@@ -199,10 +206,8 @@ func TestARuleThatCannotBeHonouredFailsClosed(t *testing.T) {
 	}
 	run(t, []readCase{
 		one("delegate", onA+`delegate: {name: x}`, closed, UnsupportedIstioField, ".delegate"),
-		one("sourceLabels", `match: [{uri: {prefix: /a}, sourceLabels: {a: b}}], `+toWeb, closed, UnsupportedIstioField, ".match[0].sourceLabels"),
-		one("sourceLabels alone", `match: [{sourceLabels: {a: b}}], `+toWeb, lines{"80 shop.test -> 500", closed[1]}, UnsupportedIstioField, ".match[0].sourceLabels"),
-		one("only the bad match", `match: [{uri: {prefix: /a}, sourceNamespace: x}, {uri: {prefix: /b}}], `+toWeb,
-			lines{closed[0], "80 shop.test /b -> shop/web:8080*1", closed[1]}, UnsupportedIstioField, ".match[0].sourceNamespace"),
+		one("only the bad match", `match: [{uri: {prefix: /a}, prot: 80}, {uri: {prefix: /b}}], `+toWeb,
+			lines{closed[0], "80 shop.test /b -> shop/web:8080*1", closed[1]}, UnknownIstioField, ".match[0].prot"),
 		one("a JWT claim", `match: [{uri: {prefix: /a}, headers: {"@request.auth.claims.sub": {exact: x}}}], `+toWeb, closed, UnsupportedIstioField, ".match[0].headers.@request.auth.claims.sub"),
 		one("a misspelt field", onA+`timout: 1s, `+toWeb, closed, UnknownIstioField, `.timout did you mean "timeout"?`),
 		one("a misspelt test", `match: [{uri: {prefix: /a}, withoutHeaders: {x: {exakt: x}}}], `+toWeb, closed, UnknownIstioField, ".match[0].withoutHeaders.x.exakt"),
@@ -240,7 +245,7 @@ func TestDestinations(t *testing.T) {
 			lines{"80 shop.test -> shop/web:8080*120 shop/api:9090*0"}, nil},
 		{"mirrors", lines{public, shop(`{mirror: {host: api}, mirrors: [{destination: {host: web}, percentage: {value: 2.5}}, {destination: {host: web}, percentage: {}}], ` + toWeb + `}`)},
 			lines{"80 shop.test -> shop/web:8080*1 copy shop/api 100% copy shop/web 2.5%"}, nil},
-		{"the gateway's namespace comes first", lines{public, toV, rule("shop/a", labelled("1")), rule("istio-system/b", labelled("2"))}, lines{"80 shop.test -> shop/web:8080/v2*1"}, nil},
+		{"the gateway's own rule comes first", lines{public, toV, rule("shop/a", labelled("1")), rule("istio-system/b", `exportTo: [.], `+labelled("2"))}, lines{"80 shop.test -> shop/web:8080/v2*1"}, nil},
 		{"rules for one host merge", lines{public, toV, rule("shop/a", `subsets: [{name: w}]`), rule("shop/b", labelled("1")), rule("shop/c", labelled("2"))}, lines{"80 shop.test -> shop/web:8080/v1*1"}, nil},
 		{"a rule that is not exported", lines{public, toV, rule("shop/a", `exportTo: [.], `+labelled("1"))},
 			lines{"80 shop.test -> 500*1"}, lines{"error SubsetNotFound VirtualService spec.http[0].route[0].destination.subset"}},

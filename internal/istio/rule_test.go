@@ -35,6 +35,22 @@ func TestRulesAreTranslated(t *testing.T) {
 		{rule: `rewrite: {uriRegexRewrite: {match: "/(.*)", rewrite: '/x/\1'}}, ` + toWeb, policy: rollout.Policy{RewritePath: &rollout.PathRewrite{Pattern: "/(.*)", With: `/x/\1`}}},
 		{rule: `redirect: {uri: /new, authority: "b.test:8443"}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Host: "b.test", Port: 8443, Path: &rollout.PathRewrite{With: "/new"}}}},
 		{rule: `redirect: {scheme: https, derivePort: FROM_REQUEST_PORT, redirectCode: 308}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 308, Scheme: "https", Port: 80}}},
+		{rule: `redirect: {authority: b.test, derivePort: FROM_REQUEST_PORT}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Host: "b.test"}}},
+		{rule: `redirect: {port: 443}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Port: 443}}},
+		{`match: [{uri: {prefix: ""}}], rewrite: {uri: /v1}, ` + toWeb, rollout.Match{Path: prefix("/")},
+			rollout.Policy{RewritePath: &rollout.PathRewrite{Prefix: prefix("/"), With: "/v1/"}}},
+		{`match: [{uri: {prefix: ""}}], redirect: {prefixRewrite: /v1}`, rollout.Match{Path: prefix("/")},
+			rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Path: &rollout.PathRewrite{Prefix: prefix("/"), With: "/v1/"}}}},
+		{rule: `route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}]`, policy: rollout.Policy{RewriteHost: "inner"}},
+		{rule: `route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}, {destination: {host: web}, headers: {request: {set: {Host: inner}}}}]`,
+			policy: rollout.Policy{RewriteHost: "inner"}},
+		{rule: `rewrite: {authority: outer}, route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}, {destination: {host: web}}]`,
+			policy: rollout.Policy{RewriteHost: "outer"}},
+		{rule: `headers: {request: {set: {x-a: rule}}, response: {remove: [x-b]}}, route: [{destination: {host: web}, headers: {request: {set: {x-a: own}}, response: {add: {x-b: own}}}}]`,
+			policy: rollout.Policy{Headers: rollout.Headers{
+				Request:  rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-a", Value: "rule"}, {Name: "x-a", Value: "own"}}},
+				Response: rollout.HeaderEdits{Add: []rollout.Header{{Name: "x-b", Value: "own"}}, Remove: []string{"x-b"}},
+			}}},
 		{rule: `directResponse: {status: 418, body: {bytes: dGVh}}`, policy: rollout.Policy{Respond: &rollout.Response{Status: 418, Body: "tea"}}},
 		{rule: `headers: {request: {set: {Host: inner, x-a: "100%%"}, remove: [x-b]}, response: {add: {x-c: "50%"}}}, ` + toWeb,
 			policy: rollout.Policy{RewriteHost: "inner", Headers: rollout.Headers{
@@ -66,15 +82,33 @@ func TestRulesAreTranslated(t *testing.T) {
 	}
 }
 
+func TestAnEmptyHeaderValueEditsNothing(t *testing.T) {
+	got := NewReader(options(t))(load(t, web, public, shop(`{headers: {request: {set: {authorization: ""}}}, `+toWeb+`}`)))
+	expect(t, got, lines{"80 shop.test -> shop/web:8080*1"}, lines{"warning IgnoredIstioField VirtualService spec.http[0].headers.request.set.authorization"})
+	if set := got.Routes[0].Policy.Headers.Request.Set; len(set) > 0 {
+		t.Errorf("got the edits %v", set)
+	}
+}
+
+func TestARedirectLeavesOutTheDefaultPortOfAnHTTPSServer(t *testing.T) {
+	objects := load(t, gatewayWith(`{port: {number: 443, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: cert}}`),
+		shop(`{redirect: {uri: /b, derivePort: FROM_REQUEST_PORT}}`))
+	objects.Secrets[rollout.ID{Namespace: "istio-system", Name: "cert"}] = keyPair(t)
+	if port := NewReader(options(t))(objects).Routes[0].Policy.Redirect.Port; port != 0 {
+		t.Errorf("got port %d", port)
+	}
+}
+
 // FuzzReader gives one spec to every kind. The Reader must not panic, and must name a field for each Problem.
 func FuzzReader(f *testing.F) {
 	f.Add(`{"hosts":["a.test"],"gateways":["public","mesh"],"http":[null,{"match":[{"uri":{},"headers":{"a":null}},null],"route":[{},null],"mirrors":[{}],"fault":{"abort":{}}}]}`)
 	f.Add(`{"servers":[{},{"port":{"number":443,"protocol":"HTTPS"},"hosts":["a/b/c"]},{"port":{"number":4294967295}}]}`)
 	f.Add(`{"host":"*","subsets":[null,{"trafficPolicy":{"portLevelSettings":[null]}}],"selector":7}`)
+	f.Add(`{"mtls":{"mode":"STRICT"},"portLevelMtls":{"x":null},"host":"web","trafficPolicy":{"portLevelSettings":[null,{"port":7}]}}`)
 	f.Add(`[]`)
 	f.Fuzz(func(t *testing.T, spec string) {
 		objects := load(t, web, public, shop(`{`+toWeb+`}`))
-		for _, kind := range []rollout.Kind{rollout.KindVirtualService, rollout.KindDestinationRule, rollout.KindIstioGateway, rollout.KindAuthorizationPolicy} {
+		for _, kind := range []rollout.Kind{rollout.KindVirtualService, rollout.KindDestinationRule, rollout.KindIstioGateway, rollout.KindAuthorizationPolicy, rollout.KindPeerAuthentication} {
 			doc := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: "shop", Name: "fuzz"}}}, Spec: json.RawMessage(spec)}
 			if objects.Documents[kind] == nil {
 				objects.Documents[kind] = map[rollout.ID]*rollout.Document{}

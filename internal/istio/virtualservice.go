@@ -1,190 +1,139 @@
 package istio
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// mesh is the gateway name that stands for sidecars.
-const mesh = "mesh"
-
-// place is a host, on a port of a gateway, where a VirtualService is served.
-type place struct {
-	hostKey
-	// via holds the Gateways that lead there; it is empty for the mesh.
-	via []rollout.ID
-	// number is the port that the client asked for, as Istio's objects have it.
-	number uint32
-	// client decides which DestinationRules apply.
-	client *Workload
-}
-
 func (r *reading) virtualService(vs *virtualServiceDoc) {
-	f := vs.fork()
+	f := &faults{object: vs.Ref, list: vs.at("spec", "spec.http[")}
 	places, ours := r.places(vs, f)
 	if !ours {
 		return
 	}
 	r.faults[vs.Ref] = f
 	for _, at := range places {
-		into, shadow := &r.routes, ""
-		for i, rule := range vs.spec.Http {
-			field := index("spec.http", i)
-			if r.IsManaged(outline(vs.Ref, rule)) {
-				continue
-			}
-			if shadow != "" {
-				f.warn(UnreachableIstioRule, field, shadow+" takes every request", "move this rule above it")
-				continue
-			}
-			base := rollout.BaseRoute{Gateway: at.gateway, Port: at.port, Host: at.host, Source: vs.Ref, Field: field, Name: rule.Name}
-			matches := rule.Match
-			if len(matches) == 0 {
-				matches = []*networking.HTTPMatchRequest{{}}
-			}
-			for j, match := range matches {
-				if !applies(match, at, vs.Namespace) {
-					continue
-				}
-				route, matchField := base, index(field+".match", j)
-				route.Match = f.match(match, matchField)
-				f.policy(&route, rule, at.number)
-				r.backends(f, &route, rule, at)
-				// A bad destination fails only its own share, and tcp and tls routes carry other traffic.
-				// A fault anywhere else may change what this rule means.
-				refused := vs.failed("spec", "spec.http[", "spec.tcp", "spec.tls") || vs.failed(field+".route") || f.failed(matchField) ||
-					f.failed(field, field+".match[", field+".route", field+".mirror", field+".mirrors")
-				if refused {
-					route.Policy, route.Mirrors = refusal(), nil
-				}
-				if catchAll(route.Match) {
-					into = &r.last
-					if !refused && match.Port == 0 && len(match.Gateways) == 0 {
-						shadow = field
-					}
-				}
-				*into = append(*into, route)
-			}
-		}
+		r.rules(vs, at)
 	}
 }
 
-// applies tests the conditions of a match that are known before any request.
-func applies(m *networking.HTTPMatchRequest, at *place, namespace string) bool {
-	leads := func(name string) bool {
-		if name == mesh {
-			return len(at.via) == 0
-		}
-		return slices.Contains(at.via, gatewayID(name, namespace))
-	}
-	return (m.Port == 0 || m.Port == at.number) && (len(m.Gateways) == 0 || slices.ContainsFunc(m.Gateways, leads))
-}
-
-// places finds where vs is served. It also reports whether vs is ours to report on.
-func (r *reading) places(vs *virtualServiceDoc, f *faults) (places []*place, ours bool) {
-	var hosts []string
-	for i, host := range vs.spec.Hosts {
-		if host = fullHost(host, vs.Namespace); f.validHost(host, index("spec.hosts", i)) {
-			hosts = append(hosts, host)
-		}
-	}
-	// Gateways that did not decode may not have meant the mesh.
-	if r.Mesh.Name != "" && (len(vs.spec.Gateways) == 0 && !vs.failed("spec.gateways") || slices.Contains(vs.spec.Gateways, mesh)) {
-		ours = true
-		if exported(vs.spec.ExportTo, vs.Namespace, "*") {
-			places = r.meshPlaces(hosts, vs.Namespace)
-		} else {
-			f.warn(VirtualServiceNotServed, "spec.exportTo", "the mesh gateway serves every namespace, and this is not exported to all", `add "*"`)
-		}
-	}
-	for i, name := range vs.spec.Gateways {
-		id, field := gatewayID(name, vs.Namespace), index("spec.gateways", i)
-		if gateways := r.Documents[rollout.KindIstioGateway]; name != mesh && gateways[id] == nil {
-			var names []string
-			for other := range gateways {
-				names = append(names, other.String())
-			}
-			f.warn(VirtualServiceNotServed, field, fmt.Sprintf("there is no Istio Gateway %s", id), suggest(id.String(), names, "create it"))
-			r.faults[vs.Ref] = &faults{vs.Ref, advisory(f.list)}
-		}
-		if name == mesh || len(r.servers[id]) == 0 {
+// rules adds the routes of a VirtualService at one place, up to the first that takes every request.
+func (r *reading) rules(vs *virtualServiceDoc, at *place) {
+	rank := rankOf(vs, at)
+	for i, rule := range vs.spec.Http {
+		if r.IsManaged(outline(vs.Ref, rule)) {
 			continue
 		}
-		ours = true
-		if !r.attach(&places, vs, hosts, id) {
-			f.warn(VirtualServiceNotServed, field, fmt.Sprintf("no working server of Gateway %s takes these hosts from this namespace", id),
-				"check the hosts of both, and that exportTo has the gateway's namespace")
+		matches := rule.Match
+		if len(matches) == 0 {
+			matches = []*networking.HTTPMatchRequest{{}}
 		}
-	}
-	return places, ours
-}
-
-// attach adds the places that a Gateway's servers offer, and reports whether there were any.
-func (r *reading) attach(places *[]*place, vs *virtualServiceDoc, hosts []string, gateway rollout.ID) (attached bool) {
-	for _, s := range r.servers[gateway] {
-		if s.admits != "*" && s.admits != vs.Namespace || !exported(vs.spec.ExportTo, vs.Namespace, s.workload.Namespace) {
-			continue
-		}
-		for _, host := range hosts {
-			key := s.hostKey
-			if covers(s.host, host) {
-				key.host = host
-			} else if !covers(host, s.host) {
+		for j, match := range matches {
+			route, f := r.route(vs, at, i, j, match)
+			r.report(vs.Ref).include(f.list...)
+			if route == nil {
 				continue
 			}
-			if !r.guard(key) || s.answer != nil {
-				attached = attached || s.answer != nil && s.answer.Policy.Redirect != nil
-				continue
-			}
-			attached = true
-			if i := slices.IndexFunc(*places, func(p *place) bool { return p.hostKey == key }); i >= 0 {
-				(*places)[i].via = append((*places)[i].via, gateway)
-			} else {
-				*places = append(*places, &place{key, []rollout.ID{gateway}, s.number, s.workload})
-			}
-		}
-	}
-	return attached
-}
-
-// meshPlaces gives a Service's host its three cluster names. Where the Service has several ports, the
-// port in the Host header picks one; without it, that is 80 or else the first.
-func (r *reading) meshPlaces(hosts []string, namespace string) (places []*place) {
-	client := &Workload{ID: rollout.ID{Namespace: namespace}}
-	add := func(host string, number int32) {
-		for _, l := range r.Mesh.Listeners {
-			key := hostKey{listenerKey{r.Mesh.Name, l.Port}, host}
-			if !slices.ContainsFunc(places, func(p *place) bool { return p.hostKey == key }) {
-				places = append(places, &place{hostKey: key, number: uint32(number), client: client})
-			}
-		}
-	}
-	for _, host := range hosts {
-		names, usual := []string{host}, int32(80)
-		var ports []rollout.ServicePort
-		if id, ok := serviceID(host); ok && strings.HasSuffix(host, clusterSuffix) && id.Name != "*" {
-			names = []string{id.Name + "." + id.Namespace, id.Name + "." + id.Namespace + ".svc", host}
-			if service := r.Services[id]; service != nil {
-				ports = service.Ports
-			}
-		}
-		if len(ports) > 0 && !hasPort(ports, usual) {
-			usual = ports[0].Number
-		}
-		for _, name := range names {
-			for _, port := range ports {
-				if len(ports) > 1 {
-					add(name+":"+strconv.Itoa(int(port.Number)), port.Number)
+			takesAll := catchAll(route.Match)
+			// Istio does not see a catch-all in the empty prefix.
+			rank.last = rank.last || takesAll && !hasEmptyPrefix(match)
+			r.routes = append(r.routes, rankedRoute{route, rank})
+			if takesAll && !refuses(vs, f, route.Field) {
+				if everywhere(match) {
+					r.warnOfRulesAfter(vs, i)
 				}
+				return
 			}
-			add(name, usual)
 		}
 	}
-	return places
+}
+
+// route translates match j of rule i. It is nil if no request at this place can fit, and then the
+// faults in the rule do not count.
+func (r *reading) route(vs *virtualServiceDoc, at *place, i, j int, match *networking.HTTPMatchRequest) (*rollout.BaseRoute, *faults) {
+	rule := vs.spec.Http[i]
+	field := index("spec.http", i)
+	matchField := index(field+".match", j)
+	f := &faults{object: vs.Ref, list: slices.Concat(vs.at(matchField), vs.at(field, field+".match["))}
+	if !applies(match, at, vs.Namespace) || !f.sourceFits(match, matchField, at) || !f.possible(match, matchField) {
+		f.list = slices.DeleteFunc(f.list, func(p rollout.Problem) bool { return p.Code != UnreachableIstioRule })
+		return nil, f
+	}
+	route := &rollout.BaseRoute{Gateway: at.gateway, Port: at.port, Host: at.host, Source: vs.Ref, Field: field, Name: rule.Name}
+	route.Match = f.match(match, matchField)
+	f.policy(route, rule, at)
+	if hasEmptyPrefix(match) {
+		keepLeadingSlash(&route.Policy)
+	}
+	r.backends(f, route, rule, at)
+	if refuses(vs, f, field) {
+		route.Policy = refusal()
+		route.Mirrors = nil
+	}
+	return route, f
+}
+
+// refuses reports whether a route with the faults f answers 500. A bad destination fails only its own
+// share, and tcp and tls routes carry other traffic. A fault anywhere else may change what the rule means.
+func refuses(vs *virtualServiceDoc, f *faults, rule string) bool {
+	return vs.failed("spec", "spec.http[", "spec.tcp", "spec.tls") || vs.failed(rule+".route") ||
+		f.failed(rule, rule+".route", rule+".mirror", rule+".mirrors")
+}
+
+func (r *reading) warnOfRulesAfter(vs *virtualServiceDoc, catchAll int) {
+	for i, rule := range vs.spec.Http {
+		if i > catchAll && !r.IsManaged(outline(vs.Ref, rule)) {
+			r.report(vs.Ref).warn(UnreachableIstioRule, index("spec.http", i), index("spec.http", catchAll)+" takes every request", "move this rule above it")
+		}
+	}
+}
+
+// rank orders the routes that several VirtualServices put on one host, as Istio does. Age comes after it.
+type rank struct {
+	// last is set from a VirtualService's catch-all on.
+	last   bool
+	server int
+	export export
+}
+
+// export is how a VirtualService comes to be seen from the gateway's namespace.
+type export int
+
+const (
+	fromWithin export = iota
+	byName
+	toAll
+)
+
+func rankOf(vs *virtualServiceDoc, at *place) rank {
+	switch {
+	case at.onMesh():
+		return rank{export: toAll}
+	case exported(vs.spec.ExportTo, vs.Namespace, "*"):
+		return rank{server: at.first.index, export: toAll}
+	case vs.Namespace == at.client.Namespace:
+		return rank{server: at.first.index, export: fromWithin}
+	}
+	return rank{server: at.first.index, export: byName}
+}
+
+type rankedRoute struct {
+	route *rollout.BaseRoute
+	rank
+}
+
+// inOrder takes the routes of the oldest VirtualService first.
+func inOrder(ranked []rankedRoute) []rollout.BaseRoute {
+	slices.SortStableFunc(ranked, func(a, b rankedRoute) int {
+		return cmp.Or(btoi(a.last)-btoi(b.last), cmp.Compare(a.server, b.server), cmp.Compare(a.export, b.export))
+	})
+	routes := make([]rollout.BaseRoute, len(ranked))
+	for i, r := range ranked {
+		routes[i] = *r.route
+	}
+	return routes
 }
