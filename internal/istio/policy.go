@@ -109,6 +109,9 @@ func Guard(read rollout.Reader, ignorePolicies bool) rollout.Reader {
 			}
 			out.Problems = append(out.Problems, withhold(&out.Gateways[i], objects, ignorePolicies, applies)...)
 		}
+		peers := newPeerCheck(objects)
+		peers.checkRoutes(out.Routes)
+		out.Problems = append(out.Problems, peers.problems...)
 		return out
 	}
 }

@@ -27,7 +27,8 @@ const (
 	IstioServerConflict     rollout.Code = "IstioServerConflict"
 	IstioPolicyNotEnforced  rollout.Code = "IstioPolicyNotEnforced"
 
-	portNotMapped rollout.Code = "IstioPortNotMapped"
+	portNotMapped     rollout.Code = "IstioPortNotMapped"
+	mutualTLSRequired rollout.Code = "IstioMutualTLSRequired"
 )
 
 const seeReference = "see Istio's reference for this field"

@@ -86,6 +86,10 @@ func NewReader(options Options) rollout.Reader {
 
 		out.Routes = slices.Concat(r.refusals, r.redirects, inOrder(r.routes))
 		out.Problems = slices.Concat(out.Problems, problemsOf(r, all), problemsOf(r, services), problemsOf(r, rules), r.checkRollouts(virtualServices, destinationRules))
+		peers := newPeerCheck(objects)
+		peers.checkRoutes(out.Routes)
+		peers.checkConfigs()
+		out.Problems = append(out.Problems, peers.problems...)
 		return out
 	}
 }
