@@ -197,7 +197,7 @@ func TestWhatOnlyAVirtualServiceCanSay(t *testing.T) {
 		{c.Path("/swap/x/y"), "200 b shop.test /y/x"},
 		{c.Path("/tea"), "418"},
 		{c.Path("/abort"), "429"},
-		{c.Path("/internal/users"), "500"},
+		{c.Path("/internal/users"), "200 a shop.test /internal/users"},
 		{c.Path("/bad"), "500"},
 	} {
 		if got := outcome(row.request.Send()); got != row.want {
@@ -208,7 +208,7 @@ func TestWhatOnlyAVirtualServiceCanSay(t *testing.T) {
 	if h := preflight.Header; preflight.Version != "" || h.Get("Access-Control-Allow-Methods") != "PUT" || h.Get("Access-Control-Max-Age") != "3600" {
 		t.Errorf("the preflight got %+v", preflight)
 	}
-	rig.Replica.AwaitStatus(t, "", "UnsupportedIstioField", "spec.http[6].match[0].sourceLabels")
+	rig.Replica.AwaitStatus(t, "", "InvalidIstioField", "spec.http[7].match[0].headers.x-id")
 }
 
 func TestAnIstioPolicyWithholdsConfigUntilAccepted(t *testing.T) {
