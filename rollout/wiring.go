@@ -14,6 +14,9 @@ type Wiring struct {
 	Pods Template
 	// ConfigField is where our own config is. It is empty if the Rollout has none.
 	ConfigField string
+	// HasHosts says that our config serves hosts of its own. Port is the one that it names, if any.
+	HasHosts bool
+	Port     string
 	// Subsets are the names that our config gives to the revisions.
 	Subsets []NameAt
 	// Routes are the objects that Argo's own routers edit.
@@ -122,6 +125,8 @@ func (s *subject) wire() {
 		Rollout:     s.ref,
 		Pods:        Template{Labels: s.labels, Annotations: s.podAnnotations, Containers: []Container{{Ports: s.ports}}},
 		ConfigField: s.config.root,
+		HasHosts:    len(s.config.hosts) > 0,
+		Port:        s.config.port,
 		Subsets:     s.config.subsets,
 		Routes:      istioReferences(s.ref.Namespace, s.routing.Istio),
 	}

@@ -130,6 +130,7 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 		{"its own config", istio, lines{ownHosts}, "Rollout shop/web"},
 		{"its own config, with its port open", istio, lines{ownHosts, openPort("8080")}, ""},
 		{"its own config, with another port open", istio, lines{ownHosts, openPort("9090")}, "port 8080"},
+		{"the port that its config names", istio, lines{webRollout(``, ``, `plugins: {rollout-xds/envoy: {hosts: [a.test], port: metrics}}`), openPort("8080")}, "port 9090"},
 		{"every way at once", both, lines{ownHosts, route}, "Rollout shop/web"},
 	} {
 		planner := plan(t, c.readers, append(c.manifests, strictMesh, public, web)...)

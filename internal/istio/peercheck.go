@@ -83,15 +83,14 @@ func withLabels(pods rollout.Template, more map[string]string) rollout.Template 
 	return pods
 }
 
-// checkConfigs covers the Rollouts that our config may serve with no route. It follows checkRoutes,
-// which knows the port; here the config's default is assumed, the first that the pods declare.
+// checkConfigs covers the Rollouts that our config serves: on hosts, or with no route on internal names. It follows checkRoutes.
 func (c *peerCheck) checkConfigs() {
 	if len(c.policies) == 0 {
 		return
 	}
 	for _, w := range c.objects.Wirings() {
-		if w.ConfigField != "" && !c.routed[w.Rollout] {
-			c.check(w.Rollout, w.Pods, "")
+		if w.HasHosts || w.ConfigField != "" && !c.routed[w.Rollout] {
+			c.check(w.Rollout, w.Pods, w.Port)
 		}
 	}
 }

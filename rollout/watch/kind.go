@@ -35,10 +35,11 @@ var errNotInstalled = errors.New("not installed")
 
 // neededFor lets an operator tell whether a right that was left out is missed.
 var neededFor = map[rollout.Kind]string{
-	rollout.KindSecret:        "HTTPS listeners",
-	rollout.KindEndpointSlice: "backends that are not a Rollout's",
-	rollout.KindNamespace:     "listeners that choose namespaces by label",
-	rollout.KindGatewayClass:  "Gateway objects",
+	rollout.KindSecret:             "HTTPS listeners",
+	rollout.KindEndpointSlice:      "pods that are not a Rollout's, such as a Deployment's,",
+	rollout.KindNamespace:          "listeners that choose namespaces by label",
+	rollout.KindPeerAuthentication: "warnings of mutual TLS",
+	rollout.KindGatewayClass:       "Gateway objects",
 }
 
 // follow keeps one kind current until ctx ends.
