@@ -55,6 +55,7 @@ type binder struct {
 	topology
 	options    Options
 	objects    *Objects
+	subjects   map[ID]*subject
 	hostOwners map[string]map[string][]string
 
 	claims map[site][]claim
@@ -73,7 +74,7 @@ func bind(options Options, objects Objects, subjects map[ID]*subject, hostOwners
 			services: map[ID]map[string]map[Cluster]unique.Handle[upstream]{},
 			switched: objects.owners.naming,
 		},
-		options: options, objects: &objects, hostOwners: hostOwners,
+		options: options, objects: &objects, subjects: subjects, hostOwners: hostOwners,
 		claims: map[site][]claim{}, ties: map[place][]*subject{}, refusals: map[place]refusal{},
 	}
 	b.read()
@@ -83,7 +84,7 @@ func bind(options Options, objects Objects, subjects map[ID]*subject, hostOwners
 		}
 	}
 	b.buildTables()
-	b.blame(subjects)
+	b.blame()
 	if options.MeshGateway == "" {
 		b.advice = append(b.advice, "serve internal names with --mesh-gateway")
 	}

@@ -41,7 +41,7 @@ func (b *binder) placeOf(p Problem) place {
 
 // blame hands each Problem to the Rollouts that it touches. An error holds their steps, so that of
 // a neighbour's object is only noted.
-func (b *binder) blame(subjects map[ID]*subject) {
+func (b *binder) blame() {
 	for i := range b.problems {
 		p := &b.problems[i]
 		at := b.placeOf(*p)
@@ -49,7 +49,7 @@ func (b *binder) blame(subjects map[ID]*subject) {
 			p.Cause += b.refusals[at].describe()
 		}
 		touched := b.ties[at]
-		if s := subjects[p.Object.ID]; s != nil && p.Object.Kind == KindRollout {
+		if s := b.subjects[p.Object.ID]; s != nil && p.Object.Kind == KindRollout {
 			touched = []*subject{s}
 		}
 		for _, s := range touched {

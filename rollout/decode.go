@@ -339,7 +339,7 @@ func slimSlice(m Meta, in *wireSlice) (Object, error) {
 		if ready {
 			s.Ready = append(s.Ready, endpoint)
 		} else {
-			s.Terminating = append(s.Terminating, endpoint)
+			s.Draining = append(s.Draining, endpoint)
 		}
 	}
 	return s, nil

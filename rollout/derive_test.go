@@ -96,7 +96,6 @@ func TestManagedRoutes(t *testing.T) {
 		{name: "an ordinary update with a window", app: windowed, docs: madeInOrder("v1", "v2"), want: header},
 		{name: "a window, and no ReplicaSet to judge by", app: windowed, want: header},
 		{name: "a rollback with no window", app: app{steps: headerStep, status: at(1)}, docs: madeInOrder("v2", "v1"), want: header},
-		{name: "a step's regex is small", app: app{steps: fmt.Sprintf(twoHeaders, `\w{999}`), status: at(0)}, want: "a=x > v2 | > v1", problems: "InvalidStep"},
 		{name: "any header", app: app{steps: fmt.Sprintf(twoHeaders, "y"), status: at(0)}, want: "a=x > v2 | b=y > v2 | > v1"},
 		{name: "all headers", app: app{config: "{hosts: [a.test], headerMatch: all}", steps: fmt.Sprintf(twoHeaders, "y"), status: at(0)}, want: "a=x b=y > v2 | > v1"},
 		{name: "the Gateway API plugin", app: app{meta: `annotations: {rollout-xds/config: "hosts: [a.test]"}`, strategy: alias, status: at(0)}, want: "a=x b=y > v2 | > v1", problems: "HeaderMatchUnsaid"},

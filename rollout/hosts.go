@@ -54,115 +54,6 @@ func (b *binder) builtIn(name string) *Gateway {
 	return nil
 }
 
-// claimConfig claims the hosts that a Rollout's config names, or else its internal names.
-func (b *binder) claimConfig(s *subject) {
-	c, mesh := &s.config, b.options.MeshGateway
-	routed := b.binding(s).routed
-	_, hasHosts := c.fields["hosts"]
-	if c.misplaced || !hasHosts && (routed || mesh == "") {
-		return
-	}
-	name := cmp.Or(c.gateway, "default")
-	if !hasHosts {
-		name = cmp.Or(c.gateway, mesh)
-	}
-	gateway := b.builtIn(name)
-	if gateway == nil {
-		var names []string
-		for _, g := range b.options.Gateways {
-			names = append(names, g.Name)
-		}
-		b.problems = append(b.problems, Problem{Code: CodeUnknownGateway, Severity: Error, Object: s.ref, Field: c.field("gateway"),
-			Cause: fmt.Sprintf("there is no built-in gateway %q", name),
-			Fix:   didYouMean(name, names, "set gateway to one of those given with --gateway: "+strings.Join(names, ", "))})
-		return
-	}
-	claimFor := func(host, hostPort string, side side, to reach) {
-		lane := unique.Make(laneSpec{side: side, stable: to, canary: to})
-		own := claim{gateway: name, field: c.field("hosts"), created: s.created, rank: rankWholeHost, tied: []*subject{s}}
-		own.rule = rule{name: ruleName(s.ref, ""), source: s.ref, parts: []part{{rollout: s.ref.ID, lane: lane, weight: 1}}}
-		if c.pathPrefix != "/" {
-			own.match.Path, own.rank = Text{Op: Segment, Value: c.pathPrefix}, len(c.pathPrefix)
-		}
-		for _, l := range gateway.Listeners {
-			own.port = l.Port
-			b.claim(host, hostPort, own)
-		}
-	}
-	for _, host := range c.hosts {
-		claimFor(host, "", bothSides, b.ownReach(s, c.port))
-	}
-	if hasHosts || name != mesh {
-		return
-	}
-	sides := maps.Clone(s.services)
-	if sides[s.ref.Name] != canarySide {
-		sides[s.ref.Name] = bothSides
-	}
-	for service, side := range sides {
-		if s.sideOf(Backend{Service: ID{s.ref.Namespace, service}}, b.serviceOf(s, service)) == pinnedSide {
-			side = pinnedSide
-		}
-		for hostPort, to := range b.meshPorts(s, service) {
-			for _, suffix := range meshSuffixes {
-				claimFor(service+"."+s.ref.Namespace+suffix, hostPort, side, to)
-			}
-		}
-	}
-}
-
-// ownReach leads to a container port of every pod. Its protocol and family are those of the Rollout's Services, if they give any.
-func (b *binder) ownReach(s *subject, target string) reach {
-	filter := podFilter{port: port{target: target}}
-	declared, isDeclared := findPort(s.ports, target)
-	for _, name := range append(slices.Sorted(maps.Keys(s.services)), s.ref.Name) {
-		service := b.serviceOf(s, name)
-		if service == nil {
-			continue
-		}
-		filter.family = cmp.Or(filter.family, service.Family)
-		for _, sp := range service.Ports {
-			if sp.Target == target || isDeclared && (sp.Target == declared.Name || sp.Target == declared.number()) {
-				filter.port.protocol = cmp.Or(filter.port.protocol, sp.protocol())
-			}
-		}
-	}
-	return reach{pods: filter}
-}
-
-func (b *binder) serviceOf(s *subject, name string) *Service {
-	if id := (ID{s.ref.Namespace, name}); slices.Contains(b.objects.selectedBy(id), s) {
-		return b.objects.Services[id]
-	}
-	return nil
-}
-
-// meshPorts maps the port in a Host to a pod's port; "" stands for any other. The numbers are the
-// Service's where there is one of that name, else the containers'.
-func (b *binder) meshPorts(s *subject, name string) map[string]reach {
-	ports := map[string]reach{}
-	fallback := b.ownReach(s, s.config.port)
-	if service := b.serviceOf(s, name); service != nil && len(service.Ports) > 0 {
-		for i, sp := range service.Ports {
-			to := s.reachOf(Backend{Service: service.ID}, service, sp)
-			ports[strconv.Itoa(int(sp.Number))] = to
-			if s.config.port == sp.Target || s.config.port == "" && (i == 0 || sp.Number == 80) {
-				fallback = to
-			}
-			fallback.pods.labels = to.pods.labels
-		}
-	} else {
-		for _, declared := range s.ports {
-			ports[declared.number()] = b.ownReach(s, declared.number())
-		}
-	}
-	if len(ports) == 1 {
-		clear(ports)
-	}
-	ports[""] = fallback
-	return ports
-}
-
 // admit orders the claims on a site, and refuses those that may not have it.
 func (b *binder) admit(at site, claims []claim) []claim {
 	refuse := func(c claim, code Code, cause, fix string) bool {
@@ -205,7 +96,16 @@ func (b *binder) ownersOf(at site, claims []claim) ([]string, func() string) {
 		_, rest, _ = strings.Cut(rest, ".")
 		pattern = strings.TrimSuffix("*."+rest, ".")
 	}
-	// An internal name is first of all that of the namespace in it.
+	if s := b.bearerOf(at); s != nil {
+		owners := []string{s.ref.Namespace}
+		for _, c := range claims {
+			if b.objects.trusts(s, c.source) {
+				owners = append(owners, c.source.Namespace)
+			}
+		}
+		return owners, func() string { return "is an internal name of " + s.ref.String() }
+	}
+	// Any other internal name is first of all that of the namespace in it.
 	home := func(c claim) bool {
 		return at.gateway == b.options.MeshGateway && strings.HasSuffix(shortName(at.host), "."+c.source.Namespace)
 	}
@@ -224,6 +124,17 @@ func (b *binder) ownersOf(at site, claims []claim) ([]string, func() string) {
 	return []string{oldest.Namespace}, func() string {
 		return fmt.Sprintf("belongs to namespace %s, where %s claimed it", oldest.Namespace, oldest)
 	}
+}
+
+// bearerOf gives the Rollout with our config whose internal name a site is, whether or not it is served there.
+func (b *binder) bearerOf(at site) *subject {
+	name, namespace, _ := strings.Cut(shortName(at.host), ".")
+	id := ID{namespace, name}
+	s := cmp.Or(b.objects.owners.naming[id], b.subjects[id])
+	if at.gateway != b.options.MeshGateway || s == nil || s.config.root == "" {
+		return nil
+	}
+	return s
 }
 
 func shortName(host string) string {

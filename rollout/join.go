@@ -77,7 +77,7 @@ func (b *binder) join(s *subject, route *BaseRoute, pair pair, backends []resolv
 	if spec.pingPong {
 		joint.canaryHeaders = joint.headers
 	}
-	ref := b.objects.reference(s, route.Source)
+	ref := b.objects.reference(s, route.Source, route.Name)
 	byRouter := ref != nil && ref.covers(route.Name)
 	keepsOnly := byRouter && ref.keepsOnly != nil
 

@@ -149,8 +149,8 @@ type EndpointSlice struct {
 	// Ports are named as the Service's ports are.
 	Ports []ContainerPort
 	Ready []SliceEndpoint
-	// Terminating are the endpoints that are shutting down, and still serve.
-	Terminating []SliceEndpoint
+	// Draining are the endpoints that are terminating, and still serve.
+	Draining []SliceEndpoint
 }
 
 // SliceEndpoint is one address, and its pod's name if it has one.

@@ -7,29 +7,49 @@ import (
 
 // Argo's own routers edit the objects that a Rollout lists. This file tells their edits from the user's.
 
-// reference finds where a Rollout gives a route object to one of Argo's routers. It is nil if it does not.
-func (o *Objects) reference(s *subject, object Ref) *RouteReference {
+// reference finds where a Rollout gives a rule's object to one of Argo's routers. It is nil if it does
+// not. Of several entries for one object, it is the one that covers the rule.
+func (o *Objects) reference(s *subject, object Ref, rule string) (found *RouteReference) {
 	for i := range s.Routes {
 		ref := &s.Routes[i]
-		if ref.Object == object {
+		if !o.refersTo(ref, object) {
+			continue
+		}
+		if ref.covers(rule) {
 			return ref
 		}
-		byLabels := ref.Object == Ref{object.Kind, ID{Namespace: object.Namespace}}
-		if doc := o.Documents[object.Kind][object.ID]; byLabels && doc != nil && ref.selector.admits(doc.Labels) {
-			return ref
-		}
+		found = ref
 	}
-	return nil
+	return found
+}
+
+func (o *Objects) refersTo(ref *RouteReference, object Ref) bool {
+	if ref.Object != (Ref{object.Kind, ID{Namespace: object.Namespace}}) {
+		return ref.Object == object
+	}
+	doc := o.Documents[object.Kind][object.ID]
+	return doc != nil && ref.selector.admits(doc.Labels)
+}
+
+func (o *Objects) lists(s *subject, object Ref) bool { return o.reference(s, object, "") != nil }
+
+// meant is the Service that a router meant by a backend. Argo writes a bare name, even into an
+// object of another namespace, where it then leads nowhere.
+func (o *Objects) meant(s *subject, route *BaseRoute, backend Backend) ID {
+	if backend.Service.Namespace == route.Source.Namespace && o.Services[backend.Service] == nil {
+		return ID{s.ref.Namespace, backend.Service.Name}
+	}
+	return backend.Service
 }
 
 // trusts reports whether a route object may hold a Rollout's steps, or take the place of its internal names.
 func (o *Objects) trusts(s *subject, object Ref) bool {
-	return object.Namespace == s.ref.Namespace || o.reference(s, object) != nil
+	return object.Namespace == s.ref.Namespace || o.lists(s, object)
 }
 
 // follows reports whether a rule may follow a Rollout's steps.
 func (o *Objects) follows(s *subject, route *BaseRoute) bool {
-	ref := o.reference(s, route.Source)
+	ref := o.reference(s, route.Source, route.Name)
 	switch {
 	case ref == nil && slices.Contains(s.listedKinds, route.Source.Kind):
 		return false
@@ -59,8 +79,8 @@ func (o *Objects) IsManaged(route *BaseRoute) bool {
 			return true
 		}
 		// A Rollout must not hide another namespace's rules by naming them.
-		leadsElsewhere := func(b Backend) bool { return !slices.Contains(o.selectedBy(b.Service), s) }
-		return o.reference(s, route.Source) != nil && len(route.Backends) > 0 && !slices.ContainsFunc(route.Backends, leadsElsewhere)
+		leadsElsewhere := func(b Backend) bool { return !slices.Contains(o.selectedBy(o.meant(s, route, b)), s) }
+		return o.lists(s, route.Source) && len(route.Backends) > 0 && !slices.ContainsFunc(route.Backends, leadsElsewhere)
 	})
 }
 
@@ -78,7 +98,8 @@ func (s *subject) namesManagedRoute(route *BaseRoute) bool {
 // Of the backends only the Services and subsets are read.
 func (o *Objects) IsArm(route *BaseRoute, backend Backend) bool {
 	return slices.ContainsFunc(o.editors(route), func(s *subject) bool {
-		if !s.namesArm(backend) || o.reference(s, route.Source) == nil || !o.follows(s, route) {
+		inReach := o.meant(s, route, backend).Namespace == s.ref.Namespace
+		if !inReach || !s.namesArm(backend) || !o.lists(s, route.Source) || !o.follows(s, route) {
 			return false
 		}
 		// With none of the Rollout's own backends beside it, it is the user's route to the experiment.
@@ -89,9 +110,6 @@ func (o *Objects) IsArm(route *BaseRoute, backend Backend) bool {
 }
 
 func (s *subject) namesArm(backend Backend) bool {
-	if backend.Service.Namespace != s.ref.Namespace {
-		return false
-	}
 	for _, arm := range s.arms {
 		for _, name := range []string{backend.Service.Name, backend.Subset} {
 			// Unless the step names its Service, Argo calls an arm ROLLOUT-HASH-REVISION-STEP-TEMPLATE.

@@ -48,6 +48,12 @@ func TestIstiosRouter(t *testing.T) {
 		{name: "whose last part is always the namespace", app: listing("shop.test"), docs: object("ns", "shop.test"), want: "> v1"},
 		{name: "a full name", app: listing("vs.ns.svc.cluster.local"), docs: object("ns", "vs"), want: split},
 		{name: "a namespace called svc", app: listing("vs.svc"), docs: object("svc", "vs"), want: split},
+		{name: "listed twice", app: routedBy("istio: {virtualServices: [{name: vs, routes: [a]}, {name: vs, routes: [b]}]}", "", half),
+			docs: []doc{routes(BaseRoute{Name: "b", Backends: pair})}, want: split},
+		{name: "Argo's bare names in another namespace", app: routedBy("istio: {virtualService: {name: vs.edge}}", "{experiment: {templates: [{name: a, service: {name: trial}}]}}", half),
+			want: split, docs: []doc{as(KindVirtualService, ID{"edge", "vs"}, "",
+				BaseRoute{Name: "h", Backends: []Backend{{Service: ID{"edge", "canary"}, Port: 80, Weight: 1}}},
+				BaseRoute{Backends: append(pair, Backend{Service: ID{"edge", "trial"}, Port: 80, Weight: 20})})}},
 		{name: "an additional subset comes out of stable's share", app: routedBy(subsets, "", half), docs: additional(nil), want: "> v2=5000000 v1=3000000 svc:root/old*=2000000"},
 		{name: "between updates", app: routedBy(subsets, "", promoted), docs: additional(nil), want: "> v1=8000000 svc:root/old*=2000000"},
 		{name: "with nothing left for stable", app: routedBy(subsets, "", updating+weights(90, 10)), docs: additional(nil), want: "> v2=9000000 svc:root/old*=2000000"},
@@ -76,6 +82,7 @@ func TestTheGatewayAPIPlugin(t *testing.T) {
 		{name: "a selector", app: with("{httpRouteSelector: {matchLabels: {team: a}}}"), docs: route(KindHTTPRoute, "ns"), want: split},
 		{name: "no route named", app: with("{}"), docs: route(KindHTTPRoute, "ns"), want: split},
 		{name: "not selected", app: with("{httpRouteSelector: {matchLabels: {team: b}}}"), docs: route(KindHTTPRoute, "ns"), want: written},
+		{name: "only a TCP route named", app: with("{tcpRoute: r}"), docs: route(KindHTTPRoute, "ns"), want: written},
 		{name: "not listed", app: with("{httpRoute: x}"), docs: route(KindHTTPRoute, "ns"), want: written},
 		{name: "listed as another kind", app: with("{httpRoute: r}"), docs: route(KindGRPCRoute, "ns"), want: written},
 	})
@@ -98,6 +105,10 @@ func TestANeighbourAffectsOnlyItsOwnRollouts(t *testing.T) {
 		apply(t, p, routedBy("istio: {virtualService: {name: vs.other}}", "", promoted).doc())
 		equal(t, name+" holds a Rollout that lists the object", slices.ContainsFunc(p.State(id).Problems, isError), true)
 	}
+
+	squatter := doc{KindRollout, strings.Replace(app{name: "squatter", config: "{gateway: mesh, hosts: [app.ns.svc]}"}.doc().yaml, "namespace: ns", "namespace: other", 1)}
+	p := planned(t, append(common, ours, ruleTo(to("root", 1)), squatter)...)
+	equal(t, "an internal name that its Rollout does not use", codes(p.Problems()), "HostTaken")
 
 	rule := func(backends ...Backend) []doc {
 		return []doc{as(KindVirtualService, theirs, "", BaseRoute{Name: "h", Backends: backends})}

@@ -88,8 +88,10 @@ func TestForeignEndpointsKeepTheirShare(t *testing.T) {
 	equal(t, "notes", p.State(ID{"ns", "app"}).Notes,
 		[]string{"Service ns/stable has ready endpoints that are not this Rollout's pods (3); they keep their share, by count"})
 
-	p = planned(t, append(pods("v1"), first.doc(), service("app", "selector: {app: app}"), deploymentPod(1, ""), slice("app", "app", listed("", 1)))...)
-	equal(t, "an internal name", served(p, "mesh", "app.ns"), "> v1=10000 svc:app*=10000")
+	for _, config := range []string{"{}", "{port: http}", "{port: 8080}"} {
+		p = planned(t, append(pods("v1"), app{config: config, status: promoted}.doc(), service("app", "selector: {app: app}"), deploymentPod(1, ""), slice("app", "app", listed("", 1)))...)
+		equal(t, "an internal name with "+config, served(p, "mesh", "app.ns"), "> v1=10000 svc:app*=10000")
+	}
 }
 
 func TestAServiceMeansWhatItSelects(t *testing.T) {

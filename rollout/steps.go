@@ -169,10 +169,7 @@ func (s StringMatch) text() (Text, error) {
 	set := slices.DeleteFunc([]Text{{Op: Exact, Value: s.Exact}, {Op: Prefix, Value: s.Prefix}, {Op: Regex, Value: s.Regex}},
 		func(t Text) bool { return t.Value == "" })
 	if len(set) != 1 {
-		return Text{}, errors.New("it needs exactly one of exact, prefix and regex")
-	}
-	if set[0].Op == Regex {
-		return set[0], validateRegexUpTo(set[0].Value, MaxRegexProgram)
+		return Text{}, errors.New("needs exactly one of exact, prefix and regex")
 	}
 	return set[0], nil
 }
@@ -180,7 +177,7 @@ func (s StringMatch) text() (Text, error) {
 func (s StringMatch) header(name string) (Condition, error) {
 	text, err := s.text()
 	if err != nil {
-		return Condition{}, fmt.Errorf("header %q: %w", name, err)
+		return Condition{}, fmt.Errorf("header %q %w", name, err)
 	}
 	c := Condition{Name: strings.ToLower(name), Text: text}
 	if c.Name == "host" {

@@ -61,7 +61,7 @@ func (u upstream) listed(v view, wanted func(pod string) bool) (ready, terminati
 			return to
 		}
 		ready = add(ready, slice.Ready)
-		terminating = add(terminating, slice.Terminating)
+		terminating = add(terminating, slice.Draining)
 	}
 	return u.oneFamily(ready), u.oneFamily(terminating)
 }

@@ -14,12 +14,10 @@ import (
 
 // Limits that keep one route from getting its whole table rejected.
 const (
-	// MaxRegexProgram bounds a step's compiled regex, which is repeated before every base route.
-	MaxRegexProgram = 1000
-	// maxRuleRegex bounds any other. A proxy's re2.max_program_size must be well above it.
-	maxRuleRegex   = 1 << 16
-	maxText        = 4096
-	maxHeaderEdits = 1000
+	// MaxRegexProgram bounds a compiled regex, as Istio does. A proxy's re2.max_program_size must be well above it.
+	MaxRegexProgram = 32768
+	maxText         = 4096
+	maxHeaderEdits  = 1000
 	// maxHeaderValue is Envoy's limit, and maxBody is Istio's.
 	maxHeaderValue = 16384
 	maxBody        = 1 << 20
@@ -118,10 +116,8 @@ func validateHeaderName(name string) error {
 // escapes finds every escape, so that an escaped backslash is not taken for the start of another.
 var escapes = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\(?:([pP]|x\{0*[1-9a-fA-F][0-9a-fA-F]{2,}\}|[4-7][0-7]{2})|.)`)
 
-func validateRegex(pattern string) error { return validateRegexUpTo(pattern, maxRuleRegex) }
-
-// validateRegexUpTo accepts what Go and Envoy read alike. Envoy's RE2 works on bytes, and Go on runes.
-func validateRegexUpTo(pattern string, limit int) error {
+// validateRegex accepts what Go and Envoy read alike. Envoy's RE2 works on bytes, and Go on runes.
+func validateRegex(pattern string) error {
 	if pattern == "" {
 		return errors.New("the regex is empty")
 	}
@@ -140,8 +136,8 @@ func validateRegexUpTo(pattern string, limit int) error {
 	if slices.Sort(names); len(slices.Compact(slices.Clone(names))) < len(names) {
 		return fmt.Errorf("regex %q uses a group's name twice", pattern)
 	}
-	if size := programSize(re); size > limit {
-		return fmt.Errorf("regex %q is too large: it needs about %d instructions, over the limit of %d", pattern, size, limit)
+	if size := programSize(re); size > MaxRegexProgram {
+		return fmt.Errorf("regex %q is too large: it needs about %d instructions, over the limit of %d", pattern, size, MaxRegexProgram)
 	}
 	return nil
 }

@@ -83,6 +83,18 @@ type gatewayPluginConfig struct {
 	GRPCRoute    string    `json:"grpcRoute"`
 	GRPCRoutes   []Named   `json:"grpcRoutes"`
 	GRPCSelector *Selector `json:"grpcRouteSelector"`
+
+	// These kinds are not served, but naming one leaves the HTTP and gRPC routes alone.
+	TCPRoute    string    `json:"tcpRoute"`
+	TCPRoutes   []Named   `json:"tcpRoutes"`
+	TCPSelector *Selector `json:"tcpRouteSelector"`
+	TLSRoute    string    `json:"tlsRoute"`
+	TLSRoutes   []Named   `json:"tlsRoutes"`
+	TLSSelector *Selector `json:"tlsRouteSelector"`
+}
+
+func (c gatewayPluginConfig) namesOtherKinds() bool {
+	return c.TCPRoute != "" || len(c.TCPRoutes) > 0 || c.TCPSelector != nil || c.TLSRoute != "" || len(c.TLSRoutes) > 0 || c.TLSSelector != nil
 }
 
 // gatewayPluginKinds are those of the plugin's kinds that are served.
@@ -111,7 +123,7 @@ func gatewayPluginReferences(namespace string, data []byte) []RouteReference {
 	}
 	addAll(KindHTTPRoute, append(c.HTTPRoutes, Named{c.HTTPRoute}), c.HTTPSelector)
 	addAll(KindGRPCRoute, append(c.GRPCRoutes, Named{c.GRPCRoute}), c.GRPCSelector)
-	if len(refs) == 0 {
+	if len(refs) == 0 && !c.namesOtherKinds() {
 		for _, kind := range gatewayPluginKinds {
 			add(kind, "", Selector{})
 		}

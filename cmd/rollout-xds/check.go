@@ -7,13 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
-	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 type checkFlags struct {
 	manifests manifestFlags
 	strict    bool
-	ignore    []string
 }
 
 func checkCommand() *cobra.Command {
@@ -31,26 +29,15 @@ func checkCommand() *cobra.Command {
 	}
 	f.manifests.register(cmd)
 	cmd.Flags().BoolVar(&f.strict, "strict", false, "exit with status 1 on a warning too")
-	cmd.Flags().StringSliceVar(&f.ignore, "ignore", nil, "leave out the Problems with this `CODE`; repeatable")
-	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(inspect.Codes(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
 func (f *checkFlags) run(cmd *cobra.Command) error {
-	ignore, err := f.ignoredCodes()
+	in, options, err := f.manifests.read(cmd)
 	if err != nil {
 		return err
 	}
-	in, err := f.manifests.load(cmd)
-	if err != nil {
-		return err
-	}
-	istio, err := f.manifests.gateways.istioOptions(nil)
-	if err != nil {
-		return err
-	}
-	report := in.Check(inspect.CheckOptions{IstioGateways: istio.Workloads, Ignore: ignore})
+	report := in.Check(options)
 	if f.manifests.output.json {
 		err = printJSON(cmd.OutOrStdout(), report)
 	} else {
@@ -60,19 +47,6 @@ func (f *checkFlags) run(cmd *cobra.Command) error {
 		return errProblems
 	}
 	return err
-}
-
-func (f *checkFlags) ignoredCodes() (codes []rollout.Code, err error) {
-	for _, code := range f.ignore {
-		if slices.Contains(inspect.Codes(), code) {
-			codes = append(codes, rollout.Code(code))
-		} else if near := rollout.Nearest(code, inspect.Codes()); near != "" {
-			return nil, usagef("--ignore %q: no Problem has this code; did you mean %q?", code, near)
-		} else {
-			return nil, usagef("--ignore %q: no Problem has this code; give the word that follows error or warning in a message", code)
-		}
-	}
-	return codes, nil
 }
 
 func (f *checkFlags) print(out statusPrinter, report inspect.Report) {
@@ -90,7 +64,7 @@ func (f *checkFlags) print(out statusPrinter, report inspect.Report) {
 		checked += ", and the chart's settings"
 	}
 	found := counted(failures, "error") + ", " + counted(len(report.Problems)-failures, "warning")
-	if len(f.ignore) > 0 {
+	if len(f.manifests.ignore) > 0 {
 		found += fmt.Sprintf(", %d ignored", len(report.IgnoredProblems))
 	}
 	out.line(bold, "Checked %s: %s.", checked, found)

@@ -79,7 +79,7 @@ func (f *explainFlags) explain(cmd *cobra.Command) (inspect.Explanation, error) 
 		e, err := in.Explain(f.request, f.stage)
 		return e, stepError(cmd, in, f.stage, err)
 	}
-	for _, name := range []string{"step", "config", "namespace", "gateway", "mesh-gateway"} {
+	for _, name := range []string{"step", "ignore", "config", "namespace", "gateway", "mesh-gateway"} {
 		if cmd.Flags().Changed(name) {
 			return inspect.Explanation{}, usagef("--%s needs -f: a server explains only what it serves now", name)
 		}

@@ -22,6 +22,7 @@ type manifestFlags struct {
 	files     []string
 	config    string
 	namespace string
+	ignore    []string
 	gateways  gatewayFlags
 	output    outputFlag
 }
@@ -30,7 +31,9 @@ func (f *manifestFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "a `FILE` or folder of manifests, or - for stdin; repeatable")
 	cmd.Flags().StringVar(&f.config, "config", "", "the server's `FILE` of settings per gateway (default: those of a rendered chart among the manifests)")
 	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "default", "the `NAMESPACE` of objects that name none")
+	cmd.Flags().StringSliceVar(&f.ignore, "ignore", nil, "leave out the Problems with this `CODE`; repeatable")
 	// These fail only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(inspect.Codes(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -38,7 +41,42 @@ func (f *manifestFlags) register(cmd *cobra.Command) {
 	f.output.register(cmd)
 }
 
+// load gives the input of a command other than check.
 func (f *manifestFlags) load(cmd *cobra.Command) (*inspect.Input, error) {
+	in, options, err := f.read(cmd)
+	if err != nil || len(options.Ignore) == 0 {
+		return in, err
+	}
+	return in.Ignoring(options), nil
+}
+
+func (f *manifestFlags) read(cmd *cobra.Command) (*inspect.Input, inspect.CheckOptions, error) {
+	ignore, err := f.ignoredCodes()
+	if err != nil {
+		return nil, inspect.CheckOptions{}, err
+	}
+	in, err := f.input(cmd)
+	if err != nil {
+		return nil, inspect.CheckOptions{}, err
+	}
+	istio, err := f.gateways.istioOptions(nil)
+	return in, inspect.CheckOptions{IstioGateways: istio.Workloads, Ignore: ignore}, err
+}
+
+func (f *manifestFlags) ignoredCodes() (codes []rollout.Code, err error) {
+	for _, code := range f.ignore {
+		if slices.Contains(inspect.Codes(), code) {
+			codes = append(codes, rollout.Code(code))
+		} else if near := rollout.Nearest(code, inspect.Codes()); near != "" {
+			return nil, usagef("--ignore %q: no Problem has this code; did you mean %q?", code, near)
+		} else {
+			return nil, usagef("--ignore %q: no Problem has this code; give the word that follows error or warning in a message", code)
+		}
+	}
+	return codes, nil
+}
+
+func (f *manifestFlags) input(cmd *cobra.Command) (*inspect.Input, error) {
 	if len(f.files) == 0 && (f.config == "" || cmd.Name() != "check") {
 		return nil, usagef("name the manifests with -f FILE, -f FOLDER or -f -")
 	}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -22,8 +24,10 @@ const (
 
 // argoSpec holds the fields of a Rollout that Argo validates and a server has no use for.
 type argoSpec struct {
-	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit"`
-	Strategy             struct {
+	RevisionHistoryLimit    *int32 `json:"revisionHistoryLimit"`
+	MinReadySeconds         int32  `json:"minReadySeconds"`
+	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds"`
+	Strategy                struct {
 		Canary    argoCanary `json:"canary"`
 		BlueGreen struct {
 			ScaleDownDelayRevisionLimit *int32        `json:"scaleDownDelayRevisionLimit"`
@@ -102,6 +106,9 @@ func (a *refusals) strategy() {
 		return
 	}
 	a.extra = written.Spec
+	if deadline := ptr.Deref(a.extra.ProgressDeadlineSeconds, 600); deadline <= a.extra.MinReadySeconds {
+		a.refuse("spec.progressDeadlineSeconds", fmt.Sprintf("%d is not above the minReadySeconds of %d", deadline, a.extra.MinReadySeconds), "raise it")
+	}
 	switch s := a.r.Spec.Strategy; {
 	case (s.Canary == nil) == (s.BlueGreen == nil):
 		a.refuse("spec.strategy", "it does not have exactly one of canary and blueGreen", "give it one")

@@ -33,7 +33,7 @@ func (a *refusals) steps() {
 		at := index(stepsField, i)
 		if reflect.ValueOf(step).IsZero() {
 			a.found = append(a.found, rollout.Problem{Code: EmptyStep, Severity: rollout.Error, Object: a.r.Ref, Field: at,
-				Cause: "this step has no field that Argo knows", Fix: "check its spelling and indentation"})
+				Cause: "this step has no field that Argo knows", Fix: "check its spelling and indentation; an endless pause is pause: {}"})
 		}
 		if kinds := exclusiveKinds(step); len(kinds) > 1 {
 			a.refuse(at, "it has "+strings.Join(kinds, " and "), "give each a step of its own")

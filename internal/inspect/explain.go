@@ -133,6 +133,9 @@ func explain(server Server, r Request) (Explanation, error) {
 			a := Answer{Gateway: g.Name, Port: l.Port, Host: name}
 			forwarded, notes := q.forwardedBy(g.Name, l, server.Settings(g.Name))
 			gatewayNotes = append(gatewayNotes, notes...)
+			if q.tls && len(l.TLS) == 0 {
+				gatewayNotes = append(gatewayNotes, fmt.Sprintf("port %d of gateway %s has no TLS, so this is the answer behind a balancer that ends it", l.Port, g.Name))
+			}
 			a.follow(forwarded, routes)
 			if a.Route != nil {
 				a.resolve(server, plan)

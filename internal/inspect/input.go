@@ -37,6 +37,7 @@ type Input struct {
 	settingsChart string
 	// hasPaths is false when only the settings are checked.
 	hasPaths bool
+	ignore   []rollout.Code
 }
 
 // otherRef names an object of a kind that is not read.
@@ -185,6 +186,7 @@ func (in *Input) read(name string, r io.Reader) {
 // locate adds the Problems of reading, gives each its file and line, and sorts by those.
 func (in *Input) locate(problems []rollout.Problem) []rollout.Problem {
 	all := append(append([]rollout.Problem{}, in.problems...), problems...)
+	all = slices.DeleteFunc(all, func(p rollout.Problem) bool { return slices.Contains(in.ignore, p.Code) })
 	for i, p := range all {
 		if file := in.files[p.Object]; file != nil && p.File == "" {
 			all[i].File, all[i].Line = file.Name, file.Line(p.Object, p.Field)

@@ -105,7 +105,8 @@ func (v *survey) passedIstioGateways() (passed []omission) {
 		if flags[labels] == "" {
 			flags[labels] = fmt.Sprintf("--istio-gateway %s:%s%s", v.istioGatewayName(e, spec), labels, v.defaultIstioFlag())
 		}
-		passed = append(passed, omission{warningAt(e, GatewayNotServed, "spec.selector", cause, "to serve it, pass "+flags[labels]), flags[labels]})
+		fix := "the flag's namespace must be that of Istio's gateway pods, or their policies are missed; to serve it, pass " + flags[labels]
+		passed = append(passed, omission{warningAt(e, GatewayNotServed, "spec.selector", cause, fix), flags[labels]})
 	}
 	return passed
 }

@@ -38,8 +38,41 @@ func (s *scene) place(r *rollout.Rollout, groups []group) {
 			s.Put(made[n-1])
 		}
 	}
+	for _, object := range s.in.armServices(r, template) {
+		made = append(made, object)
+		s.Put(object)
+	}
 	s.made[r.ID] = made
 	s.Put(r)
+}
+
+// armServices makes up the Services that Argo creates for experiments, with an endpoint during their step.
+func (in *Input) armServices(r *rollout.Rollout, template rollout.Template) (made []rollout.Object) {
+	for i, step := range r.Steps() {
+		if step.Experiment == nil {
+			continue
+		}
+		for _, t := range step.Experiment.Templates {
+			ref := refTo(rollout.KindService, r.Namespace, t.Service.Name)
+			if t.Service.Name == "" || in.objects[ref] != nil {
+				continue
+			}
+			service := &rollout.Service{Meta: rollout.Meta{Ref: ref}}
+			slice := &rollout.EndpointSlice{Meta: rollout.Meta{Ref: refTo(rollout.KindEndpointSlice, r.Namespace, ref.Name)}, Service: ref.Name}
+			for _, container := range template.Containers {
+				for _, port := range container.Ports {
+					service.Ports = append(service.Ports, rollout.ServicePort{Name: port.Name, Number: port.Number, Target: fmt.Sprint(port.Number)})
+					slice.Ports = append(slice.Ports, port)
+				}
+			}
+			made = append(made, service)
+			if int(r.Status.CurrentStepIndex) == i && r.Status.StableRS != r.Status.CurrentPodHash && !r.Status.Abort {
+				slice.Ready = []rollout.SliceEndpoint{{IP: "198.18.255.1"}}
+				made = append(made, slice)
+			}
+		}
+	}
+	return made
 }
 
 // roleLabels are those that Argo puts on a revision's pods for the role that it plays.

@@ -245,5 +245,9 @@ func (s *scene) problems() []rollout.Problem {
 		_, known := s.in.templateOf(r)
 		return !known
 	})
+	// With no manifests, no Gateway object can be seen.
+	if !s.in.hasPaths {
+		return problems
+	}
 	return append(problems, s.in.settings.Unused(s.Gateways())...)
 }

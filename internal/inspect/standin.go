@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"k8s.io/client-go/util/cert"
 
@@ -10,6 +11,15 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
+
+// Ignoring gives an Input whose results leave out the Problems with these codes. A check counts them, and so takes them itself.
+func (in *Input) Ignoring(o CheckOptions) *Input {
+	s, _ := in.at(Before) // It fails only for a step.
+	ignored := slices.DeleteFunc(s.problems(), func(p rollout.Problem) bool { return !slices.Contains(o.Ignore, p.Code) })
+	with := *cmp.Or(in.withStandInSecrets(ignored, o.IstioGateways), in)
+	with.ignore = o.Ignore
+	return &with
+}
 
 // withStandInSecrets makes up the TLS Secrets that the ignored Problems miss. It is nil if they miss none.
 func (in *Input) withStandInSecrets(ignored []rollout.Problem, workloads []istio.Workload) *Input {

@@ -14,13 +14,7 @@ const destinationRuleField = "spec.strategy.canary.trafficRouting.istio.destinat
 
 // checkRollouts reports the names in Rollouts that lead nowhere.
 func (r *reading) checkRollouts(services cache[*networking.VirtualService], rules cache[*networking.DestinationRule]) (out []rollout.Problem) {
-	subsets := subsetNames(services, rules)
-	usesIstio := map[string]bool{}
-	for _, kind := range []rollout.Kind{rollout.KindVirtualService, rollout.KindDestinationRule} {
-		for id := range r.Documents[kind] {
-			usesIstio[id.Namespace] = true
-		}
-	}
+	subsets, ownSubsets := subsetNames(services, rules)
 	for _, w := range r.Wirings() {
 		f := &faults{object: w.Rollout}
 		for _, ref := range w.Routes {
@@ -34,7 +28,7 @@ func (r *reading) checkRollouts(services cache[*networking.VirtualService], rule
 		// Our config names no object, so its subsets are looked for in all that concern the Rollout's namespace.
 		// A neighbour's object alone raises no error, as that would hold the Rollout.
 		for _, subset := range w.Subsets {
-			if known := subsets[w.Rollout.Namespace]; known != nil && usesIstio[w.Rollout.Namespace] && !known[subset.Name] {
+			if known := subsets[w.Rollout.Namespace]; ownSubsets[w.Rollout.Namespace] && !known[subset.Name] {
 				f.need(SubsetNotFound, subset.Field, "no VirtualService or DestinationRule has a subset", subset.Name, slices.Sorted(maps.Keys(known)))
 			}
 		}
@@ -43,22 +37,26 @@ func (r *reading) checkRollouts(services cache[*networking.VirtualService], rule
 	return out
 }
 
-func subsetNames(services cache[*networking.VirtualService], rules cache[*networking.DestinationRule]) nameSets {
-	subsets := nameSets{}
+// subsetNames also gives the namespaces whose own objects have a destination or a subset there.
+func subsetNames(services cache[*networking.VirtualService], rules cache[*networking.DestinationRule]) (subsets nameSets, own map[string]bool) {
+	subsets = nameSets{}
+	own = map[string]bool{}
 	for _, vs := range services {
 		for _, rule := range vs.spec.Http {
 			for _, d := range rule.Route {
 				id, _ := serviceID(fullHost(d.Destination.GetHost(), vs.Namespace))
 				subsets.add(id.Namespace, d.Destination.GetSubset())
+				own[id.Namespace] = own[id.Namespace] || id.Namespace == vs.Namespace
 			}
 		}
 	}
 	for _, rule := range rules {
 		for _, subset := range rule.spec.Subsets {
 			subsets.add(rule.Namespace, subset.Name)
+			own[rule.Namespace] = true
 		}
 	}
-	return subsets
+	return subsets, own
 }
 
 func (r *reading) checkVirtualService(f *faults, w *rollout.Wiring, ref rollout.RouteReference, vs *virtualServiceDoc) {

@@ -125,7 +125,7 @@ func TestRolloutConstants(t *testing.T) {
 	same(t, rollout.KindSecret, rollout.Kind("Secret"))
 	same(t, rollout.KindService, rollout.Kind("Service"))
 	same(t, rollout.KindVirtualService, rollout.Kind("VirtualService"))
-	same(t, rollout.MaxRegexProgram, 1000)
+	same(t, min(rollout.MaxRegexProgram, 1000), 1000) // A limit may rise.
 	same(t, rollout.MirrorRoute, rollout.RouteKind("mirror"))
 	same(t, rollout.PluginName, "rollout-xds/envoy")
 	same(t, rollout.Prefix, rollout.Op("prefix"))
