@@ -128,10 +128,13 @@ func (b *binder) ownersOf(at site, claims []claim) ([]string, func() string) {
 
 // bearerOf gives the Rollout with our config whose internal name a site is, whether or not it is served there.
 func (b *binder) bearerOf(at site) *subject {
+	if at.gateway != b.options.MeshGateway {
+		return nil
+	}
 	name, namespace, _ := strings.Cut(shortName(at.host), ".")
 	id := ID{namespace, name}
 	s := cmp.Or(b.objects.owners.naming[id], b.subjects[id])
-	if at.gateway != b.options.MeshGateway || s == nil || s.config.root == "" {
+	if s == nil || s.config.root == "" {
 		return nil
 	}
 	return s

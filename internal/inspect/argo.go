@@ -85,9 +85,9 @@ func (a *refusals) refuseAs(code rollout.Code, field, cause, fix string) {
 }
 
 // missing spares a Rollout that is none of ours: its other objects may well be kept elsewhere.
-func (a *refusals) missing(code rollout.Code, field string, object rollout.Ref, fix string) {
+func (a *refusals) missing(field string, object rollout.Ref, fix string) {
 	if a.ours(a.r) {
-		a.refuseAs(code, field, object.String()+" is not among the manifests", fix)
+		a.refuse(field, object.String()+" is not among the manifests", fix)
 	}
 }
 
@@ -131,10 +131,7 @@ func (a *refusals) blueGreen(b *rollout.BlueGreenStrategy) {
 	if b.ActiveService == b.PreviewService {
 		a.refuse(blueGreenField+".activeService", "it is the same as previewService", "give each a Service of its own")
 	}
-	history := int32(10)
-	if a.extra.RevisionHistoryLimit != nil {
-		history = *a.extra.RevisionHistoryLimit
-	}
+	history := ptr.Deref(a.extra.RevisionHistoryLimit, 10)
 	if limit := extra.ScaleDownDelayRevisionLimit; limit != nil && *limit > history {
 		a.refuse(blueGreenField+".scaleDownDelayRevisionLimit", fmt.Sprintf("%d is above the revisionHistoryLimit of %d", *limit, history), "lower it")
 	}

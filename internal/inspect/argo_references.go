@@ -37,7 +37,7 @@ func (a *refusals) services() {
 		ref := rollout.Ref{Kind: rollout.KindService, ID: named.id}
 		service := a.service(named.id)
 		if service == nil {
-			a.missing(InvalidSpec, named.field, ref, a.missingFix(ref))
+			a.missing(named.field, ref, a.missingFix(ref))
 			continue
 		}
 		if owner := a.ownerOf(service); owner != a.r.Name {
@@ -93,7 +93,7 @@ func (a *refusals) needIngresses(field string, names []string, service string) {
 	for _, name := range names {
 		ref := refTo(kindIngress, a.r.Namespace, name)
 		if e := a.other(ref, ingressGroups...); e == nil {
-			a.missing(InvalidSpec, field, ref, "pass its file too, or remove this router")
+			a.missing(field, ref, "pass its file too, or remove this router")
 		} else if service != "" && !slices.Contains(specOf[ingressSpec](e).ruleServices(), service) {
 			a.refuse(field, fmt.Sprintf("no rule of %s leads to Service %s", ref, service), "add one, or remove this router")
 		}
@@ -116,7 +116,7 @@ func (a *refusals) mappings() {
 		ref := refTo("Mapping", a.r.Namespace, name)
 		e := cmp.Or(a.other(ref, "getambassador.io"), a.other(refTo("AmbassadorMapping", ref.Namespace, name), "x.getambassador.io"))
 		if e == nil {
-			a.missing(InvalidSpec, index(field, i), ref, "pass its file too, or remove this router")
+			a.missing(index(field, i), ref, "pass its file too, or remove this router")
 		} else if specOf[spec](e).Weight != 0 {
 			a.refuse(index(field, i), ref.String()+" has a weight", "remove that")
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -183,16 +184,10 @@ func hostID(host, namespace string) rollout.ID {
 }
 
 func istioParent(name, namespace string) rollout.Ref {
-	before, after, qualified := strings.Cut(name, "/")
-	switch {
-	case name == "mesh":
+	if name == string(kindMesh) {
 		return rollout.Ref{Kind: kindMesh}
-	case !qualified:
-		return rollout.Ref{Kind: rollout.KindIstioGateway, ID: hostID(name, namespace)}
-	case before == ".":
-		return refTo(rollout.KindIstioGateway, namespace, after)
 	}
-	return refTo(rollout.KindIstioGateway, before, after)
+	return rollout.Ref{Kind: rollout.KindIstioGateway, ID: istio.GatewayID(name, namespace)}
 }
 
 func index(field string, i int) string { return fmt.Sprintf("%s[%d]", field, i) }

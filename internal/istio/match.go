@@ -17,7 +17,7 @@ func applies(m *networking.HTTPMatchRequest, at *place, namespace string) bool {
 		if name == mesh {
 			return at.onMesh()
 		}
-		return slices.Contains(at.via, gatewayID(name, namespace))
+		return slices.Contains(at.via, GatewayID(name, namespace))
 	}
 	return (m.Port == 0 || m.Port == at.number) && (len(m.Gateways) == 0 || slices.ContainsFunc(m.Gateways, leads))
 }

@@ -27,8 +27,8 @@ func serviceID(host string) (rollout.ID, bool) {
 	return rollout.ID{Namespace: labels[1], Name: labels[0]}, true
 }
 
-// gatewayID reads an entry of a VirtualService's gateways, other than mesh.
-func gatewayID(name, namespace string) rollout.ID {
+// GatewayID reads an entry of a VirtualService's gateways, other than mesh.
+func GatewayID(name, namespace string) rollout.ID {
 	if ns, rest, ok := strings.Cut(name, "/"); ok {
 		if ns != "." {
 			namespace = ns

@@ -53,7 +53,7 @@ func (r *reading) places(vs *virtualServiceDoc, f *faults) (places []*place, our
 		}
 	}
 	for i, name := range vs.spec.Gateways {
-		id, field := gatewayID(name, vs.Namespace), index("spec.gateways", i)
+		id, field := GatewayID(name, vs.Namespace), index("spec.gateways", i)
 		if gateways := r.Documents[rollout.KindIstioGateway]; name != mesh && gateways[id] == nil {
 			var names []string
 			for other := range gateways {
