@@ -42,7 +42,7 @@ func TestReplicaFaults(t *testing.T) {
 func restartArgo(t *testing.T, l *lab.Lab, pluginArgs ...string) {
 	t.Helper()
 	for _, r := range l.Replicas {
-		pluginArgs = append(pluginArgs, "--server", r.URL)
+		pluginArgs = append(pluginArgs, "--server", r.PluginURL())
 	}
 	l.Argo.Kill()
 	l.Argo = l.StartArgo(t, pluginArgs...)

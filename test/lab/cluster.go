@@ -143,6 +143,22 @@ users: [{name: lab, user: {token: %q}}]
 `, c.url, c.ca, token))
 }
 
+// relayed returns a copy of a kubeconfig that reaches the API server through a relay.
+func (c *Cluster) relayed(t T, kubeconfig string) (string, *Relay) {
+	t.Helper()
+	address := strings.TrimPrefix(c.url, "https://")
+	relay := StartRelay(t, address)
+	config, err := clientcmd.LoadFromFile(kubeconfig)
+	must(t, err)
+	for _, cluster := range config.Clusters {
+		cluster.Server = "https://" + relay.Addr
+		cluster.TLSServerName, _, _ = strings.Cut(address, ":")
+	}
+	path := filepath.Join(TempDir(t), "kubeconfig")
+	must(t, clientcmd.WriteToFile(*config, path))
+	return path, relay
+}
+
 // InstallCRDs installs sets of CRDs, and waits until they are served.
 func (c *Cluster) InstallCRDs(t T, sets ...string) {
 	t.Helper()

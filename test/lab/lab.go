@@ -15,6 +15,7 @@ package lab
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -26,10 +27,12 @@ type Options struct {
 	// Replicas is the number of serve processes. Each gets an Envoy: delta, state-of-the-world, delta...
 	Replicas int
 	// Failover gives every replica the same gateway addresses, and lets each Envoy move on to the
-	// next replica when its own is gone. The Envoys then share one address, as behind a load balancer.
+	// next replica when its own is gone or not ready. The Envoys then share one address, as behind a load balancer.
 	Failover bool
 	// Peers tells the replicas of each other, so that the reports of each cover all proxies.
 	Peers bool
+	// Links gives each replica the relays [Replica.ToAPI] and [Replica.FromPlugin].
+	Links bool
 	// Gateways are built-in gateways beside "default". They start with no proxy.
 	Gateways []string
 	// Mesh adds the mesh gateway, for [Lab.Mesh].
@@ -62,7 +65,7 @@ func Start(t T, o Options) *Lab {
 		names = append(names, "spare-"+strconv.Itoa(i))
 		l.spares <- names[len(names)-1]
 	}
-	args := append([]string{"--kubeconfig", l.Account(t, ReadAll, WriteEvents)}, o.ServeArgs...)
+	account, args := l.Account(t, ReadAll, WriteEvents), slices.Clone(o.ServeArgs)
 	if o.Mesh {
 		names, args = append(names, MeshGateway), append(args, "--mesh-gateway", MeshGateway)
 		l.mesh = sync.OnceValue(func() []*Envoy { return l.StartEnvoys(t, MeshGateway) })
@@ -78,9 +81,19 @@ func Start(t T, o Options) *Lab {
 		if i > 0 && !o.Failover {
 			gateways = Gateways(t, names...)
 		}
-		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), IP: ip, Gateways: gateways, Args: args})
+		kubeconfig := account
+		var toAPI *Relay
+		if o.Links {
+			kubeconfig, toAPI = l.relayed(t, account)
+		}
+		own := append([]string{"--kubeconfig", kubeconfig}, args...)
+		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), IP: ip, Gateways: gateways, Args: own})
+		if o.Links {
+			r.ToAPI = toAPI
+			r.FromPlugin = StartRelay(t, ip+":"+AdminPort)
+		}
 		l.Replicas = append(l.Replicas, r)
-		pluginArgs = append([]string{"--server", r.URL}, pluginArgs...)
+		pluginArgs = append([]string{"--server", r.PluginURL()}, pluginArgs...)
 	}
 	l.Argo = l.StartArgo(t, pluginArgs...)
 	l.Envoys = l.StartEnvoys(t, DefaultGateway)
@@ -93,19 +106,33 @@ func (l *Lab) StartEnvoys(t T, gateway string) []*Envoy {
 	t.Helper()
 	var envoys []*Envoy
 	for i, r := range l.Replicas {
-		targets := []string{r.XDS}
-		for j := 1; l.failover && j < len(l.Replicas); j++ {
-			targets = append(targets, l.Replicas[(i+j)%len(l.Replicas)].XDS)
+		targets := func() []string { return []string{r.XDS} }
+		if l.failover {
+			replicas := slices.Concat(l.Replicas[i:], l.Replicas[:i])
+			targets = func() []string { return readyFirst(replicas) }
 		}
 		envoys = append(envoys, r.StartEnvoy(t, EnvoyOptions{
 			ID: fmt.Sprint(gateway, "-envoy-", i), Gateway: gateway, SotW: i%2 == 1,
-			Relay: StartRelay(t, targets...), NoWait: true,
+			Relay: startRelay(t, targets), NoWait: true,
 		}))
 	}
 	for _, e := range envoys {
 		e.AwaitReady()
 	}
 	return envoys
+}
+
+// readyFirst lists xDS addresses as a Service would choose them: a replica that says it is not ready comes last.
+func readyFirst(replicas []*Replica) []string {
+	var ready, unready []string
+	for _, r := range replicas {
+		if r.saysUnready() {
+			unready = append(unready, r.XDS)
+		} else {
+			ready = append(ready, r.XDS)
+		}
+	}
+	return append(ready, unready...)
 }
 
 // Namespace makes a namespace whose Rollouts are served by the default gateway.

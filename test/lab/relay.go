@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -44,19 +45,27 @@ func (g *gate) pass() {
 type Relay struct {
 	Addr string
 
-	gate gate
-	mu   sync.Mutex
-	ctx  context.Context // of the connections so far
-	cut  context.CancelFunc
+	targets func() []string
+	gate    gate
+	mu      sync.Mutex
+	ctx     context.Context // of the connections so far
+	cut     context.CancelCauseFunc
+	severed bool
 }
 
 // StartRelay starts a relay on an address of its own.
 func StartRelay(t T, targets ...string) *Relay {
 	t.Helper()
+	return startRelay(t, func() []string { return targets })
+}
+
+// startRelay asks for the targets at each connection.
+func startRelay(t T, targets func() []string) *Relay {
+	t.Helper()
 	l, err := net.Listen("tcp", IP(t)+":0")
 	must(t, err)
-	r := &Relay{Addr: l.Addr().String()}
-	r.ctx, r.cut = context.WithCancel(context.Background())
+	r := &Relay{Addr: l.Addr().String(), targets: targets}
+	r.ctx, r.cut = context.WithCancelCause(context.Background())
 	t.Cleanup(func() { _ = l.Close(); r.Cut(); r.Resume() })
 	go func() {
 		for {
@@ -64,7 +73,7 @@ func StartRelay(t T, targets ...string) *Relay {
 			if err != nil {
 				return
 			}
-			go r.forward(conn, targets)
+			go r.forward(conn)
 		}
 	}()
 	return r
@@ -80,17 +89,47 @@ func (r *Relay) Resume() { r.gate.open() }
 func (r *Relay) Cut() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.cut()
-	r.ctx, r.cut = context.WithCancel(context.Background())
+	r.cut(nil)
+	r.ctx, r.cut = context.WithCancelCause(context.Background())
 }
 
-func (r *Relay) forward(client net.Conn, targets []string) {
+// Sever closes the open connections, and each new one at once, until Mend.
+func (r *Relay) Sever() {
+	r.mu.Lock()
+	r.severed = true
+	r.mu.Unlock()
+	r.Cut()
+}
+
+// Mend undoes Sever.
+func (r *Relay) Mend() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.severed = false
+}
+
+// Abandon leaves the open connections half open: the client's side is closed, and the server's side
+// hears nothing more. New ones are still taken.
+func (r *Relay) Abandon() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.cut(errAbandoned)
+	r.ctx, r.cut = context.WithCancelCause(context.Background())
+}
+
+var errAbandoned = errors.New("abandoned")
+
+func (r *Relay) forward(client net.Conn) {
 	defer client.Close()
 	r.mu.Lock()
 	ctx, done := context.WithCancel(r.ctx)
+	severed := r.severed
 	r.mu.Unlock()
 	defer done()
-	for _, target := range targets {
+	if severed {
+		return
+	}
+	for _, target := range r.targets() {
 		server, err := net.Dial("tcp", target)
 		if err != nil {
 			continue
@@ -98,6 +137,10 @@ func (r *Relay) forward(client net.Conn, targets []string) {
 		go func() { _, _ = io.Copy(gated{server, &r.gate}, client); done() }()
 		go func() { _, _ = io.Copy(gated{client, &r.gate}, server); done() }()
 		<-ctx.Done()
+		if errors.Is(context.Cause(ctx), errAbandoned) {
+			_ = client.Close()
+			_, _ = io.Copy(io.Discard, server) // until the server gives up
+		}
 		_ = server.Close()
 		return
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 )
@@ -50,6 +52,27 @@ type Replica struct {
 	XDS, URL string
 	// Gateways holds the address at which this replica tells each gateway's proxies to listen.
 	Gateways map[string]string
+	// ToAPI carries its calls to the API server, and FromPlugin the plugin's calls to it. They need [Options.Links].
+	ToAPI, FromPlugin *Relay
+}
+
+// PluginURL is the plugin's --server for this replica.
+func (r *Replica) PluginURL() string {
+	if r.FromPlugin != nil {
+		return "http://" + r.FromPlugin.Addr
+	}
+	return r.URL
+}
+
+// saysUnready is false for a replica that is dead or frozen.
+func (r *Replica) saysUnready() bool {
+	client := http.Client{Transport: direct.Transport, Timeout: time.Second}
+	resp, err := client.Get(r.URL + "/readyz")
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	return resp.StatusCode != http.StatusOK
 }
 
 // AdminPort is the port of each replica's admin API.
