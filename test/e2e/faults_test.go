@@ -31,10 +31,13 @@ func TestProxyAndArgoFaults(t *testing.T) {
 
 func TestReplicaFaults(t *testing.T) {
 	t.Parallel()
-	l := lab.Start(t, lab.Options{Failover: true, ServeArgs: longGrace, PluginArgs: longHolds})
+	l := lab.Start(t, lab.Options{Failover: true, Spares: 2, ServeArgs: longGrace, PluginArgs: longHolds})
 	t.Run("one is killed", func(t *testing.T) { killedReplica(t, l) })
 	t.Run("all are down", func(t *testing.T) { controlPlaneDown(t, l) })
 	t.Run("Events with and without the right", func(t *testing.T) { problemEvents(t, l) })
+	shortenGrace(t, l)
+	t.Run("replaced proxies starve no step", func(t *testing.T) { replacedProxies(t, l) })
+	t.Run("a step outlasts a lost proxy", func(t *testing.T) { lostProxyExpires(t, l) })
 	t.Run("what is gone holds only for the grace", func(t *testing.T) { goneForGood(t, l) })
 }
 
@@ -277,6 +280,7 @@ func killedReplica(t *testing.T, l *lab.Lab) {
 	defer l.Replicas[1].Restart()
 	app.Promote()
 	awaitHeld(t, app, 2, 50, "is gone", orphan.ID)
+	awaitReason(t, app, stepOf(2, 4, app.Status().CurrentPodHash), "ReplicaSilent", "is gone or silent", orphan.ID, "expires at")
 
 	orphan.Relay.Resume()
 	l.Replicas[0].AwaitStatus(t, "", "Proxies: 2, all up to date")
@@ -374,12 +378,16 @@ func problemEvents(t *testing.T, l *lab.Lab) {
 	}
 }
 
-func goneForGood(t *testing.T, l *lab.Lab) {
-	restartArgo(t, l, "--grace=2s")
+func shortenGrace(t *testing.T, l *lab.Lab) {
+	t.Helper()
+	restartArgo(t, l, "--grace=5s")
 	for _, r := range l.Replicas {
-		r.Args = append(r.Args, "--grace=2s")
+		r.Args = append(r.Args, "--grace=5s")
 		r.Restart()
 	}
+}
+
+func goneForGood(t *testing.T, l *lab.Lab) {
 	ns := l.Namespace(t)
 	app := ns.Deploy(lab.Rollout{Steps: twoWeights})
 	app.SetImage("v2")
