@@ -16,7 +16,10 @@ import (
 func TestPageFollowsARollout(t *testing.T) {
 	const markup = `<img src=x onerror="document.title='run'"><b>&amp;</b>`
 	guarded := []string{"--token-file", lab.WriteFile(t, lab.TempDir(t), "token", "secret")}
-	l := lab.Start(t, lab.Options{Peers: true, ServeArgs: guarded, PluginArgs: guarded})
+	l := lab.Start(t, lab.Options{
+		Peers: true, Spares: 2, ServeArgs: guarded,
+		PluginArgs: append([]string{"--grace=10m", "--max-hold=10m"}, guarded...),
+	})
 	header := fmt.Sprintf(`{setHeaderRoute: {name: header, match: [{headerName: x-user, headerValue: {exact: %q}}]}}`, markup)
 	app := l.Namespace(t).Deploy(lab.Rollout{Steps: []string{lab.Weight(20), header, lab.Pause, lab.Weight(100), lab.Pause}})
 	app.Via(l.Envoys[1]).Load() // The page comes from the other replica.
@@ -51,8 +54,15 @@ func TestPageFollowsARollout(t *testing.T) {
 
 	b.do(chromedp.Reload())
 	b.awaitText("#steps", "step 4/5")
+
+	held := holds{l, b, guarded}
+	t.Run("pods, a promotion and a scale-down are waited for", held.podsPromotionAndScaleDown)
+	t.Run("blue-green is never held", held.blueGreen)
+
 	l.Replicas[1].Kill()
 	b.awaitText("#banner", "does not answer")
+	app.Promote()
+	held.await(t, app, "The promotion of revision "+app.Status().CurrentPodHash, "is gone or silent")
 	l.Replicas[0].Kill()
 	b.awaitText("#live", "Offline")
 	l.Replicas[0].Restart()
