@@ -79,6 +79,9 @@ type CanaryStrategy struct {
 	DynamicStableScale bool              `json:"dynamicStableScale"`
 	TrafficRouting     *TrafficRouting   `json:"trafficRouting"`
 	Steps              []Step            `json:"steps"`
+
+	MinPodsPerReplicaSet     int32              `json:"minPodsPerReplicaSet"`
+	ReplicaProgressThreshold *ProgressThreshold `json:"replicaProgressThreshold"`
 }
 
 // EphemeralMetadata is what Argo puts on a revision's pods while it plays a role.

@@ -19,7 +19,7 @@ type Reading struct {
 type Gateway struct {
 	Name      string
 	Listeners []Listener
-	// Withheld gateways are sent nothing, so their proxies keep what they hold.
+	// Withheld gateways are sent only endpoints, so their proxies keep the routes that they hold.
 	Withheld bool
 	// Source is the object that declares the gateway, if one does.
 	Source Ref

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unique"
@@ -48,7 +49,8 @@ type binding struct {
 type use struct {
 	hosts, tables []string
 	// lanes holds false for one that only a neighbour's rules take.
-	lanes map[unique.Handle[laneSpec]]bool
+	lanes    map[unique.Handle[laneSpec]]bool
+	withheld bool
 }
 
 type binder struct {
@@ -87,6 +89,11 @@ func bind(options Options, objects Objects, subjects map[ID]*subject, hostOwners
 	b.blame()
 	if options.MeshGateway == "" {
 		b.advice = append(b.advice, "serve internal names with --mesh-gateway")
+	}
+	for _, g := range b.gateways {
+		if g.Withheld {
+			b.withhold(g.Name)
+		}
 	}
 	for id, bound := range b.rollouts {
 		bound.finish(subjects[id], b.advice)
@@ -162,5 +169,17 @@ func (b *binding) finish(s *subject, advice []string) {
 		fix := strings.Join(append([]string{"set hosts", "make it the backend of a route object"}, advice...), ", or ")
 		rep.fail(CodeNotServed, s.config.root, "no gateway serves this Rollout", fix)
 	}
+	b.checkGateways(&rep)
 	b.problems = sortProblems(rep.problems)
+}
+
+// checkGateways reports a name in minProxies that would otherwise insist on nothing.
+func (b *binding) checkGateways(rep *report) {
+	for gateway, n := range b.config.minByGateway {
+		if n > 0 && len(b.uses) > 0 && b.uses[gateway] == nil {
+			served := slices.Sorted(maps.Keys(b.uses))
+			rep.fail(CodeUnknownGateway, b.config.field("minProxies")+"."+gateway, "this Rollout is not served on a gateway of that name",
+				didYouMean(gateway, served, "it is served on "+strings.Join(served, ", ")))
+		}
+	}
 }

@@ -29,8 +29,9 @@ const (
 	CodeUnusableBackend   Code = "UnusableBackend"
 	CodeSharedService     Code = "SharedService"
 
-	codeHostContested  Code = "HostContested"
-	codeBackendRemoved Code = "BackendRemoved"
+	codeGatewayWithheld Code = "GatewayWithheld"
+	codeHostContested   Code = "HostContested"
+	codeBackendRemoved  Code = "BackendRemoved"
 )
 
 // report collects the Problems of one object.

@@ -34,7 +34,9 @@ type config struct {
 	pathPrefix, port, gateway string
 	headerMatch               string
 	sticky                    Sticky
-	minProxies                int
+	// minProxies is the sum of minByGateway, where that is given.
+	minProxies   int
+	minByGateway map[string]int
 
 	// stableSubset and canarySubset come from our config, else from Argo's (argoSubsets), else from
 	// our config's defaults (defaultSubsets). subsets are those that our config gives.
@@ -119,7 +121,7 @@ func (c *config) read(data []byte, rep *report) {
 
 var configExamples = map[string]string{
 	"hosts": "[shop.example.com]", "pathPrefix": "/cart", "port": "http", "gateway": "default", "headerMatch": "any",
-	"sticky": "{header: x-user}", "minProxies": "2", "subsets": "{stable: stable, canary: canary}", "routes": "[primary]",
+	"sticky": "{header: x-user}", "minProxies": "2, or by gateway as in {default: 2}", "subsets": "{stable: stable, canary: canary}", "routes": "[primary]",
 }
 
 type rawField struct {
@@ -188,7 +190,7 @@ func (c *config) set(name string, value rawField, rep *report) error {
 	case "headerMatch":
 		return readValue(value, &c.headerMatch, func(s string) error { return unless(s == "any" || s == "all", "%q is neither any nor all", s) })
 	case "minProxies":
-		return readValue(value, &c.minProxies, func(n int) error { return unless(n >= 0, "%s is negative", string(value.data)) })
+		return c.setMinProxies(value)
 	case "subsets":
 		return c.setSubsets(value, rep)
 	default:
@@ -203,6 +205,33 @@ func (c *config) set(name string, value rawField, rep *report) error {
 		c.sticky = Sticky{strings.ToLower(s.Header), s.Cookie}
 		return nil
 	}
+}
+
+// setMinProxies takes a number, or a number for each gateway.
+func (c *config) setMinProxies(value rawField) error {
+	var written map[string]json.RawMessage
+	if unmarshal(value.data, &written) != nil {
+		c.minByGateway = nil
+		return readCount(value.data, &c.minProxies)
+	}
+	if len(written) == 0 {
+		return errors.New("names no gateway")
+	}
+	counts, sum := map[string]int{}, 0
+	for _, gateway := range slices.Sorted(maps.Keys(written)) {
+		var n int
+		if err := readCount(written[gateway], &n); err != nil {
+			return &FieldError{"." + gateway, err.Error()}
+		}
+		counts[gateway] = n
+		sum += n
+	}
+	c.minByGateway, c.minProxies = counts, sum
+	return nil
+}
+
+func readCount(data json.RawMessage, into *int) error {
+	return readValue(rawField{data: data}, into, func(n int) error { return unless(n >= 0, "%s is negative", string(data)) })
 }
 
 // readPair reads an object of two strings.

@@ -101,7 +101,7 @@ func (h *wireHead) meta(kind Kind) (Meta, error) {
 	}
 	for key, value := range w.Annotations {
 		domain, _, _ := strings.Cut(key, "/")
-		if domain == "rollout-xds" || kind != KindPod && strings.HasSuffix(domain, ".argoproj.io") {
+		if domain == "rollout-xds" || kind != KindPod && (strings.HasSuffix(domain, ".argoproj.io") || key == scaleDownDeadline) {
 			if m.Annotations == nil {
 				m.Annotations = map[string]string{}
 			}

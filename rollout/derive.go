@@ -64,6 +64,7 @@ func derive(v view, r *Rollout, b *binding) derived {
 	state := newState(r, b, revisions)
 	state.Asked = r.asked(revisions, readyPods)
 	state.Split = r.inEffect(state.Asked, revisions, hasReady)
+	state.Next = r.next(revisions)
 	state.Managed = managedRoutes(r, b.config, r.walksSteps(v), &rep)
 	for i := range state.Managed {
 		state.Managed[i].Live = hasReady(r.Status.CurrentPodHash)
@@ -77,7 +78,13 @@ func derive(v view, r *Rollout, b *binding) derived {
 	for _, gateway := range slices.Sorted(maps.Keys(b.uses)) {
 		use := b.uses[gateway]
 		out.endpoints[gateway] = d.serve(use, out.traffic.lanes, &rep)
-		state.Served = append(state.Served, Placement{Gateway: gateway, Hosts: use.hosts, Tables: use.tables, Clusters: clustersOf(out.endpoints[gateway])})
+		if use.withheld {
+			out.endpoints[gateway] = d.standIns(use, out.traffic, out.endpoints[gateway])
+		}
+		state.Served = append(state.Served, Placement{
+			Gateway: gateway, Hosts: use.hosts, Tables: use.tables, Clusters: clustersOf(out.endpoints[gateway]),
+			MinProxies: b.config.minByGateway[gateway],
+		})
 	}
 	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.notes))
 	if len(r.Steps()) > 0 && !r.byPods() && !r.Routing().NamesRouter() {
@@ -144,10 +151,9 @@ func newState(r *Rollout, b *binding, revisions []*revision) *State {
 	if number := r.Annotations[RevisionAnnotation]; len(revisions) <= 1 && (r.Status.StableRS == "" || s.Promoted && number == "1") {
 		s.Notes = append(s.Notes, "this is the first deploy: the steps are skipped until the first update")
 	}
-	_, ours := r.Routing().Plugins[PluginName]
-	if _, alias := r.Routing().Plugins[GatewayAPIPlugin]; r.byPods() {
+	if r.byPods() {
 		s.Notes = append(s.Notes, "there is no trafficRouting: traffic is split by ready pods, and steps do not wait for the proxies")
-	} else if !ours && !alias {
+	} else if r.plugin() == "" {
 		s.Notes = append(s.Notes, "the plugin "+PluginName+" is not named: steps do not wait for the proxies")
 	}
 	return s

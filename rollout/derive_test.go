@@ -148,7 +148,9 @@ func TestState(t *testing.T) {
 			{Group: "v2", Hash: "v2", Number: "2", Version: "v2", ImageTag: "v2", Role: Canary, Pods: 1},
 			{Group: "v1", Hash: "v1", Number: "1", Version: "1.0", ImageTag: "v1", Role: Stable, Pods: 1, Ready: 1},
 		},
-		Served: []Placement{{"default", []string{"*.b.test", "a.test"}, []string{"80/*", "80/a.test"}, []Cluster{"rollout/ns/app/v1/8080/h1", "rollout/ns/app/v2/8080/h1"}}},
+		Served: []Placement{{Gateway: "default", Hosts: []string{"*.b.test", "a.test"}, Tables: []string{"80/*", "80/a.test"},
+			Clusters: []Cluster{"rollout/ns/app/v1/8080/h1", "rollout/ns/app/v2/8080/h1"}}},
+		Next: &Next{Plugin: PluginName, Weight: 20, CanaryPods: 1},
 	})
 }
 

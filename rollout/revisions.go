@@ -14,6 +14,8 @@ type revision struct {
 	created time.Time
 	// current is true of the revision that the spec describes.
 	current bool
+	// doomed says that Argo has set the time at which its pods go.
+	doomed bool
 	// containers are the template's: none is injected.
 	containers []Container
 	pods       []*Pod
@@ -147,6 +149,7 @@ func newRevision(r *Rollout, group string, pods []*Pod, set *Workload, template 
 	}
 	if set != nil {
 		rev.Number, rev.created = set.Annotations[RevisionAnnotation], set.Created
+		rev.doomed = set.Annotations[scaleDownDeadline] != ""
 		if len(set.Template.Containers) > 0 {
 			rev.containers = set.Template.Containers
 		}

@@ -24,8 +24,12 @@ type State struct {
 	Managed   []ManagedRoute `json:"managedRoutes,omitempty"`
 	Revisions []Revision     `json:"revisions"`
 
-	Served     []Placement `json:"served"`
-	MinProxies int         `json:"minProxies"`
+	Served []Placement `json:"served"`
+	// MinProxies is for all gateways together. Where it is given for each, it is their sum.
+	MinProxies int `json:"minProxies"`
+	// Next is nil where the plugin has no say: blue-green, a canary that does not name it, an abort,
+	// a full promotion and a first deploy.
+	Next *Next `json:"next,omitempty"`
 	// Problems are the Rollout's own, and those of the rules that it is a backend of.
 	Problems []Problem `json:"problems,omitempty"`
 	// Notes explain what may surprise but is no fault, such as steps that a first deploy skips.
@@ -87,4 +91,6 @@ type Placement struct {
 	// Tables and Clusters are what a proxy must have acknowledged to be up to date.
 	Tables   []string  `json:"tables"`
 	Clusters []Cluster `json:"clusters,omitempty"`
+	// MinProxies is what minProxies asks of this gateway by name.
+	MinProxies int `json:"minProxies,omitempty"`
 }

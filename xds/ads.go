@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 )
 
@@ -33,12 +32,14 @@ func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
 	// Only the first request says who this is: a later one cannot change gateway.
 	id, gateway := pair(req.node)
 	if err := a.admit(stream.Context(), string(id), string(gateway)); err != nil {
+		if errors.Is(err, errNotReady) {
+			a.knocked(node{string(gateway), string(id)})
+		}
 		return err
 	}
 	p := newProxy(&a.options, string(id), fields == &deltaFields, time.Now())
-	if from, ok := peer.FromContext(stream.Context()); ok {
-		p.address = from.Addr.String()
-	}
+	p.link = linkOf(stream.Context())
+	p.address = p.link.RemoteAddr().String()
 	g := a.lock(string(gateway))
 	p.gateway = g
 	g.attach(p)
@@ -47,7 +48,7 @@ func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
 	if unknown {
 		a.options.Log.Warn("a proxy names a gateway that does not exist, and gets no config", zap.String("proxy", p.id), zap.String("gateway", g.name))
 	}
-	a.options.Log.Debug("proxy connected", zap.String("proxy", p.id), zap.String("gateway", g.name), zap.String("address", p.address))
+	a.options.Log.Info("proxy connected", zap.String("proxy", p.id), zap.String("gateway", g.name), zap.String("address", p.address))
 
 	// Reading has a goroutine of its own, as sending blocks when the proxy is slow.
 	ended := make(chan error, 1)
@@ -93,11 +94,13 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) 
 	}
 	endTurn()
 	g.mu.Lock()
-	g.detach(p, time.Now())
+	if lost := g.detach(p, time.Now()); lost != nil {
+		lost.letGo = !a.ready.Load()
+	}
 	g.mu.Unlock()
-	id := p.id
-	time.AfterFunc(a.options.Grace, func() { a.tidy(g.name, id) })
-	a.options.Log.Debug("proxy disconnected", zap.String("proxy", id), zap.String("gateway", g.name), zap.Error(err))
+	a.tidyLater(node{g.name, p.id})
+	a.options.Log.Info("proxy disconnected", zap.String("proxy", p.id), zap.String("gateway", g.name),
+		zap.String("address", p.address), zap.NamedError("cause", err))
 	return err
 }
 

@@ -2,7 +2,6 @@ package xds
 
 import (
 	"sync"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/grpc/mem"
@@ -17,7 +16,7 @@ const (
 	Unknown Mode = iota
 	// Served is the normal mode.
 	Served
-	// Withheld gateways send nothing, so their proxies keep what they hold.
+	// Withheld gateways send only endpoints, so their proxies keep the routes that they hold.
 	Withheld
 )
 
@@ -67,13 +66,13 @@ type gateway struct {
 	// buried counts the slots that have become gone since the last sweep.
 	buried  int
 	proxies map[*proxy]struct{}
-	// streams counts them by node id, and lost holds the ids that have none left.
+	// streams counts them by node id, and lost holds the ids whose newest stream has ended.
 	streams map[string]int
-	lost    map[string]ProxyState
+	lost    map[string]*lostProxy
 }
 
 func newGateway(name string) *gateway {
-	g := &gateway{name: name, proxies: map[*proxy]struct{}{}, streams: map[string]int{}, lost: map[string]ProxyState{}}
+	g := &gateway{name: name, proxies: map[*proxy]struct{}{}, streams: map[string]int{}, lost: map[string]*lostProxy{}}
 	for t := range g.catalogs {
 		g.catalogs[t].byName = map[string]*slot{}
 	}
@@ -199,27 +198,6 @@ func (g *gateway) attach(p *proxy) {
 	for t := range numTypes {
 		if t.wildcard() {
 			p.subs[t].dirty.FlipRange(0, uint(len(g.catalogs[t].slots)))
-		}
-	}
-}
-
-// detach remembers the proxy, which goes on serving what it has.
-func (g *gateway) detach(p *proxy, now time.Time) {
-	delete(g.proxies, p)
-	p.progressed()
-	if g.streams[p.id]--; g.streams[p.id] > 0 {
-		return
-	}
-	delete(g.streams, p.id)
-	state := p.identity()
-	state.Connected, state.Since = false, now
-	g.lost[p.id] = state
-}
-
-func (g *gateway) forgetLost(before time.Time) {
-	for id, state := range g.lost {
-		if !state.Since.After(before) {
-			delete(g.lost, id)
 		}
 	}
 }

@@ -19,7 +19,9 @@ import (
 // GatewayURI is the URI SAN that lets a certificate's holder be a proxy of this gateway.
 func GatewayURI(gateway string) string { return "spiffe://rollout-xds/gateway/" + gateway }
 
-// admit decides whether a stream of any kind may start. One that may not leaves no trace in the
+var errNotReady = status.Error(codes.Unavailable, "this replica is not in step with the API server")
+
+// admit decides whether a stream of any kind may start. One that may not is not added to the
 // ledger, and so cannot hold a step.
 func (s *Server) admit(ctx context.Context, id, gateway string) error {
 	switch {
@@ -31,7 +33,7 @@ func (s *Server) admit(ctx context.Context, id, gateway string) error {
 		s.options.Log.Warn("refused a proxy whose certificate is not for its gateway", zap.String("proxy", id), zap.String("gateway", gateway))
 		return status.Errorf(codes.PermissionDenied, "the client certificate lacks the URI SAN %s", GatewayURI(gateway))
 	case !s.ready.Load():
-		return status.Error(codes.Unavailable, "this replica is not in step with the API server")
+		return errNotReady
 	}
 	return nil
 }

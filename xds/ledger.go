@@ -20,6 +20,12 @@ type ProxyState struct {
 	// Since is when that last changed.
 	Connected bool      `json:"connected"`
 	Since     time.Time `json:"since"`
+	// Opened is when its stream began, and Heard when that last carried a byte from the proxy.
+	Opened time.Time `json:"opened,omitzero"`
+	Heard  time.Time `json:"heard,omitzero"`
+	// Until is when a lost proxy leaves the ledger. Keeps says that it has the tables that were asked about.
+	Until time.Time `json:"until,omitzero"`
+	Keeps bool      `json:"keeps,omitempty"`
 	// Unserved says why the proxy gets no config.
 	Unserved string `json:"unserved,omitempty"`
 	// Behind counts the resources that it has yet to acknowledge, and Pending names the first few.
@@ -55,13 +61,15 @@ func (s *ProxyState) rejects(r rejection) {
 
 // Proxies describes every proxy, against all the resources of its gateway.
 func (s *Server) Proxies() []ProxyState {
-	s.mu.Lock()
-	gateways := slices.Collect(maps.Values(s.gateways))
-	s.mu.Unlock()
 	var states []ProxyState
-	for _, g := range gateways {
+	for _, g := range s.all() {
 		g.mu.Lock()
-		states = append(states, g.report(s.options.Grace, (*proxy).overall)...)
+		for p := range g.proxies {
+			states = append(states, p.overall())
+		}
+		for _, lost := range g.inGrace(time.Now()) {
+			states = append(states, lost.state)
+		}
 		g.mu.Unlock()
 	}
 	return sorted(states)
@@ -73,18 +81,28 @@ func (s *Server) Proxies() []ProxyState {
 func (s *Server) Wait(ctx context.Context, gateway string, keys []Key) []ProxyState {
 	g := s.lock(gateway)
 	asked := g.current(keys)
-	g.wait(ctx, asked)
-	states := g.report(s.options.Grace, func(p *proxy) ProxyState { return p.against(asked) })
+	g.wait(ctx, asked, (*proxy).mayAnswer)
+	states := make([]ProxyState, 0, len(g.proxies)+len(g.lost))
+	for p := range g.proxies {
+		states = append(states, p.against(asked))
+	}
+	for _, lost := range g.inGrace(time.Now()) {
+		states = append(states, lost.against(asked))
+	}
 	g.mu.Unlock()
 	return sorted(states)
 }
 
-// Follow is Wait without the cost of its answer. It reports whether the gateway has any proxy.
+// Follow is for timing a push. Unlike Wait, it waits for silent and rejecting proxies too. It reports
+// whether the time means anything: the gateway is served, has a proxy, and lost none that was waited for.
 func (s *Server) Follow(ctx context.Context, gateway string, keys []Key) bool {
 	g := s.lock(gateway)
 	defer g.mu.Unlock()
-	g.wait(ctx, g.current(keys))
-	return len(g.proxies) > 0
+	if g.mode != Served {
+		return false
+	}
+	left := g.wait(ctx, g.current(keys), (*proxy).lacksAny)
+	return !left && len(g.proxies) > 0
 }
 
 func (g *gateway) current(keys []Key) (entries []*entry) {
@@ -97,52 +115,63 @@ func (g *gateway) current(keys []Key) (entries []*entry) {
 }
 
 // wait is called with the mutex held. It follows one proxy at a time, so that n ACKs cost n checks and not n².
-func (g *gateway) wait(ctx context.Context, asked []*entry) {
+// It reports whether one that it waited for has left instead.
+func (g *gateway) wait(ctx context.Context, asked []*entry, awaited func(*proxy, []*entry) bool) (left bool) {
 	for waited := true; waited && ctx.Err() == nil; {
 		waited = false // A proxy that joined meanwhile may be missed, so go round again.
 		for p := range g.proxies {
-			for g.awaits(p, asked) {
-				if p.progress == nil {
-					p.progress = make(chan struct{})
-				}
-				progress := p.progress
-				g.mu.Unlock()
-				select {
-				case <-progress:
-				case <-ctx.Done():
-				}
-				g.mu.Lock()
-				if waited = true; ctx.Err() != nil {
+			for awaited(p, asked) {
+				waited = true
+				p.awaitProgress(ctx)
+				if ctx.Err() != nil {
 					g.markSilent(ctx, asked)
-					return
+					return left
+				}
+				if _, attached := g.proxies[p]; !attached {
+					left = left || awaited(p, asked)
+					break
 				}
 			}
 		}
+	}
+	return left
+}
+
+// awaitProgress gives up the gateway's mutex meanwhile.
+func (p *proxy) awaitProgress(ctx context.Context) {
+	if p.progress == nil {
+		p.progress = make(chan struct{})
+	}
+	progress := p.progress
+	p.gateway.mu.Unlock()
+	defer p.gateway.mu.Lock()
+	select {
+	case <-progress:
+	case <-ctx.Done():
 	}
 }
 
 func (g *gateway) markSilent(ctx context.Context, asked []*entry) {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		for p := range g.proxies {
-			p.silent = p.silent || g.awaits(p, asked)
+			p.silent = p.silent || p.mayAnswer(asked)
 		}
 	}
 }
 
-func (g *gateway) awaits(p *proxy, asked []*entry) bool {
-	if _, attached := g.proxies[p]; !attached || p.silent || g.mode != Served {
-		return false
-	}
-	return slices.ContainsFunc(asked, p.lacks) && len(p.against(asked).Rejected) == 0
+func (p *proxy) lacksAny(asked []*entry) bool { return slices.ContainsFunc(asked, p.awaits) }
+
+// mayAnswer reports whether an acknowledgement is worth waiting for.
+func (p *proxy) mayAnswer(asked []*entry) bool {
+	return !p.silent && p.gateway.mode != Unknown && p.lacksAny(asked) && len(p.against(asked).Rejected) == 0
 }
 
-func (g *gateway) report(grace time.Duration, describe func(*proxy) ProxyState) []ProxyState {
-	g.forgetLost(time.Now().Add(-grace))
-	states := slices.AppendSeq(make([]ProxyState, 0, len(g.proxies)+len(g.lost)), maps.Values(g.lost))
-	for p := range g.proxies {
-		states = append(states, describe(p))
+// awaits is lacks, but for what a withheld gateway does not send.
+func (p *proxy) awaits(e *entry) bool {
+	if p.gateway.mode == Withheld && (e.slot.Type != Endpoints || !p.subs[Endpoints].wanted.Test(e.slot.id)) {
+		return false
 	}
-	return states
+	return p.lacks(e)
 }
 
 func sorted(states []ProxyState) []ProxyState {
@@ -153,7 +182,10 @@ func sorted(states []ProxyState) []ProxyState {
 }
 
 func (p *proxy) identity() ProxyState {
-	state := ProxyState{ID: p.id, Gateway: p.gateway.name, Address: p.address, Protocol: "sotw", Connected: true, Since: p.since}
+	state := ProxyState{ID: p.id, Gateway: p.gateway.name, Address: p.address, Protocol: "sotw", Connected: true, Since: p.since, Opened: p.since}
+	if p.link != nil {
+		state.Heard = time.Unix(0, p.link.heard.Load())
+	}
 	if p.delta {
 		state.Protocol = "delta"
 	}
@@ -161,7 +193,7 @@ func (p *proxy) identity() ProxyState {
 	case Unknown:
 		state.Unserved = "there is no gateway of this name; check the bootstrap's --gateway"
 	case Withheld:
-		state.Unserved = "its gateway's config is withheld; see the gateway's Problem"
+		state.Unserved = "its gateway's routes are withheld; see the gateway's Problem"
 	}
 	return state
 }
@@ -180,7 +212,7 @@ func (p *proxy) lacks(e *entry) bool {
 func (p *proxy) against(asked []*entry) ProxyState {
 	state := p.identity()
 	for _, e := range asked {
-		if !p.lacks(e) {
+		if !p.awaits(e) {
 			continue
 		}
 		state.lacks(e.slot.Key)

@@ -117,9 +117,7 @@ func (l loadReports) count(gateway string, clusters []*endpointv3.ClusterStats) 
 	if len(clusters) == 0 || l.options.Load == nil {
 		return
 	}
-	l.mu.Lock()
-	g := l.gateways[gateway]
-	l.mu.Unlock()
+	g := l.known(gateway)
 	if g == nil {
 		return
 	}

@@ -14,6 +14,7 @@ type proxy struct {
 	gateway     *gateway
 	options     *Options
 	id, address string
+	link        *link
 	delta       bool
 	since       time.Time
 	wake        chan struct{}

@@ -13,15 +13,16 @@ func (p *proxy) due(t Type) bool {
 
 // push returns what the proxy can be sent now. If something waits only for time to pass, it also says until when.
 func (p *proxy) push(now time.Time) (responses []response, again time.Time) {
-	if mode := p.gateway.mode; mode == Withheld || mode == Unknown && !p.served {
+	mode := p.gateway.mode
+	if mode == Unknown && !p.served {
 		return nil, again
 	}
 	defer p.progressed()
-	p.served = true
+	p.served = p.served || mode == Served
 	p.expire(now)
 	guard := guard{proxy: p}
 	for t := range numTypes {
-		if !p.due(t) {
+		if !p.due(t) || mode == Withheld && t != Endpoints {
 			continue
 		}
 		if batch, ok := p.choose(t, &guard); ok {

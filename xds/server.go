@@ -3,7 +3,9 @@ package xds
 import (
 	"crypto/tls"
 	"errors"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -52,7 +54,9 @@ type Server struct {
 	ready   atomic.Bool
 	// reporters maps each node with a load stream to its *reporter.
 	reporters sync.Map
-	turns     *semaphore.Weighted
+	// links has each open *link as a key.
+	links sync.Map
+	turns *semaphore.Weighted
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway
@@ -74,6 +78,8 @@ func NewServer(options Options) *Server {
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
+		// Each connection keeps this buffer, and most requests are short.
+		grpc.ReadBufferSize(2 << 10),
 		// A fixed window spares a ping and its answer for each ACK.
 		grpc.StaticStreamWindowSize(64 << 10),
 		grpc.StaticConnWindowSize(128 << 10),
@@ -95,7 +101,7 @@ func NewServer(options Options) *Server {
 
 // Serve blocks until Stop.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.grpc.Serve(l); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(linkListener{l, &s.links}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
@@ -105,7 +111,11 @@ func (s *Server) Serve(l net.Listener) error {
 func (s *Server) Stop() { s.grpc.Stop() }
 
 // SetReady says whether new streams are taken. Open ones go on either way.
-func (s *Server) SetReady(ready bool) { s.ready.Store(ready) }
+func (s *Server) SetReady(ready bool) {
+	if was := s.ready.Swap(ready); ready && !was {
+		s.renewGrace()
+	}
+}
 
 // Apply changes a gateway's resources and starts to push them. It waits for no proxy.
 func (s *Server) Apply(gateway string, c Change) {
@@ -127,20 +137,15 @@ func (s *Server) lock(name string) *gateway {
 	return g
 }
 
-// tidy forgets a lost proxy once its grace is over, and its gateway too if only proxies ever named it.
-func (s *Server) tidy(name, id string) {
+// known is nil for a gateway that nothing has named.
+func (s *Server) known(name string) *gateway {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	g := s.gateways[name]
-	if g == nil {
-		return
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if time.Since(g.lost[id].Since) >= s.options.Grace {
-		delete(g.lost, id)
-	}
-	if g.mode == Unknown && len(g.proxies) == 0 && len(g.lost) == 0 {
-		delete(s.gateways, name)
-	}
+	return s.gateways[name]
+}
+
+func (s *Server) all() []*gateway {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.gateways))
 }

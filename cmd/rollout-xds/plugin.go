@@ -50,6 +50,7 @@ func pluginCommand() *cobra.Command {
 			// Argo reads these keys from the plugin's standard error, and puts the lines in its own log.
 			encoder := zapcore.NewJSONEncoder(zapcore.EncoderConfig{LevelKey: "@level", MessageKey: "@message", EncodeLevel: zapcore.LowercaseLevelEncoder})
 			options.Log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.InfoLevel))
+			options.Name = plugin.OwnName()
 			p, err := plugin.New(options)
 			if err != nil {
 				return err
@@ -63,6 +64,6 @@ func pluginCommand() *cobra.Command {
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: the usual kubeconfig, then in-cluster, as for Argo)")
 	flags.DurationVar(&options.Wait, "wait", 2*time.Second, "how long one call from Argo waits for the proxies")
 	flags.DurationVar(&options.Grace, "grace", 15*time.Second, "how long the proxies of a replica that is gone hold steps")
-	flags.DurationVar(&options.MaxHold, "max-hold", 30*time.Second, "how long a header step, a mirror step or a scale-down may be held")
+	flags.DurationVar(&options.MaxHold, "max-hold", 30*time.Second, "how long errors may hold a Rollout, and how long stable may be short of pods before the plugin takes the steps")
 	return cmd
 }

@@ -80,9 +80,7 @@ func (v statusView) watch(ctx context.Context, out io.Writer) error {
 		case ctx.Err() != nil:
 			return nil
 		case err == nil:
-			for i := range report.Replicas {
-				report.Replicas[i].ServingSeconds = 0 // or every look would be a change
-			}
+			stopClocks(report)
 			err = v.print(&screen, report)
 		case v.json:
 			err = printJSON(&screen, map[string]string{"error": err.Error()})
@@ -104,6 +102,22 @@ func (v statusView) watch(ctx context.Context, out io.Writer) error {
 		select {
 		case <-ctx.Done():
 		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
+
+// stopClocks clears what would make every look a change.
+func stopClocks(report admin.Report) {
+	for i := range report.Replicas {
+		report.Replicas[i].ServingSeconds = 0
+	}
+	for i := range report.Proxies {
+		report.Proxies[i].Heard = time.Time{}
+	}
+	for i, r := range report.Rollouts {
+		report.Rollouts[i].Notice.At = time.Time{}
+		for j := range r.Behind {
+			r.Behind[j].Heard = time.Time{}
 		}
 	}
 }

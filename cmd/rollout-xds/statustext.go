@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -114,20 +115,25 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 	for _, note := range r.Notes {
 		p.row(unstyled, "Note", "%s", note)
 	}
-	label := "Proxies"
-	if underWay := !r.Promoted && !r.Aborted && r.Strategy == "canary"; underWay {
-		label = "Held"
-	}
-	held := slices.Clone(r.Held)
 	for _, problem := range r.Problems {
 		p.row(problemStyle(problem), "Problem", "%s", problem)
-		held = slices.DeleteFunc(held, func(reason string) bool { return reason == problem.String() })
 	}
-	if len(held) < len(r.Held) && label == "Held" {
-		p.row(red, label, "until the error above is fixed")
+	p.hold(r)
+}
+
+// hold gives the reasons as the Events do. Where no step waits, it still says what is wrong with the proxies.
+func (p statusPrinter) hold(r admin.Rollout) {
+	if r.Hold != nil {
+		p.row(yellow, "Waiting", "%s", r.Hold.What)
+		for _, reason := range r.Hold.Reasons {
+			p.row(yellow, "Held", "%s", reason.Text)
+		}
+		return
 	}
-	for _, reason := range held {
-		p.row(yellow, label, "%s", reason)
+	for _, cause := range r.Held {
+		if !slices.ContainsFunc(r.Problems, func(p rollout.Problem) bool { return strings.HasPrefix(p.String(), cause) }) {
+			p.row(yellow, "Proxies", "%s", cause)
+		}
 	}
 }
 
@@ -167,6 +173,10 @@ func matchesText(matches []rollout.Match) string {
 	return strings.Join(alternatives, " or ")
 }
 
+func missesProxies(r admin.Rollout) bool {
+	return len(r.Behind) > 0 || slices.ContainsFunc(r.Problems, gate.IsWarning)
+}
+
 func (p statusPrinter) proxies(report admin.Report) {
 	upToDate := 0
 	for _, proxy := range report.Proxies {
@@ -178,7 +188,7 @@ func (p statusPrinter) proxies(report admin.Report) {
 	switch {
 	case len(report.Proxies) == 0:
 		p.line(yellow, "Proxies: none connected")
-	case upToDate < len(report.Proxies) || len(doubtful) > 0 || slices.ContainsFunc(report.Rollouts, func(r admin.Rollout) bool { return len(r.Behind) > 0 }):
+	case upToDate < len(report.Proxies) || len(doubtful) > 0 || slices.ContainsFunc(report.Rollouts, missesProxies):
 		p.line(yellow, "Proxies: %d of %d up to date", upToDate, len(report.Proxies))
 	default:
 		p.line(green, "Proxies: %d, all up to date", upToDate)

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -35,9 +36,11 @@ func TestStatusExplainsAHeldStep(t *testing.T) {
 		}}},
 		Problems: []rollout.Problem{problem}, Notes: []string{"a note"},
 	}
+	streams := []xds.ProxyState{slow}
+	verdict := gate.Judge(gate.Facts{Replicas: []gate.Replica{{Rollout: &state, Streams: gate.Streams(streams)}}, Fleet: gate.NewFleet(streams), NoCanary: true})
 	report := admin.Report{
 		Replicas: []admin.Replica{{Ready: true}, {Address: "10.0.0.2:18080", Error: "no answer in time"}},
-		Rollouts: []admin.Rollout{{State: state, Held: admin.Holds(&state, 1, []xds.ProxyState{slow})}},
+		Rollouts: []admin.Rollout{{State: state, Hold: &admin.Hold{What: "Step 0/2 of revision v2", Reasons: verdict.Reasons}}},
 		Problems: []rollout.Problem{problem},
 		Proxies:  []xds.ProxyState{slow, {ID: "c", Gateway: "egde", Connected: true, Unserved: "no such gateway"}},
 	}
@@ -49,8 +52,9 @@ func TestStatusExplainsAHeldStep(t *testing.T) {
   Route    beta: x-beta exact "yes": to the canary, once it has a ready pod
   Note     a note
   Problem  error Sample: bad \x1b[2J\ntext
-  Held     until the error above is fixed
-  Held     no acknowledgement from proxy b
+  Waiting  Step 0/2 of revision v2
+  Held     error Sample: bad \x1b[2J\ntext; mend it; no time limit
+  Held     no acknowledgement from proxy b; look at the proxy's CPU and network, or delete its pod; no time limit
 
 Proxies: 0 of 2 up to date
   b (gateway edge) is behind by 1: table 80/shop.test

@@ -48,6 +48,7 @@ func proxy(id string, behind int) xds.ProxyState {
 func lost(id string) xds.ProxyState { return xds.ProxyState{ID: id, Gateway: "edge"} }
 
 func (l *fakeLoop) Ready() bool                 { return !l.cutOff }
+func (l *fakeLoop) ServingSince() time.Time     { return time.Time{} }
 func (l *fakeLoop) Rollouts() []*rollout.State  { return []*rollout.State{l.Rollout(shop)} }
 func (l *fakeLoop) Problems() []rollout.Problem { return nil }
 func (l *fakeLoop) Proxies() []xds.ProxyState   { return slices.Clone(l.proxies) }
@@ -191,6 +192,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 func TestWait(t *testing.T) {
 	noPods := stateAt("10")
 	noPods.Asked = []rollout.Share{{Group: "v2", Weight: 1}}
+	noPods.Revisions = []rollout.Revision{{Group: "v2", Role: rollout.Canary}}
 	loop := newLoop("9", proxy("a", 0))
 	c := client(t, nil, serve(t, NewServer(loop, Options{})))
 	ask := func(q Question) *rollout.State {
@@ -224,7 +226,7 @@ func TestPeersAreMergedByNodeIDWithoutLoops(t *testing.T) {
 	a, b := httptest.NewUnstartedServer(nil), httptest.NewUnstartedServer(nil)
 	urls := []string{"http://" + a.Listener.Addr().String(), "http://" + b.Listener.Addr().String(), stranger.URL}
 	for server, loop := range map[*httptest.Server]*fakeLoop{
-		a: newLoop("9", proxy("one", 0), lost("moved"), lost("gone"), proxy("twin", 0)),
+		a: newLoop("10", proxy("one", 0), lost("moved"), lost("gone"), proxy("twin", 0)),
 		b: newLoop("10", proxy("moved", 0), proxy("slow", 1), proxy("twin", 1)),
 	} {
 		s := NewServer(loop, Options{Peers: client(t, nil, urls...)})
@@ -260,7 +262,7 @@ func TestEveryAddressIsAskedAndCheckedAgainstTheName(t *testing.T) {
 	defer server.Close()
 	ca := file(t, "", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
-	roll := func(host, ca string) []Reply[Answer] {
+	roll := func(host, ca string) []Reply[Roll] {
 		c, err := NewClient([]string{"https://" + host + ":" + port}, nil, ca)
 		if err != nil {
 			t.Fatal(err)

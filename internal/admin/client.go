@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -17,6 +18,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/rollout-xds/rollout-xds/internal/gate"
+	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 const maxAnswer = 256 << 20
@@ -94,7 +98,7 @@ var ErrTimeout = errors.New("no answer in time")
 // Gather gets a path from every address of every server, until ctx ends. A replica that has
 // several addresses is listed once.
 func Gather[T any](ctx context.Context, c *Client, path string, query url.Values) []Reply[T] {
-	replies := gather[T](ctx, c, path, query, nil)
+	replies := gather[T](ctx, c, call{http.MethodGet, path, query, nil}, nil)
 	seen := map[string]bool{}
 	return slices.DeleteFunc(replies, func(r Reply[T]) bool {
 		again := seen[r.Replica]
@@ -103,7 +107,14 @@ func Gather[T any](ctx context.Context, c *Client, path string, query url.Values
 	})
 }
 
-func gather[T any](ctx context.Context, c *Client, path string, query url.Values, skip []string) []Reply[T] {
+// call is a request, to any replica.
+type call struct {
+	method, path string
+	query        url.Values
+	body         []byte
+}
+
+func gather[T any](ctx context.Context, c *Client, what call, skip []string) []Reply[T] {
 	var (
 		wg      sync.WaitGroup
 		mu      sync.Mutex
@@ -124,7 +135,7 @@ func gather[T any](ctx context.Context, c *Client, path string, query url.Values
 				wg.Go(func() {
 					reply := Reply[T]{Address: address, Err: ErrTimeout}
 					if !slices.Contains(skip, address) {
-						reply.Replica, reply.Err = c.get(ctx, s, address, path, query, &reply.Value)
+						reply.Replica, reply.Err = c.do(ctx, s, address, what, &reply.Value)
 					}
 					add(reply)
 				})
@@ -153,10 +164,10 @@ func (c *Client) resolve(ctx context.Context, u *url.URL) ([]string, error) {
 	return addresses, nil
 }
 
-// get follows no redirect and uses no proxy, so the token goes only where it was meant to.
-func (c *Client) get(ctx context.Context, s server, address, path string, query url.Values, value any) (replica string, err error) {
-	u := url.URL{Scheme: s.url.Scheme, Host: address, Path: strings.TrimSuffix(s.url.Path, "/") + path, RawQuery: query.Encode()}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
+// do follows no redirect and uses no proxy, so the token goes only where it was meant to.
+func (c *Client) do(ctx context.Context, s server, address string, what call, value any) (replica string, err error) {
+	u := url.URL{Scheme: s.url.Scheme, Host: address, Path: strings.TrimSuffix(s.url.Path, "/") + what.path, RawQuery: what.query.Encode()}
+	req, err := http.NewRequestWithContext(ctx, what.method, u.String(), bytes.NewReader(what.body))
 	if err != nil {
 		return "", err
 	}
@@ -219,18 +230,17 @@ func (c *Client) Report(ctx context.Context) (Report, error) {
 
 // Wait puts the question to every address. Those in skip fail at once with ErrTimeout.
 func (c *Client) Wait(ctx context.Context, q Question, skip []string) []Reply[Answer] {
-	return gather[Answer](ctx, c, "/v1/rollouts/"+q.String()+"/wait", q.query(), skip)
+	return gather[Answer](ctx, c, call{http.MethodGet, "/v1/rollouts/" + q.String() + "/wait", q.query(), nil}, skip)
 }
 
-// Roll asks every address for its own proxies.
-func (c *Client) Roll(ctx context.Context) []Reply[Answer] {
-	var replies []Reply[Answer]
-	for _, r := range gather[Roll](ctx, c, "/v1/proxies", url.Values{localParam: {"true"}}, nil) {
-		reply := Reply[Answer]{Address: r.Address, Replica: r.Replica, Err: r.Err, Value: Answer{Proxies: r.Value.Proxies}}
-		if len(r.Value.Replicas) > 0 {
-			reply.Value.Replica = r.Value.Replicas[0]
-		}
-		replies = append(replies, reply)
-	}
-	return replies
+// Roll asks every address for its own proxies, and for the Rollouts that are short of pods.
+func (c *Client) Roll(ctx context.Context) []Reply[Roll] {
+	query := url.Values{localParam: {"true"}, shortParam: {"true"}}
+	return gather[Roll](ctx, c, call{http.MethodGet, "/v1/proxies", query, nil}, nil)
+}
+
+// Tell gives a Notice to every address but those in skip. A replica that misses it only reports less.
+func (c *Client) Tell(ctx context.Context, id rollout.ID, notice gate.Notice, skip []string) {
+	body, _ := json.Marshal(notice) // It is plain data.
+	gather[struct{}](ctx, c, call{http.MethodPut, "/v1/rollouts/" + id.String() + "/notice", nil, body}, skip)
 }

@@ -11,9 +11,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -23,12 +23,15 @@ const (
 	replicaHeader = "Rollout-Xds-Replica"
 	// localParam asks a replica to leave its peers out, which keeps a fan-out from looping.
 	localParam = "local"
+	// shortParam asks for Roll.ShortOfPods.
+	shortParam = "shortOfPods"
 	maxRequest = 64 << 10
 )
 
 // Loop is what the API reads of a *control.Loop.
 type Loop interface {
 	Ready() bool
+	ServingSince() time.Time
 	Rollouts() []*rollout.State
 	Rollout(rollout.ID) *rollout.State
 	Problems() []rollout.Problem
@@ -53,18 +56,19 @@ type Server struct {
 	mux     *http.ServeMux
 	// peerTimeout keeps a frozen replica from delaying every report for long.
 	peerTimeout time.Duration
-	// firstReady is when proxies could first connect.
-	firstReady atomic.Pointer[time.Time]
+	notices     notices
 }
 
 // NewServer returns the API of one replica.
 func NewServer(loop Loop, options Options) *Server {
 	s := &Server{loop: loop, options: options, id: strings.ToLower(rand.Text()[:10]), mux: http.NewServeMux(), peerTimeout: 3 * time.Second}
+	s.notices.latest = map[rollout.ID]heardNotice{}
 	s.HandleOpen("GET /healthz", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }))
 	s.HandleOpen("GET /readyz", http.HandlerFunc(s.readyz))
 	s.Handle("GET /v1/rollouts", http.HandlerFunc(s.rollouts))
 	s.Handle("GET /v1/rollouts/{namespace}/{name}", http.HandlerFunc(s.rollout))
 	s.Handle("GET /v1/rollouts/{namespace}/{name}/wait", http.HandlerFunc(s.wait))
+	s.Handle("PUT /v1/rollouts/{namespace}/{name}/notice", http.HandlerFunc(s.putNotice))
 	s.Handle("GET /v1/proxies", http.HandlerFunc(s.proxies))
 	return s
 }
@@ -99,7 +103,6 @@ func bears(r *http.Request, token string) bool {
 
 // HTTPServer returns a server with the API's limits, whose requests end with ctx.
 func (s *Server) HTTPServer(ctx context.Context) *http.Server {
-	go s.noteReady(ctx)
 	return &http.Server{
 		Handler:           s,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -160,22 +163,10 @@ func (s *Server) self(r *http.Request) Replica {
 	if address, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
 		self.Address = address.String()
 	}
-	if since := s.firstReady.Load(); since != nil {
-		self.ServingSeconds = time.Since(*since).Seconds()
+	if since := s.loop.ServingSince(); !since.IsZero() {
+		self.ServingSeconds = time.Since(since).Seconds()
 	}
 	return self
-}
-
-// noteReady records when the loop is first ready.
-func (s *Server) noteReady(ctx context.Context) {
-	for changed := s.loop.Changed(); !s.loop.Ready(); changed = s.loop.Changed() {
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
-	}
-	s.firstReady.Store(new(time.Now()))
 }
 
 func (s *Server) readyz(w http.ResponseWriter, _ *http.Request) {
@@ -192,13 +183,21 @@ func (s *Server) rollouts(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) proxies(w http.ResponseWriter, r *http.Request) {
 	report := s.report(r, nil, nil)
-	WriteJSON(w, Roll{report.Replicas, report.Proxies})
+	roll := Roll{Replicas: report.Replicas, Proxies: report.Proxies}
+	if r.URL.Query().Get(shortParam) == "true" && s.loop.Ready() {
+		roll.ShortOfPods = slices.DeleteFunc(s.loop.Rollouts(), func(state *rollout.State) bool {
+			return !gate.StableIsShort(state) && !gate.CanaryIsShort(state)
+		})
+	}
+	WriteJSON(w, roll)
 }
 
 // Roll is the answer of /v1/proxies.
 type Roll struct {
 	Replicas []Replica        `json:"replicas"`
 	Proxies  []xds.ProxyState `json:"proxies"`
+	// ShortOfPods are the Rollouts for whose pods Argo waits. Argo does not call the plugin about them.
+	ShortOfPods []*rollout.State `json:"shortOfPods,omitempty"`
 }
 
 func (s *Server) rollout(w http.ResponseWriter, r *http.Request) {
@@ -227,26 +226,24 @@ func (s *Server) report(r *http.Request, states []*rollout.State, problems []rol
 	own := Report{Replicas: []Replica{s.self(r)}, Problems: problems, Proxies: s.loop.Proxies()}
 	lagging := map[string]bool{}
 	for _, p := range own.Proxies {
-		lagging[p.Gateway] = lagging[p.Gateway] || isBehind(p)
+		lagging[p.Gateway] = lagging[p.Gateway] || gate.Lacks(p)
 	}
 	look, cancel := context.WithCancel(r.Context())
 	cancel()
 	for _, state := range states {
-		one := Rollout{State: *state}
+		one := Rollout{State: *state, Notice: s.notices.of(state.ID)}
 		if slices.ContainsFunc(state.Served, func(p rollout.Placement) bool { return lagging[p.Gateway] }) {
-			one.Behind = Behind(s.loop.Confirm(look, state))
+			one.Behind = gate.Streams(Behind(s.loop.Confirm(look, state)))
 		}
 		own.Rollouts = append(own.Rollouts, one)
 	}
 	return merge(append([]Report{own}, reportsOf(FromPeers[Report](s, r))...))
 }
 
-// Behind picks the proxies that get config and do not have all of it.
+// Behind picks the proxies that lack what they were described against.
 func Behind(proxies []xds.ProxyState) []xds.ProxyState {
-	return slices.DeleteFunc(slices.Clone(proxies), func(p xds.ProxyState) bool { return !isBehind(p) })
+	return slices.DeleteFunc(slices.Clone(proxies), func(p xds.ProxyState) bool { return !gate.Lacks(p) })
 }
-
-func isBehind(p xds.ProxyState) bool { return p.Unserved == "" && !p.UpToDate() }
 
 // reportsOf turns a failure into a report that names the silent replica.
 func reportsOf(replies []Reply[Report]) []Report {
@@ -254,6 +251,9 @@ func reportsOf(replies []Reply[Report]) []Report {
 	for _, reply := range replies {
 		if reply.Err != nil {
 			reply.Value = Report{Replicas: []Replica{{Address: reply.Address, Error: reply.Err.Error()}}}
+		}
+		if len(reply.Value.Replicas) == 0 {
+			reply.Value.Replicas = []Replica{{ID: reply.Replica, Address: reply.Address}}
 		}
 		reports = append(reports, reply.Value)
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -20,7 +21,7 @@ type Question struct {
 	rollout.ID
 	UID             string
 	ResourceVersion string
-	// Pods also waits until each revision that should get traffic has a ready pod.
+	// Pods also waits until a canary that should get traffic has a ready pod.
 	Pods    bool
 	Timeout time.Duration
 }
@@ -73,7 +74,7 @@ func (s *Server) wait(w http.ResponseWriter, r *http.Request) {
 	} else {
 		answer.Proxies = s.loop.Proxies()
 	}
-	answer.Proxies = MergeProxies(answer.Proxies)
+	answer.Proxies = gate.NewFleet(answer.Proxies).Proxies
 	answer.Replica = s.self(r)
 	WriteJSON(w, answer)
 }
@@ -83,10 +84,10 @@ func (s *Server) awaitState(ctx context.Context, q Question) *rollout.State {
 	for {
 		changed := s.loop.Changed()
 		state := s.loop.Rollout(q.ID)
-		if state != nil && (q.UID != "" && state.UID != q.UID || !atLeast(state.ResourceVersion, q.ResourceVersion)) {
+		if state != nil && (q.UID != "" && state.UID != q.UID || CompareVersions(state.ResourceVersion, q.ResourceVersion) < 0) {
 			state = nil
 		}
-		if state != nil && (!q.Pods || Unready(state) == nil || Holds(state, state.MinProxies, nil) != nil) {
+		if state != nil && (!q.Pods || !gate.AwaitsPods(state)) {
 			return state
 		}
 		if ctx.Err() != nil || !s.loop.Ready() {

@@ -30,6 +30,7 @@ func (l *Loop) Confirm(ctx context.Context, state *rollout.State) []xds.ProxySta
 		for _, key := range keys {
 			if reason, ok := failed[gatewayKey{place.Gateway, key}]; ok {
 				for i := range proxies {
+					proxies[i].Keeps = false
 					proxies[i].Rejected = append(proxies[i].Rejected, xds.Rejection{Resource: key.String(), Reason: reason})
 				}
 			}

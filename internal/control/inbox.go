@@ -24,6 +24,7 @@ type mail struct {
 
 	// The rest is kept from turn to turn.
 	listed, synced   bool
+	blind            bool
 	settings         *settings.File
 	sourceProblems   []rollout.Problem
 	settingsProblems []rollout.Problem
@@ -66,6 +67,11 @@ func (in *inbox) Apply(batch watch.Batch) {
 
 func (in *inbox) Synced(synced bool) {
 	in.post(func(m *mail) { m.listed, m.synced = m.listed || synced, synced })
+}
+
+// Blind says whether the source hears of neither Rollouts nor Pods.
+func (in *inbox) Blind(blind bool) {
+	in.post(func(m *mail) { m.blind = blind })
 }
 
 func (in *inbox) Problems(problems []rollout.Problem) {

@@ -71,16 +71,40 @@ func (l *Loop) Run(ctx context.Context) {
 	if l.options.Settled != nil {
 		go l.timePushes(ctx)
 	}
+	var letGo <-chan time.Time
+	blind := false
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-letGo:
+			l.letGo()
 		case <-l.inbox.wake:
-			if m, ok := l.inbox.take(); ok {
-				l.turn(m)
+			m, ok := l.inbox.take()
+			if !ok {
+				continue
 			}
+			l.turn(m)
+			if !m.blind {
+				letGo = nil
+			} else if !blind {
+				letGo = time.After(letGoAfter)
+			}
+			blind = m.blind
 		}
 	}
+}
+
+// letGoAfter rides out a watch that starts anew.
+const letGoAfter = 3 * time.Second
+
+// letGo sends the proxies away: here they would miss aborts and the ends of pods.
+func (l *Loop) letGo() {
+	l.options.Log.Warn("still cut off from the source; closing the proxies' connections, so that they find another replica")
+	l.options.Server.LetGo()
+	l.viewMu.Lock()
+	defer l.viewMu.Unlock()
+	l.view.servingSince = time.Time{}
 }
 
 func (l *Loop) turn(m mail) {
@@ -115,6 +139,8 @@ func (l *Loop) turn(m mail) {
 	if l.options.Turned != nil {
 		l.options.Turned(l.planner.Gateways())
 	}
+
+	l.logTraffic(update)
 
 	// The view comes last: whoever sees a State can count on the server having its resources.
 	l.viewMu.Lock()

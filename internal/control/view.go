@@ -3,6 +3,7 @@ package control
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -13,11 +14,13 @@ import (
 
 // view is the outcome of the last turn, kept apart so that readers never delay a push.
 type view struct {
-	ready    bool
-	states   map[rollout.ID]*rollout.State
-	problems []rollout.Problem
-	failures failures
-	changed  chan struct{}
+	ready bool
+	// servingSince is when proxies could first connect, or come back after they were let go.
+	servingSince time.Time
+	states       map[rollout.ID]*rollout.State
+	problems     []rollout.Problem
+	failures     failures
+	changed      chan struct{}
 }
 
 func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
@@ -31,7 +34,10 @@ func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
 	case ready && !v.ready:
 		log.Info("in step with the source; taking proxies", zap.Int("rollouts", len(v.states)))
 	case !ready && v.ready:
-		log.Warn("cut off from the source; keeping the connected proxies, and taking no new ones")
+		log.Warn("cut off from the source; taking no new proxies")
+	}
+	if ready && v.servingSince.IsZero() {
+		v.servingSince = time.Now()
 	}
 	v.ready = ready
 	close(v.changed)
@@ -57,6 +63,13 @@ func (l *Loop) Ready() bool {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
 	return l.view.ready
+}
+
+// ServingSince is when the replica last began to take proxies, or zero.
+func (l *Loop) ServingSince() time.Time {
+	l.viewMu.RLock()
+	defer l.viewMu.RUnlock()
+	return l.view.servingSince
 }
 
 // Changed is closed after the next turn. Get it before reading what you wait on.

@@ -34,8 +34,9 @@ func Codes() []string {
 	return strings.Fields(`
 		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
 		CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader
-		DuplicateObject EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken GatewayNotServed
-		GatewayRefused HeaderMatchUnsaid HiddenMatch HiddenRule HostContested HostTaken IgnoredIstioField
+		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken GatewayNotServed
+		GatewayRefused GatewayWithheld GatewayWithoutProxy
+		HeaderMatchUnsaid HiddenMatch HiddenRule HostContested HostTaken IgnoredIstioField
 		IngressNotServed InvalidConfig InvalidHost InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired
 		IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable
 		ListenerRefused MissingPort NoCanaryPods NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed

@@ -3,19 +3,24 @@ package plugin
 import (
 	"encoding/gob"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // These types look like Argo's as far as gob can tell: it matches fields by name and skips the
 // rest. It also turns a pointer to zero into nil, so `setWeight: 0` and `verified: false` are lost.
+// They are read from JSON too.
 
 type argoRollout struct {
-	ObjectMeta struct{ Namespace, Name, UID, ResourceVersion string }
+	ObjectMeta struct{ Namespace, Name, UID, ResourceVersion string } `json:"metadata"`
 	Spec       struct {
-		Replicas int32
-		Strategy struct{ Canary canaryStrategy }
+		Replicas       int32
+		Paused         bool
+		RollbackWindow *struct{ Revisions int32 }
+		Strategy       struct{ Canary canaryStrategy }
 	}
 	Status rolloutStatus
 }
@@ -24,6 +29,7 @@ type canaryStrategy struct {
 	CanaryService, StableService string
 	DynamicStableScale           bool
 	Steps                        []step
+	ReplicaProgressThreshold     *rollout.ProgressThreshold
 	TrafficRouting               struct{ MaxTrafficWeight int32 }
 }
 
@@ -33,7 +39,7 @@ type step struct {
 	SetHeaderRoute *headerStep
 	SetMirrorRoute *mirrorStep
 	Plugin         *pluginStep
-	Pause          *struct{ Duration *struct{ StrVal string } }
+	Pause          *pauseStep
 	SetCanaryScale *struct{ MatchTrafficWeight bool }
 	Experiment     *struct{ Duration string }
 	Analysis       *struct{ Args []struct{ Name string } }
@@ -44,6 +50,9 @@ type (
 	headerStep struct{ Name string }
 	mirrorStep struct{ Name string }
 	pluginStep struct{ Name string }
+	pauseStep  struct {
+		Duration *struct{ StrVal string } `json:"-"`
+	}
 )
 
 type rolloutStatus struct {
@@ -51,6 +60,7 @@ type rolloutStatus struct {
 	AbortedAt                                 *time.Time
 	StableRS, CurrentPodHash, CurrentStepHash string
 	CurrentStepIndex                          int32
+	PauseConditions                           []struct{ Reason string }
 	Replicas, UpdatedReplicas                 int32
 	Canary                                    struct {
 		Weights                            *weights
@@ -124,14 +134,83 @@ func (r *argoRollout) hurried() bool {
 	return r.Status.Abort && !r.promoted() || r.Status.PromoteFull || r.Status.StableRS == ""
 }
 
+// step is nil after the last one.
+func (r *argoRollout) step() *step {
+	steps, i := r.Spec.Strategy.Canary.Steps, int(r.Status.CurrentStepIndex)
+	if i < 0 || i >= len(steps) {
+		return nil
+	}
+	return &steps[i]
+}
+
+// setsWeight counts a step of no kind, which is `setWeight: 0`.
+func (s step) setsWeight() bool { return s.SetWeight != nil || s == step{} }
+
+func (s step) weight() int32 {
+	if s.SetWeight == nil {
+		return 0
+	}
+	return *s.SetWeight
+}
+
+func (s step) movesTraffic() bool {
+	return s.setsWeight() || s.SetHeaderRoute != nil || s.SetMirrorRoute != nil
+}
+
 // gated reports whether the step, or the promotion after the last one, depends on VerifyWeight.
 func (r *argoRollout) gated() bool {
-	if r.hurried() || r.promoted() {
+	if r.hurried() || r.promoted() || len(r.Spec.Strategy.Canary.Steps) == 0 {
 		return false
 	}
-	steps, i := r.Spec.Strategy.Canary.Steps, int(r.Status.CurrentStepIndex)
-	// A step of no kind is `setWeight: 0`.
-	return i < 0 || i >= len(steps) || steps[i].SetWeight != nil || steps[i] == step{}
+	s := r.step()
+	return s == nil || s.setsWeight() && s.SetCanaryScale == nil
+}
+
+// endsOnScale reports whether this is the weight of a step that has setCanaryScale too. Argo ends
+// such a step as soon as the canary has its pods.
+func (r *argoRollout) endsOnScale(desired int32) bool {
+	s := r.step()
+	if r.hurried() || r.promoted() || s == nil || s.SetCanaryScale == nil || s.Pause != nil {
+		return false
+	}
+	if s.SetWeight != nil {
+		return desired == *s.SetWeight
+	}
+	// A `setWeight: 0` shows only in that the weight falls.
+	for _, earlier := range slices.Backward(r.Spec.Strategy.Canary.Steps[:r.Status.CurrentStepIndex]) {
+		if earlier.setsWeight() {
+			return desired == 0 && earlier.weight() > 0
+		}
+	}
+	return false
+}
+
+// hasStepWeight reports whether the saved weights are the step's own, and not still those before it.
+func (r *argoRollout) hasStepWeight() bool {
+	var saved int32
+	if w := r.Status.Canary.Weights; w != nil {
+		saved = w.Canary.Weight
+	}
+	s := r.step()
+	if s == nil {
+		return saved == r.maxWeight()
+	}
+	return !s.setsWeight() || saved == s.weight()
+}
+
+// has reports whether these weights are saved.
+func (r *argoRollout) has(want weights) bool {
+	saved := r.Status.Canary.Weights
+	return saved != nil && saved.Canary == want.Canary && saved.Stable == want.Stable && slices.Equal(saved.Additional, want.Additional)
+}
+
+// divertedWeight is what the saved weights keep from stable. A superseded canary's share goes to a stable of full size.
+func (r *argoRollout) divertedWeight() int32 {
+	saved := r.Status.Canary.Weights
+	if saved == nil || saved.Canary.PodTemplateHash != r.Status.CurrentPodHash && !r.Spec.Strategy.Canary.DynamicStableScale {
+		return 0
+	}
+	return saved.Canary.Weight
 }
 
 // mayShrink reports whether Argo may take pods away because of the saved weights: stable's, or
@@ -144,8 +223,8 @@ func (r *argoRollout) mayShrink() bool {
 	return r.Spec.Strategy.Canary.DynamicStableScale || others > r.Spec.Replicas
 }
 
-// stage changes when the Rollout moves on. Only a pass that was let through, or a user, changes it.
-func (r *argoRollout) stage() string {
+// stageKey changes when the Rollout moves on. Only a pass that was let through, or a user, changes it.
+func (r *argoRollout) stageKey() string {
 	s := r.Status
 	var w weights
 	if s.Canary.Weights != nil {
@@ -154,16 +233,9 @@ func (r *argoRollout) stage() string {
 	return fmt.Sprintln(s.StableRS, s.CurrentPodHash, s.CurrentStepHash, s.CurrentStepIndex, s.Abort, w.Canary, w.Stable, w.Additional)
 }
 
-// where names the stage for a person. Steps count from 0, as they do for --step.
-func (r *argoRollout) where() string {
-	steps, i := len(r.Spec.Strategy.Canary.Steps), int(r.Status.CurrentStepIndex)
-	switch {
-	case r.promoted():
-		return "The scale-down of the revisions before " + r.Status.CurrentPodHash
-	case i >= steps:
-		return "The promotion of revision " + r.Status.CurrentPodHash
-	}
-	return fmt.Sprintf("Step %d/%d of revision %s", i, steps, r.Status.CurrentPodHash)
+func (r *argoRollout) where() gate.Stage {
+	steps := len(r.Spec.Strategy.Canary.Steps)
+	return gate.Stage{Revision: r.Status.CurrentPodHash, Step: min(max(0, int(r.Status.CurrentStepIndex)), steps), Steps: steps, Promoted: r.promoted()}
 }
 
 // weightsFor computes status.canary.weights exactly as Argo will, or the two would never agree.

@@ -69,11 +69,17 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	case strings.Contains(r.URL.Path, "/analysisruns/"):
 		fmt.Fprintf(out, `{"apiVersion":"argoproj.io/v1alpha1","kind":"AnalysisRun",
 			"metadata":{"labels":{"rollouts-pod-template-hash":"v2"}},"status":{"phase":%q}}`, w.analysis)
+	case r.Method == http.MethodPut:
+		fmt.Fprint(out, "{}")
 	case w.garbage:
 		fmt.Fprint(out, `{"rollout":[`)
 	default:
 		w.asked++
-		answer := answerOf("one", xds.ProxyState{ID: "a", Gateway: "edge", Connected: true, Behind: w.behind})
+		answer := admin.Answer{
+			Replica: admin.Replica{ID: "one", Ready: true, ServingSeconds: 3600},
+			Rollout: &rollout.State{MinProxies: 1, Served: []rollout.Placement{{Gateway: "edge"}}},
+			Proxies: []xds.ProxyState{{ID: "a", Gateway: "edge", Connected: true, Behind: w.behind}},
+		}
 		answer.Rollout.Managed = []rollout.ManagedRoute{{Name: "beta", Live: !w.noPods}}
 		_ = json.NewEncoder(out).Encode(answer)
 	}
@@ -100,11 +106,14 @@ const stopped verdict = -1
 
 // pass makes the calls of one of Argo's passes. It returns stopped if an error ended it.
 func (w *world) pass(r *argoRollout, headerStep bool, desired int32) verdict {
-	if headerStep && w.hold(r) != nil {
+	if headerStep && w.setRoute(r) != nil {
 		return stopped
 	}
 	saved := r.Status.Canary.Weights
 	if w.updateHash(r, saved.Canary.PodTemplateHash, saved.Stable.PodTemplateHash) != nil {
+		return stopped
+	}
+	if w.setWeight(r, desired, nil) != nil {
 		return stopped
 	}
 	return w.verifyWeight(r, desired, nil)

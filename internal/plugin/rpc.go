@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/rpc"
 	"os"
+	"path/filepath"
 	"time"
 
 	goplugin "github.com/hashicorp/go-plugin"
@@ -16,6 +17,11 @@ var handshake = goplugin.HandshakeConfig{ProtocolVersion: 1, MagicCookieKey: "AR
 // StartedByArgo reports whether the Argo Rollouts controller has started this process.
 func StartedByArgo() bool { return os.Getenv(handshake.MagicCookieKey) == handshake.MagicCookieValue }
 
+// OwnName is the name under which Argo knows this process, which it runs from a copy at plugin-bin/ORG/NAME.
+func OwnName() string {
+	return filepath.Base(filepath.Dir(os.Args[0])) + "/" + filepath.Base(os.Args[0])
+}
+
 // Serve answers the controller until it hangs up or dies, or ctx ends.
 func (p *Plugin) Serve(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -24,6 +30,8 @@ func (p *Plugin) Serve(ctx context.Context) {
 	go p.events.Run(ctx)
 	go every(ctx, p.replicas.callRoll)
 	go every(ctx, p.watchStalled)
+	go every(ctx, p.watchShortages)
+	go every(ctx, func(context.Context) { p.forgetIdle() })
 	// A killed controller says no goodbye, and go-plugin would wait for it for ever.
 	go every(ctx, func(context.Context) {
 		if os.Getppid() != parent {
@@ -86,18 +94,22 @@ func (r router) RemoveManagedRoutes(args any, reply *rpcError) error {
 }
 
 func (r router) SetHeaderRoute(args any, reply *rpcError) error {
-	return call(args, reply, func(a *headerArgs) error { return r.plugin.hold(&a.Rollout) })
+	return call(args, reply, func(a *headerArgs) error { return r.plugin.setRoute(&a.Rollout) })
 }
 
 func (r router) SetMirrorRoute(args any, reply *rpcError) error {
-	return call(args, reply, func(a *mirrorArgs) error { return r.plugin.hold(&a.Rollout) })
+	return call(args, reply, func(a *mirrorArgs) error { return r.plugin.setRoute(&a.Rollout) })
 }
 
 func (r router) UpdateHash(args any, reply *rpcError) error {
 	return call(args, reply, func(a *updateHashArgs) error { return r.plugin.updateHash(&a.Rollout, a.CanaryHash, a.StableHash) })
 }
 
-func (router) SetWeight(_ any, _ *rpcError) error { return nil }
+func (r router) SetWeight(args any, reply *rpcError) error {
+	return call(args, reply, func(a *weightArgs) error {
+		return r.plugin.setWeight(&a.Rollout, a.DesiredWeight, a.AdditionalDestinations)
+	})
+}
 
 // VerifyWeight never answers with an error: past the last step, Argo would then promote.
 func (r router) VerifyWeight(args any, reply *verifyResponse) error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -29,6 +30,7 @@ type replica struct {
 }
 
 func (r *replica) Ready() bool                                              { return !r.cutOff }
+func (*replica) ServingSince() time.Time                                    { return time.Time{} }
 func (r *replica) Rollouts() []*rollout.State                               { return r.states }
 func (r *replica) Problems() []rollout.Problem                              { return r.problems }
 func (r *replica) Proxies() []xds.ProxyState                                { return r.proxies }

@@ -24,7 +24,12 @@ type store struct {
 	problems    []rollout.Problem
 	synced      bool
 	everSynced  bool
+	blind       bool
 }
+
+// blindSink is a Sink that also wants to know when neither Rollouts nor Pods are followed. That is
+// worse than out of sync, which one route kind can cause.
+type blindSink interface{ Blind(bool) }
 
 // kind is one kind's part of a store, under its lock.
 type kind struct {
@@ -64,6 +69,13 @@ func (s *store) change(edit func(*Batch)) {
 	if synced := !slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.current }); synced != s.synced {
 		s.synced, s.everSynced = synced, true
 		s.sink.Synced(synced)
+	}
+	blind := s.everSynced && !slices.ContainsFunc(s.kinds, func(k *kind) bool {
+		return k.current && (k.Kind == rollout.KindRollout || k.Kind == rollout.KindPod)
+	})
+	if sink, ok := s.sink.(blindSink); ok && blind != s.blind {
+		s.blind = blind
+		sink.Blind(blind)
 	}
 }
 

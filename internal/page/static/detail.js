@@ -31,6 +31,7 @@ export function rolloutView(rollout, series) {
       rollout.message && rollout.phase !== "Paused" && dim(`Argo: ${rollout.message}`),
       rollout.notes?.map(dim)),
     rollout.problems?.length > 0 && card("problems", "Problems", null, some(rollout.problems, 50, (p) => problem(p))),
+    heldBy(rollout).length > 0 && hold(rollout),
     rollout.steps?.length > 0 && steps(rollout),
     trafficCard(rollout, series),
     h("div.pair", { "data-key": "pair" }, routes(rollout), proxies(rollout)));
@@ -45,8 +46,12 @@ function steps(rollout) {
   return card("steps", "Steps", running || (rollout.aborted ? "aborted" : "complete"),
     h("ol.steps", null, rollout.steps.map((text, i) =>
       h(!rollout.aborted && (!running || i < rollout.step) ? "li.done" : "li",
-        { "aria-current": Boolean(running) && i === rollout.step && "step" }, `${i} ${text}`))),
-    heldBy(rollout).map((reason) => h("p.warn", null, h("b", null, "Held: "), reason)));
+        { "aria-current": Boolean(running) && i === rollout.step && "step" }, `${i} ${text}`))));
+}
+
+function hold(rollout) {
+  return card("hold", "Waiting", rollout.hold.what,
+    heldBy(rollout).map((reason) => h("p.warn", null, h("b", null, "Held: "), reason.text)));
 }
 
 function routes({ managedRoutes = [] }) {

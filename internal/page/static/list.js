@@ -3,9 +3,9 @@
 import { progressOf } from "./detail.js";
 import { h } from "./dom.js";
 import { bar } from "./traffic.js";
-import { heldBy, idOf, percent, phaseOf, rate, updating, versionOf } from "./words.js";
+import { idOf, percent, phaseOf, rate, stuck, updating, versionOf } from "./words.js";
 
-const troubled = (r) => phaseOf(r)[1] === "bad" || r.problems?.length > 0 || heldBy(r).length > 0;
+const troubled = (r) => phaseOf(r)[1] === "bad" || r.problems?.length > 0 || stuck(r);
 
 export const filters = {
   All: () => true,
@@ -42,7 +42,7 @@ export function rows(rollouts, counts, seconds, selected) {
       h(`span.dot.${tone}`, null, phase),
       h("span.dim", null,
         worst && h(worst.severity === "error" ? "span.bad" : "span.warn", null, `${worst.code} · `),
-        !worst && heldBy(r).length > 0 && h("span.warn", null, "held · "),
+        worst?.severity !== "error" && stuck(r) && h("span.warn", null, "held · "),
         [[...versions("stable", "active"), ...versions("canary", "preview")].join(" → "), progressOf(r)].filter(Boolean).join(" · ")),
       h("span.dim", null, errors > 0 && h("span.bad", null, `${percent(errors / requests)} fail · `), requests > 0 && rate(requests / seconds)),
       bar(r.split));

@@ -24,8 +24,11 @@ export function phaseOf(rollout) {
 
 export const updating = (rollout) => !rollout.promoted && !rollout.aborted;
 
-// heldBy lists what keeps a step from ending, if there is a step to end.
-export const heldBy = (rollout) => (updating(rollout) && rollout.held) || [];
+// heldBy lists the reasons for which Argo is waiting.
+export const heldBy = (rollout) => rollout.hold?.reasons ?? [];
+
+// stuck leaves out the wait for the canary's pods, which every update has.
+export const stuck = (rollout) => heldBy(rollout).some((reason) => reason.type !== "CanaryShort");
 
 // proxyStateOf returns a word for how far a proxy is, and its tone.
 export function proxyStateOf(proxy) {

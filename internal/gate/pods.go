@@ -1,0 +1,69 @@
+package gate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// revisionIn is zero if no revision has the role.
+func revisionIn(state *rollout.State, role rollout.Role) rollout.Revision {
+	for _, r := range state.Revisions {
+		if r.Role == role {
+			return r
+		}
+	}
+	return rollout.Revision{}
+}
+
+// unready names what should get requests and has no ready pod, so that its share goes elsewhere.
+// It leaves out stable, as a fix must get through a broken one, and pods that Argo does not mean to start.
+func unready(state *rollout.State) (reasons []Reason) {
+	canaryComes := state.Next == nil || state.Next.CanaryPods > 0
+	for _, r := range state.Revisions {
+		comes := r.Role == rollout.Canary && canaryComes || r.Role == rollout.Experiment && r.Pods > 0
+		asked := slices.ContainsFunc(state.Asked, func(s rollout.Share) bool { return s.Group == r.Group })
+		if comes && asked && r.Ready == 0 {
+			reasons = append(reasons, noReadyPod("revision "+r.Group))
+		}
+	}
+	for _, route := range state.Managed {
+		if canaryComes && !route.Live {
+			reasons = append(reasons, noReadyPod("route "+route.Name))
+		}
+	}
+	return reasons
+}
+
+// AwaitsPods reports whether a step would end if only this replica saw a ready pod.
+func AwaitsPods(state *rollout.State) bool { return unready(state) != nil && errorsOf(state) == nil }
+
+// CanaryIsShort reports whether Argo is waiting for the canary's pods.
+func CanaryIsShort(state *rollout.State) bool {
+	return state.Next != nil && revisionIn(state, rollout.Canary).Ready < state.Next.CanaryPods
+}
+
+// StableIsShort reports whether stable has too few pods for its share, in which case Argo skips the plugin.
+func StableIsShort(state *rollout.State) bool {
+	return state.Next != nil && revisionIn(state, rollout.Stable).Ready < state.Next.StablePods
+}
+
+// Shortages are the reasons for which Argo itself waits.
+func Shortages(state *rollout.State, deadline, now time.Time) []Reason {
+	return finish(shortages(state, deadline, now), false, deadline)
+}
+
+func shortages(state *rollout.State, deadline, now time.Time) (reasons []Reason) {
+	if !Waits(state) {
+		return nil
+	}
+	move := state.Next.Move
+	if move != rollout.EndRouteStep && move != rollout.ScaleDown && CanaryIsShort(state) {
+		reasons = append(reasons, canaryShort(revisionIn(state, rollout.Canary).Group, state.Next.CanaryPods))
+	}
+	if move == rollout.EndWeightStep && StableIsShort(state) && (deadline.IsZero() || now.Before(deadline)) {
+		reasons = append(reasons, stableShort(revisionIn(state, rollout.Stable).Group, state.Next.StablePods))
+	}
+	return reasons
+}
