@@ -21,7 +21,6 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
 	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
-	healthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/health_check/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -89,6 +88,11 @@ func Bootstrap(p Proxy) (config []byte, files map[string][]byte, err error) {
 	}
 	if p.Stats.IsValid() {
 		b.serveStats(out.StaticResources, p)
+		// The admin API can set startingKey only in a layer of its own.
+		out.LayeredRuntime.Layers = append(out.LayeredRuntime.Layers, &bootstrapv3.RuntimeLayer{
+			Name:           "admin",
+			LayerSpecifier: &bootstrapv3.RuntimeLayer_AdminLayer_{AdminLayer: &bootstrapv3.RuntimeLayer_AdminLayer{}},
+		})
 	}
 	if p.TLS != nil {
 		files = b.secretFiles(*p.TLS)
@@ -172,16 +176,9 @@ func (b *builder) serveStats(static *bootstrapv3.Bootstrap_StaticResources, p Pr
 		FilterChains: []*listenerv3.FilterChain{{Filters: b.networkFilters(&hcmv3.HttpConnectionManager{
 			StatPrefix:          "stats",
 			HttpProtocolOptions: http1,
-			HttpFilters: []*hcmv3.HttpFilter{
-				// A worker answers this, so a main thread that is busy with config fails no probe.
-				httpFilter("envoy.filters.http.health_check", b.pack(&healthv3.HealthCheck{
-					PassThroughMode: wrapperspb.Bool(false),
-					Headers:         []*routev3.HeaderMatcher{headerMatcher(rollout.Condition{Name: ":path", Text: exact("/ready")})},
-				})),
-				routerFilter,
-			},
+			HttpFilters:         append(b.readinessFilters(), routerFilter),
 			RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{
-				VirtualHosts: []*routev3.VirtualHost{{Name: "stats", Domains: []string{"*"}, Routes: []*routev3.Route{{
+				VirtualHosts: []*routev3.VirtualHost{{Name: "stats", Domains: []string{"*"}, Routes: []*routev3.Route{b.startingRoute(), {
 					Match: routeMatch(rollout.Match{Path: exact("/stats/prometheus"), Headers: []rollout.Condition{{Name: ":method", Text: exact("GET")}}}),
 					Action: &routev3.Route_Route{Route: &routev3.RouteAction{
 						ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: adminCluster},

@@ -442,7 +442,8 @@ spec:
           ports:
             - {name: stats, containerPort: 9902}
             - {containerPort: 10000}
-          # Envoy opens this port only once it has its first configuration.
+          # A new proxy is ready once it serves all its listeners, so settings that Envoy rejects stop
+          # a rolling update. One that has been ready stays so until it is drained.
           readinessProbe:
             httpGet: {path: /ready, port: stats}
             periodSeconds: 2

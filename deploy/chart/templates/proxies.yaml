@@ -77,7 +77,8 @@ spec:
             {{- range uniq $targets }}
             - {containerPort: {{ . }}}
             {{- end }}
-          # Envoy opens this port only once it has its first configuration.
+          # A new proxy is ready once it serves all its listeners, so settings that Envoy rejects stop
+          # a rolling update. One that has been ready stays so until it is drained.
           readinessProbe:
             httpGet: {path: /ready, port: stats}
             periodSeconds: 2
