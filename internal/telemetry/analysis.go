@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -19,6 +18,9 @@ type Analysis struct {
 	// For blue-green, Canary is the preview revision and Stable the active one.
 	Canary Outcome `json:"canary"`
 	Stable Outcome `json:"stable"`
+	// Partial says that the counts lack those of the replicas in Unanswered, which gives each one's cause.
+	Partial    bool     `json:"partial"`
+	Unanswered []string `json:"unanswered,omitempty"`
 }
 
 // Outcome is how one revision fared in the window.
@@ -54,8 +56,11 @@ func AnalysisToken(adminToken, namespace string) string {
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-// serveAnalysis answers with an error status whenever it is not sure: Argo counts any 200 as a measurement.
+// serveAnalysis answers with an error status when it cannot tell the revisions apart: Argo counts any 200
+// as a measurement. A silent peer only makes the sample smaller, and is no error, as five errors abort a release.
 func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
+	// A kept connection would bring Argo back to this replica after the Service has dropped it.
+	w.Header().Set("Connection", "close")
 	id := rollout.ID{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 	window, err := parseWindow(r.URL.RawQuery)
 	if err != nil {
@@ -75,11 +80,7 @@ func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
 	ask := r.Clone(r.Context())
 	ask.URL = &url.URL{Path: "/v1/traffic", RawQuery: url.Values{"rollout": {id.String()}, "window": {fmt.Sprint(window, "s")}}.Encode()}
 	traffic := a.traffic(ask, span{id, window, window})
-	if len(traffic.Unanswered) > 0 {
-		admin.WriteError(w, http.StatusServiceUnavailable, "the counts of some replicas are missing: "+strings.Join(traffic.Unanswered, "; "))
-		return
-	}
-	analysis := Analysis{WindowSeconds: window}
+	analysis := Analysis{WindowSeconds: window, Partial: len(traffic.Unanswered) > 0, Unanswered: traffic.Unanswered}
 	for _, revision := range state.Revisions {
 		switch revision.Role {
 		case rollout.Canary, rollout.Preview:

@@ -1,11 +1,16 @@
 package telemetry
 
 import (
+	"context"
+	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -124,14 +129,14 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 	own.Start()
 	other.Start()
 
-	// A busy machine may make a peer miss its deadline, which is a 503.
+	// A busy machine may make a peer miss its deadline, and the answer partial.
 	for deadline := time.Now().Add(2 * time.Minute); ; {
 		status, body := a.get(analysisPath+"?window=10m", "")
-		if status == http.StatusServiceUnavailable && time.Now().Before(deadline) {
+		if strings.Contains(body, `"partial":true`) && time.Now().Before(deadline) {
 			continue
 		}
 		const want = `{"windowSeconds":600,"canary":{"hash":"h2","version":"v2","requests":4,"errors":3,"successRate":0.25},` +
-			`"stable":{"hash":"h1","version":"v1","requests":5,"errors":0,"successRate":1}}` + "\n"
+			`"stable":{"hash":"h1","version":"v1","requests":5,"errors":0,"successRate":1},"partial":false}` + "\n"
 		if body != want {
 			t.Errorf("got %d %s, want %s", status, body, want)
 		}
@@ -140,9 +145,50 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 
 	c := withPeers(broken)
 	c.report("h2", 100, 0)
-	c.expectError(analysisPath, http.StatusServiceUnavailable, broken.Listener.Addr().String())
+	c.start = c.start.Add(-time.Second)
+	got := decode[Analysis](c, analysisPath+"?window=10m")
+	if !got.Partial || len(got.Unanswered) != 1 || !strings.HasPrefix(got.Unanswered[0], broken.Listener.Addr().String()) || got.Canary.Requests != 100 {
+		t.Errorf("got %+v, want this replica's counts, marked as partial", got)
+	}
 	if traffic := decode[Traffic](c, "/v1/traffic"); len(traffic.Unanswered) != 1 || len(traffic.Revisions) != 1 {
 		t.Errorf("got %+v, want this replica's revision and one replica unanswered", traffic)
+	}
+}
+
+// The server stands for a Service, which picks a replica for each new connection.
+func TestAnalysisLeavesAReplicaThatTheServiceDropped(t *testing.T) {
+	type replicaKey struct{}
+	for name, http2 := range map[string]bool{"HTTP/1.1": false, "HTTP/2": true} {
+		first, second := newReplica(t, admin.Options{}), newReplica(t, admin.Options{})
+		first.cutOff = true
+		var connections atomic.Int32
+		service := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			r.Context().Value(replicaKey{}).(*replica).server.ServeHTTP(w, r)
+		}))
+		service.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+			if connections.Add(1) == 1 {
+				return context.WithValue(ctx, replicaKey{}, first)
+			}
+			return context.WithValue(ctx, replicaKey{}, second)
+		}
+		service.EnableHTTP2 = http2
+		service.StartTLS()
+		t.Cleanup(service.Close)
+
+		// Argo aborts at the fifth error in a row.
+		var status int
+		for range 5 {
+			resp, err := service.Client().Get(service.URL + analysisPath)
+			if err != nil {
+				t.Fatal(err)
+			}
+			_, _ = io.Copy(io.Discard, resp.Body)
+			resp.Body.Close()
+			status = resp.StatusCode
+		}
+		if status != http.StatusOK {
+			t.Errorf("over %s, the fifth call got %d", name, status)
+		}
 	}
 }
 

@@ -12,11 +12,12 @@ import (
 )
 
 // The shipped templates, run by Argo. The canary gets only mirrored requests, so no client may see an error.
+// A dead and a frozen replica must change no verdict.
 func TestAnalysisTemplates(t *testing.T) {
 	t.Parallel()
 	tokenFile := lab.WriteFile(t, lab.TempDir(t), "token", "admin-secret\n")
 	guarded := []string{"--token-file", tokenFile}
-	l := lab.Start(t, lab.Options{Peers: true, ServeArgs: guarded, PluginArgs: guarded})
+	l := lab.Start(t, lab.Options{Peers: true, ServeArgs: slices.Concat(guarded, lostPeers(t)), PluginArgs: guarded})
 	prometheus := startPrometheus(t, l.Replicas, l.Envoys)
 
 	// The window is long and the test waits for traffic before the analysis, so the machine's speed plays no part.
@@ -81,6 +82,17 @@ func TestAnalysisTemplates(t *testing.T) {
 			})
 		}
 	}
+}
+
+// lostPeers starts two replicas, kills one and freezes the other, and returns the flags that name them.
+func lostPeers(t *testing.T) []string {
+	t.Helper()
+	args := []string{"--files", lab.TempDir(t)}
+	dead := lab.Serve(t, lab.ServeOptions{Name: "dead", Args: args})
+	dead.Kill()
+	frozen := lab.Serve(t, lab.ServeOptions{Name: "frozen", Args: args})
+	frozen.Freeze()
+	return []string{"--peers", dead.URL, "--peers", frozen.URL}
 }
 
 // canaryRequests is 0 when there is no answer.
