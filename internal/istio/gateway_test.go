@@ -114,13 +114,13 @@ func TestPoliciesWithholdAGateway(t *testing.T) {
 	authz := func(id, spec string) string { return object("AuthorizationPolicy", id, spec) }
 	for policy, applies := range map[string]bool{
 		authz("istio-system/p", ``): true,
-		authz("istio-system/p", `selector: {matchLabels: {istio: ingressgateway, zone: a}}`):                  true,
-		authz("istio-system/p", `selector: {matchLabels: {app: istio-ingressgateway}}`):                       true,
-		authz("istio-system/p", `selector: broken`):                                                           true,
-		object("RequestAuthentication", "istio-system/p", `selector: {matchLabels: {istio: ingressgateway}}`): true,
-		authz("istio-system/p", `selector: {matchLabels: {istio: egressgateway}}`):                            false,
-		authz("istio-system/p", `selector: {matchLabels: {app: prometheus}}`):                                 false,
-		authz("istio-system/p", `targetRefs: [{kind: Gateway, name: other}]`):                                 false,
+		authz("istio-system/p", `selector: {matchLabels: {istio: ingressgateway, zone: a}}`): true,
+		authz("istio-system/p", `selector: {matchLabels: {app: istio-ingressgateway}}`):      true,
+		authz("istio-system/p", `selector: broken`):                                          true,
+		object("RequestAuthentication", "istio-system/p", `jwtRules: [{issuer: a}]`):         true,
+		authz("istio-system/p", `selector: {matchLabels: {istio: egressgateway}}`):           false,
+		authz("istio-system/p", `selector: {matchLabels: {app: prometheus}}`):                false,
+		authz("istio-system/p", `targetRefs: [{kind: Gateway, name: other}]`):                false,
 		authz("shop/p", ``): false,
 	} {
 		for _, accepted := range []bool{false, true} {
@@ -134,10 +134,44 @@ func TestPoliciesWithholdAGateway(t *testing.T) {
 		}
 	}
 
-	objects := load(t, public)
-	objects.Documents[rollout.KindAuthorizationPolicy] = map[rollout.ID]*rollout.Document{{}: {Spec: []byte("{}")}}
-	if got := NewReader(options(t))(objects); !got.Gateways[0].Withheld {
-		t.Errorf("with policies that may not be read, got %+v", got)
+	for _, kind := range []rollout.Kind{rollout.KindAuthorizationPolicy, rollout.KindRequestAuthentication} {
+		objects := load(t, public)
+		objects.Documents[kind] = map[rollout.ID]*rollout.Document{{}: {Spec: []byte("{}")}}
+		if got := NewReader(options(t))(objects); !got.Gateways[0].Withheld {
+			t.Errorf("when no %s may be read, got %+v", kind, got)
+		}
+	}
+}
+
+func TestAPolicyThatRefusesNothingWithholdsNothing(t *testing.T) {
+	const authz, authn = "AuthorizationPolicy", "RequestAuthentication"
+	const posts = `{to: [{operation: {methods: [POST]}}]}`
+	for _, c := range []struct {
+		kind, spec string
+		withheld   bool
+	}{
+		{authz, `action: AUDIT, rules: [` + posts + `]`, false},
+		{authz, `rules: [` + posts + `, {}]`, false},
+		{authz, `action: DENY`, false},
+		{authn, `selector: {matchLabels: {istio: ingressgateway}}`, false},
+
+		{authz, `action: ALLOW`, true},
+		{authz, `rules: [` + posts + `]`, true},
+		{authz, `rules: [null]`, true},
+		{authz, `rules: [{form: []}]`, true},
+		{authz, `action: DENY, rules: [{}]`, true},
+		{authz, `action: DENY, rule: [{}]`, true},
+		{authz, `action: CUSTOM, provider: {name: a}, rules: [{}]`, true},
+		{authz, `action: audit`, true},
+		{authz, `Action: AUDIT`, true},
+		{authz, `action: 9`, true},
+		{authz, `action: AUDIT, selector: broken`, true},
+		{authn, `jwtRule: [{issuer: a}]`, true},
+	} {
+		got := NewReader(options(t))(load(t, public, object(c.kind, "istio-system/p", c.spec)))
+		if got.Gateways[0].Withheld != c.withheld || len(got.Problems) != btoi(c.withheld) {
+			t.Errorf("%s {%s}: got %+v", c.kind, c.spec, got)
+		}
 	}
 }
 
@@ -145,7 +179,11 @@ func TestGuardWithholdsAGatewayAPIGateway(t *testing.T) {
 	read := Guard(func(*rollout.Objects) rollout.Reading {
 		return rollout.Reading{Gateways: []rollout.Gateway{{Name: "edge/a"}, {Name: "edge/b"}}}
 	}, false)
-	got := read(load(t, object("AuthorizationPolicy", "edge/p", `targetRef: {kind: Gateway, name: b}`), object("AuthorizationPolicy", "edge/sidecars", ``)))
+	got := read(load(t,
+		object("AuthorizationPolicy", "edge/p", `targetRef: {kind: Gateway, name: b}`),
+		object("AuthorizationPolicy", "edge/audit", `targetRef: {kind: Gateway, name: a}, action: AUDIT`),
+		object("AuthorizationPolicy", "edge/sidecars", ``),
+	))
 	if got.Gateways[0].Withheld || !got.Gateways[1].Withheld || len(got.Problems) != 1 {
 		t.Errorf("got %+v", got)
 	}

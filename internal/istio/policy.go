@@ -7,6 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	security "istio.io/api/security/v1beta1"
+
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -23,7 +27,33 @@ type policy struct {
 
 type target struct{ Kind, Name string }
 
-// withhold reports the policies that apply to a gateway, and keeps its config back unless the operator has accepted them.
+// refusesNothing reports whether Istio lets every request pass a policy. Decoding is strict, so that
+// a misspelt field, or one from a newer Istio, fails closed.
+func refusesNothing(kind rollout.Kind, spec json.RawMessage) bool {
+	if kind == rollout.KindRequestAuthentication {
+		var authentication security.RequestAuthentication
+		return protojson.Unmarshal(spec, &authentication) == nil && len(authentication.GetJwtRules()) == 0
+	}
+	var authorization security.AuthorizationPolicy
+	if protojson.Unmarshal(spec, &authorization) != nil {
+		return false
+	}
+	switch authorization.GetAction() {
+	case security.AuthorizationPolicy_AUDIT:
+		// "AUDIT policies do not affect whether requests are allowed or denied to the workload."
+		return true
+	case security.AuthorizationPolicy_ALLOW:
+		// "An empty rule is always matched."
+		return slices.ContainsFunc(authorization.GetRules(), func(rule *security.Rule) bool { return proto.Size(rule) == 0 })
+	case security.AuthorizationPolicy_DENY:
+		// "If not set, the match will never occur."
+		return len(authorization.GetRules()) == 0
+	default:
+		return false
+	}
+}
+
+// withhold reports the policies that may refuse a gateway's requests, and keeps its config back unless the operator has accepted them.
 func withhold(gateway *rollout.Gateway, objects *rollout.Objects, accepted bool, applies func(policy) bool) (out []rollout.Problem) {
 	for _, kind := range []rollout.Kind{rollout.KindAuthorizationPolicy, rollout.KindRequestAuthentication} {
 		docs := objects.Documents[kind]
@@ -36,7 +66,7 @@ func withhold(gateway *rollout.Gateway, objects *rollout.Objects, accepted bool,
 				p.TargetRefs = append(p.TargetRefs, *p.TargetRef)
 			}
 			p.unreadable = id == rollout.ID{}
-			if !applies(p) {
+			if !applies(p) || !p.unreadable && refusesNothing(kind, docs[id].Spec) {
 				continue
 			}
 			problem := rollout.Problem{

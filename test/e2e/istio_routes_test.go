@@ -229,3 +229,29 @@ spec: {selector: {matchLabels: {istio: ingressgateway}}}`)
 	rig.Replica.Restart()
 	c.Await(lab.All("b"))
 }
+
+func TestAnIstioPolicyThatOnlyAuditsWithholdsNothing(t *testing.T) {
+	t.Parallel()
+	policy := func(action string) string {
+		return `apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {name: writes, namespace: istio-system}
+spec: {action: ` + action + `, rules: [{to: [{operation: {methods: [POST]}}]}]}`
+	}
+	rig, _, c := startIstioGateway(t, map[string]string{
+		"backends.yaml": istioBackends(t, "a"),
+		"istio.yaml":    istioShop(" [{route: [{destination: {host: a}}]}]"),
+		"policy.yaml":   policy("AUDIT"),
+	})
+	c.Await(lab.All("a"))
+	check := func() lab.Result { return lab.Run(t, lab.Binary(t), "check", "-f", rig.Dir) }
+	if r := check(); r.Status != 0 || strings.Contains(r.Stdout, "IstioPolicyNotEnforced") {
+		t.Errorf("check of AUDIT: %+v", r)
+	}
+
+	rig.Write("policy.yaml", policy("DENY"))
+	rig.Replica.AwaitStatus(t, "", "IstioPolicyNotEnforced", "writes")
+	if r := check(); r.Status != 1 || !strings.Contains(r.Stdout, "IstioPolicyNotEnforced") {
+		t.Errorf("check of DENY: %+v", r)
+	}
+}
