@@ -18,6 +18,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -140,6 +141,10 @@ func TestTheTokenGuardsAllButOpenRoutesAndRotates(t *testing.T) {
 		}
 		expect(path, "Bearer first", 200)
 	}
+	put := httptest.NewRecorder()
+	if s.ServeHTTP(put, httptest.NewRequest(http.MethodPut, "/v1/rollouts/web/shop/notice", strings.NewReader("{}"))); put.Code != 401 {
+		t.Errorf("a notice with no token: status %d", put.Code)
+	}
 	expect("/healthz", "", 200)
 	expect("/readyz", "", 200)
 	expect("/v1/scoped", "Bearer of-first", 200)
@@ -253,6 +258,32 @@ func TestPeersAreMergedByNodeIDWithoutLoops(t *testing.T) {
 		if len(report.Replicas) != 3 || len(silent) != 1 || "http://"+silent[0].Address != stranger.URL {
 			t.Errorf("%+v", report.Replicas)
 		}
+	}
+}
+
+func TestAReportShowsAStaleReplicaAndThePluginsNotice(t *testing.T) {
+	fresh, stale := newLoop("10", proxy("a", 0)), newLoop("9", proxy("b", 0))
+	fresh.state.Steps = []string{"setWeight 20"}
+	fresh.state.Revisions = []rollout.Revision{{Group: "v2", Hash: "v2", Role: rollout.Canary}}
+	fresh.state.Next = &rollout.Next{Move: rollout.EndWeightStep}
+	c := client(t, nil, serve(t, NewServer(fresh, Options{})), serve(t, NewServer(stale, Options{})))
+	held := func(what string) (types []gate.Type) {
+		c.Tell(t.Context(), shop, gate.Notice{What: what, At: time.Now(), Doubts: []gate.Reason{{Type: gate.ReplicaSilent}}}, nil)
+		report, err := c.Report(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		// A report may have passed through peers already.
+		for _, reason := range merge([]Report{report, report}).Rollouts[0].Hold.Reasons {
+			types = append(types, reason.Type)
+		}
+		return types
+	}
+	if got := held("Step 0/1 of revision v2"); !slices.Equal(got, []gate.Type{gate.ReplicaStale, gate.ReplicaSilent}) {
+		t.Errorf("with a notice: %v", got)
+	}
+	if got := held("Step 0/1 of revision v1"); !slices.Equal(got, []gate.Type{gate.ReplicaStale}) {
+		t.Errorf("with a notice about another update: %v", got)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
@@ -27,6 +28,7 @@ const maxHold = 30 * time.Second
 type world struct {
 	*Plugin
 	clock time.Time
+	logs  *observer.ObservedLogs
 
 	mu       sync.Mutex
 	behind   int
@@ -36,6 +38,9 @@ type world struct {
 	analysis string
 	asked    int
 	patches  []string
+	// available is the number of canary pods, and stored the Rollout as JSON.
+	available int
+	stored    string
 }
 
 func newWorld(t *testing.T) *world {
@@ -46,7 +51,9 @@ func newWorld(t *testing.T) *world {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w.Plugin, err = New(Options{Admin: client, Kube: &rest.Config{Host: server.URL}, Log: zap.NewNop(), Wait: admin.MaxWait, MaxHold: maxHold})
+	core, logs := observer.New(zap.WarnLevel)
+	w.logs = logs
+	w.Plugin, err = New(Options{Name: rollout.PluginName, Admin: client, Kube: &rest.Config{Host: server.URL}, Log: zap.New(core), Wait: admin.MaxWait, MaxHold: maxHold})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,7 +72,13 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPatch:
 		body, _ := io.ReadAll(r.Body)
 		w.patches = append(w.patches, string(body))
-		fmt.Fprint(out, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Rollout"}`)
+		fmt.Fprint(out, `{"apiVersion":"argoproj.io/v1alpha1","kind":"Rollout","metadata":{"resourceVersion":"8"}}`)
+	case strings.HasSuffix(r.URL.Path, "/replicasets"):
+		fmt.Fprintf(out, `{"apiVersion":"apps/v1","kind":"ReplicaSetList","items":[
+			{"metadata":{"ownerReferences":[{"uid":"another","controller":true}]},"status":{"availableReplicas":99}},
+			{"metadata":{"ownerReferences":[{"uid":"u1","controller":true}]},"status":{"availableReplicas":%d}}]}`, w.available)
+	case strings.HasSuffix(r.URL.Path, "/namespaces/web/rollouts/shop"):
+		fmt.Fprint(out, w.stored)
 	case strings.Contains(r.URL.Path, "/analysisruns/"):
 		fmt.Fprintf(out, `{"apiVersion":"argoproj.io/v1alpha1","kind":"AnalysisRun",
 			"metadata":{"labels":{"rollouts-pod-template-hash":"v2"}},"status":{"phase":%q}}`, w.analysis)
@@ -89,6 +102,22 @@ func (w *world) do(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	f()
+}
+
+// written returns the patches of the status since the last call.
+func (w *world) written() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer func() { w.patches = nil }()
+	return strings.Join(w.patches, "\n")
+}
+
+// events returns the messages of one reason.
+func (w *world) events(reason string) (messages []string) {
+	for _, entry := range w.logs.FilterField(zap.String("reason", reason)).All() {
+		messages = append(messages, entry.Message)
+	}
+	return messages
 }
 
 // canary is at the first of two steps, with this weight saved.
