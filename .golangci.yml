@@ -30,6 +30,11 @@ linters:
           deny:
             - {pkg: k8s.io, desc: the ADS server knows nothing of Kubernetes}
             - {pkg: github.com/rollout-xds/rollout-xds/rollout, desc: order comes from Needs alone}
+        gate:
+          files: ["${config-path}/internal/gate/**", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: the gate only judges what it is given}
+            - {pkg: net/http, desc: the gate only judges what it is given}
         argo:
           deny:
             - {pkg: github.com/argoproj, desc: its go.mod breaks go list -m all}

@@ -28,17 +28,23 @@ bench: build $(LAB_TOOLS) ## Measure against the targets in docs/performance.md 
 
 test: test-unit test-e2e ## Run the unit and end-to-end tests
 
-test-unit: build $(TEST_TOOLS) ## Run the tests outside test/, with the race detector
-	go test -race -timeout=10m $$(go list ./... | grep -v -e /rollout-xds/test/ -e /rollout-xds/bench)
+# "make lint" runs go vet, which would otherwise read every dependency again.
+GO_TEST := go test -vet=off
+# These start no goroutine, so the race detector would only slow them.
+PURE := rollout-xds/(rollout|snapshot|internal/(gate|inspect|istio|manifest))$$
+
+test-unit: build $(TEST_TOOLS) ## Run the tests outside test/, the concurrent packages with the race detector
+	$(GO_TEST) -timeout=10m $$(go list ./... | grep -E '$(PURE)')
+	$(GO_TEST) -race -timeout=10m $$(go list ./... | grep -v -E -e '$(PURE)' -e /rollout-xds/test/ -e /rollout-xds/bench)
 
 test-e2e: build $(TEST_TOOLS) ## Run the tests that drive real processes (RUN=regexp picks some)
-	go test -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $$(go list ./... | grep -e /rollout-xds/test/ -e /rollout-xds/bench)
+	$(GO_TEST) -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $$(go list ./... | grep -e /rollout-xds/test/ -e /rollout-xds/bench)
 
 # The packages that have a test file behind the tag.
 SYSTEM = $(sort $(dir $(shell grep -rlE '^//go:build .*\bsystem\b' --include='*_test.go' ./cmd ./internal ./test)))
 
 test-system: build $(TEST_TOOLS) ## Run the tests that need a network namespace or Chromium
-	go test -tags=system -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $(SYSTEM)
+	$(GO_TEST) -tags=system -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $(SYSTEM)
 
 # It is a module of its own that takes minutes to compile, so it is linted here and not by "make lint".
 conformance: build $(LAB_TOOLS) $(BIN)/golangci-lint ## Run the Gateway API's conformance suite (RUN=name picks one test)

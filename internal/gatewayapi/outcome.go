@@ -16,7 +16,7 @@ func (r *reading) outcome(served []rollout.Gateway) []status {
 		if g == nil || s.Source != g.doc.Ref || !s.Withheld || g.refused != nil {
 			continue
 		}
-		g.withheld = because(gw.GatewayReasonPending, &fault{cause: "its proxies are sent no config", fix: "`rollout-xds status` has the Problem"})
+		g.withheld = because(gw.GatewayReasonPending, &fault{cause: "its proxies are sent no routes", fix: "`rollout-xds status` has the Problem"})
 		if i := slices.IndexFunc(r.statuses, func(s status) bool { return s.doc == g.doc }); i >= 0 {
 			r.statuses[i].want = r.gatewayStatus(g)
 		}

@@ -79,7 +79,7 @@ func withhold(gateway *rollout.Gateway, objects *rollout.Objects, accepted bool,
 			if !accepted {
 				gateway.Withheld = true
 				problem.Severity = rollout.Error
-				problem.Cause += ", so that gateway's proxies are sent no config"
+				problem.Cause += ", so that gateway's proxies are sent no routes"
 				problem.Fix = "enforce it elsewhere, then pass --istio-ignore-policies"
 				if p.unreadable {
 					problem.Fix = "grant list and watch on that kind, or pass --istio-ignore-policies"
