@@ -21,7 +21,8 @@ type Next struct {
 // Move is something that Argo should do only when the proxies are ready for it.
 type Move string
 
-// The moves. A scaled step has both setWeight and setCanaryScale, and a route step sets a header or a mirror route.
+// The moves. A scaled step has setCanaryScale, and setWeight too or a stable that lacks pods.
+// A route step sets a header or a mirror route.
 const (
 	EndWeightStep Move = "weightStep"
 	EndScaledStep Move = "scaledStep"
@@ -71,11 +72,40 @@ func (r *Rollout) next(revisions []*revision) *Next {
 		next.Weight = r.stepWeight()
 		next.CanaryPods = threshold.Enough(r.canaryPods(next.Weight))
 		next.StablePods = threshold.Enough((whole - int(next.Weight)) * r.replicas() / whole)
+		r.awaitStable(next, revisions)
 	}
 	if next.Move == "" && slices.ContainsFunc(revisions, r.shrinks) {
 		next.Move = ScaleDown
 	}
 	return next
+}
+
+// awaitStable covers a stable whose pods cannot be made, as under a quota. Unless stable may shrink,
+// Argo ends no step that scales the canary until all of them exist, ready or not.
+func (r *Rollout) awaitStable(next *Next, revisions []*revision) {
+	if next.Move == EndScaledStep {
+		next.StablePods = 0 // Argo ends it however many are ready.
+	}
+	if r.Spec.Strategy.Canary.DynamicStableScale || next.Move == Promote {
+		return
+	}
+	existing := 0
+	for _, rev := range revisions {
+		for _, pod := range rev.pods {
+			if rev.Role == Stable && !pod.Terminating {
+				existing++
+			}
+		}
+	}
+	if existing >= r.replicas() {
+		return
+	}
+	if step := r.Steps()[r.step()]; step.SetCanaryScale != nil && step.Pause == nil {
+		next.Move = EndScaledStep
+	}
+	if next.Move == EndWeightStep || next.Move == EndScaledStep {
+		next.StablePods = r.replicas()
+	}
 }
 
 // stepMove follows the order in which Argo decides what kind a step is.
@@ -142,7 +172,7 @@ func (r *Rollout) atLeastMinPods(n int) int {
 	if n <= 0 {
 		return 0
 	}
-	return max(n, int(r.Spec.Strategy.Canary.MinPodsPerReplicaSet))
+	return max(n, min(int(r.Spec.Strategy.Canary.MinPodsPerReplicaSet), r.replicas()))
 }
 
 func (r *Rollout) replicas() int {

@@ -24,15 +24,18 @@ func TestNext(t *testing.T) {
 		"a header":     {app: app{steps: headerStep, status: updating}, want: next(EndRouteStep, 0, 0, 4)},
 		"the end":      {app: app{steps: "{setCanaryScale: {replicas: 1}}", status: second}, want: next(Promote, 100, 4, 0)},
 		"no steps":     {app: app{status: updating}, want: next(Promote, 100, 4, 0)},
-		"with a scale": {app: app{steps: "{setWeight: 50, setCanaryScale: {replicas: 1}}", status: updating}, want: next(EndScaledStep, 50, 1, 2)},
+		"with a scale": {app: app{steps: "{setWeight: 50, setCanaryScale: {replicas: 1}}", status: updating}, want: next(EndScaledStep, 50, 1, 0)},
 		"after a scale of 0": {
 			app: app{steps: "{setCanaryScale: {weight: 0}}, {setWeight: 50}", status: second}, want: next(EndWeightStep, 50, 0, 2),
 		},
 		"a scale that is undone": {
 			app:  app{steps: "{setCanaryScale: {replicas: 1}}, {setWeight: 50, setCanaryScale: {matchTrafficWeight: true}}", status: second},
-			want: next(EndScaledStep, 50, 2, 2),
+			want: next(EndScaledStep, 50, 2, 0),
 		},
-		"a least number of pods": {app: app{steps: "{setWeight: 1}", canary: "minPodsPerReplicaSet: 2", status: updating}, want: next(EndWeightStep, 1, 2, 3)},
+		"a least number of pods":        {app: app{steps: "{setWeight: 1}", canary: "minPodsPerReplicaSet: 2", status: updating}, want: next(EndWeightStep, 1, 2, 3)},
+		"a least number above replicas": {app: app{steps: "{setWeight: 1}", canary: "minPodsPerReplicaSet: 9", status: updating}, want: next(EndWeightStep, 1, 4, 3)},
+		"a stable pod cannot be made":   {app: app{steps: "{setWeight: 100}", status: updating}, more: pods("v1", "v1", "v1"), want: next(EndWeightStep, 100, 4, 4)},
+		"which holds a scale too":       {app: app{steps: "{setCanaryScale: {replicas: 1}}", status: updating}, more: pods("v1"), want: next(EndScaledStep, 0, 1, 4)},
 		"a threshold": {
 			app:  app{steps: "{setWeight: 25}", canary: "replicaProgressThreshold: {type: Percent, value: 50}", status: updating},
 			want: next(EndWeightStep, 25, 1, 2),
@@ -50,13 +53,18 @@ func TestNext(t *testing.T) {
 		"blue-green":              {app: app{strategy: "{blueGreen: {}}", meta: `annotations: {rollout-xds/config: "hosts: [a.test]"}`, status: updating}},
 	} {
 		c.app.spec = four
+		if c.more == nil {
+			c.more = pods("v1", "v1", "v1", "v1")
+		}
 		equal(t, name, planned(t, append(c.more, c.app.doc())...).State(ID{"ns", "app"}).Next, c.want)
 	}
 }
 
 func TestAPromotionWithNoStepsNeverGoesBackToTheOldRevision(t *testing.T) {
-	a := app{status: "stableRS: v2, currentPodHash: v2" + weights(0, 100)}
-	equal(t, "split", planned(t, append(pods("v1", "v2"), a.doc())...).State(ID{"ns", "app"}).Split, []Share{{"v2", Stable, 100}})
+	for _, current := range []string{"v2", "v3"} {
+		a := app{status: "stableRS: v2, currentPodHash: " + current + weights(0, 100)}
+		equal(t, current, planned(t, append(pods("v1", "v2"), a.doc())...).State(ID{"ns", "app"}).Split, []Share{{"v2", Stable, 100}})
+	}
 }
 
 func TestMinProxiesByGateway(t *testing.T) {

@@ -48,7 +48,7 @@ func (r *Rollout) weighted() []Share {
 	stable, w := r.stableHash(), r.Status.Canary.Weights
 	var shares []Share
 	// With no steps, Argo writes the old revision's weight once more as it promotes the new one.
-	outdated := len(r.Steps()) == 0 && r.Status.promoted() && w != nil && w.Canary.PodTemplateHash == stable
+	outdated := len(r.Steps()) == 0 && w != nil && w.Canary.PodTemplateHash == stable
 	if w != nil && !outdated && r.Spec.Strategy.Canary != nil && !r.byPods() {
 		// Argo leaves its weights up for as long as one stable pod is unready. With a stable
 		// revision at full size there is no need to wait for it.

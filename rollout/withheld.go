@@ -52,8 +52,11 @@ func (d *deriver) standIns(use *use, t traffic, served []Endpoints) []Endpoints 
 		}
 		for _, rev := range revisions {
 			for _, filter := range []podFilter{spec.Value().stable.pods, spec.Value().canary.pods} {
-				if cluster := d.poolOf(rev, filter).cluster; !wanted[cluster] {
-					heirs[cluster] = min(heir, cmp.Or(heirs[cluster], heir))
+				p := d.poolOf(rev, filter)
+				// Taking stable's pods away would make a step that is meant to be held.
+				stays := rev.Role == Stable && len(p.ready) > 0
+				if !wanted[p.cluster] && !stays {
+					heirs[p.cluster] = min(heir, cmp.Or(heirs[p.cluster], heir))
 				}
 			}
 		}

@@ -13,11 +13,12 @@ func TestAWithheldGatewayIsSteeredByEndpoints(t *testing.T) {
 		// want says whose pod each cluster has.
 		want map[string]string
 	}{
-		"in an update":      {status: updating + weights(20, 80), pods: pods("v1", "v2"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v2"}},
-		"with a header":     {steps: headerStep, status: updating, pods: pods("v1", "v2"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v2"}},
-		"after an abort":    {status: updating + ", abort: true" + weights(20, 80), pods: pods("v1", "v2"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v1"}},
-		"back at stable":    {status: promoted, pods: pods("v1"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v1"}},
-		"promoted by force": {status: "stableRS: v2, currentPodHash: v2", pods: pods("v2"), want: map[string]string{"v0": "v2", "v1": "v2", "v2": "v2"}},
+		"in an update":        {status: updating + weights(20, 80), pods: pods("v1", "v2"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v2"}},
+		"with a header":       {steps: headerStep, status: updating, pods: pods("v1", "v2"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v2"}},
+		"after an abort":      {status: updating + ", abort: true" + weights(20, 80), pods: pods("v1", "v2"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v1"}},
+		"held at full weight": {status: updating + weights(100, 0), pods: pods("v1", "v2"), want: map[string]string{"v0": "v2", "v1": "v1", "v2": "v2"}},
+		"back at stable":      {status: promoted, pods: pods("v1"), want: map[string]string{"v0": "v1", "v1": "v1", "v2": "v1"}},
+		"promoted by force":   {status: "stableRS: v2, currentPodHash: v2", pods: pods("v2"), want: map[string]string{"v0": "v2", "v1": "v2", "v2": "v2"}},
 	} {
 		options := testOptions()
 		options.Gateways[0].Withheld = true

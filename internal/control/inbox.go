@@ -69,7 +69,7 @@ func (in *inbox) Synced(synced bool) {
 	in.post(func(m *mail) { m.listed, m.synced = m.listed || synced, synced })
 }
 
-// Blind says whether the source hears of neither Rollouts nor Pods.
+// Blind says whether the source has stopped following Pods.
 func (in *inbox) Blind(blind bool) {
 	in.post(func(m *mail) { m.blind = blind })
 }

@@ -130,7 +130,8 @@ func (f Fleet) has(key proxyKey) bool {
 // Lapsed picks, of the reasons that held a step, those that only ran out: their proxy never turned up.
 func (f Fleet) Lapsed(held []Reason) (lapsed []Reason) {
 	for _, r := range held {
-		if slices.ContainsFunc(r.proxies, func(key proxyKey) bool { return !f.has(key) }) {
+		repeat := slices.ContainsFunc(lapsed, func(known Reason) bool { return known.Cause == r.Cause })
+		if !repeat && slices.ContainsFunc(r.proxies, func(key proxyKey) bool { return !f.has(key) }) {
 			lapsed = append(lapsed, r)
 		}
 	}

@@ -44,9 +44,14 @@ func CanaryIsShort(state *rollout.State) bool {
 	return state.Next != nil && revisionIn(state, rollout.Canary).Ready < state.Next.CanaryPods
 }
 
-// StableIsShort reports whether stable has too few pods for its share, in which case Argo skips the plugin.
+// StableIsShort reports whether stable has too few pods for Argo to ask for the weight of the steps so far.
 func StableIsShort(state *rollout.State) bool {
 	return state.Next != nil && revisionIn(state, rollout.Stable).Ready < state.Next.StablePods
+}
+
+// StableHolds reports whether Argo will not end the step until stable has more pods.
+func StableHolds(state *rollout.State) bool {
+	return StableIsShort(state) && (state.Next.Move == rollout.EndWeightStep || state.Next.Move == rollout.EndScaledStep)
 }
 
 // Shortages are the reasons for which Argo itself waits.
@@ -62,7 +67,7 @@ func shortages(state *rollout.State, deadline, now time.Time) (reasons []Reason)
 	if move != rollout.EndRouteStep && move != rollout.ScaleDown && CanaryIsShort(state) {
 		reasons = append(reasons, canaryShort(revisionIn(state, rollout.Canary).Group, state.Next.CanaryPods))
 	}
-	if move == rollout.EndWeightStep && StableIsShort(state) && (deadline.IsZero() || now.Before(deadline)) {
+	if StableHolds(state) && (deadline.IsZero() || now.Before(deadline)) {
 		reasons = append(reasons, stableShort(revisionIn(state, rollout.Stable).Group, state.Next.StablePods))
 	}
 	return reasons

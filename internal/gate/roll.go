@@ -35,6 +35,8 @@ type address struct {
 	// One that has never answered may have any proxies.
 	answered     bool
 	failingSince time.Time
+	// orphans are the proxies that had not turned up elsewhere when their grace ended, nor since.
+	orphans map[proxyKey]bool
 }
 
 // NewRoll knows no replica.
@@ -99,7 +101,13 @@ func (roll *Roll) Note(replicas []Replica, now time.Time) {
 		}
 		if len(m.proxies) == 0 || now.Sub(m.silentSince) >= roll.grace {
 			delete(roll.members, id)
+			if a := roll.addresses[m.address]; a != nil && !a.failingSince.IsZero() {
+				a.orphans = m.proxies
+			}
 		}
+	}
+	for _, a := range roll.addresses {
+		maps.DeleteFunc(a.orphans, func(key proxyKey, _ bool) bool { return connected[key] })
 	}
 }
 
@@ -127,8 +135,8 @@ func (roll *Roll) Doubts(replicas []Replica, state *rollout.State, now time.Time
 				doubts = append(doubts, replicaStarting(r.Address, now, roll.youth(r)))
 			}
 		case now.Sub(a.failingSince) >= roll.grace:
-			// Where nothing listens there is no replica, and so no stream.
-			if !errors.Is(r.Err, syscall.ECONNREFUSED) {
+			// A refusal comes from a replica that has ended, or from a firewall.
+			if !errors.Is(r.Err, syscall.ECONNREFUSED) || len(a.orphans) > 0 {
 				overdue = append(overdue, replicaUnknown(r, a.failingSince, roll.grace))
 			}
 		case !a.answered:

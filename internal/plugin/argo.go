@@ -15,8 +15,11 @@ import (
 // They are read from JSON too.
 
 type argoRollout struct {
-	ObjectMeta struct{ Namespace, Name, UID, ResourceVersion string } `json:"metadata"`
-	Spec       struct {
+	ObjectMeta struct {
+		Namespace, Name, UID, ResourceVersion string
+		Labels                                map[string]string
+	} `json:"metadata"`
+	Spec struct {
 		Replicas       int32
 		Paused         bool
 		RollbackWindow *struct{ Revisions int32 }
@@ -118,6 +121,11 @@ const (
 
 func (r *argoRollout) id() rollout.ID {
 	return rollout.ID{Namespace: r.ObjectMeta.Namespace, Name: r.ObjectMeta.Name}
+}
+
+// instance names the Argo controller that the Rollout belongs to, where a cluster has several.
+func (r *argoRollout) instance() string {
+	return r.ObjectMeta.Labels["argo-rollouts.argoproj.io/controller-instance-id"]
 }
 
 func (r *argoRollout) maxWeight() int32 {

@@ -10,8 +10,8 @@ import (
 
 // attempts is what one attempt to confirm a stage leaves to the next.
 type attempts struct {
-	// reasons held it.
-	reasons []gate.Reason
+	// reasons held it, and lapsed are earlier ones that only ran out.
+	reasons, lapsed []gate.Reason
 	// told says that the replicas have a Notice.
 	told bool
 }
@@ -38,7 +38,8 @@ func (p *Plugin) judge(r *argoRollout, last *attempts, found finding) []gate.Rea
 		p.warn(r, string(warning.Code), warning.String())
 	}
 	reasons := slices.DeleteFunc(verdict.Reasons, func(reason gate.Reason) bool { return reason.Type.ArgoWaits() })
-	if unheard := append(found.Fleet.Lapsed(last.reasons), found.overdue...); len(reasons) == 0 && len(unheard) > 0 {
+	lapsed := found.Fleet.Lapsed(slices.Concat(last.lapsed, last.reasons))
+	if unheard := slices.Concat(lapsed, found.overdue); len(reasons) == 0 && len(unheard) > 0 {
 		p.warn(r, holdExpired, fmt.Sprintf("%s goes on unconfirmed after --grace: %s", r.where(), gate.Causes(unheard)))
 	}
 
@@ -51,7 +52,7 @@ func (p *Plugin) judge(r *argoRollout, last *attempts, found finding) []gate.Rea
 		notice.What = r.where().String()
 		p.replicas.tell(r.id(), notice)
 	}
-	*last = attempts{reasons: reasons, told: news}
+	*last = attempts{reasons: reasons, lapsed: lapsed, told: news}
 	return reasons
 }
 

@@ -37,6 +37,7 @@ type stage struct {
 
 // begin starts each of Argo's calls.
 func (p *Plugin) begin(r *argoRollout) *memory {
+	p.instance.Store(new(r.instance()))
 	m := p.see(r)
 	if m.pass.version != r.ObjectMeta.ResourceVersion {
 		m.pass = pass{version: r.ObjectMeta.ResourceVersion}
@@ -102,6 +103,11 @@ func (p *Plugin) setRoute(r *argoRollout) error { return p.hold(p.begin(r), r) }
 func (p *Plugin) updateHash(r *argoRollout, canaryHash, stableHash string) error {
 	m := p.begin(r)
 	m.pass.canaryHash, m.pass.stableHash = canaryHash, stableHash
+	if p.isTaken(m) && !r.hurried() {
+		p.setStalled(m, r)
+		m.pass = pass{}
+		return fmt.Errorf("%s is being taken by the plugin, as stable is short of pods", r.where())
+	}
 	if p.promotesNow(r) {
 		m.pass.promoting = true
 		return p.saveAndHold(m, r, r.weightsFor(canaryHash, stableHash, r.maxWeight(), nil))

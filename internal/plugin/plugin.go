@@ -13,6 +13,7 @@ package plugin
 import (
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -50,6 +51,8 @@ type Plugin struct {
 	log           *zap.Logger
 	wait, maxHold time.Duration
 	now           func() time.Time
+	// instance is that of Argo's controller. It is nil until its first call about a Rollout.
+	instance atomic.Pointer[string]
 	// shortages belong to the goroutine of watchShortages.
 	shortages map[string]*shortage // by UID
 
@@ -67,6 +70,8 @@ type memory struct {
 	trail   trail
 	stalled *argoRollout
 	touched time.Time
+	// takenUntil is in the future while watchShortages is taking the trail's step.
+	takenUntil time.Time
 }
 
 // New dials nothing.
@@ -97,7 +102,11 @@ func (p *Plugin) see(r *argoRollout) *memory {
 		p.memories[r.ObjectMeta.UID] = m
 	}
 	m.touched = p.now()
+	was := m.trail.at
 	slipped := m.trail.follow(r)
+	if m.trail.at != was {
+		m.takenUntil = time.Time{}
+	}
 	p.mu.Unlock()
 	for _, at := range slipped {
 		p.warn(r, holdExpired, at.String()+" went on unconfirmed: Argo did not wait for the plugin, "+

@@ -32,6 +32,7 @@ type world struct {
 
 	mu       sync.Mutex
 	behind   int
+	others   []xds.ProxyState
 	noPods   bool
 	garbage  bool
 	conflict bool
@@ -93,6 +94,7 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 			Rollout: &rollout.State{MinProxies: 1, Served: []rollout.Placement{{Gateway: "edge"}}},
 			Proxies: []xds.ProxyState{{ID: "a", Gateway: "edge", Connected: true, Behind: w.behind}},
 		}
+		answer.Proxies = append(answer.Proxies, w.others...)
 		answer.Rollout.Managed = []rollout.ManagedRoute{{Name: "beta", Live: !w.noPods}}
 		_ = json.NewEncoder(out).Encode(answer)
 	}

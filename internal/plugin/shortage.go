@@ -56,6 +56,9 @@ func (p *Plugin) tend(ctx context.Context, s *shortage, state *rollout.State) er
 		s.rollout = r
 	}
 	r := s.rollout
+	if own := p.instance.Load(); own != nil && *own != r.instance() {
+		return nil
+	}
 	m := p.see(r)
 	if r.ObjectMeta.ResourceVersion != state.ResourceVersion {
 		return nil // The next roll call brings the rest.
@@ -77,8 +80,8 @@ func (p *Plugin) tend(ctx context.Context, s *shortage, state *rollout.State) er
 	case deadline.IsZero():
 		return nil
 	case !now.Before(deadline) && s.canarySince.IsZero():
-		return p.takeStep(ctx, m, s, state.Next, deadline)
-	case state.Next.Move == rollout.EndWeightStep:
+		return p.takeStep(ctx, m, s, state, deadline)
+	case gate.StableHolds(state):
 		p.replicas.tell(r.id(), gate.Notice{What: r.where().String(), Deadline: deadline})
 	}
 	return nil
@@ -96,11 +99,11 @@ func sinceWhen(holds bool, since, now time.Time) time.Time {
 
 // takeStep does what Argo's pass would: it saves the weights and, once the proxies have them, ends a
 // setWeight step. To store `verified: true` instead would let Argo run on through the steps after it.
-func (p *Plugin) takeStep(ctx context.Context, m *memory, s *shortage, next *rollout.Next, deadline time.Time) error {
-	r := s.rollout
+func (p *Plugin) takeStep(ctx context.Context, m *memory, s *shortage, state *rollout.State, deadline time.Time) error {
+	r, next := s.rollout, state.Next
 	want := r.weightsFor(r.Status.CurrentPodHash, r.Status.StableRS, next.Weight, nil)
 	lowers := want.Canary.Weight < r.divertedWeight()
-	ends := next.Move == rollout.EndWeightStep && !r.Spec.Paused && len(r.Status.PauseConditions) == 0
+	ends := gate.StableHolds(state) && !r.Spec.Paused && len(r.Status.PauseConditions) == 0
 	saved := r.Status.Canary.Weights
 	if !ends && (lowers || saved != nil && saved.Canary == want.Canary) {
 		return nil
@@ -108,6 +111,9 @@ func (p *Plugin) takeStep(ctx context.Context, m *memory, s *shortage, next *rol
 	// A ready pod counts only after minReadySeconds.
 	if available, err := p.kube.availableCanaries(ctx, r); err != nil || available < next.CanaryPods {
 		return err
+	}
+	if ends {
+		p.take(m)
 	}
 	if !lowers && !r.has(want) {
 		var err error
@@ -135,4 +141,17 @@ func (p *Plugin) takeStep(ctx context.Context, m *memory, s *shortage, next *rol
 		p.warn(r, "StepTaken", fmt.Sprintf("%s is confirmed, and the plugin has ended it: Argo would not, as stable is short of ready pods", r.where()))
 	}
 	return nil
+}
+
+// take keeps Argo's passes out for a moment. Where stable's pods do not exist, they would save the step before's weights again.
+func (p *Plugin) take(m *memory) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.takenUntil = p.now().Add(5*time.Second + p.wait)
+}
+
+func (p *Plugin) isTaken(m *memory) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.now().Before(m.takenUntil)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
 )
 
 // These tests are about what Argo does without reading the plugin's answer.
@@ -113,7 +114,7 @@ func TestAStepThatEndsWithoutThePluginIsReported(t *testing.T) {
 func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 	const ends = `"currentStepIndex":1`
 	for name, c := range map[string]struct {
-		plugin, spec             string
+		plugin, instance, spec   string
 		saved, behind, available int
 		saves, ends              bool
 		event                    string
@@ -122,6 +123,7 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 		"a proxy is behind":        {saved: 10, available: 1, behind: 1, saves: true, event: stepHeld},
 		"a lower weight":           {saved: 50, available: 1, ends: true, event: holdExpired},
 		"within minReadySeconds":   {saved: 10},
+		"another controller's":     {saved: 10, available: 1, instance: "blue"},
 		"paused":                   {saved: 10, available: 1, spec: `"paused":true,`, saves: true},
 		"another plugin's Rollout": {saved: 10, available: 1, plugin: rollout.GatewayAPIPlugin},
 	} {
@@ -141,6 +143,10 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 		if c.plugin != "" {
 			state.Next.Plugin, said = c.plugin, 0
 		}
+		if c.instance != "" {
+			w.instance.Store(&c.instance)
+			said = 0
+		}
 		w.replicas.shortOfPods = []*rollout.State{state}
 		for range 2 {
 			w.watchShortages(t.Context())
@@ -159,5 +165,18 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 		if c.event != "" && len(w.events(c.event)) != 1 {
 			t.Errorf("%s: no %s in %v", name, c.event, w.logs.All())
 		}
+	}
+}
+
+func TestAProxyThatNeverTurnedUpIsReportedThoughAnotherHeldLonger(t *testing.T) {
+	w, r := newWorld(t), canary(20)
+	w.do(func() { w.behind, w.others = 1, []xds.ProxyState{{ID: "b", Gateway: "edge"}} })
+	expect(t, "one lost, one behind", w.pass(r, false, 20), notVerified)
+	w.do(func() { w.others = nil })
+	expect(t, "one behind", w.pass(r, false, 20), notVerified)
+	w.do(func() { w.behind = 0 })
+	expect(t, "none behind", w.pass(r, false, 20), verified)
+	if got := w.events(holdExpired); len(got) != 1 || !strings.HasSuffix(got[0], "lost the connection to proxy b") {
+		t.Errorf("%q", got)
 	}
 }

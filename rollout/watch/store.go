@@ -27,8 +27,8 @@ type store struct {
 	blind       bool
 }
 
-// blindSink is a Sink that also wants to know when neither Rollouts nor Pods are followed. That is
-// worse than out of sync, which one route kind can cause.
+// blindSink is a Sink that also wants to know when no news of Pods reaches it. That is worse than
+// out of sync, which one route kind can cause.
 type blindSink interface{ Blind(bool) }
 
 // kind is one kind's part of a store, under its lock.
@@ -70,9 +70,8 @@ func (s *store) change(edit func(*Batch)) {
 		s.synced, s.everSynced = synced, true
 		s.sink.Synced(synced)
 	}
-	blind := s.everSynced && !slices.ContainsFunc(s.kinds, func(k *kind) bool {
-		return k.current && (k.Kind == rollout.KindRollout || k.Kind == rollout.KindPod)
-	})
+	noPods := slices.ContainsFunc(s.kinds, func(k *kind) bool { return k.Kind == rollout.KindPod && !k.current })
+	blind := s.everSynced && (noPods || s.held != nil)
 	if sink, ok := s.sink.(blindSink); ok && blind != s.blind {
 		s.blind = blind
 		sink.Blind(blind)
