@@ -60,6 +60,16 @@ func shortStable(t *testing.T, l *lab.Lab) {
 	expectNoEvent(t, app, "HoldExpired", stepOf(3, 5, hash))
 }
 
+// Argo promotes with no call to the plugin, so all that is left is to say so.
+func shortStableWithNoSteps(t *testing.T, l *lab.Lab) {
+	app := underLoad(l.Namespace(t), lab.Rollout{})
+	breakStable(app, 1)
+	hash := app.SetImage("v2").CurrentPodHash
+	app.AwaitHealthy()
+	app.AwaitEvent("Warning HoldExpired", promotionOf(hash))
+	endsOn(app, "v2", "v1")
+}
+
 func stableLosesItsOnlyPod(t *testing.T, l *lab.Lab) {
 	app := l.Namespace(t).Deploy(lab.Rollout{Replicas: 1, Steps: twoWeights})
 	breakStable(app, 0)
@@ -114,4 +124,13 @@ func TestNothingWaitsForAPodThatArgoWillNotStart(t *testing.T) {
 	app.Canary().Expect(lab.All("v1"))
 	awaitNotHeld(t, app)
 	expectNoEvent(t, app, "StepHeld", "ready pod")
+}
+
+// Argo takes the weight off such a canary at its next pass, so the test writes the status itself.
+func TestACanaryThatLostItsPodSaysSo(t *testing.T) {
+	t.Parallel()
+	f := startAtTwenty(t)
+	f.Remove("v2.yaml")
+	f.Replica.AwaitStatus(t, "app", "Held", "no ready pod for revision b")
+	f.Client(recordedHost).Await(lab.All("v1"))
 }

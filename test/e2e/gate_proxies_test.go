@@ -27,7 +27,7 @@ func TestAProxyThatEndedWithTheStepHoldsNothing(t *testing.T) {
 	nudgeToPause(t, app, 3)
 	expectPercent(t, app, hash, 50, deaf)
 	expectNoEvent(t, app, "StepHeld", "lost the connection to proxy "+drained.ID)
-	expectNoEvent(t, app, "HoldExpired", "")
+	expectNoEvent(t, app, "HoldExpired")
 }
 
 // replacedProxies needs a short grace. Some proxy is always within it.
@@ -93,11 +93,11 @@ func TestAHalfOpenStreamHoldsNothing(t *testing.T) {
 	}
 	app.Promote()
 	nudgeUntil(t, app, "the step to end", func() bool {
-		expectNoEvent(t, app, "StepHeld", stepOf(2, 4, ""))
+		expectNoEvent(t, app, "StepHeld", "Step 2/4", "no acknowledgement")
 		return pausedAt(app, 3)
 	})
-	expectNoEvent(t, app, "HoldExpired", "")
-	expectNoEvent(t, app, "DuplicateProxyID", "")
+	expectNoEvent(t, app, "HoldExpired")
+	expectNoEvent(t, app, "DuplicateProxyID")
 	if out := awaitStatusOf(t, app, "Proxies: 2, all up to date").Stdout; strings.Contains(out, "DuplicateProxyID") {
 		t.Errorf("a half-open stream passes for a second proxy:\n%s", out)
 	}

@@ -47,7 +47,10 @@ func strandedProxy(t *testing.T, l *lab.Lab) {
 	l.Replicas[0].AwaitStatus(t, app.ID(), "Proxies: 2, all up to date")
 	app.Promote()
 	awaitPercent(t, app, hash, 50, ns.Envoys...)
-	awaitReason(t, app, stepOf(2, 4, hash), "ReplicaStale", "has not seen this version of the Rollout", stranded.ID)
+	// The plugin knows the replica by its relay's address, so the two texts differ in that.
+	const stale = "which has proxy stranded, has not seen this version of the Rollout"
+	awaitHeld(t, app, 2, 50, stale)
+	awaitStatusOf(t, app, "Held", stale)
 	expectStep(t, app, 2)
 
 	app.Abort()

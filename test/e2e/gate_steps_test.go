@@ -28,7 +28,7 @@ func TestAStepWithWeightAndScaleWaitsForTheProxies(t *testing.T) {
 	deaf.Relay.Resume()
 	app.AwaitPause(3)
 	expectPercent(t, app, hash, 50, ns.Envoys...)
-	expectNoEvent(t, app, "HoldExpired", "")
+	expectNoEvent(t, app, "HoldExpired")
 }
 
 func weightAndScaleExpires(t *testing.T, l *lab.Lab) {
@@ -59,10 +59,16 @@ func TestACanaryWithNoStepsWaitsForTheProxies(t *testing.T) {
 	expectStep(t, app, 0)
 	app.Via(deaf).Expect(lab.All("v1"))
 
+	// The traffic has moved ahead of Argo, and an abort still brings it back.
+	app.Abort()
+	app.AwaitAborted()
+	app.Via(awake).Await(lab.All("v1"))
+	app.Retry()
+
 	deaf.Relay.Resume()
 	app.AwaitHealthy()
 	app.Expect(lab.All("v2"))
-	expectNoEvent(t, app, "HoldExpired", "")
+	expectNoEvent(t, app, "HoldExpired")
 	endsOn(app, "v2", "v1")
 }
 

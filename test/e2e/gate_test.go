@@ -38,6 +38,7 @@ func TestGate(t *testing.T) {
 		"short stable":              shortStable,
 		"stable's only pod fails":   stableLosesItsOnlyPod,
 		"stable was never ready":    stableWasNeverReady,
+		"short stable, no steps":    shortStableWithNoSteps,
 		"short canary":              shortCanary,
 		"withheld gateway":          func(t *testing.T, l *lab.Lab) { withheldGateway(t, l, ip) },
 		"a gateway without a proxy": func(t *testing.T, l *lab.Lab) { gatewayWithoutProxy(t, l, ip) },
@@ -96,11 +97,11 @@ func nudgeToPause(t *testing.T, app *lab.App, step int) {
 	nudgeUntil(t, app, fmt.Sprint("a pause at step ", step), func() bool { return pausedAt(app, step) })
 }
 
-// expectNoEvent asserts that no Event of the reason holds the text.
-func expectNoEvent(t *testing.T, app *lab.App, reason, text string) {
+// expectNoEvent asserts that no Event of the reason holds all the texts.
+func expectNoEvent(t *testing.T, app *lab.App, reason string, texts ...string) {
 	t.Helper()
 	for _, e := range app.Events() {
-		if e.Reason == reason && strings.Contains(e.Message, text) {
+		if e.Reason == reason && holdsAll(e.Message, texts) {
 			t.Fatalf("unwanted Event %s: %s", e.Reason, e.Message)
 		}
 	}
