@@ -3,6 +3,10 @@ package e2e
 import (
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -84,6 +88,37 @@ func stableWasNeverReady(t *testing.T, l *lab.Lab) {
 	app.AwaitRollout("to have a stable revision", func(s lab.Status) bool { return s.StableRS != "" })
 	ns.AwaitPods("v1", 2)
 	fixGetsThrough(t, app)
+}
+
+const refuseV1 = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NAMESPACE}, spec: {
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]},
+  validations: [{expression: "request.namespace != '$NAMESPACE' || object.spec.containers[0].image != 'app:v1'"}]}}
+---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NAMESPACE},
+  spec: {policyName: $NAMESPACE, validationActions: [Deny]}}`
+
+// Stable has enough pods for its share, so Argo calls the plugin, but keeps asking for the step before's weight.
+func stablePodCannotBeMade(t *testing.T, l *lab.Lab) {
+	ns := l.Namespace(t)
+	app := ns.Deploy(lab.Rollout{Replicas: 4, Steps: []string{lab.Weight(25), lab.ScaleOne, lab.Weight(50), lab.Pause, lab.Weight(100)}})
+	ns.Apply(refuseV1)
+	lab.Until(t, "the policy to take effect", func() bool {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:v1"}}}}
+		_, err := l.Core.CoreV1().Pods(ns.Name).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return apierrors.IsInvalid(err)
+	})
+	ns.DeletePods(ns.Pods("v1")[0])
+	app.AwaitRollout("to lose a pod", func(s lab.Status) bool { return s.AvailableReplicas == 3 })
+
+	hash := app.SetImage("v2").CurrentPodHash
+	app.AwaitEvent("StepHeld", stepOf(0, 5, hash), "is short of ready pods")
+	app.AwaitPause(3)
+	expectPercent(t, app, hash, 50, ns.Envoys...)
+	app.AwaitEvent("StepTaken", stepOf(2, 5, hash))
+	app.Promote()
+	app.AwaitHealthy()
+	app.Expect(lab.All("v2"))
+	expectNoEvent(t, app, "HoldExpired", "Step ")
 }
 
 // fixGetsThrough releases v2 over a stable revision with no ready pod, whose share goes to the canary.

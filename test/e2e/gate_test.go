@@ -33,15 +33,16 @@ func TestGate(t *testing.T) {
 	t.Run("a proxy has only a cut replica", func(t *testing.T) { strandedProxy(t, l) })
 
 	for name, test := range map[string]func(*testing.T, *lab.Lab){
-		"weight and scale expires":  weightAndScaleExpires,
-		"no steps expires":          noStepsExpires,
-		"short stable":              shortStable,
-		"stable's only pod fails":   stableLosesItsOnlyPod,
-		"stable was never ready":    stableWasNeverReady,
-		"short stable, no steps":    shortStableWithNoSteps,
-		"short canary":              shortCanary,
-		"withheld gateway":          func(t *testing.T, l *lab.Lab) { withheldGateway(t, l, ip) },
-		"a gateway without a proxy": func(t *testing.T, l *lab.Lab) { gatewayWithoutProxy(t, l, ip) },
+		"weight and scale expires":    weightAndScaleExpires,
+		"no steps expires":            noStepsExpires,
+		"short stable":                shortStable,
+		"stable's only pod fails":     stableLosesItsOnlyPod,
+		"stable was never ready":      stableWasNeverReady,
+		"short stable, no steps":      shortStableWithNoSteps,
+		"a stable pod cannot be made": stablePodCannotBeMade,
+		"short canary":                shortCanary,
+		"withheld gateway":            func(t *testing.T, l *lab.Lab) { withheldGateway(t, l, ip) },
+		"a gateway without a proxy":   func(t *testing.T, l *lab.Lab) { gatewayWithoutProxy(t, l, ip) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
