@@ -75,7 +75,7 @@ status: {loadBalancer: {ingress: [{hostname: lb.test}]}}`)
 	// written oldest first, so by then it has passed over the rest.
 	before := get("gatewayclasses,httproutes", versions)
 	second := serve("second")
-	if !strings.Contains(first.Log(), leading) {
+	if get("leases", "{.items[*].spec.holderIdentity}") == "" {
 		t.Error("the first replica wrote status without the Lease")
 	}
 	first.Stop()
