@@ -7,6 +7,7 @@ PARALLEL ?= 8
 
 export ROLLOUT_XDS_BIN := $(CURDIR)/bin/rollout-xds
 export ROLLOUT_XDS_TOOLS := $(abspath $(TOOLS))
+export ROLLOUT_XDS_ARGO := $(ARGO_TOOLS)
 
 .DEFAULT_GOAL := help
 .PHONY: help build tools test test-unit test-e2e test-system conformance lint manifests demo lab bench
@@ -31,7 +32,7 @@ test: test-unit test-e2e ## Run the unit and end-to-end tests
 test-unit: build $(TEST_TOOLS) ## Run the tests outside test/, with the race detector
 	go test -race -timeout=10m $$(go list ./... | grep -v -e /rollout-xds/test/ -e /rollout-xds/bench)
 
-test-e2e: build $(TEST_TOOLS) ## Run the tests that drive real processes (RUN=regexp picks some)
+test-e2e: build $(TEST_TOOLS) ## Run the tests that drive real processes (RUN=regexp picks some, ARGO=1.9.3 another Argo)
 	go test -p=1 -count=1 -parallel=$(PARALLEL) -timeout=20m -run='$(RUN)' $$(go list ./... | grep -e /rollout-xds/test/ -e /rollout-xds/bench)
 
 # The packages that have a test file behind the tag.

@@ -172,7 +172,7 @@ func (i *installation) startArgo() {
 	lab.Until(t, "Argo's rights", func() bool { return i.can("argo-rollouts:argo-rollouts", "get configmaps -n argo-rollouts") })
 	lab.StartProcess(t, lab.Command{
 		Name: "argo", Path: lab.Tool(t, "rollouts-controller"), Forks: true, Env: append(argo.env, "TMPDIR="+lab.TempDir(t)),
-		Args: []string{"--leader-elect=false", "--metricsPort=-1", "--healthzPort=-1"},
+		Args: []string{"--leader-elect=false", "--metricsport=-1", "--healthzPort=-1"},
 	})
 }
 

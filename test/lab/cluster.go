@@ -148,9 +148,9 @@ func (c *Cluster) InstallCRDs(t T, sets ...string) {
 	t.Helper()
 	var kinds []schema.GroupKind
 	for _, set := range sets {
-		files, _ := filepath.Glob(filepath.Join(ToolsDir(), "crds", set, "*.yaml"))
+		files, _ := filepath.Glob(filepath.Join(toolsOf(set), "crds", set, "*.yaml"))
 		if len(files) == 0 {
-			t.Fatalf("no CRDs of %s in %s: run \"make tools\"", set, ToolsDir())
+			t.Fatalf("no CRDs of %s in %s: run \"make tools\"", set, toolsOf(set))
 		}
 		for _, file := range files {
 			data, err := os.ReadFile(file)
@@ -290,7 +290,7 @@ func (c *Cluster) StartArgo(t T, pluginArgs ...string) *Process {
 		Name: "argo", Path: Tool(t, "rollouts-controller"), Dir: dir, Forks: true,
 		// The plugin takes its credentials from Argo's environment, as it does in a pod.
 		Env: []string{"POD_NAMESPACE=argo-rollouts", "KUBECONFIG=" + c.Kubeconfig, "TMPDIR=" + dir},
-		// Argo would bind these two ports on all addresses.
-		Args: []string{"--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--metricsPort=-1", "--healthzPort=-1", "--qps=500", "--burst=500"},
+		// Argo would bind these two ports on all addresses. Argo 1.8 knows only this spelling of the first.
+		Args: []string{"--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--metricsport=-1", "--healthzPort=-1", "--qps=500", "--burst=500"},
 	})
 }

@@ -63,6 +63,14 @@ var root = func() string {
 // ToolsDir is the folder that "make tools" fills.
 func ToolsDir() string { return cmp.Or(os.Getenv("ROLLOUT_XDS_TOOLS"), filepath.Join(root, ".tools")) }
 
+// toolsOf is the folder that has a program or a set of CRDs. "make ARGO=VERSION" keeps Argo's apart.
+func toolsOf(name string) string {
+	if name == "rollouts-controller" || name == ArgoCRDs {
+		return cmp.Or(os.Getenv("ROLLOUT_XDS_ARGO"), ToolsDir())
+	}
+	return ToolsDir()
+}
+
 // Tool returns the path of a program that "make tools" fetches. For Envoy, $ENVOY_BIN and PATH come first.
 func Tool(t T, name string) string {
 	t.Helper()
@@ -76,7 +84,7 @@ func Tool(t T, name string) string {
 			t.Fatalf("ENVOY_BIN: %v", err)
 		}
 	}
-	path := filepath.Join(ToolsDir(), "bin", name)
+	path := filepath.Join(toolsOf(name), "bin", name)
 	if _, err := os.Stat(path); err != nil {
 		t.Fatalf("%v: run \"make tools\"", err)
 	}

@@ -6,8 +6,10 @@ MICROMAMBA ?= $(shell command -v micromamba)
 
 # An Envoy of your own, in ENVOY_BIN or on PATH, comes first.
 ENVOY := $(if $(or $(ENVOY_BIN),$(shell command -v envoy)),,$(BIN)/envoy)
-LAB_TOOLS := $(BIN)/rollouts-controller $(BIN)/etcd $(BIN)/kube-apiserver $(BIN)/kube-controller-manager \
-	$(BIN)/kubectl $(ENVOY) $(CRDS)/argo $(CRDS)/gateway-api $(CRDS)/istio
+# ARGO=1.9.3 takes that release's controller and CRDs in place of the pinned ones.
+ARGO_TOOLS := $(abspath $(TOOLS))$(if $(ARGO),/argo-$(ARGO))
+LAB_TOOLS := $(ARGO_TOOLS)/bin/rollouts-controller $(BIN)/etcd $(BIN)/kube-apiserver $(BIN)/kube-controller-manager \
+	$(BIN)/kubectl $(ENVOY) $(ARGO_TOOLS)/crds/argo $(CRDS)/gateway-api $(CRDS)/istio
 TEST_TOOLS := $(LAB_TOOLS) $(BIN)/helm $(BIN)/prometheus
 
 # go-tool FOLDER,PACKAGE[,LDFLAGS] builds a tool of the module test/tools/FOLDER.
@@ -68,3 +70,14 @@ $(CRDS)/gateway-api:
 
 $(CRDS)/istio:
 	$(call crds,.,istio.io/api,kubernetes/*.yaml)
+
+# argo-source VERSION prints the folder of that release's module. Its own go.mod and go.sum are enough to build it.
+argo-source = go mod download github.com/argoproj/argo-rollouts@v$(1) && go list -m -f '{{.Dir}}' github.com/argoproj/argo-rollouts@v$(1)
+
+$(abspath $(TOOLS))/argo-%/bin/rollouts-controller:
+	source=$$($(call argo-source,$*)) && go -C "$$source" build -buildvcs=false -ldflags='-s -w' -o $@.part ./cmd/rollouts-controller
+	mv $@.part $@
+
+$(abspath $(TOOLS))/argo-%/crds/argo:
+	source=$$($(call argo-source,$*)) && rm -rf $@.dir && install -D -m 644 -t $@.dir "$$source"/manifests/crds/*-crd.yaml
+	mv $@.dir $@
