@@ -290,9 +290,14 @@ func (c *Cluster) KubeconfigOf(t T, namespace, name string) string {
 // under both [PluginName] and [GatewayAPIPluginName].
 func (c *Cluster) StartArgo(t T, pluginArgs ...string) *Process {
 	t.Helper()
+	return c.startArgo(t, Binary(t), pluginArgs)
+}
+
+func (c *Cluster) startArgo(t T, binary string, pluginArgs []string) *Process {
+	t.Helper()
 	var plugins string
 	for _, name := range []string{PluginName, GatewayAPIPluginName} {
-		plugins += fmt.Sprintf("- name: %s\n  location: file://%s\n  args:\n  - plugin\n", name, Binary(t))
+		plugins += fmt.Sprintf("- name: %s\n  location: file://%s\n  args:\n  - plugin\n", name, binary)
 		for _, arg := range pluginArgs {
 			plugins += fmt.Sprintf("  - %q\n", arg)
 		}

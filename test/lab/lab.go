@@ -39,6 +39,8 @@ type Options struct {
 	Mesh bool
 	// Spares is the number of further gateways, for [Lab.Isolated].
 	Spares int
+	// Binary is the rollout-xds that the replicas, the plugin and the Envoys start with, by default [Binary].
+	Binary string
 	// ServeArgs and PluginArgs are further flags.
 	ServeArgs, PluginArgs []string
 }
@@ -51,15 +53,18 @@ type Lab struct {
 	// Envoys are those of the default gateway.
 	Envoys []*Envoy
 
-	failover bool
-	spares   chan string
-	mesh     func() []*Envoy
+	binary     string
+	pluginArgs []string
+	failover   bool
+	spares     chan string
+	mesh       func() []*Envoy
 }
 
 // Start starts a full lab. The replicas can read everything and write Events, and nothing else.
 func Start(t T, o Options) *Lab {
 	t.Helper()
 	l := &Lab{Cluster: StartCluster(t, o.Cluster), failover: o.Failover, spares: make(chan string, o.Spares)}
+	l.binary = cmp.Or(o.Binary, Binary(t))
 	names := append([]string{DefaultGateway}, o.Gateways...)
 	for i := range o.Spares {
 		names = append(names, "spare-"+strconv.Itoa(i))
@@ -87,7 +92,7 @@ func Start(t T, o Options) *Lab {
 			kubeconfig, toAPI = l.relayed(t, account)
 		}
 		own := append([]string{"--kubeconfig", kubeconfig}, args...)
-		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), IP: ip, Gateways: gateways, Args: own})
+		r := Serve(t, ServeOptions{Name: fmt.Sprint("serve-", i), Binary: l.binary, IP: ip, Gateways: gateways, Args: own})
 		if o.Links {
 			r.ToAPI = toAPI
 			r.FromPlugin = StartRelay(t, ip+":"+AdminPort)
@@ -95,7 +100,8 @@ func Start(t T, o Options) *Lab {
 		l.Replicas = append(l.Replicas, r)
 		pluginArgs = append([]string{"--server", r.PluginURL()}, pluginArgs...)
 	}
-	l.Argo = l.StartArgo(t, pluginArgs...)
+	l.pluginArgs = pluginArgs
+	l.Argo = l.startArgo(t, l.binary, pluginArgs)
 	l.Envoys = l.StartEnvoys(t, DefaultGateway)
 	return l
 }
@@ -113,7 +119,7 @@ func (l *Lab) StartEnvoys(t T, gateway string) []*Envoy {
 		}
 		envoys = append(envoys, r.StartEnvoy(t, EnvoyOptions{
 			ID: fmt.Sprint(gateway, "-envoy-", i), Gateway: gateway, SotW: i%2 == 1,
-			Relay: startRelay(t, targets), NoWait: true,
+			Binary: l.binary, Relay: startRelay(t, targets), NoWait: true,
 		}))
 	}
 	for _, e := range envoys {

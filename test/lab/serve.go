@@ -34,6 +34,8 @@ func Gateways(t T, names ...string) map[string]string {
 // ServeOptions shape one "rollout-xds serve".
 type ServeOptions struct {
 	Name string
+	// Binary defaults to [Binary].
+	Binary string
 	// Args must name the source: --files or --kubeconfig.
 	Args []string
 	Env  []string
@@ -87,7 +89,7 @@ func Serve(t T, o ServeOptions) *Replica {
 		r.Gateways = Gateways(t, DefaultGateway)
 	}
 	c := Command{
-		Name: cmp.Or(o.Name, "serve"), Path: Binary(t), Env: o.Env,
+		Name: cmp.Or(o.Name, "serve"), Path: cmp.Or(o.Binary, Binary(t)), Env: o.Env,
 		Args: []string{"serve", "--xds-address", r.XDS, "--admin-address", ip + ":" + AdminPort},
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.Gateways)) {
@@ -147,6 +149,24 @@ func (r *Replica) AwaitServed(t T, rollout, resourceVersion string) {
 	})
 }
 
+// ConnectedProxies returns the node ids of the proxies that have a stream to this replica. It needs a lab without [Options.Peers].
+func (r *Replica) ConnectedProxies(t T) (ids []string) {
+	t.Helper()
+	var report struct {
+		Proxies []struct {
+			ID        string
+			Connected bool
+		}
+	}
+	r.JSON(t, "/v1/proxies", &report)
+	for _, p := range report.Proxies {
+		if p.Connected {
+			ids = append(ids, p.ID)
+		}
+	}
+	return ids
+}
+
 // dump logs a path of the admin API, to explain a failure.
 func (r *Replica) dump(t T, path string) {
 	body, err := Fetch(r.URL + path)
@@ -164,6 +184,8 @@ type EnvoyOptions struct {
 	SotW bool
 	// Relay, if set, is dialled instead of the replica.
 	Relay *Relay
+	// Binary writes the bootstrap and drains the Envoy. It defaults to [Binary].
+	Binary string
 	// BootstrapArgs are further flags of "rollout-xds bootstrap", and Args of Envoy.
 	BootstrapArgs, Args []string
 	// NoWait returns before Envoy has its configuration.
@@ -180,6 +202,8 @@ type Envoy struct {
 	// AdminURL is that of Envoy's own admin interface.
 	AdminURL string
 	Relay    *Relay
+
+	options EnvoyOptions
 }
 
 // StartEnvoy starts an Envoy from the output of "rollout-xds bootstrap".
@@ -187,6 +211,8 @@ func (r *Replica) StartEnvoy(t T, o EnvoyOptions) *Envoy {
 	t.Helper()
 	ip, gateway, server := IP(t), cmp.Or(o.Gateway, DefaultGateway), r.XDS
 	e := &Envoy{ID: cmp.Or(o.ID, "envoy-"+ip), Addr: r.Gateways[gateway], AdminURL: "http://" + ip + ":29901", Relay: o.Relay}
+	o.Binary = cmp.Or(o.Binary, Binary(t))
+	e.options = o
 	if o.Relay != nil {
 		server = o.Relay.Addr
 	}
@@ -194,7 +220,7 @@ func (r *Replica) StartEnvoy(t T, o EnvoyOptions) *Envoy {
 	if o.SotW {
 		args = append(args, "--sotw")
 	}
-	config := WriteFile(t, TempDir(t), "bootstrap.yaml", Output(t, Binary(t), append(args, o.BootstrapArgs...)...))
+	config := WriteFile(t, TempDir(t), "bootstrap.yaml", Output(t, o.Binary, append(args, o.BootstrapArgs...)...))
 	args = append([]string{"-c", config, "--disable-hot-restart"}, o.Args...)
 	for flag, value := range map[string]string{"--concurrency": "1", "--log-level": "warn", "--file-flush-interval-msec": "100"} {
 		if !slices.Contains(args, flag) {
