@@ -11,7 +11,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with: {persist-credentials: false}
+        # The upgrade test builds the last release from the history.
+        with: {fetch-depth: 0, persist-credentials: false}
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod

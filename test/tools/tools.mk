@@ -38,6 +38,18 @@ $(BIN)/rollouts-controller: | $(BIN)
 $(BIN)/etcd: | $(BIN)
 	$(call go-tool,etcd,go.etcd.io/etcd/server/v3)
 
+# The last release, for the upgrade test. It waits for "build", which leaves the libraries that both use in
+# Go's cache. Other compiler flags, -trimpath among them, would compile those again.
+RELEASED := ccde7257c1f114488818666f532729ebfac2c374
+TEST_TOOLS += $(BIN)/rollout-xds-released
+
+$(BIN)/rollout-xds-released: | $(BIN) build
+	@git cat-file -e '$(RELEASED)^{commit}' 2>/dev/null || { echo "The upgrade test builds commit $(RELEASED)," \
+		"which this copy of the repository lacks: run 'git fetch --unshallow', or use a full clone." >&2; exit 1; }
+	rm -rf $@.dir && mkdir $@.dir && git archive $(RELEASED) | tar -x -C $@.dir
+	go -C $@.dir build -buildvcs=false -ldflags='-s -w' -o $@.part ./cmd/rollout-xds
+	rm -rf $@.dir && mv $@.part $@
+
 KUBERNETES := 1.34.3
 # Argo refuses an API server that does not know its own version.
 KUBERNETES_FLAGS := $(addprefix -X k8s.io/component-base/version.,gitVersion=v$(KUBERNETES) gitMajor=1 gitMinor=34)
