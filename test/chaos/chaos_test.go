@@ -1,4 +1,4 @@
-// Package chaos runs real rollouts under load while it kills, freezes and restarts what they depend on.
+// Package chaos runs real rollouts under load while it kills, freezes, cuts off and replaces what they depend on.
 //
 //	go test ./test/chaos -v -timeout=1h -args -faults=500 -seed=2 -pod-grace=1m
 //
@@ -6,14 +6,11 @@
 package chaos
 
 import (
+	"context"
 	"flag"
 	"fmt"
-	"math/rand/v2"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -22,172 +19,130 @@ import (
 
 var (
 	seed     = flag.Uint64("seed", 1, "seed of the faults")
-	count    = flag.Int("faults", 20, "number of faults; each run of 20 has every kind")
+	count    = flag.Int("faults", 20, "number of faults; the first 17 are one of each kind")
 	podGrace = flag.Duration("pod-grace", lab.Patience, "how long a deleted pod serves on; no fault may last longer")
 )
 
-// A fault begins, and returns what ends it.
-type fault struct {
-	name  string
-	share int
-	// deaf faults keep a proxy from hearing news, so they last until there has been some.
-	deaf  bool
-	begin func(l *lab.Lab, which int) (end func())
-}
+// world is what the faults and the users share.
+type world struct {
+	t       *testing.T
+	lab     *lab.Lab
+	ns      *lab.Namespace
+	proxies fleet
+	users   []*user
+	figures figures
 
-func kill(p *lab.Process) func()   { p.Kill(); return p.Restart }
-func freeze(p *lab.Process) func() { p.Freeze(); return p.Thaw }
-
-var faults = []fault{
-	{"kill a replica", 3, false, func(l *lab.Lab, i int) func() { return kill(l.Replicas[i].Process) }},
-	{"stop a replica", 2, false, func(l *lab.Lab, i int) func() { l.Replicas[i].Stop(); return l.Replicas[i].Restart }},
-	{"freeze a replica", 3, true, func(l *lab.Lab, i int) func() { return freeze(l.Replicas[i].Process) }},
-	{"kill both replicas", 1, true, func(l *lab.Lab, i int) func() {
-		first, second := kill(l.Replicas[i].Process), kill(l.Replicas[1-i].Process)
-		return func() { first(); second() }
-	}},
-	{"kill Argo", 2, false, func(l *lab.Lab, _ int) func() { return kill(l.Argo) }},
-	{"freeze Argo", 1, false, func(l *lab.Lab, _ int) func() { return freeze(l.Argo) }},
-	{"kill the plugin", 2, false, func(l *lab.Lab, _ int) func() {
-		for _, pid := range l.Argo.Children() {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
-		}
-		return func() {}
-	}},
-	{"kill the API server", 1, false, func(l *lab.Lab, _ int) func() {
-		l.APIServer.Kill()
-		// Left running, the controller manager would back off until it made no pod for minutes.
-		return func() { l.APIServer.Restart(); l.Controllers.Restart() }
-	}},
-	{"freeze the API server", 2, false, func(l *lab.Lab, _ int) func() { return freeze(l.APIServer) }},
-	{"cut a proxy's stream", 1, false, func(l *lab.Lab, i int) func() { l.Envoys[i].Relay.Cut(); return func() {} }},
-	{"stall a proxy's stream", 2, true, func(l *lab.Lab, i int) func() { l.Envoys[i].Relay.Pause(); return l.Envoys[i].Relay.Resume }},
+	// A user takes an errand from starting before an update, and from paused at its pause.
+	starting, paused chan func(*user)
+	// calm tells the users that the faults are over.
+	calm atomic.Bool
+	// busy ends when the first user does.
+	busy context.Context
+	// unexplained counts the early ends whose HoldExpired is still awaited.
+	unexplained atomic.Int64
 }
 
 func TestChaos(t *testing.T) {
-	// However slow the machine, no fault outlasts these.
-	l := lab.Start(t, lab.Options{Failover: true, ServeArgs: []string{"--grace=10m"}, PluginArgs: []string{"--grace=10m", "--max-hold=10m"}})
-	ns := l.Namespace(t)
-	var (
-		users []*user
-		loads []*lab.Load
-		calm  atomic.Bool
-		steps progress
-		wg    sync.WaitGroup
-	)
-	for i := range 4 {
-		u := newUser(t, ns, i, &steps)
-		users = append(users, u)
-		// The Envoys share an address, so it takes several connections to reach both.
-		loads = append(loads, u.app.LoadAt(3, 100*time.Millisecond), u.app.Canary().LoadAt(1, 100*time.Millisecond))
-	}
-	for _, u := range users {
-		wg.Go(func() { u.release(&calm) })
+	w := startWorld(t)
+	loads := w.load()
+	var wg sync.WaitGroup
+	busy, idle := context.WithCancel(t.Context())
+	defer idle()
+	w.busy = busy
+	for _, u := range w.users {
+		wg.Go(func() {
+			defer idle()
+			u.release()
+		})
 	}
 	defer wg.Wait()
-	defer calm.Store(true)
+	defer w.calm.Store(true)
 
 	start := time.Now()
-	kinds := strike(t, l, &steps)
+	kinds := w.strike()
 	took := time.Since(start)
-	calm.Store(true)
-	if wg.Wait(); t.Failed() {
+	w.calm.Store(true)
+	wg.Wait()
+	if t.Failed() {
 		return
 	}
 
 	// Each user has stopped at the pause, where there is most to compare.
-	expectFreshRoutes(t, l, users)
-	for _, u := range users {
+	w.expectFreshRoutes()
+	for _, u := range w.users {
 		wg.Go(u.finish)
 	}
-	if wg.Wait(); t.Failed() {
+	wg.Wait()
+	if t.Failed() {
 		return
 	}
-	expectFreshRoutes(t, l, users)
-	ns.Reap()
-	var requests, failed int
-	endings := map[string]int{}
-	for _, u := range users {
-		u.app.Expect(lab.All(fmt.Sprint("v", u.version)))
-		for ending, n := range u.endings {
-			endings[ending] += n
-		}
+	w.expectFreshRoutes()
+	w.ns.Envoys = w.proxies.list()
+	w.ns.Reap()
+	for _, u := range w.users {
+		w.ns.Client(u.host).Expect(lab.All(u.version))
 	}
 	for _, load := range loads {
 		counts := load.Stop()
-		requests, failed = requests+counts.Total(), failed+counts.Failed
+		w.figures.requests += counts.Total()
+		w.figures.failed += counts.Failed
 	}
-	t.Logf("seed %d: %d faults in %s: %v", *seed, *count, took.Round(time.Second), kinds)
-	t.Logf("rollouts: %v; %d ends of steps checked in both Envoys; %d requests, %d failed", endings, steps.ended.Load(), requests, failed)
+	t.Logf("faults by kind: %v", kinds)
+	t.Logf("seed %d: %d faults in %s; %v", *seed, *count, took.Round(time.Second), &w.figures)
 }
 
-// strike deals faults from a shuffled deck, one after the other, and counts them by kind.
-func strike(t *testing.T, l *lab.Lab, steps *progress) map[string]int {
-	random := rand.New(rand.NewPCG(*seed, 0))
-	kinds := map[string]int{}
-	var deck []fault
-	for n := 1; n <= *count && !t.Failed(); n++ {
-		if len(deck) == 0 {
-			for _, f := range faults {
-				deck = append(deck, slices.Repeat([]fault{f}, f.share)...)
-			}
-			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-		}
-		f, which := deck[0], random.IntN(2)
-		deck = deck[1:]
-		length := time.Duration(random.Int64N(int64(time.Second)))
-		if random.IntN(10) == 0 {
-			length += 3 * time.Second // longer than the plugin waits
-		}
-		t.Logf("%s fault %d, after %d steps: %s (%d) for %s", time.Now().Format(time.StampMilli), n, steps.ended.Load(), f.name, which, length.Round(time.Millisecond))
-		steps.faults.Add(1)
-		end := f.begin(l, which)
-		if f.deaf {
-			awaitMore(&steps.asked, 3*time.Second)
-		}
-		time.Sleep(length)
-		end()
-		kinds[f.name]++
-		// The next fault should meet steps under way, but may also meet the wake of this one.
-		awaitMore(&steps.ended, time.Duration(random.Int64N(int64(2*time.Second))))
+func startWorld(t *testing.T) *world {
+	ip := lab.IP(t)
+	// Both graces are the default, which no proxy is away for unless it was replaced. Many faults outlast --max-hold.
+	l := lab.Start(t, lab.Options{
+		Cluster:  lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs}},
+		Failover: true, Links: true,
+		ServeArgs:  []string{"--gateway-class", gatewayClass, "--bind-address", ip},
+		PluginArgs: []string{"--max-hold=2s"},
+	})
+	w := &world{t: t, lab: l, ns: l.Cluster.Namespace(t), starting: make(chan func(*user)), paused: make(chan func(*user))}
+	w.ns.Replicas = l.Replicas
+	w.ns.Apply(gateway)
+	for i := range 4 {
+		w.users = append(w.users, newUser(w, i))
 	}
-	return kinds
+	public := l.StartEnvoys(t, w.publicGateway())
+	for _, e := range public {
+		e.Addr = fmt.Sprint(ip, ":", gatewayPort)
+	}
+	w.proxies.add(l.Envoys...)
+	w.proxies.add(public...)
+	for _, u := range w.users {
+		u.hash = u.app.AwaitHealthy().CurrentPodHash
+	}
+	return w
 }
 
-// awaitMore waits until the counter grows, but no longer than limit.
-func awaitMore(counter *atomic.Int64, limit time.Duration) {
-	for before, end := counter.Load(), time.Now().Add(limit); counter.Load() == before && time.Now().Before(end); {
-		time.Sleep(10 * time.Millisecond)
+// load sends requests for each Rollout to each gateway. A gateway's Envoys share an address, so the clients
+// that make a connection for each request reach them all.
+func (w *world) load() (loads []*lab.Load) {
+	const pause = 150 * time.Millisecond
+	for _, u := range w.users {
+		for _, e := range w.proxies.onePerGateway() {
+			kept := w.ns.Client(u.host).Via(e)
+			brief := w.ns.Client(u.host).Via(e).With("Connection", "close")
+			brief.Await(lab.All(u.version))
+			loads = append(loads, kept.LoadAt(1, pause), brief.LoadAt(1, pause), brief.Canary().LoadAt(1, pause))
+		}
 	}
+	return loads
 }
 
-// expectFreshRoutes compares the Envoys that lived through it all with a new one on a new replica.
-func expectFreshRoutes(t *testing.T, l *lab.Lab, users []*user) {
-	t.Helper()
-	replica := lab.Serve(t, lab.ServeOptions{Name: "fresh", Args: []string{"--kubeconfig", l.Kubeconfig}})
-	defer replica.Kill()
-	fresh := replica.StartEnvoy(t, lab.EnvoyOptions{})
-	defer fresh.Kill()
-	held := func(e *lab.Envoy) string {
-		var lines []string
-		for _, u := range users {
-			lines = append(lines, e.Table(t, u.host))
-		}
-		for line := range strings.Lines(e.Get(t, "/clusters")) {
-			// One such line stands for each cluster, and one for each endpoint.
-			if strings.HasPrefix(line, "rollout/") && (strings.Contains(line, "::added_via_api::") || strings.Contains(line, "::health_flags::")) {
-				lines = append(lines, strings.TrimSpace(line))
-			}
-		}
-		slices.Sort(lines)
-		return strings.Join(lines, "\n")
+// send has the first user that is free run an errand, and waits for its end.
+func (w *world) send(to chan func(*user), errand func(*user)) {
+	done := make(chan struct{})
+	run := func(u *user) {
+		defer close(done)
+		errand(u)
 	}
-	for _, e := range l.Envoys {
-		lab.Await(t, e.ID+" to hold what a fresh start gives", func() error {
-			if got, want := held(e), held(fresh); got != want || !strings.Contains(want, "weighted_clusters") {
-				return fmt.Errorf("it has\n%s\nand a fresh one has\n%s", got, want)
-			}
-			return nil
-		})
+	select {
+	case to <- run:
+		<-done
+	case <-w.busy.Done():
 	}
 }
