@@ -93,11 +93,11 @@ func TestChaos(t *testing.T) {
 
 func startWorld(t *testing.T) *world {
 	ip := lab.IP(t)
-	// Both graces are the default, which no proxy is away for unless it was replaced. Many faults outlast --max-hold.
+	// A proxy that was replaced holds steps for the grace, and no other is away for that long. Many faults outlast --max-hold.
 	l := lab.Start(t, lab.Options{
 		Cluster:  lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs}},
 		Failover: true, Links: true,
-		ServeArgs:  []string{"--gateway-class", gatewayClass, "--bind-address", ip},
+		ServeArgs:  []string{"--grace=10s", "--gateway-class", gatewayClass, "--bind-address", ip},
 		PluginArgs: []string{"--max-hold=2s"},
 	})
 	w := &world{t: t, lab: l, ns: l.Cluster.Namespace(t), starting: make(chan func(*user)), paused: make(chan func(*user))}

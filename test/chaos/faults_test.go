@@ -32,9 +32,9 @@ var faults = []fault{
 	{name: "kill the plugin", share: 4, begin: killPlugin},
 	{name: "kill the API server", share: 1, begin: killAPIServer},
 	{name: "freeze the API server", share: 3, begin: func(w *world, _ *rand.Rand) func() { return freeze(w.lab.APIServer) }},
-	{name: "cut a proxy's stream", share: 2, begin: cutStream},
+	{name: "cut a proxy's stream", share: 3, begin: cutStream},
 	{name: "stall a proxy's stream", share: 4, deaf: true, begin: stallStream},
-	{name: "replace a proxy", share: 3, whole: true, begin: replaceProxy},
+	{name: "replace a proxy", share: 2, whole: true, begin: replaceProxy},
 	{name: "make stable pods unready", share: 4, begin: func(w *world, r *rand.Rand) func() { return pick(w.users, r).breakStable() }},
 	{name: "update past a broken stable", share: 1, whole: true, begin: updatePastBrokenStable},
 }
