@@ -19,7 +19,7 @@ import (
 
 var (
 	seed     = flag.Uint64("seed", 1, "seed of the faults")
-	count    = flag.Int("faults", 20, "number of faults; the first 17 are one of each kind")
+	count    = flag.Int("faults", len(faults), "number of faults; by default one of each kind")
 	podGrace = flag.Duration("pod-grace", lab.Patience, "how long a deleted pod serves on; no fault may last longer")
 )
 
