@@ -22,8 +22,10 @@ type user struct {
 	app    *lab.App
 	host   string
 	random *rand.Rand
-	// A patient user leaves a held Rollout to Argo's own retry, unless the test is waiting for that user.
-	patient, onErrand bool
+	// A patient user leaves a held Rollout to Argo's own retry, until the faults are over.
+	patient bool
+	// On an errand nobody nudges: the plugin's timer has to act unaided, and each write would cost it its turn.
+	onErrand bool
 
 	// version is the latest image's tag, and hash its revision. No two users share a tag.
 	version, hash string
@@ -162,7 +164,7 @@ func (u *user) await(what string, wanted func(lab.Status) bool) (s lab.Status) {
 
 // nudge has Argo look at the Rollout now, and not only every 10 s.
 func (u *user) nudge() {
-	if u.patient && !u.onErrand && !u.calm.Load() {
+	if u.onErrand || (u.patient && !u.calm.Load()) {
 		return
 	}
 	u.patch(types.MergePatchType, fmt.Sprintf(`{"metadata": {"annotations": {"nudge": "%d"}}}`, time.Now().UnixNano()))
