@@ -39,7 +39,7 @@ func (w *world) inflict(n int, f fault, random *rand.Rand) {
 		return
 	}
 	length := upTo(time.Second, random)
-	if random.IntN(10) == 0 {
+	if n%10 == 0 {
 		length += 3 * time.Second // longer than --wait and --max-hold
 	}
 	if f.deaf {
