@@ -231,6 +231,10 @@ func (c *config) setMinProxies(value rawField) error {
 }
 
 func readCount(data json.RawMessage, into *int) error {
+	// YAML reads {edge:2}, with no space, as a name with no value.
+	if string(data) == "null" {
+		return errors.New("has no number")
+	}
 	return readValue(rawField{data: data}, into, func(n int) error { return unless(n >= 0, "%s is negative", string(data)) })
 }
 

@@ -64,7 +64,7 @@ func (r *request) parse(raw []byte) error {
 			r.names += xxhash.Sum64(value)
 		case f.errorDetail:
 			_, message := pair(value)
-			r.nack, r.reason = true, strings.ToValidUTF8(string(message[:min(len(message), maxReason)]), "")
+			r.nack, r.reason = true, strings.TrimSpace(strings.ToValidUTF8(string(message[:min(len(message), maxReason)]), ""))
 		}
 		return true
 	})

@@ -54,7 +54,7 @@ func TestStatusExplainsAHeldStep(t *testing.T) {
   Problem  error Sample: bad \x1b[2J\ntext
   Waiting  Step 0/2 of revision v2
   Held     error Sample: bad \x1b[2J\ntext; mend it; no time limit
-  Held     no acknowledgement from proxy b; look at the proxy's CPU and network, or delete its pod; no time limit
+  Held     no acknowledgement from proxy b; look at the proxy's CPU and network, or delete its pod; no time limit while it is connected
 
 Proxies: 0 of 2 up to date
   b (gateway edge) is behind by 1: table 80/shop.test

@@ -45,7 +45,7 @@ type Rollout struct {
 	Proxies int `json:"proxies"`
 	// Behind have not acknowledged this state.
 	Behind []gate.Stream `json:"behind,omitempty"`
-	// Held lists what would keep a step from ending, and Hold is set when it does.
+	// Held lists what would keep a step from ending, pods aside. Hold is set while a step is kept from it.
 	Held []string `json:"held,omitempty"`
 	Hold *Hold    `json:"hold,omitempty"`
 	// Notice is passed on, so that a report can be merged again.
@@ -133,7 +133,9 @@ func judge(sightings []sighting, fleet gate.Fleet) (Rollout, []rollout.Problem) 
 	out.Proxies, out.Behind = verdict.Connected, verdict.Behind
 	out.Problems = append(withoutWarnings(out.Problems), verdict.Warnings...)
 	for _, reason := range verdict.Reasons {
-		out.Held = append(out.Held, reason.Cause)
+		if reason.Type != gate.NoReadyPod && !reason.Type.ArgoWaits() {
+			out.Held = append(out.Held, reason.Cause)
+		}
 	}
 	// The plugin's word counts too: it holds a scale-down when in doubt.
 	waits := gate.Waits(&out.State) || facts.Now.Before(out.Notice.Deadline)

@@ -63,13 +63,13 @@ type Fleet struct {
 
 	speaking  map[streamKey]bool
 	connected map[string]int
-	// twins are the ids that several proxies share, by gateway.
-	twins map[string][]string
+	// twins are the streams of one id that several proxies share, by gateway.
+	twins map[string][]xds.ProxyState
 }
 
 // NewFleet finds the streams that speak for the proxies. Reports of one stream may be repeated.
 func NewFleet(streams []xds.ProxyState) Fleet {
-	f := Fleet{Proxies: []xds.ProxyState{}, speaking: map[streamKey]bool{}, connected: map[string]int{}, twins: map[string][]string{}}
+	f := Fleet{Proxies: []xds.ProxyState{}, speaking: map[streamKey]bool{}, connected: map[string]int{}, twins: map[string][]xds.ProxyState{}}
 	streams = slices.Clone(streams)
 	slices.SortFunc(streams, compareStreams)
 	streams = slices.CompactFunc(streams, func(a, b xds.ProxyState) bool { return streamOf(a) == streamOf(b) })
@@ -108,7 +108,7 @@ func (f *Fleet) add(streams []xds.ProxyState) {
 	}
 	f.connected[newest.Gateway] += proxies
 	if proxies > 1 {
-		f.twins[newest.Gateway] = append(f.twins[newest.Gateway], newest.ID)
+		f.twins[newest.Gateway] = open
 	}
 }
 
@@ -147,11 +147,12 @@ func (f Fleet) warnings(gateway string) (problems []rollout.Problem) {
 			Fix:   "start one whose bootstrap has that --gateway, and name the gateway in minProxies if steps should wait for it",
 		})
 	}
-	if ids := f.twins[gateway]; ids != nil {
+	if twins := f.twins[gateway]; twins != nil {
 		problems = append(problems, rollout.Problem{
 			Code: DuplicateProxyID, Severity: rollout.Warning,
-			Cause: fmt.Sprintf("several proxies of gateway %s have the id %s, so one that is lost may not be missed", gateway, ids[0]),
-			Fix:   "give each bootstrap its own --id",
+			Cause: fmt.Sprintf("the proxies of gateway %s at %s and %s share the id %s, so one that is lost may not be missed",
+				gateway, twins[0].Address, twins[1].Address, twins[0].ID),
+			Fix: "give each bootstrap its own --id",
 		})
 	}
 	return problems

@@ -206,7 +206,7 @@ func TestJudge(t *testing.T) {
 			var got []string
 			for _, r := range verdict.Reasons {
 				limit := strings.TrimPrefix(r.Text, r.Cause+"; "+r.WayOut+"; ")
-				limit = strings.NewReplacer("expires at 2030-01-01T", "", "Z", "", "expires after the plugin's ", "").Replace(limit)
+				limit = strings.NewReplacer(" while it is connected", "", "expires at 2030-01-01T", "", "Z", "", "expires after the plugin's ", "").Replace(limit)
 				got = append(got, fmt.Sprintf("%s %s, %s", r.Type, r.Subject, limit))
 				if r.Cause == "" || r.WayOut == "" {
 					t.Errorf("no cause or no way out: %+v", r)

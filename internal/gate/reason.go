@@ -79,6 +79,8 @@ func finish(reasons []Reason, limited bool, deadline time.Time) []Reason {
 			limit = "expires at " + r.Expires.UTC().Format(time.RFC3339)
 		} else if byMaxHold {
 			limit = "expires after the plugin's --max-hold"
+		} else if r.Type == Unacknowledged {
+			limit += " while it is connected"
 		}
 		r.Text = r.Cause + "; " + r.WayOut + "; " + limit
 		out = append(out, r)
@@ -214,7 +216,7 @@ func noReadyPod(subject string) Reason {
 func canaryShort(group string, wanted int) Reason {
 	return Reason{
 		Type: CanaryShort, Subject: "revision " + group,
-		Cause:  fmt.Sprintf("revision %s has too few ready pods (Argo waits for %d)", group, wanted),
+		Cause:  fmt.Sprintf("revision %s has too few ready pods (Argo needs %d ready)", group, wanted),
 		WayOut: lookAtPods,
 	}
 }
@@ -222,7 +224,7 @@ func canaryShort(group string, wanted int) Reason {
 func stableShort(group string, wanted int) Reason {
 	return Reason{
 		Type: StableShort, Subject: "revision " + group,
-		Cause:  fmt.Sprintf("stable revision %s is short of ready pods (Argo waits for %d)", group, wanted),
+		Cause:  fmt.Sprintf("stable revision %s is short of ready pods (Argo needs %d ready)", group, wanted),
 		WayOut: "mend its pods, or wait for the plugin to take the steps",
 	}
 }

@@ -178,10 +178,15 @@ func (p *Plugin) hold(m *memory, r *argoRollout) error {
 		return fmt.Errorf("%s is held: %s", r.where(), gate.Causes(reasons))
 	}
 	if len(reasons) > 0 {
-		p.warn(r, holdExpired, fmt.Sprintf("%s goes on unconfirmed after --max-hold (%s): %s", r.where(), p.maxHold, gate.Causes(reasons)))
+		what := r.where().String()
+		if r.gated() {
+			// The step itself is still held, by VerifyWeight.
+			what = "The scale-down on the way to revision " + r.Status.CurrentPodHash
+		}
+		p.warn(r, holdExpired, fmt.Sprintf("%s goes on unconfirmed after --max-hold (%s): %s", what, p.maxHold, gate.Causes(reasons)))
 	}
 	s.released = true
-	if r.hasStepWeight() {
+	if !r.gated() && r.hasStepWeight() {
 		p.letThrough(m, r)
 	}
 	return nil

@@ -204,6 +204,9 @@ func TestErrorsHoldAStageForMaxHoldWhicheverMethodHolds(t *testing.T) {
 				expect(t, fmt.Sprint("after ", elapsed), w.pass(r, c.header, 20), want)
 				w.clock = w.clock.Add(5 * time.Second)
 			}
+			if got := w.events(holdExpired); len(got) != 1 || strings.HasPrefix(got[0], "Step") {
+				t.Errorf("the step is still held, and the Events say %q", got)
+			}
 			r.Status.CurrentStepIndex++
 			expect(t, "the next step", w.pass(r, c.header, 20), stopped)
 			w.do(func() { w.behind = 0 })

@@ -45,9 +45,6 @@ func (p *Plugin) watchShortages(ctx context.Context) {
 }
 
 func (p *Plugin) tend(ctx context.Context, s *shortage, state *rollout.State) error {
-	now := p.now()
-	s.stableSince = sinceWhen(gate.StableIsShort(state), s.stableSince, now)
-	s.canarySince = sinceWhen(gate.CanaryIsShort(state), s.canarySince, now)
 	if s.rollout == nil || s.rollout.ObjectMeta.ResourceVersion != state.ResourceVersion {
 		r, err := p.kube.rollout(ctx, state.ID)
 		if err != nil {
@@ -60,9 +57,15 @@ func (p *Plugin) tend(ctx context.Context, s *shortage, state *rollout.State) er
 		return nil
 	}
 	m := p.see(r)
+	// A Rollout that is written to all the time is always ahead of the roll call.
 	if r.ObjectMeta.ResourceVersion != state.ResourceVersion {
-		return nil // The next roll call brings the rest.
+		if state = p.stateOf(r); state == nil {
+			return nil
+		}
 	}
+	now := p.now()
+	s.stableSince = sinceWhen(gate.StableIsShort(state), s.stableSince, now)
+	s.canarySince = sinceWhen(gate.CanaryIsShort(state), s.canarySince, now)
 
 	var deadline time.Time
 	if !s.stableSince.IsZero() {
@@ -85,6 +88,17 @@ func (p *Plugin) tend(ctx context.Context, s *shortage, state *rollout.State) er
 		p.replicas.tell(r.id(), gate.Notice{What: r.where().String(), Deadline: deadline})
 	}
 	return nil
+}
+
+// stateOf is nil unless a replica has just that version.
+func (p *Plugin) stateOf(r *argoRollout) *rollout.State {
+	q := p.question(r)
+	q.Timeout /= 10
+	state := gate.Judge(p.replicas.ask(q).Facts).Rollout
+	if state == nil || state.ResourceVersion != r.ObjectMeta.ResourceVersion {
+		return nil
+	}
+	return state
 }
 
 func sinceWhen(holds bool, since, now time.Time) time.Time {

@@ -126,7 +126,8 @@ func fixGetsThrough(t *testing.T, app *lab.App) {
 	t.Helper()
 	app.SetImage("v2")
 	for _, step := range []int{1, 3} {
-		app.AwaitPause(step)
+		// Writes to the Rollout must not starve the plugin's timer.
+		nudgeToPause(t, app, step)
 		app.Expect(lab.All("v2"))
 		app.Promote()
 	}

@@ -137,7 +137,7 @@ func holdsAll(s string, texts []string) bool {
 var (
 	heldRow = regexp.MustCompile(`(?m)^ +Held +(.*)$`)
 	// A reason has a cause, a way out and an end.
-	reasonForm = regexp.MustCompile(`^.+; .+; (no time limit|expires at \d{4}-\d\d-\d\dT\S+)$`)
+	reasonForm = regexp.MustCompile(`^.+; .+; (no time limit.*|expires at \d{4}-\d\d-\d\dT\S+)$`)
 )
 
 // heldRows returns the reasons that "status" prints.
