@@ -34,15 +34,15 @@ func Codes() []string {
 	return strings.Fields(`
 		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
 		CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader
-		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken GatewayNotServed
-		GatewayRefused GatewayWithheld GatewayWithoutProxy
-		HeaderMatchUnsaid HiddenMatch HiddenRule HostContested HostTaken IgnoredIstioField
-		IngressNotServed InvalidConfig InvalidHost InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired
-		IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable
-		ListenerRefused MissingPort NoCanaryPods NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed
-		ObjectUndecodable PathTaken PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached
-		RouteNotServed RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
-		StepsUnfollowed SubsetNotFound TooManyRoutes UndeclaredPort UnknownField UnknownGateway UnknownIstioField
-		UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule UnservableRule UnsupportedIstioField
-		UnusableBackend VirtualServiceNotFound VirtualServiceNotServed`)
+		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken
+		GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid HiddenMatch HiddenRule
+		HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost InvalidIstioField
+		InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound
+		IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods NoObjects NoPreStop
+		NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken PortNotHTTP RefNotPermitted
+		ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed RouteRuleRefused SettingsInvalid
+		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService StepsUnfollowed SubsetNotFound TooManyRoutes
+		UndeclaredPort UnknownField UnknownGateway UnknownIstioField UnknownRule UnknownWorkload UnlistedRoute
+		UnreachableIstioRule UnservableRule UnsupportedIstioField UnusableBackend VirtualServiceNotFound
+		VirtualServiceNotServed`)
 }
