@@ -2,7 +2,6 @@ package settings
 
 import (
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -51,30 +50,16 @@ func readGateway(name, n node, builtIn []string) gateway {
 	return g
 }
 
-// logSyntax matches as much of a format as Envoy can parse: text, %% and %COMMAND(ARGUMENT):LENGTH%.
-// Which commands exist depends on Envoy's version, so that is left to Envoy.
-var logSyntax = regexp.MustCompile(`^(?:[^%]|%%|%[A-Z0-9_]+(?:\(.*?\))?(?::[0-9]+)?%)*`)
-
 func (g *gateway) readAccessLog(n node) {
-	var formats []node
 	n.fields(map[string]func(node){
 		"enabled": func(n node) { g.NoAccessLog = !scalar[bool](n) },
 		"fields": func(n node) {
 			g.LogFields = map[string]string{}
 			for key, value := range n.entries() {
 				g.LogFields[key.Value], _ = value.text()
-				formats = append(formats, value)
 			}
 		},
 	})
-	if g.NoAccessLog {
-		return // Envoy never sees the formats.
-	}
-	for _, format := range formats {
-		if rest := logSyntax.ReplaceAllString(format.Value, ""); rest != "" {
-			format.fail("write a command as in %DURATION% or %REQ(user-agent)%, and a percent sign as %%", "%q does not start with a command", rest)
-		}
-	}
 }
 
 func (g *gateway) readRevisionHeader(n node) {

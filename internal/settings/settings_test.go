@@ -64,13 +64,6 @@ gateways:
 	}
 }
 
-func TestLogFormatsThatEnvoyTakes(t *testing.T) {
-	for _, format := range []string{"text", "100%%", "%DURATION%%PROTOCOL%", "%REQ(a?b):10% ms", "%START_TIME(%s.%3f)%", "%CEL(size(request.path))%"} {
-		mustParse(t, head+`accessLog: {fields: {a: "`+format+`"}}`)
-	}
-	mustParse(t, head+`accessLog: {fields: {a: "%"}, enabled: false}`)
-}
-
 func TestEnvoysLenientYAML(t *testing.T) {
 	c := mustParse(t, `
 gateways:
@@ -113,10 +106,6 @@ var badFiles = []struct {
 	{head + "trustedHops: 1\n    trustedRanges: [10.0.0.0/8]", 2, "both trustedHops and trustedRanges"},
 	{head + "revisionHeader: Host", 3, "cannot be the name"},
 	{head + "revisionHeader: a b", 3, "cannot be the name"},
-	{head + `accessLog: {fields: {a: "%REQ(user-agent)"}}`, 3, `accessLog.fields.a: "%REQ(user-agent)" does not start with a command`},
-	{head + `accessLog: {fields: {a: "%REQ(user-agent%"}}`, 3, "does not start with a command"},
-	{head + `accessLog: {fields: {a: "%duration%"}}`, 3, "does not start with a command"},
-	{head + `accessLog: {fields: {a: "%DURATION% of 100%"}}`, 3, `"%" does not start with a command`},
 	{head + "hostOwners: {Shop.test: [a]}", 3, "not a valid host"},
 	{head + "hostOwners: {shop.test: [a/b]}", 3, "not a valid namespace"},
 	{"gateways:\n  a/b: {hostOwners: {a: [b]}}", 2, "for built-in gateways"},
