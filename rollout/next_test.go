@@ -76,7 +76,7 @@ func TestMinProxiesByGateway(t *testing.T) {
 		t.Errorf("%+v", s)
 	}
 	for config, want := range map[string]string{
-		"{defaul: 2}":    `minProxies.defaul: this Rollout is not served on a gateway of that name; did you mean "default"`,
+		"{defaul: 2}":     `minProxies.defaul: this Rollout is not served on a gateway of that name; did you mean "default"`,
 		"{default: -1}":   "minProxies.default: -1 is negative",
 		"{default: two}":  "minProxies.default: must be a whole number",
 		"{default: null}": "minProxies.default: has no number",
