@@ -2,7 +2,8 @@ package rollout
 
 import "time"
 
-// Reader turns the objects of one route API into base routes. Only one goroutine calls it.
+// Reader turns the objects of one route API into base routes. It is run again in full at each change,
+// which a StagedReader is not. Only one goroutine at a time calls it.
 type Reader func(*Objects) Reading
 
 // Reading is what a Reader found.

@@ -1,185 +1,179 @@
 package rollout
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
-	"unique"
+	"reflect"
+
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 )
 
-// topology says which rules each host has, and what their backends stand for.
-type topology struct {
-	gateways []Gateway
-	tables   map[tableKey]*tableSpec
-	// rollouts holds only those that ask for us or that a route object leads to.
-	rollouts map[ID]*binding
-	// services holds the clusters of Services that are not a Rollout's, by gateway.
-	services map[ID]map[string]map[Cluster]unique.Handle[upstream]
-	// switched are the Services in whose selectors Argo switches the hash.
-	switched map[ID]*subject
-	problems []Problem
-}
-
-type tableKey struct{ gateway, name string }
-
-type tableSpec struct {
-	port  uint32
-	hosts []hostSpec
-}
-
-type hostSpec struct {
-	names []string
-	rules []rule
-}
-
-// binding is a Rollout's place in the topology.
-type binding struct {
-	config *config
-	// uses are by gateway.
-	uses     map[string]*use
-	problems []Problem
-	notes    []string
-	// routed says that a trusted route object leads here, and followed that a served rule follows the steps.
-	routed, followed bool
-	ruleNames        []string
-}
-
-type use struct {
-	hosts, tables []string
-	// lanes holds false for one that only a neighbour's rules take.
-	lanes    map[unique.Handle[laneSpec]]bool
-	withheld bool
-}
-
+// binder works out which rules each host has, and what their backends stand for. It sees nothing that
+// changes with a step or a pod. Its methods are the stages of a flow.Graph, and its fields lie between them.
 type binder struct {
-	topology
-	options    Options
-	objects    *Objects
-	subjects   map[ID]*subject
-	hostOwners map[string]map[string][]string
+	graph   *flow.Graph
+	options Options
+	objects *Objects
 
-	claims map[site][]claim
-	// ties holds the Rollouts that are backends of each rule, and under no field those of the whole object.
-	ties     map[place][]*subject
-	refusals map[place]refusal
-	advice   []string
+	hostOwners       map[string]map[string][]string
+	hostOwnersChange *flow.Signal[struct{}]
+
+	// The Readers fill these.
+	declared    *flow.Index[string, declaration]
+	withholding *flow.Index[string, struct{}]
+	given       *flow.Index[RulesID, []Rule]
+	placed      *flow.Index[RulesID, struct{}]
+	claims      *flow.Index[site, claim]
+	advice      *flow.Index[struct{}, string]
+	problems    *flow.Index[Ref, Problem]
+
+	// listening holds the Reader that may use a listener, under a site with no host.
+	listening *flow.Index[site, int]
+	withheld  *flow.Index[string, struct{}]
+
+	sets  *flow.Index[RulesID, ruleSet]
+	heads *flow.Index[RulesID, *head]
+	ties  *flow.Index[Ref, fieldTies]
+
+	alike    *flow.Index[likeness, layout]
+	layouts  *flow.Index[tableKey, layout]
+	loads    *flow.Index[Ref, load]
+	tooLarge *flow.Index[Ref, *Problem]
+	refusals *flow.Index[Ref, *refusal]
+
+	// These are by Rollout. It is routed if a trusted route object leads to it.
+	routed    *flow.Index[ID, struct{}]
+	ruleNames *flow.Index[ID, string]
+	usages    *flow.Index[ID, *usage]
+	blames    *flow.Index[ID, blame]
+
+	upstreams *flow.Index[ID, serviceCluster]
+
+	out outcome
 }
 
-func bind(options Options, objects Objects, subjects map[ID]*subject, hostOwners map[string]map[string][]string) *topology {
-	objects.owners = newOwners(subjects)
-	b := &binder{
-		topology: topology{
-			tables:   map[tableKey]*tableSpec{},
-			rollouts: map[ID]*binding{},
-			services: map[ID]map[string]map[Cluster]unique.Handle[upstream]{},
-			switched: objects.owners.naming,
-		},
-		options: options, objects: &objects, subjects: subjects, hostOwners: hostOwners,
-		claims: map[site][]claim{}, ties: map[place][]*subject{}, refusals: map[place]refusal{},
-	}
-	b.read()
-	for _, s := range objects.owners.oldestFirst {
-		if s.config.root != "" {
-			b.claimConfig(s)
-		}
-	}
-	b.buildTables()
-	b.blame()
-	if options.MeshGateway == "" {
-		b.advice = append(b.advice, "serve internal names with --mesh-gateway")
-	}
-	for _, g := range b.gateways {
-		if g.Withheld {
-			b.withhold(g.Name)
-		}
-	}
-	for id, bound := range b.rollouts {
-		bound.finish(subjects[id], b.advice)
-	}
-	b.problems = sortProblems(b.problems)
-	// A copy, so that the binder's indexes can be freed.
-	result := b.topology
-	return &result
+// changes are what has happened to the binder's objects. A nil value is a deletion.
+type changes struct {
+	objects map[Ref]Object
+	// profiles are the new ones. rollouts has the version of which each is, and all versions for a plain Reader.
+	profiles   map[ID]*profile
+	rollouts   map[ID]*Rollout
+	hostOwners *map[string]map[string][]string
 }
 
-// read runs the Readers. A gateway's routes come from the Reader that made it, or from any if it is built in.
-func (b *binder) read() {
-	const builtIn = -1
-	madeBy, listeners := map[string]int{}, map[site]bool{}
-	add := func(g Gateway, reader int) {
-		madeBy[g.Name], b.gateways = reader, append(b.gateways, g)
-		for _, l := range g.Listeners {
-			listeners[site{g.Name, l.Port, ""}] = true
-		}
-	}
-	for _, g := range b.options.Gateways {
-		add(g, builtIn)
-	}
-	for i, read := range b.options.Readers {
-		reading := read(b.objects)
-		b.problems = append(b.problems, reading.Problems...)
-		if reading.Advice != "" {
-			b.advice = append(b.advice, reading.Advice)
-		}
-		for _, g := range reading.Gateways {
-			if _, taken := madeBy[g.Name]; !taken {
-				add(g, i)
-				continue
-			}
-			first := b.gateways[slices.IndexFunc(b.gateways, func(other Gateway) bool { return other.Name == g.Name })]
-			b.problems = append(b.problems, Problem{Code: CodeGatewayNameTaken, Severity: Error, Object: cmp.Or(first.Source, g.Source),
-				Cause: "two gateways have the name " + g.Name + ", and only one is served", Fix: "rename one of them"})
-		}
-		for j := range reading.Routes {
-			route := &reading.Routes[j]
-			if by := madeBy[route.Gateway]; listeners[site{route.Gateway, route.Port, ""}] && (by == i || by == builtIn) {
-				b.claimRoute(route)
-			}
-		}
-	}
-	slices.SortFunc(b.gateways, func(x, y Gateway) int { return cmp.Compare(x.Name, y.Name) })
+func newChanges() *changes {
+	return &changes{objects: map[Ref]Object{}, profiles: map[ID]*profile{}, rollouts: map[ID]*Rollout{}}
 }
 
-func (b *binder) binding(s *subject) *binding {
-	if b.rollouts[s.ref.ID] == nil {
-		b.rollouts[s.ref.ID] = &binding{config: &s.config, uses: map[string]*use{}}
-	}
-	return b.rollouts[s.ref.ID]
+// outcome holds whatever may have come out differently. A nil value is gone.
+type outcome struct {
+	gateways map[string]*servedGateway
+	tables   map[tableKey]*tableSpec
+	rollouts map[ID]*binding
+	// services holds the clusters of Services that are not a Rollout's.
+	services map[ID][]serviceCluster
+	problems map[Ref][]Problem
 }
 
-// finish sorts the binding, and adds the Problems that only the whole topology shows.
-func (b *binding) finish(s *subject, advice []string) {
-	for _, u := range b.uses {
-		u.hosts = sortedSet(u.hosts)
-		u.tables = sortedSet(u.tables)
-	}
-	b.notes = sortedSet(b.notes)
-	rep := report{s.ref, append(b.problems, s.problems...)}
-	b.ruleNames = sortedSet(b.ruleNames)
-	for i, name := range s.config.routes {
-		// When nothing at all is served, the cause is rarely a rule's name.
-		if !slices.Contains(b.ruleNames, name) && (len(b.uses) > 0 || s.config.root == "") {
-			rep.fail(CodeUnknownRule, fmt.Sprintf("%s[%d]", s.config.field("routes"), i), fmt.Sprintf("no rule named %q has this Rollout as a backend", name),
-				didYouMean(name, b.ruleNames, "give a rule that name, or remove it here"))
-		}
-	}
-	if len(b.uses) == 0 && s.config.root != "" && !slices.ContainsFunc(rep.problems, isError) {
-		fix := strings.Join(append([]string{"set hosts", "make it the backend of a route object"}, advice...), ", or ")
-		rep.fail(CodeNotServed, s.config.root, "no gateway serves this Rollout", fix)
-	}
-	b.checkGateways(&rep)
-	b.problems = sortProblems(rep.problems)
+// newReadingBinder has the stages up to the Readers'.
+func newReadingBinder(options Options) *binder {
+	g := &flow.Graph{}
+	b := &binder{graph: g, options: options, objects: newObjects(g), hostOwnersChange: flow.NewSignal[struct{}](g)}
+	b.makeIndexes()
+	// The Readers' later stages ask which listeners there are, so these go ahead of them.
+	flow.Once(g, b.declareBuiltIn)
+	flow.Each(g, b.chooseGateway, b.declared, b.withholding)
+	b.addReaders()
+	return b
 }
 
-// checkGateways reports a name in minProxies that would otherwise insist on nothing.
-func (b *binding) checkGateways(rep *report) {
-	for gateway, n := range b.config.minByGateway {
-		if n > 0 && len(b.uses) > 0 && b.uses[gateway] == nil {
-			served := slices.Sorted(maps.Keys(b.uses))
-			rep.fail(CodeUnknownGateway, b.config.field("minProxies")+"."+gateway, "this Rollout is not served on a gateway of that name",
-				didYouMean(gateway, served, "it is served on "+strings.Join(served, ", ")))
+func newBinder(options Options) *binder {
+	b := newReadingBinder(options)
+	g, rollouts := b.graph, b.objects.Changes(KindRollout)
+	flow.Each(g, b.resolveRules, b.given)
+	flow.Each(g, b.claimConfig, rollouts)
+	flow.Each(g, b.admit, b.claims)
+	flow.Each(g, b.share, b.alike)
+	flow.Each(g, b.limit, b.loads)
+	flow.Each(g, b.buildTable, b.layouts)
+	flow.Each(g, b.blame, b.problems)
+	flow.Each(g, b.bindRollout, rollouts, b.ruleNames, b.usages, b.blames)
+	flow.Each(g, b.bindService, b.upstreams)
+	return b
+}
+
+func (b *binder) makeIndexes() {
+	g := b.graph
+	b.declared = flow.NewIndex[string, declaration](g)
+	b.withholding = flow.NewIndex[string, struct{}](g)
+	b.given = flow.NewIndex[RulesID, []Rule](g)
+	b.placed = flow.NewIndex[RulesID, struct{}](g)
+	b.claims = flow.NewIndex[site, claim](g)
+	b.advice = flow.NewIndex[struct{}, string](g)
+	b.problems = flow.NewIndex[Ref, Problem](g)
+	b.listening = flow.NewIndex[site, int](g)
+	b.withheld = flow.NewIndex[string, struct{}](g)
+	b.sets = flow.NewIndex[RulesID, ruleSet](g)
+	b.heads = flow.NewIndex[RulesID, *head](g)
+	b.ties = flow.NewIndex[Ref, fieldTies](g)
+	b.alike = flow.NewIndex[likeness, layout](g)
+	b.layouts = flow.NewIndex[tableKey, layout](g)
+	b.loads = flow.NewIndex[Ref, load](g)
+	b.tooLarge = flow.NewIndex[Ref, *Problem](g)
+	b.refusals = flow.NewIndex[Ref, *refusal](g)
+	b.routed = flow.NewIndex[ID, struct{}](g)
+	b.ruleNames = flow.NewIndex[ID, string](g)
+	b.usages = flow.NewIndex[ID, *usage](g)
+	b.blames = flow.NewIndex[ID, blame](g)
+	b.upstreams = flow.NewIndex[ID, serviceCluster](g)
+}
+
+func (b *binder) addReaders() {
+	var readers []StagedReader
+	for _, read := range b.options.Readers {
+		readers = append(readers, read.staged)
+	}
+	for i, read := range append(readers, b.options.Staged...) {
+		read(&Stages{Objects: b.objects, Graph: b.graph, binder: b, reader: i})
+	}
+}
+
+func (b *binder) bind(c *changes) outcome {
+	b.out = outcome{
+		gateways: map[string]*servedGateway{}, tables: map[tableKey]*tableSpec{}, rollouts: map[ID]*binding{},
+		services: map[ID][]serviceCluster{}, problems: map[Ref][]Problem{},
+	}
+	for ref, object := range c.objects {
+		b.objects.set(ref, object)
+	}
+	for id, profile := range c.profiles {
+		b.setProfile(id, c.rollouts[id], profile)
+	}
+	if len(b.options.Readers) > 0 {
+		for id, r := range c.rollouts {
+			swap(b.objects.Rollouts, id, r)
 		}
+	}
+	if c.hostOwners != nil && !reflect.DeepEqual(b.hostOwners, *c.hostOwners) {
+		b.hostOwners = *c.hostOwners
+		b.hostOwnersChange.Touch(struct{}{})
+	}
+	b.graph.Run()
+	out := b.out
+	b.out = outcome{}
+	return out
+}
+
+// setProfile keeps a subject whose profile has changed and changed back, as subjects are told apart by their address.
+func (b *binder) setProfile(id ID, r *Rollout, p *profile) {
+	old := b.objects.subjects[id]
+	if p == nil {
+		b.objects.setSubject(id, nil)
+	} else if old == nil || !reflect.DeepEqual(old.profile, p) {
+		b.objects.setSubject(id, newSubject(r, p))
+	}
+}
+
+func (b *binder) report(problems ...Problem) {
+	for _, p := range problems {
+		b.problems.Add(p.Object, p)
 	}
 }

@@ -37,7 +37,7 @@ func (r *rule) appendRoutes(routes []Route, traffics map[ID]traffic) []Route {
 	}
 	for i, p := range r.parts {
 		target := traffics[p.rollout].lanes[p.lane].target
-		if !p.follows() || target == "" {
+		if !p.follows() || target == "" || traffics[p.rollout].ownRulesOnly && !r.trustedBy(p.rollout) {
 			continue
 		}
 		for _, managed := range traffics[p.rollout].managed {

@@ -11,7 +11,9 @@ import (
 type traffic struct {
 	lanes   map[unique.Handle[laneSpec]]lane
 	managed []ManagedRoute
-	sticky  Sticky
+	// ownRulesOnly keeps the managed routes off neighbours' rules.
+	ownRulesOnly bool
+	sticky       Sticky
 	// total is the sum that a sticky split keeps.
 	total uint32
 }
@@ -70,7 +72,9 @@ func derive(v view, r *Rollout, b *binding) derived {
 		state.Managed[i].Live = hasReady(r.Status.CurrentPodHash)
 	}
 
-	out := derived{traffic{map[unique.Handle[laneSpec]]lane{}, state.Managed, b.config.sticky, uint32(r.MaxWeight())}, map[string][]Endpoints{}, state}
+	out := derived{endpoints: map[string][]Endpoints{}, state: state}
+	out.traffic = traffic{lanes: map[unique.Handle[laneSpec]]lane{}, managed: state.Managed, sticky: b.config.sticky, total: uint32(r.MaxWeight())}
+	b.limitManaged(&out, &rep)
 	if r.byPods() {
 		out.traffic.total = 10_000
 	}
@@ -90,7 +94,7 @@ func derive(v view, r *Rollout, b *binding) derived {
 	if len(r.Steps()) > 0 && !r.byPods() && !r.Routing().NamesRouter() {
 		rep.warn(CodeNoRouter, routingField, "names no router, so Argo records no weights and setWeight moves no traffic", "add plugins: {"+PluginName+": {}}")
 	}
-	if len(r.Steps()) > 0 && len(b.uses) > 0 && !b.followed && !slices.ContainsFunc(rep.problems, isError) {
+	if len(r.Steps()) > 0 && len(b.uses) > 0 && !b.followed() && !slices.ContainsFunc(rep.problems, isError) {
 		rep.warn(CodeStepsUnfollowed, "spec.strategy.canary.steps", "each rule that leads here names one revision alone, so the steps move no traffic",
 			"give a rule both the stable and the canary backend, or a Service that selects all of the pods")
 	}

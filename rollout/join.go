@@ -13,16 +13,16 @@ const routerWeight = 100
 // partsOf shares a rule out. A Rollout's stable and canary backends become one part, which follows
 // the steps. In a rule that does not follow them, each keeps its written weight, and any other
 // Service of the Rollout means stable.
-func (b *binder) partsOf(route *BaseRoute, backends []resolved, tied []*subject, rep *report) []part {
+func (o *Objects) partsOf(route *BaseRoute, backends []resolved, tied []*subject, rep *report) []part {
 	var joints []part
 	var whole []*subject
 	for _, s := range tied {
-		if !b.objects.follows(s, route) {
+		if !o.follows(s, route) {
 			continue
 		}
 		if pair, ok := s.pairIn(backends); ok {
 			var joint part
-			joint, backends = b.join(s, route, pair, backends, rep)
+			joint, backends = o.join(s, route, pair, backends, rep)
 			joints = append(joints, joint)
 		} else {
 			whole = append(whole, s)
@@ -67,7 +67,7 @@ func (r resolved) reachBeside(other resolved) reach {
 }
 
 // join makes the part that follows the steps, and returns the backends that stay beside it.
-func (b *binder) join(s *subject, route *BaseRoute, pair pair, backends []resolved, rep *report) (part, []resolved) {
+func (o *Objects) join(s *subject, route *BaseRoute, pair pair, backends []resolved, rep *report) (part, []resolved) {
 	spec := laneSpec{
 		stable:   pair.stable.reachBeside(pair.canary),
 		canary:   pair.canary.reachBeside(pair.stable),
@@ -77,7 +77,7 @@ func (b *binder) join(s *subject, route *BaseRoute, pair pair, backends []resolv
 	if spec.pingPong {
 		joint.canaryHeaders = joint.headers
 	}
-	ref := b.objects.reference(s, route.Source, route.Name)
+	ref := o.reference(s, route.Source, route.Name)
 	byRouter := ref != nil && ref.covers(route.Name)
 	keepsOnly := byRouter && ref.keepsOnly != nil
 

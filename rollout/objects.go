@@ -185,14 +185,3 @@ type Document struct {
 	Spec   json.RawMessage
 	Status json.RawMessage
 }
-
-// Objects is what a Reader may see: nothing that changes with a step or a pod. It must not be modified.
-type Objects struct {
-	// Rollouts are there for their trafficRouting; Wirings gives it parsed. A Reader is not run again when a step or a status changes.
-	Rollouts  map[ID]*Rollout
-	Services  map[ID]*Service
-	Secrets   map[ID]*Secret
-	Documents map[Kind]map[ID]*Document
-
-	owners owners
-}

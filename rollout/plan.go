@@ -29,7 +29,7 @@ type Scope struct {
 	Table string `json:"table"`
 }
 
-// Table is the unit that Envoy accepts or rejects. It is named PORT/HOST.
+// Table is the unit that Envoy accepts or rejects. It is named PORT/HOST, or PORT/+HASH if many hosts share it.
 type Table struct {
 	Name string `json:"name"`
 	Port uint32 `json:"port"`
@@ -39,7 +39,7 @@ type Table struct {
 
 // Host is a list of routes; the first match wins, and none gives 404.
 type Host struct {
-	// Names are exact names, or a single "*.suffix" or "*". None has a port: a route that
+	// Names are all exact, or all "*.suffix" or "*". None has a port: a route that
 	// depends on the Host's port has a condition on :authority.
 	Names  []string `json:"names"`
 	Routes []Route  `json:"routes"`

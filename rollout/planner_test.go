@@ -157,7 +157,7 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 			}
 			p.Flush()
 			s := p.store
-			equal(t, "entries left behind", len(s.objects)+len(s.filed)+len(s.readers)+len(s.reads)+len(p.clusters)+len(p.traffics)+len(p.subjects), 0)
+			equal(t, "entries left behind", len(s.objects)+len(s.filed)+len(s.readers)+len(s.reads)+len(p.clusters)+len(p.traffics)+len(p.rollouts)+len(p.bindings)+len(p.queue.profiles), 0)
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -76,7 +77,7 @@ func profileOf(r *Rollout, template Template) profile {
 
 // subject is a profile with its config read.
 type subject struct {
-	profile
+	*profile
 	Wiring
 	// listedKinds are those of which only the objects in Routes follow the steps.
 	listedKinds []Kind
@@ -84,7 +85,7 @@ type subject struct {
 	problems    []Problem
 }
 
-func newSubject(r *Rollout, p profile) *subject {
+func newSubject(r *Rollout, p *profile) *subject {
 	rep := report{object: r.Ref}
 	s := &subject{profile: p, config: readConfig(r, &rep)}
 	s.wire()
@@ -102,4 +103,9 @@ func newSubject(r *Rollout, p profile) *subject {
 	}
 	s.problems = rep.problems
 	return s
+}
+
+// oldestFirst is the order in which Rollouts win what several ask for.
+func oldestFirst(x, y *subject) int {
+	return cmp.Or(x.created.Compare(y.created), x.ref.Compare(y.ref.ID))
 }

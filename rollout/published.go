@@ -71,18 +71,21 @@ type published struct {
 	announce bool
 }
 
-func (g *published) setGateway(gateway Gateway, secrets map[ID]*Secret) {
+// setGateway replaces the listeners and their certificates, or with nil removes the gateway.
+func (g *published) setGateway(gateway *servedGateway) {
+	g.listeners.clear()
+	g.certificates.clear()
+	g.removed = gateway == nil
+	if g.removed {
+		return
+	}
 	g.announce = g.announce || g.withheld != gateway.Withheld
-	g.withheld, g.removed = gateway.Withheld, false
+	g.withheld = gateway.Withheld
 	for _, l := range gateway.Listeners {
 		g.listeners.set(tableName(l.Port, ""), &l)
-		for _, server := range l.TLS {
-			for _, id := range server.Secrets {
-				if secret := secrets[id]; secret != nil {
-					g.certificates.set(id.String(), &Certificate{id, secret.Chain, secret.Key})
-				}
-			}
-		}
+	}
+	for _, c := range gateway.certificates {
+		g.certificates.set(c.Secret.String(), &c)
 	}
 }
 

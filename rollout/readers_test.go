@@ -22,8 +22,8 @@ func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
 		return rollout.Options{
 			Gateways:    []rollout.Gateway{{Name: "default", Listeners: listeners}, mesh},
 			MeshGateway: mesh.Name,
-			Readers: []rollout.Reader{
-				istio.Guard(gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}), false),
+			Staged: []rollout.StagedReader{
+				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}),
 				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
 			},
 		}

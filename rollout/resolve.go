@@ -19,7 +19,7 @@ const (
 
 // Resolve finds the Service port that a backend names.
 func (o *Objects) Resolve(backend Backend) (ServicePort, BackendFault) {
-	service := o.Services[backend.Service]
+	service := o.Service(backend.Service)
 	if service == nil {
 		return ServicePort{}, NoSuchService
 	}
@@ -36,62 +36,6 @@ func (o *Objects) Resolve(backend Backend) (ServicePort, BackendFault) {
 		return service.Ports[i], NoSuchSubset
 	}
 	return service.Ports[i], 0
-}
-
-// owners finds the Rollouts behind a Service or a route object. It lasts for one binding.
-type owners struct {
-	oldestFirst []*subject
-	byLabel     map[key][]*subject
-	// naming holds the oldest Rollout whose strategy names a Service.
-	naming map[ID]*subject
-	// listing holds the Rollouts that give an object to one of Argo's routers by name.
-	listing map[Ref][]*subject
-	// selected keeps the answers of selectedBy.
-	selected map[ID][]*subject
-}
-
-func newOwners(subjects map[ID]*subject) owners {
-	o := owners{byLabel: map[key][]*subject{}, naming: map[ID]*subject{}, listing: map[Ref][]*subject{}, selected: map[ID][]*subject{}}
-	o.oldestFirst = slices.SortedFunc(maps.Values(subjects), func(x, y *subject) int {
-		return cmp.Or(x.created.Compare(y.created), x.ref.Compare(y.ref.ID))
-	})
-	for _, s := range o.oldestFirst {
-		for label, value := range s.labels {
-			k := labelled(s.ref.Namespace, label, value)
-			o.byLabel[k] = append(o.byLabel[k], s)
-		}
-		for name := range s.services {
-			if id := (ID{s.ref.Namespace, name}); o.naming[id] == nil {
-				o.naming[id] = s
-				o.selected[id] = []*subject{s}
-			}
-		}
-		for _, ref := range s.Routes {
-			o.listing[ref.Object] = append(o.listing[ref.Object], s)
-		}
-	}
-	return o
-}
-
-// selectedBy gives the Rollout that names a Service, else those whose template it selects, oldest first.
-func (o *Objects) selectedBy(id ID) []*subject {
-	if found, ok := o.owners.selected[id]; ok || len(o.owners.oldestFirst) == 0 {
-		return found
-	}
-	var candidates []*subject
-	if service := o.Services[id]; service != nil && !service.ExternalName {
-		first := true
-		for label, value := range service.Selector {
-			with := o.owners.byLabel[labelled(id.Namespace, label, value)]
-			if label != HashLabel && (first || len(with) < len(candidates)) {
-				candidates = with
-				first = false
-			}
-		}
-		candidates = slices.DeleteFunc(slices.Clone(candidates), func(s *subject) bool { return !fits(service.Selector, s.labels) })
-	}
-	o.owners.selected[id] = candidates
-	return candidates
 }
 
 // ownersOf gives the Rollouts that a backend may belong to. It belongs to one only if there is just one.

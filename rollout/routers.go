@@ -27,7 +27,7 @@ func (o *Objects) refersTo(ref *RouteReference, object Ref) bool {
 	if ref.Object != (Ref{object.Kind, ID{Namespace: object.Namespace}}) {
 		return ref.Object == object
 	}
-	doc := o.Documents[object.Kind][object.ID]
+	doc := o.Document(object)
 	return doc != nil && ref.selector.admits(doc.Labels)
 }
 
@@ -36,7 +36,7 @@ func (o *Objects) lists(s *subject, object Ref) bool { return o.reference(s, obj
 // meant is the Service that a router meant by a backend. Argo writes a bare name, even into an
 // object of another namespace, where it then leads nowhere.
 func (o *Objects) meant(s *subject, route *BaseRoute, backend Backend) ID {
-	if backend.Service.Namespace == route.Source.Namespace && o.Services[backend.Service] == nil {
+	if backend.Service.Namespace == route.Source.Namespace && o.Service(backend.Service) == nil {
 		return ID{s.ref.Namespace, backend.Service.Name}
 	}
 	return backend.Service
@@ -61,7 +61,7 @@ func (o *Objects) follows(s *subject, route *BaseRoute) bool {
 
 // editors are the Rollouts that list a rule's object by name, or that its backends lead to.
 func (o *Objects) editors(route *BaseRoute) []*subject {
-	found := slices.Clip(o.owners.listing[route.Source])
+	found := o.owners.listing.Get(route.Source)
 	for _, backend := range route.Backends {
 		found = append(found, o.selectedBy(backend.Service)...)
 	}

@@ -21,6 +21,8 @@ type Wiring struct {
 	Subsets []NameAt
 	// Routes are the objects that Argo's own routers edit.
 	Routes []RouteReference
+	// Istio is trafficRouting.istio, if there is one.
+	Istio *IstioRouting
 }
 
 // NameAt is a name, and the Rollout's field that holds it.
@@ -141,6 +143,7 @@ func (s *subject) wire() {
 		Port:        s.config.port,
 		Subsets:     s.config.subsets,
 		Routes:      istioReferences(s.ref.Namespace, s.routing.Istio),
+		Istio:       s.routing.Istio,
 	}
 	if len(s.Routes) > 0 {
 		s.listedKinds = []Kind{KindVirtualService}
@@ -151,8 +154,13 @@ func (s *subject) wire() {
 	}
 }
 
-// Wirings lists those of all Rollouts, oldest first.
-func (o *Objects) Wirings() []*Wiring { return wiringsOf(o.owners.oldestFirst) }
+// Wiring is nil for a Rollout that does not exist.
+func (o *Objects) Wiring(id ID) *Wiring {
+	if s := o.subject(id); s != nil {
+		return &s.Wiring
+	}
+	return nil
+}
 
 // Behind lists the Rollouts whose pods a Service leads to.
 func (o *Objects) Behind(service ID) []*Wiring { return wiringsOf(o.selectedBy(service)) }

@@ -6,22 +6,12 @@ import (
 	"slices"
 )
 
-// withhold marks the Rollouts on a gateway whose proxies get no new route.
-func (b *binder) withhold(gateway string) {
-	for id, bound := range b.rollouts {
-		use := bound.uses[gateway]
-		if use == nil {
-			continue
-		}
-		use.withheld = true
-		// A neighbour's rule must not hold a Rollout.
-		if slices.Contains(slices.Collect(maps.Values(use.lanes)), true) {
-			bound.problems = append(bound.problems, Problem{
-				Code: codeGatewayWithheld, Severity: Error, Object: Ref{KindRollout, id},
-				Cause: "gateway " + gateway + " is withheld, so its proxies keep their old routes and can follow no step",
-				Fix:   "mend that gateway's Problem",
-			})
-		}
+// withhold marks a Rollout's use of a gateway whose proxies get no new route.
+func (u *use) withhold(gateway string, rep *report) {
+	u.withheld = true
+	// A neighbour's rule must not hold a Rollout.
+	if slices.Contains(slices.Collect(maps.Values(u.lanes)), true) {
+		rep.fail(codeGatewayWithheld, "", "gateway "+gateway+" is withheld, so its proxies keep their old routes and can follow no step", "mend that gateway's Problem")
 	}
 }
 

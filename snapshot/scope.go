@@ -62,7 +62,8 @@ func scopeName(port uint32, host string) string { return strconv.Itoa(int(port))
 
 func scope(s rollout.Scope) (xds.Resource, error) {
 	name := scopeName(s.Port, s.Host)
-	return new(builder).finish(xds.Scope, name, &routev3.ScopedRouteConfiguration{
+	b := builder{needs: []xds.Key{{Type: xds.Table, Name: s.Table}}}
+	return b.finish(xds.Scope, name, &routev3.ScopedRouteConfiguration{
 		Name:                   name,
 		RouteConfigurationName: s.Table,
 		Key: &routev3.ScopedRouteConfiguration_Key{Fragments: []*routev3.ScopedRouteConfiguration_Key_Fragment{{

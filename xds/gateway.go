@@ -98,6 +98,7 @@ func (g *gateway) apply(c Change) {
 	for p := range g.proxies {
 		for _, s := range changed {
 			p.subs[s.Type].dirty.Set(s.id)
+			p.noteMove(s)
 		}
 		p.wakeIfDue()
 	}

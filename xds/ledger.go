@@ -205,7 +205,7 @@ func (p *proxy) lacks(e *entry) bool {
 		return false
 	}
 	held := p.subs[e.slot.Type].holds(e.slot.id)
-	return held == nil || held.foreign || held.seq < e.seq
+	return held == nil || held.foreign || held.seq < e.seq || p.movingTo(e.slot)
 }
 
 // against describes the proxy with regard to some resources.

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 )
 
 // fake makes a resource of a name and a line of text; the server never looks inside one.
-// A table's text is its clusters, and a model proxy rejects any text that holds "bad".
+// A table's text is its clusters, a scope's is its table if that has another name, and a model proxy rejects any text that holds "bad".
 func fake(t Type, name, text string) Resource {
 	r, err := Encode(Key{t, name}, &routev3.VirtualHost{Name: name, Domains: strings.Fields(text)})
 	if err != nil {
@@ -23,6 +24,9 @@ func fake(t Type, name, text string) Resource {
 		for _, cluster := range clustersOf(text) {
 			r.Needs = append(r.Needs, Key{Cluster, cluster}, Key{Endpoints, cluster})
 		}
+	}
+	if t == Scope {
+		r.Needs = []Key{{Table, cmp.Or(text, name)}}
 	}
 	return r
 }
@@ -169,8 +173,34 @@ func (m *model) receive(b []byte) {
 	}
 	m.received[t] += len(puts)
 	m.apply(t, puts, removed, version)
+	m.followScopes()
 	m.muxes[t].nonce, m.muxes[t].pending = nonce, true
 	m.flush()
+}
+
+// followScopes watches the tables that a scope names. One that stays named through a response is kept.
+func (m *model) followScopes() {
+	named := map[string]bool{}
+	for scope, table := range m.has[Scope] {
+		named[cmp.Or(table, scope)] = true
+	}
+	for _, table := range sortedKeys(m.muxes[Table].names) {
+		if !named[table] {
+			m.unwatch(Table, table)
+		}
+	}
+	for _, table := range sortedKeys(named) {
+		if !m.muxes[Table].names[table] {
+			m.watch(Table, table)
+		}
+	}
+}
+
+// routed reports whether a host has a scope, and that scope its table.
+func (m *model) routed(host string) bool {
+	table, scoped := m.has[Scope][host]
+	_, loaded := m.has[Table][cmp.Or(table, host)]
+	return scoped && loaded
 }
 
 func (m *model) apply(t Type, puts []delivery, removed []string, version string) {
@@ -212,8 +242,6 @@ func (m *model) put(t Type, d delivery) {
 		m.muxes[Scope].watched, m.muxes[Scope].pending = true, true
 	case t == Scope && len(m.has[Listener]) == 0:
 		return // Nobody is watching.
-	case t == Scope && !had:
-		m.watch(Table, d.name)
 	}
 	m.has[t][d.name] = d.text
 }
@@ -234,8 +262,6 @@ func (m *model) remove(t Type, name string) {
 		delete(m.warming, name)
 		delete(m.active, name)
 		m.unwatch(Endpoints, name)
-	case t == Scope:
-		m.unwatch(Table, name)
 	case t == Listener && len(m.has[Listener]) == 0:
 		for _, scope := range sortedKeys(m.has[Scope]) {
 			m.remove(Scope, scope)

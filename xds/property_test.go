@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"maps"
@@ -41,6 +42,8 @@ func (w world) changeFrom(old world) Change {
 	return c
 }
 
+func (w world) tableOf(host string) string { return cmp.Or(w[Scope][host], host) }
+
 // next draws from few names and texts, so that resources often go and come back as they were.
 func (w world) next(r *rand.Rand, rejections bool) world {
 	var n world
@@ -66,16 +69,21 @@ func (w world) next(r *rand.Rand, rejections bool) world {
 			if rejections && r.IntN(5) == 0 {
 				words = append(words, "bad")
 			}
-			n[Scope][host], n[Table][host] = "", strings.Join(words, " ")
+			if _, exists := n[Scope][host]; !exists || r.IntN(3) == 0 {
+				n[Scope][host] = []string{"", "", "shared0", "shared1"}[r.IntN(4)]
+			}
+			n[Table][n.tableOf(host)] = strings.Join(words, " ")
 		case k < 37:
 			delete(n[Scope], host)
-			delete(n[Table], host)
 		case k < 39:
 			n[Listener]["l"] = fmt.Sprint("v", r.IntN(2))
 		default:
 			delete(n[Listener], "l")
 		}
 	}
+	maps.DeleteFunc(n[Table], func(table, _ string) bool {
+		return !slices.ContainsFunc(sortedKeys(n[Scope]), func(host string) bool { return n.tableOf(host) == table })
+	})
 	for host, text := range n[Table] {
 		n[Table][host] = strings.Join(slices.DeleteFunc(strings.Fields(text), func(word string) bool {
 			return word != "bad" && n[Endpoints][word] == ""
@@ -177,7 +185,15 @@ func (h *history) proxyReads() bool {
 		return false
 	}
 	h.noteUse()
+	routed := slices.DeleteFunc(sortedKeys(h.model.has[Scope]), func(host string) bool { return !h.model.routed(host) })
+	// A state-of-the-world proxy cannot tell which scopes it has kept from another stream.
+	blind := !h.model.delta && h.proxy.subs[Scope].blind
 	h.model.receive(h.down[0])
+	for _, host := range routed {
+		if _, stays := h.model.has[Scope][host]; stays && !h.model.routed(host) && !blind {
+			h.failf("%s has moved to a table that the proxy lacks", host)
+		}
+	}
 	h.down = h.down[1:]
 	h.noteUse()
 	h.log = append(h.log, fmt.Sprint("proxy now has ", h.model.has))
@@ -203,6 +219,13 @@ func (h *history) checkLedger() {
 		got, has := h.model.has[Table][name]
 		if has && got != want && !h.proxy.lacks(h.gateway.find(Key{Table, name}).current) {
 			h.failf("the ledger says that table %s is %q, but it is %q", name, want, got)
+		}
+	}
+	for host, want := range h.world[Scope] {
+		got, has := h.model.has[Scope][host]
+		told := h.proxy.subs[Scope].asked && !h.proxy.subs[Scope].blind
+		if has && told && got != want && !h.proxy.lacks(h.gateway.find(Key{Table, h.world.tableOf(host)}).current) {
+			h.failf("the ledger vouches for the table of %s, which is still served by %q", host, got)
 		}
 	}
 }
@@ -247,7 +270,7 @@ func (h *history) checkConverged() {
 		h.failf("the ledger lists the rejections %v, want %d", state.Rejected, rejected)
 	}
 	for t := range numTypes {
-		if rejected > 0 && t != Listener && t != Scope {
+		if rejected > 0 && t != Listener {
 			continue
 		}
 		got := maps.Clone(h.model.has[t])
@@ -260,7 +283,8 @@ func (h *history) checkConverged() {
 			h.failf("the proxy's %s resources are %v, want %v", t, got, want[t])
 		}
 	}
-	if len(want[Listener]) > 0 && state.Behind != rejected {
+	// A host waits for as long as its new table is rejected.
+	if len(want[Listener]) > 0 && state.Behind != rejected+len(slices.Compact(slices.SortedFunc(slices.Values(h.proxy.moves), byID))) {
 		h.failf("the ledger has the proxy behind on %v", state.Pending)
 	}
 }
@@ -314,3 +338,5 @@ func runHistory(t *testing.T, delta bool, seed uint64) {
 	h.settle()
 	h.checkConverged()
 }
+
+func byID(a, b *slot) int { return cmp.Compare(a.id, b.id) }

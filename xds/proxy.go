@@ -28,6 +28,8 @@ type proxy struct {
 	served, heard bool
 	// retired lists what the proxy no longer has but a request under way may still use, oldest first.
 	retired []retiree
+	// moves are the scopes that it may hold with another table, and heralds those that were last sent ahead of them.
+	moves, heralds []*slot
 	// silent says that a Wait ran out on this proxy, and that it has sent nothing since.
 	silent bool
 	// progress, when not nil, is closed at the next change of the ledger.
@@ -144,6 +146,7 @@ func (p *proxy) receive(req *request, now time.Time) error {
 			p.resumeScopes()
 		}
 		p.settle(req, now)
+		p.endMoves()
 	}
 	if !req.typ.wildcard() {
 		p.subscribe(req, now)

@@ -47,8 +47,19 @@ func (p *proxy) choose(t Type, guard *guard) (batch []*entry, ok bool) {
 	if t == Secret {
 		limit = 1 // One bad secret would end the wait of every listener in the batch.
 	}
+	var awaited map[*slot]*slot
+	if t == Scope {
+		awaited = p.awaitTables()
+		slots = p.gateway.catalogs[t].slots
+	}
 	for id := range sub.dirty.EachSet() {
 		s := slots[id]
+		if table := awaited[s]; table != nil {
+			if _, rejected := sub.rejected[id]; !rejected && (!sub.acknowledged(s) || sub.owed.Test(id)) {
+				batch = append(batch, p.gateway.herald(s, table))
+			}
+			continue
+		}
 		if s == nil || p.idle(s) {
 			sub.dirty.Clear(id)
 			sub.owed.Clear(id)
@@ -63,7 +74,8 @@ func (p *proxy) choose(t Type, guard *guard) (batch []*entry, ok bool) {
 		case e.gone && (t == Table || t == Secret):
 			// Envoy ignores their removal. They go when it stops asking for them.
 		case p.breaks(e) && guard.protects(s):
-		case !p.hasNeeds(e):
+		case t == Scope && p.movesTooSoon(e):
+		case t != Scope && !p.hasNeeds(e):
 			if whole {
 				return nil, false
 			}
@@ -198,7 +210,9 @@ type guard struct {
 }
 
 // protects reports whether e can keep a cluster in use.
-func (e *entry) protects() bool { return len(e.needs) > 0 || e.foreign && e.slot.Type == Table }
+func (e *entry) protects() bool {
+	return len(e.needs) > 0 && e.slot.Type != Scope || e.foreign && e.slot.Type == Table
+}
 
 func (g *guard) protects(s *slot) bool {
 	if g.needed == nil {

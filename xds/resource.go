@@ -53,7 +53,7 @@ type Resource struct {
 	Version uint64
 	Bytes   []byte
 	// Needs must be in a proxy before this is sent, and stay for as long as the proxy may use this.
-	// A table needs its clusters and their endpoints.
+	// A table needs its clusters and their endpoints. A scope names its table, and needs it only to move there.
 	Needs []Key
 	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
 	Empty bool

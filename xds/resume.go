@@ -26,6 +26,9 @@ func (p *proxy) resume(req *request) {
 			}
 			sub.hold(s.id, held)
 			sub.dirty.Set(s.id)
+			if held.foreign {
+				p.noteMove(s)
+			}
 			// A cluster may have been left waiting for its endpoints.
 			sub.owed.SetTo(s.id, t == Endpoints)
 		}

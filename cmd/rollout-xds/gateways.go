@@ -76,8 +76,8 @@ func (f *gatewayFlags) options() (rollout.Options, error) {
 	}
 	istioOptions, err := f.istioOptions(gateways)
 	gatewayAPI := gatewayapi.NewReader(gatewayapi.Options{Classes: f.classes, BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), Status: f.status})
-	readers := []rollout.Reader{istio.Guard(gatewayAPI, f.ignorePolicies), istio.NewReader(istioOptions)}
-	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Readers: readers}, err
+	readers := []rollout.StagedReader{gatewayAPI, istio.NewReader(istioOptions)}
+	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Staged: readers}, err
 }
 
 func (f *gatewayFlags) istioOptions(builtIn []rollout.Gateway) (istio.Options, error) {

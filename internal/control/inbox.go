@@ -21,6 +21,8 @@ type mail struct {
 	objects         map[rollout.Ref]rollout.Object
 	since           time.Time
 	problemsChanged bool
+	// together says that a batch had several objects, which must take effect as one.
+	together bool
 
 	// The rest is kept from turn to turn.
 	listed, synced   bool
@@ -28,6 +30,15 @@ type mail struct {
 	settings         *settings.File
 	sourceProblems   []rollout.Problem
 	settingsProblems []rollout.Problem
+}
+
+// kept is what stays for the next turn.
+func (m mail) kept() mail {
+	m.objects = nil
+	m.since = time.Time{}
+	m.problemsChanged = false
+	m.together = false
+	return m
 }
 
 func (in *inbox) post(edit func(*mail)) {
@@ -46,7 +57,7 @@ func (in *inbox) take() (mail, bool) {
 	defer in.mu.Unlock()
 	m := in.mail
 	if m.listed {
-		in.mail.objects, in.mail.problemsChanged = nil, false
+		in.mail = m.kept()
 	}
 	return m, m.listed
 }
@@ -56,6 +67,7 @@ func (in *inbox) Apply(batch watch.Batch) {
 		if m.objects == nil {
 			m.objects, m.since = map[rollout.Ref]rollout.Object{}, time.Now()
 		}
+		m.together = m.together || len(batch.Put)+len(batch.Delete) > 1
 		for _, ref := range batch.Delete {
 			m.objects[ref] = nil
 		}

@@ -1,5 +1,6 @@
 // Package control joins the stages: objects from a source go through the Planner and the snapshot
 // to the ADS server. One goroutine does that work, on whatever has arrived since its last turn.
+// Only the binding of routes runs beside it.
 package control
 
 import (
@@ -24,8 +25,8 @@ type Options struct {
 	Log     *zap.Logger
 	// Settled, if set, gets the time from an event to its last ACK. One event is followed at a time.
 	Settled func(time.Duration)
-	// Turned, if set, gets the gateways after each turn, once the server has their resources.
-	Turned func([]rollout.Gateway)
+	// Turned, if set, is called between bindings, once the server has the resources of the last.
+	Turned func()
 }
 
 // Loop keeps the server in step with the objects, and tells what is served. It is safe for concurrent use.
@@ -37,6 +38,10 @@ type Loop struct {
 	workMu    sync.Mutex
 	planner   *rollout.Planner
 	publisher publisher
+	// binding is nil unless one is under way. waitingSince is when the first change came that the next will take.
+	binding      *binding
+	waitingSince time.Time
+	last         mail
 
 	viewMu sync.RWMutex
 	view   view
@@ -79,6 +84,8 @@ func (l *Loop) Run(ctx context.Context) {
 			return
 		case <-letGo:
 			l.letGo()
+		case <-l.bound():
+			l.turn(l.last.kept())
 		case <-l.inbox.wake:
 			m, ok := l.inbox.take()
 			if !ok {
@@ -111,6 +118,8 @@ func (l *Loop) turn(m mail) {
 	l.workMu.Lock()
 	defer l.workMu.Unlock()
 	reconfigured := m.settings != l.publisher.settings
+	whole := m.together || reconfigured || m.synced != l.last.synced
+	l.last = m.kept()
 	if reconfigured {
 		l.publisher.settings = m.settings
 		l.planner.SetHostOwners(m.settings.HostOwners())
@@ -122,12 +131,13 @@ func (l *Loop) turn(m mail) {
 			l.planner.Put(object)
 		}
 	}
-	update := l.planner.Flush()
+	update, since := l.flush(whole, m.since)
+	defer l.startBinding()
 	recheck := m.problemsChanged || update.ProblemsChanged
 	for _, change := range update.Changes {
 		recheck = recheck || change.Removed || len(change.Put.Listeners) > 0
-		if resources := l.publisher.publish(change); m.objects != nil && l.Ready() {
-			l.offer(push{m.since, change.Gateway, resources})
+		if resources := l.publisher.publish(change); !since.IsZero() && l.Ready() {
+			l.offer(push{since, change.Gateway, resources})
 		}
 	}
 	if reconfigured {
@@ -136,8 +146,8 @@ func (l *Loop) turn(m mail) {
 		}
 	}
 	l.options.Server.SetReady(m.synced)
-	if l.options.Turned != nil {
-		l.options.Turned(l.planner.Gateways())
+	if l.options.Turned != nil && l.binding == nil {
+		l.options.Turned()
 	}
 
 	l.logTraffic(update)

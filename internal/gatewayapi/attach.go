@@ -1,7 +1,6 @@
 package gatewayapi
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -11,81 +10,134 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// readRoute attaches a route to its parents. One with no parent that is served is none of our business.
-func (r *reading) readRoute(doc *rollout.Document) {
-	var parents routeStatus
-	if len(r.gateways) > 0 {
-		parents = r.attachToParents(r.routes.get(doc, decodeRoute))
-	}
-	// A route that has left our Gateways still has entries to remove.
-	if len(parents) > 0 || bytes.Contains(doc.Status, []byte(`"`+ControllerName+`"`)) {
-		r.statuses = append(r.statuses, status{doc, parents})
-	}
+// kindAt is the routes of one kind on a host.
+type kindAt struct {
+	hostKey
+	kind rollout.Kind
 }
 
-func (r *reading) attachToParents(route *route) (parents routeStatus) {
-	var out *resolved
-	counted := map[*listener]bool{}
-	for i, ref := range route.parents {
-		g := r.gateways[target(route.doc, ref.Namespace, ref.Name)]
-		if g == nil || or(ref.Group, gw.GroupName) != gw.GroupName || or(ref.Kind, "Gateway") != "Gateway" {
+// attachment is as much of a route as its hosts need. Most edits leave it as it is.
+type attachment struct {
+	age
+	variant           string
+	catchesAll, empty bool
+}
+
+// attaching is one pass over a route's parents.
+type attaching struct {
+	*reader
+	route    *resolved
+	done     map[*listener]bool
+	variants map[string]bool
+}
+
+// attachRoute is the stage that attaches a route to its parents. One with no parent that is served is none of our business.
+func (r *reader) attachRoute(ref rollout.Ref) {
+	route := r.routes.One(ref)
+	if route == nil {
+		return
+	}
+	a := &attaching{reader: r, done: map[*listener]bool{}, variants: map[string]bool{}}
+	var parents routeStatus
+	for i, parent := range route.parents {
+		g := r.gateways.One(target(ref, parent.Namespace, parent.Name))
+		if g == nil || or(parent.Group, gw.GroupName) != gw.GroupName || or(parent.Kind, "Gateway") != "Gateway" {
 			continue
 		}
-		if out == nil {
-			out = r.resolve(route)
+		if a.route == nil {
+			a.route = r.resolve(route)
 		}
-		detached := r.attach(out, fmt.Sprintf("spec.parentRefs[%d]", i), ref, g, counted)
+		detached := a.attach(fmt.Sprintf("spec.parentRefs[%d]", i), parent, g)
 		if detached != nil {
-			r.report(RouteNotAttached, rollout.Error, route.doc, detached)
+			r.report(RouteNotAttached, rollout.Error, ref, detached)
 		}
 		if g.ours {
-			parents = append(parents, parentStatus(out, ref, detached))
+			parents = append(parents, parentStatus(a.route, parent, detached))
 		}
 	}
-	return parents
+	if len(parents) > 0 {
+		r.parents.Add(ref, parents)
+	}
 }
 
 // attach adds the route to each listener that ref selects and that takes it. If none does, it says
 // why not, for the listener that came nearest.
-func (r *reading) attach(route *resolved, field string, ref gw.ParentReference, g *gateway, attached map[*listener]bool) *fault {
+func (a *attaching) attach(field string, ref gw.ParentReference, g *gateway) *fault {
 	var notAllowed, noHost, taken *fault
-	accepted := false
+	route, accepted := a.route, false
 	for _, l := range g.listeners {
 		if or(ref.SectionName, l.Name) != l.Name || or(ref.Port, l.Port) != l.Port {
 			continue
 		}
-		if attached[l] {
+		if a.done[l] {
 			accepted = true
 			continue
 		}
 		hosts := intersect(l.host, route.hosts)
-		rival := slices.IndexFunc(hosts, func(host string) bool {
-			return len(l.routes[host]) > 0 && l.routes[host][0].doc.Kind != route.doc.Kind
-		})
+		rival, host := a.rival(l, hosts)
 		switch {
-		case !r.admits(l, route.doc.Ref):
+		case !a.admits(l, route.Ref):
 			notAllowed = because(gw.RouteReasonNotAllowedByListeners, faultf(field, "see the listener's protocol and allowedRoutes",
-				"listener %s of Gateway %s takes no %s from namespace %s", l.Name, g.doc.ID, route.doc.Kind, route.doc.Namespace))
+				"listener %s of Gateway %s takes no %s from namespace %s", l.Name, g.ID, route.Kind, route.Namespace))
 		case len(hosts) == 0:
 			noHost = because(gw.RouteReasonNoMatchingListenerHostname, faultf(field, "change the route's hostnames or the listener's",
-				"no hostname of the route fits %q, that of listener %s of Gateway %s", l.host, l.Name, g.doc.ID))
-		case rival >= 0:
+				"no hostname of the route fits %q, that of listener %s of Gateway %s", l.host, l.Name, g.ID))
+		case host != "":
 			taken = because(gw.RouteReasonNotAllowedByListeners, faultf(field, "give gRPC a hostname of its own, or describe both in HTTPRoutes",
-				"the older %s has the host %q, which an HTTPRoute and a GRPCRoute cannot share", l.routes[hosts[rival]][0].doc.Ref, hosts[rival]))
+				"the older %s has the host %q, which an HTTPRoute and a GRPCRoute cannot share", rival, host))
 		default:
-			for _, host := range hosts {
-				l.routes[host] = append(l.routes[host], route)
-			}
-			l.attached++
-			attached[l], accepted = true, true
+			a.add(l, hosts)
+			accepted = true
 		}
 	}
 	if accepted {
 		if taken != nil {
-			r.report(RouteNotAttached, rollout.Error, route.doc, taken)
+			a.report(RouteNotAttached, rollout.Error, route.Ref, taken)
 		}
 		return nil
 	}
 	return cmp.Or(taken, noHost, notAllowed, because(gw.RouteReasonNoMatchingParent,
-		faultf(field, "correct sectionName or port", "Gateway %s has no such listener", g.doc.ID)))
+		faultf(field, "correct sectionName or port", "Gateway %s has no such listener", g.ID)))
+}
+
+// rival finds an older route of the other kind on one of the hosts. As only older routes count, no route depends on itself.
+func (a *attaching) rival(l *listener, hosts []string) (rollout.Ref, string) {
+	other := rollout.KindGRPCRoute
+	if a.route.Kind == other {
+		other = rollout.KindHTTPRoute
+	}
+	for _, host := range hosts {
+		routes := a.attached.Get(kindAt{hostKey{l.key, host}, other})
+		if len(routes) == 0 {
+			continue
+		}
+		oldest := slices.MinFunc(routes, func(x, y attachment) int { return x.compare(y.age) })
+		if oldest.compare(a.route.age) < 0 {
+			return oldest.Ref, host
+		}
+	}
+	return rollout.Ref{}, ""
+}
+
+func (a *attaching) add(l *listener, hosts []string) {
+	route := a.route
+	with := attachment{age: route.age, empty: len(route.actions) == 0}
+	for _, action := range route.actions {
+		with.catchesAll = with.catchesAll || slices.ContainsFunc(action.matches, match.catchesAll)
+		// Only a redirect depends on the listener.
+		if action.policy.Redirect != nil {
+			with.variant = fmt.Sprint(l.Protocol, " ", l.Port)
+		}
+	}
+	if !a.variants[with.variant] {
+		a.variants[with.variant] = true
+		a.AddRules(rollout.RulesID{Source: route.Ref, Variant: with.variant}, route.rulesOn(l))
+	}
+	for _, host := range hosts {
+		at := hostKey{l.key, host}
+		a.hosts.Add(at, struct{}{})
+		a.attached.Add(kindAt{at, route.Kind}, with)
+	}
+	a.attachedTo.Add(l.key, struct{}{})
+	a.done[l] = true
 }

@@ -34,25 +34,31 @@ type servicePort struct {
 	name    string
 }
 
-func (r *reading) readTLSPolicies() {
-	r.needTLS = map[servicePort]rollout.ID{}
-	for _, doc := range r.oldestFirst(rollout.KindBackendTLSPolicy) {
-		for _, ref := range r.policySpecs.get(doc, decodeSpec).value.TargetRefs {
-			if ref.Group == "" && ref.Kind == "Service" {
-				r.needTLS[servicePort{target(doc, nil, ref.Name), string(or(ref.SectionName, ""))}] = doc.ID
-			}
+func (r *reader) readTLSPolicy(doc *rollout.Document) {
+	for _, ref := range decodeSpec[gw.BackendTLSPolicySpec](doc).value.TargetRefs {
+		if ref.Group == "" && ref.Kind == "Service" {
+			r.needTLS.Add(servicePort{target(doc.Ref, nil, ref.Name), string(or(ref.SectionName, ""))}, ageOf(doc))
 		}
 	}
 }
 
-func (r *reading) resolve(route *route) *resolved {
+// tlsPolicyOf is zero if no BackendTLSPolicy names the port.
+func (r *reader) tlsPolicyOf(port servicePort) rollout.ID {
+	policies := r.needTLS.Get(port)
+	if len(policies) == 0 {
+		return rollout.ID{}
+	}
+	return slices.MaxFunc(policies, age.compare).ID
+}
+
+func (r *reader) resolve(route *route) *resolved {
 	out := &resolved{route: route}
 	for _, f := range route.faults {
-		r.report(RouteRuleRefused, rollout.Error, route.doc, f)
+		r.report(RouteRuleRefused, rollout.Error, route.Ref, f)
 	}
 	for _, rule := range route.rules {
 		for _, f := range rule.faults {
-			r.report(RouteRuleRefused, rollout.Error, route.doc, f)
+			r.report(RouteRuleRefused, rollout.Error, route.Ref, f)
 		}
 		a := r.resolveRule(out, rule)
 		if faults := slices.Concat(route.faults, rule.faults); len(faults) > 0 {
@@ -66,17 +72,17 @@ func (r *reading) resolve(route *route) *resolved {
 }
 
 // outline is as much of a rule as it takes to tell whether Argo's plugin added one of its backends.
-func (r *rule) outline(doc *rollout.Document) *rollout.BaseRoute {
-	route := &rollout.BaseRoute{Source: doc.Ref, Name: r.name}
+func (r *rule) outline(source rollout.Ref) *rollout.BaseRoute {
+	route := &rollout.BaseRoute{Source: source, Name: r.name}
 	for _, ref := range r.backends {
-		route.Backends = append(route.Backends, rollout.Backend{Service: target(doc, ref.Namespace, ref.Name)})
+		route.Backends = append(route.Backends, rollout.Backend{Service: target(source, ref.Namespace, ref.Name)})
 	}
 	return route
 }
 
-func (r *reading) resolveRule(route *resolved, rule *rule) action {
+func (r *reader) resolveRule(route *resolved, rule *rule) action {
 	lookUp := func(ref backendRef) (backend rollout.Backend, needsTLS bool) {
-		backend, f := r.backend(route.doc, ref)
+		backend, f := r.backend(route.Ref, ref)
 		if f == nil {
 			return backend, false
 		}
@@ -84,21 +90,21 @@ func (r *reading) resolveRule(route *resolved, rule *rule) action {
 		if needsTLS = f.reason == string(gw.RouteReasonUnsupportedProtocol); needsTLS {
 			code = BackendNeedsTLS
 		}
-		r.reportRef(code, route.doc, f)
+		r.reportRef(code, route.Ref, f)
 		route.unresolved = cmp.Or(route.unresolved, f)
 		backend.Invalid = true
 		return backend, needsTLS
 	}
 	a := action{rule: rule}
 	usable, plain := false, true
-	written := rule.outline(route.doc)
+	written := rule.outline(route.Ref)
 	for i, ref := range rule.backends {
-		if r.objects.IsArm(written, written.Backends[i]) {
+		if r.IsArm(written, written.Backends[i]) {
 			continue
 		}
 		backend, needsTLS := lookUp(ref)
 		// A Rollout's backend may get a share whatever its written weight.
-		usable = usable || !backend.Invalid && (backend.Weight > 0 || len(r.objects.Behind(backend.Service)) > 0)
+		usable = usable || !backend.Invalid && (backend.Weight > 0 || len(r.Behind(backend.Service)) > 0)
 		// One is enough to refuse the rule: a Rollout's other Service leads to the same pods.
 		plain = plain && !needsTLS
 		a.backends = append(a.backends, backend)
@@ -112,7 +118,7 @@ func (r *reading) resolveRule(route *resolved, rule *rule) action {
 	case !plain:
 		a.status = http.StatusInternalServerError
 	case usable || rule.policy.Redirect != nil:
-	case route.doc.Kind == rollout.KindGRPCRoute:
+	case route.Kind == rollout.KindGRPCRoute:
 		a.status = http.StatusServiceUnavailable // UNAVAILABLE
 	default:
 		a.status = http.StatusInternalServerError
@@ -120,9 +126,9 @@ func (r *reading) resolveRule(route *resolved, rule *rule) action {
 	return a
 }
 
-func (r *reading) backend(doc *rollout.Document, ref backendRef) (rollout.Backend, *fault) {
-	id := target(doc, ref.Namespace, ref.Name)
-	backend := rollout.Backend{Weight: ref.weight, Headers: ref.headers, HTTP2: doc.Kind == rollout.KindGRPCRoute}
+func (r *reader) backend(from rollout.Ref, ref backendRef) (rollout.Backend, *fault) {
+	id := target(from, ref.Namespace, ref.Name)
+	backend := rollout.Backend{Weight: ref.weight, Headers: ref.headers, HTTP2: from.Kind == rollout.KindGRPCRoute}
 	invalid := func(reason gw.RouteConditionReason, fix, format string, args ...any) (rollout.Backend, *fault) {
 		return backend, because(reason, faultf(ref.field, fix, format, args...))
 	}
@@ -130,11 +136,11 @@ func (r *reading) backend(doc *rollout.Document, ref backendRef) (rollout.Backen
 		return invalid(gw.RouteReasonInvalidKind, "name a Service", "a backend cannot be of kind %q in group %q", or(ref.Kind, "Service"), or(ref.Group, ""))
 	}
 	// Without a grant the Service stays unnamed, or anyone's route could hold another namespace's Rollout.
-	if f := r.permit(doc.Ref, ref.field, rollout.Ref{Kind: rollout.KindService, ID: id}); f != nil {
+	if f := r.permit(from, ref.field, rollout.Ref{Kind: rollout.KindService, ID: id}); f != nil {
 		return backend, f
 	}
 	backend.Service, backend.Port = id, or(ref.Port, 0)
-	port, unresolved := r.objects.Resolve(backend)
+	port, unresolved := r.Resolve(backend)
 	switch {
 	case unresolved == rollout.NoSuchService:
 		return invalid(gw.RouteReasonBackendNotFound, "create it, or correct the name", "there is no Service %s", id)
@@ -146,7 +152,7 @@ func (r *reading) backend(doc *rollout.Document, ref backendRef) (rollout.Backen
 		return invalid(gw.RouteReasonBackendNotFound, "give the Service's port, not its targetPort", "Service %s has no TCP port %d", id, backend.Port)
 	}
 	const fix = "TLS to backends is not supported: use a plain port, or serve this rule from another gateway"
-	if policy := cmp.Or(r.needTLS[servicePort{id, port.Name}], r.needTLS[servicePort{service: id}]); policy.Name != "" {
+	if policy := cmp.Or(r.tlsPolicyOf(servicePort{id, port.Name}), r.tlsPolicyOf(servicePort{service: id})); policy.Name != "" {
 		return invalid(gw.RouteReasonUnsupportedProtocol, fix, "BackendTLSPolicy %s asks for TLS to Service %s", policy, id)
 	}
 	if slices.Contains([]string{"https", "HTTPS", "tls", "kubernetes.io/wss"}, port.AppProtocol) {

@@ -12,26 +12,6 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// memo keeps a result for as long as each reading asks for it. Objects never change, so the key is a pointer.
-type memo[K comparable, V any] struct{ last, next map[K]V }
-
-func (m *memo[K, V]) get(key K, compute func(K) V) V {
-	value, ok := m.next[key]
-	if ok {
-		return value
-	}
-	if value, ok = m.last[key]; !ok {
-		value = compute(key)
-	}
-	if m.next == nil {
-		m.next = make(map[K]V, len(m.last))
-	}
-	m.next[key] = value
-	return value
-}
-
-func (m *memo[K, V]) sweep() { m.last, m.next = m.next, nil }
-
 // decoded is as much of a value as could be read, and what is wrong with the rest.
 type decoded[T any] struct {
 	value  T

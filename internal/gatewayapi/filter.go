@@ -128,20 +128,21 @@ func (r *rule) readRedirect(field string, spec *gw.HTTPRequestRedirectFilter) {
 }
 
 // redirectFrom settles a redirect's port by the listener's own, which --port-offset does not touch.
-func redirectFrom(l *listener, host string, redirect rollout.Redirect) *rollout.Redirect {
+func redirectFrom(l *listener, redirect rollout.Redirect) (usual, onOwnHost *rollout.Redirect) {
 	own := strings.ToLower(string(l.Protocol))
 	redirect.Port = cmp.Or(redirect.Port, wellKnownPorts[redirect.Scheme], uint32(l.Port))
 	if redirect.Port != wellKnownPorts[cmp.Or(redirect.Scheme, own)] {
-		return &redirect
+		return &redirect, nil
 	}
 	// A well-known port is left unsaid. Envoy keeps the port of the request's Host unless it is given a host.
-	if redirect.Host == "" && !strings.HasPrefix(host, "*") {
-		redirect.Host = host
+	if redirect.Host == "" {
+		onOwnHost = new(redirect)
+		onOwnHost.Port = 0
 	}
 	if redirect.Host != "" || uint32(l.Port) == wellKnownPorts[own] {
 		redirect.Port = 0
 	}
-	return &redirect
+	return &redirect, onOwnHost
 }
 
 func (r *rule) readMirror(field string, spec *gw.HTTPRequestMirrorFilter) {

@@ -11,74 +11,74 @@ import (
 
 // gateway is a Gateway that is served.
 type gateway struct {
-	doc *rollout.Document
+	rollout.Ref
 	decoded[gw.GatewaySpec]
 	// ours is false for another controller's class.
 	ours      bool
 	listeners []*listener
 	// refused withholds the gateway. Taking its listeners away would turn a bad edit into an outage.
 	refused *fault
-	// withheld is set where something outside this reading does the same.
-	withheld *fault
+	// ports holds the listeners of each open port, by their hosts.
+	ports map[gw.PortNumber]map[string]*listener
 }
 
-// readClasses returns our own classes, each with the reason why it is refused, or nil.
-func (r *reading) readClasses() map[string]*fault {
-	classes := map[string]*fault{}
-	for _, doc := range r.oldestFirst(rollout.KindGatewayClass) {
-		class := r.classSpecs.get(doc, decodeSpec)
-		if class.value.ControllerName != ControllerName {
-			continue
-		}
-		var refused *fault
-		switch {
-		case class.value.ParametersRef != nil:
-			refused = because(gw.GatewayClassReasonInvalidParameters, noParameters("spec.parametersRef"))
-		case len(class.faults) > 0:
-			refused = because(gw.GatewayClassReasonUnsupported, class.faults[0])
-		}
-		if refused != nil {
-			r.report(GatewayRefused, rollout.Error, doc, refused)
-		}
-		classes[doc.Name] = refused
-		r.statuses = append(r.statuses, status{doc, classStatus(refused)})
+// class is one of our own. The zero one is not.
+type class struct {
+	ours    bool
+	refused *fault
+}
+
+func (r *reader) readClass(doc *rollout.Document) {
+	spec := decodeSpec[gw.GatewayClassSpec](doc)
+	if spec.value.ControllerName != ControllerName {
+		return
 	}
-	return classes
+	var refused *fault
+	switch {
+	case spec.value.ParametersRef != nil:
+		refused = because(gw.GatewayClassReasonInvalidParameters, noParameters("spec.parametersRef"))
+	case len(spec.faults) > 0:
+		refused = because(gw.GatewayClassReasonUnsupported, spec.faults[0])
+	}
+	if refused != nil {
+		r.report(GatewayRefused, rollout.Error, doc.Ref, refused)
+	}
+	r.classes.Add(doc.Name, class{true, refused})
 }
 
 func noParameters(field string) *fault {
 	return faultf(field, "remove it, and put the gateway's settings in the file that --config names", "no kind of parameters is supported")
 }
 
-func (r *reading) findGateways(classes map[string]*fault) []*gateway {
-	var gateways []*gateway
-	for _, doc := range r.oldestFirst(rollout.KindGateway) {
-		g := &gateway{doc: doc, decoded: r.gatewaySpecs.get(doc, decodeSpec)}
-		class := string(g.value.GatewayClassName)
-		refused, ours := classes[class]
-		if !ours && !slices.Contains(r.Classes, class) {
-			r.Advice = "give the class of another vendor's Gateway as --gateway-class"
-			continue
-		}
-		if g.ours = ours; refused != nil {
-			g.refuse(r, gw.GatewayReasonInvalidParameters, faultf("spec.gatewayClassName", "see that class's Problem", "GatewayClass %s is refused", class))
-		}
-		r.gateways[doc.ID] = g
-		gateways = append(gateways, g)
+func (r *reader) readGateway(doc *rollout.Document) {
+	g := &gateway{Ref: doc.Ref, decoded: decodeSpec[gw.GatewaySpec](doc)}
+	name := string(g.value.GatewayClassName)
+	class := r.classes.One(name)
+	if !class.ours && !slices.Contains(r.Classes, name) {
+		r.Advise("give the class of another vendor's Gateway as --gateway-class")
+		return
 	}
-	return gateways
+	g.ours = class.ours
+	if class.refused != nil {
+		g.refuse(r, gw.GatewayReasonInvalidParameters, faultf("spec.gatewayClassName", "see that class's Problem", "GatewayClass %s is refused", name))
+	}
+	r.readListeners(g)
+	r.checkFields(g)
+	r.serve(g)
+	r.gateways.Add(doc.ID, g)
+	r.served.Add(struct{}{}, struct{}{})
 }
 
-func (g *gateway) refuse(r *reading, reason gw.GatewayConditionReason, f *fault) {
-	r.report(GatewayRefused, rollout.Error, g.doc, f)
+func (g *gateway) refuse(r *reader, reason gw.GatewayConditionReason, f *fault) {
+	r.report(GatewayRefused, rollout.Error, g.Ref, f)
 	if g.refused == nil {
 		g.refused = because(reason, f)
 	}
 }
 
-func (r *reading) readGateway(g *gateway) {
+func (r *reader) readListeners(g *gateway) {
 	for i, spec := range g.value.Listeners {
-		g.listeners = append(g.listeners, r.readListener(g, fmt.Sprintf("spec.listeners[%d]", i), spec))
+		g.listeners = append(g.listeners, r.readListener(g, i, spec))
 	}
 	r.findConflicts(g)
 	for _, f := range g.faults {
@@ -86,10 +86,12 @@ func (r *reading) readGateway(g *gateway) {
 			g.refuse(r, gw.GatewayReasonInvalid, f)
 		}
 	}
+}
 
+func (r *reader) checkFields(g *gateway) {
 	spec := g.value
 	ignore := func(field, cause, fix string) {
-		r.report(GatewayFieldIgnored, rollout.Warning, g.doc, &fault{field: field, cause: cause, fix: fix})
+		r.report(GatewayFieldIgnored, rollout.Warning, g.Ref, &fault{field: field, cause: cause, fix: fix})
 	}
 	if spec.Infrastructure != nil && spec.Infrastructure.ParametersRef != nil {
 		const field = "spec.infrastructure.parametersRef"
@@ -113,24 +115,29 @@ func (r *reading) readGateway(g *gateway) {
 	}
 }
 
-// addresses are those of the Services that carry the Gateway's name as a label.
-func (r *reading) addresses(g *gateway) []string {
-	var addresses []string
-	for id, service := range r.objects.Services {
-		if id.Namespace == g.doc.Namespace && service.Labels[gw.GatewayNameLabelKey] == g.doc.Name {
-			addresses = append(addresses, service.Addresses...)
-		}
+// readAddresses is the stage that gives a Gateway the addresses of a Service that carries its name as a label.
+func (r *reader) readAddresses(id rollout.ID) {
+	service := r.Service(id)
+	if service == nil || service.Labels[gw.GatewayNameLabelKey] == "" {
+		return
 	}
+	for _, address := range service.Addresses {
+		r.assigned.Add(rollout.ID{Namespace: id.Namespace, Name: service.Labels[gw.GatewayNameLabelKey]}, address)
+	}
+}
+
+func (r *reader) addresses(g *gateway) []string {
+	addresses := r.assigned.Get(g.ID)
 	slices.Sort(addresses)
 	return slices.Compact(addresses)
 }
 
 // unassigned finds an address that the Gateway asks for and its Service does not have.
-func (r *reading) unassigned(g *gateway) *fault {
+func (r *reader) unassigned(g *gateway) *fault {
 	for i, a := range g.value.Addresses {
 		if a.Value != "" && !slices.Contains(r.addresses(g), a.Value) {
 			return faultf(fmt.Sprintf("spec.addresses[%d]", i), "ask for it on that Service",
-				"no Service labelled %s=%s has the address %q", gw.GatewayNameLabelKey, g.doc.Name, a.Value)
+				"no Service labelled %s=%s has the address %q", gw.GatewayNameLabelKey, g.Name, a.Value)
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package gatewayapi
 
 import (
-	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -39,122 +38,124 @@ func intersect(listener string, hosts []string) (common []string) {
 	return slices.Compact(common)
 }
 
-// widening yields host and then every pattern that covers it, down to "*".
-func widening(host string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for yield(host) && host != "*" {
-			_, parent, _ := strings.Cut(strings.TrimPrefix(host, "*."), ".")
-			host = strings.TrimSuffix("*."+parent, ".")
-		}
-	}
+// hostKey is a host on a listener.
+type hostKey struct {
+	listenerKey
+	host string
 }
 
-// serve adds the gateway, with one Listener for each port, and its base routes.
-func (r *reading) serve(g *gateway) {
-	ports := map[gw.PortNumber]map[string]*listener{}
+// serve adds the gateway, with one Listener for each port.
+func (r *reader) serve(g *gateway) {
+	g.ports = map[gw.PortNumber]map[string]*listener{}
 	for _, l := range g.listeners {
 		if l.served() {
-			ports[l.Port] = map[string]*listener{}
+			g.ports[l.Port] = map[string]*listener{}
 		}
 	}
 	for _, l := range g.listeners {
 		// One that is not served still keeps its hosts from a wider listener.
-		if byHost := ports[l.Port]; byHost != nil && l.http() && (l.Hostname == nil || checkHost(l.field, l.host) == nil) {
+		if byHost := g.ports[l.Port]; byHost != nil && l.http() && (l.Hostname == nil || checkHost(l.field, l.host) == nil) {
 			byHost[l.host] = l
 		}
 	}
-	out := rollout.Gateway{Name: g.doc.ID.String(), Withheld: g.refused != nil, Source: g.doc.Ref}
-	for _, port := range slices.Sorted(maps.Keys(ports)) {
-		byHost := ports[port]
+	out := rollout.Gateway{Name: g.ID.String(), Withheld: g.refused != nil, Source: g.Ref}
+	for _, port := range slices.Sorted(maps.Keys(g.ports)) {
 		bound := rollout.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
-		for _, name := range slices.Sorted(maps.Keys(byHost)) {
-			l := byHost[name]
+		for _, name := range slices.Sorted(maps.Keys(g.ports[port])) {
+			l := g.ports[port][name]
 			if l.secure() && l.served() {
 				bound.TLS = append(bound.TLS, rollout.TLSServer{Name: name, Secrets: l.secrets})
 			}
-			for _, host := range l.ownHosts(byHost) {
-				r.serveHost(g, l, rollout.BaseRoute{Gateway: out.Name, Port: bound.Port, Host: host})
-			}
+			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
+			notFound := rollout.BaseRoute{Source: g.Ref, Field: l.field, Policy: rollout.Policy{Respond: &rollout.Response{Status: http.StatusNotFound}}}
+			r.AddRules(g.notFound(l), []rollout.Rule{{BaseRoute: notFound}})
 		}
 		out.Listeners = append(out.Listeners, bound)
 	}
-	r.Gateways = append(r.Gateways, out)
+	r.AddGateway(out)
 }
 
-// ownHosts lists the listener's host and its routes', less those that a more specific listener on the port has.
-func (l *listener) ownHosts(byHost map[string]*listener) []string {
-	hosts := append(slices.Collect(maps.Keys(l.routes)), l.host)
-	slices.Sort(hosts)
-	return slices.DeleteFunc(slices.Compact(hosts), func(host string) bool {
-		for pattern := range widening(host) {
-			if owner := byHost[pattern]; owner != nil {
-				return owner != l
-			}
+func (g *gateway) notFound(l *listener) rollout.RulesID {
+	return rollout.RulesID{Source: g.Ref, Variant: l.field}
+}
+
+// owner gives the most specific listener of a port that fits a host, or nil.
+func (g *gateway) owner(port gw.PortNumber, host string) *listener {
+	for pattern := range rollout.Widening(host) {
+		if l := g.ports[port][pattern]; l != nil {
+			return l
 		}
-		return true
-	})
+	}
+	return nil
 }
 
-// serveHost adds the base routes of at.Host: its own, and then those of each wildcard that covers it,
-// since a request tries one host's routes only.
-func (r *reading) serveHost(g *gateway, l *listener, at rollout.BaseRoute) {
-	start := len(r.Routes)
-	seen := map[*resolved]bool{}
-	for pattern := range widening(at.Host) {
-		if !l.served() {
+// serveHost is the stage that places a host's routes: its own, and then those of each wildcard that
+// covers it, since a request tries one host's routes only.
+func (r *reader) serveHost(at hostKey) {
+	if r.hosts.Len(at) == 0 {
+		return
+	}
+	g := r.gateways.One(at.gateway)
+	if g == nil || at.index >= len(g.listeners) {
+		return
+	}
+	l := g.listeners[at.index]
+	if g.owner(l.Port, at.host) != l {
+		return
+	}
+	var tiers [][]rollout.RulesID
+	if l.served() {
+		tiers = r.tiers(at)
+	}
+	if len(tiers) == 0 && at.host != "*" {
+		tiers = [][]rollout.RulesID{{g.notFound(l)}}
+	}
+	r.Place(g.ID.String(), uint32(l.Port)+r.PortOffset, at.host, tiers...)
+}
+
+// tiers has the oldest route first in each, which breaks the ties between matches.
+func (r *reader) tiers(at hostKey) (tiers [][]rollout.RulesID) {
+	seen := map[rollout.Ref]bool{}
+	for pattern := range rollout.Widening(at.host) {
+		var routes []attachment
+		for _, kind := range routeKinds {
+			routes = append(routes, r.attached.Get(kindAt{hostKey{at.listenerKey, pattern}, kind})...)
+		}
+		routes = slices.DeleteFunc(routes, func(a attachment) bool { return seen[a.Ref] || a.empty })
+		slices.SortFunc(routes, func(a, b attachment) int { return a.compare(b.age) })
+		var tier []rollout.RulesID
+		for _, a := range routes {
+			seen[a.Ref] = true
+			tier = append(tier, rollout.RulesID{Source: a.Ref, Variant: a.variant})
+		}
+		if len(tier) > 0 {
+			tiers = append(tiers, tier)
+		}
+		if slices.ContainsFunc(routes, func(a attachment) bool { return a.catchesAll }) {
 			break
 		}
-		candidates := ranked(l.routes[pattern], seen)
-		for _, c := range candidates {
-			r.Routes = append(r.Routes, c.baseRoute(l, at))
-		}
-		if slices.ContainsFunc(candidates, candidate.catchesAll) {
-			break
-		}
 	}
-	if len(r.Routes) == start && at.Host != "*" {
-		at.Source, at.Field = g.doc.Ref, l.field
-		at.Policy.Respond = &rollout.Response{Status: http.StatusNotFound}
-		r.Routes = append(r.Routes, at)
-	}
+	return tiers
 }
 
-// candidate is one match of one rule.
-type candidate struct {
-	match
-	source rollout.Ref
-	action *action
-}
-
-// ranked orders the matches of the routes not yet seen. Ties stay as they came: oldest route, then first rule.
-func ranked(routes []*resolved, seen map[*resolved]bool) (candidates []candidate) {
-	for _, route := range routes {
-		if seen[route] {
-			continue
-		}
-		seen[route] = true
-		for i, a := range route.actions {
-			for _, m := range a.matches {
-				candidates = append(candidates, candidate{m, route.doc.Ref, &route.actions[i]})
+// rulesOn gives one rule for each match.
+func (route *resolved) rulesOn(l *listener) (rules []rollout.Rule) {
+	for _, a := range route.actions {
+		for _, m := range a.matches {
+			// A refused rule keeps its backends, so that its Problem holds the Rollout behind them.
+			rule := rollout.Rule{Rank: m.rank}
+			rule.BaseRoute = rollout.BaseRoute{Source: route.Ref, Field: a.field, Name: a.name, Match: m.Match, Backends: a.backends}
+			if a.status != 0 {
+				rule.Policy.Respond = &rollout.Response{Status: a.status}
+			} else {
+				rule.Policy = a.policyFor(m)
+				rule.Mirrors = a.mirrors
 			}
+			if rule.Policy.Redirect != nil {
+				rule.Policy.Redirect, rule.OnOwnHost = redirectFrom(l, *rule.Policy.Redirect)
+			}
+			rules = append(rules, rule)
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b candidate) int { return slices.Compare(b.rank[:], a.rank[:]) })
-	return candidates
-}
-
-func (c candidate) baseRoute(l *listener, route rollout.BaseRoute) rollout.BaseRoute {
-	a := c.action
-	route.Source, route.Field, route.Name = c.source, a.field, a.name
-	// A refused rule keeps its backends, so that its Problem holds the Rollout behind them.
-	route.Match, route.Backends = c.Match, a.backends
-	if a.status != 0 {
-		route.Policy.Respond = &rollout.Response{Status: a.status}
-		return route
-	}
-	route.Policy, route.Mirrors = a.policyFor(c.match), a.mirrors
-	if route.Policy.Redirect != nil {
-		route.Policy.Redirect = redirectFrom(l, route.Host, *route.Policy.Redirect)
-	}
-	return route
+	return rules
 }

@@ -110,7 +110,7 @@ func TestHostsAndPrecedence(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := read(t, c.manifests...)
 			same(t, "hosts", hosts(r), c.hosts)
-			same(t, "problems", problems(r), c.problems)
+			same(t, "problems", problems(r), sorted(c.problems))
 		})
 	}
 }

@@ -16,6 +16,7 @@ import (
 // listener is one entry of a Gateway's listeners. Several may share a port.
 type listener struct {
 	gw.Listener
+	key   listenerKey
 	field string
 	// host is "*" when there is no hostname.
 	host       string
@@ -24,10 +25,12 @@ type listener struct {
 	secrets    []rollout.ID
 
 	refused, conflict, unresolved, overlap *fault
+}
 
-	// routes are listed by the hosts that they have in common with the listener, oldest first.
-	routes   map[string][]*resolved
-	attached int32
+// listenerKey is a Gateway, and a place in its list.
+type listenerKey struct {
+	gateway rollout.ID
+	index   int
 }
 
 // namespaceLabel is on every namespace, with its name.
@@ -40,10 +43,11 @@ func (l *listener) served() bool {
 	return l.refused == nil && (!l.secure() || len(l.secrets) > 0)
 }
 
-func (r *reading) readListener(g *gateway, field string, spec gw.Listener) *listener {
+func (r *reader) readListener(g *gateway, index int, spec gw.Listener) *listener {
+	field := fmt.Sprintf("spec.listeners[%d]", index)
 	l := &listener{
-		Listener: spec, field: field, host: strings.ToLower(string(or(spec.Hostname, "*"))),
-		namespaces: labels.Nothing(), routes: map[string][]*resolved{},
+		Listener: spec, key: listenerKey{g.ID, index}, field: field, host: strings.ToLower(string(or(spec.Hostname, "*"))),
+		namespaces: labels.Nothing(),
 	}
 	if !l.http() {
 		r.refuseListener(g, l, gw.ListenerReasonUnsupportedProtocol, faultf(field+".protocol", "use HTTP or HTTPS", "the protocol %q is not supported", l.Protocol))
@@ -65,26 +69,25 @@ func (r *reading) readListener(g *gateway, field string, spec gw.Listener) *list
 	return l
 }
 
-func (r *reading) refuseListener(g *gateway, l *listener, reason gw.ListenerConditionReason, f *fault) {
-	r.report(ListenerRefused, rollout.Error, g.doc, f)
+func (r *reader) refuseListener(g *gateway, l *listener, reason gw.ListenerConditionReason, f *fault) {
+	r.report(ListenerRefused, rollout.Error, g.Ref, f)
 	if l.refused == nil {
 		l.refused = because(reason, f)
 	}
 }
 
-func (r *reading) readAllowedRoutes(g *gateway, l *listener) *fault {
+func (r *reader) readAllowedRoutes(g *gateway, l *listener) *fault {
 	allowed := or(l.AllowedRoutes, gw.AllowedRoutes{})
-	supported := []rollout.Kind{rollout.KindHTTPRoute, rollout.KindGRPCRoute}
 	if len(allowed.Kinds) == 0 {
-		l.kinds = supported
+		l.kinds = routeKinds
 	}
 	for i, k := range allowed.Kinds {
-		if kind := rollout.Kind(k.Kind); or(k.Group, gw.GroupName) == gw.GroupName && slices.Contains(supported, kind) {
+		if kind := rollout.Kind(k.Kind); or(k.Group, gw.GroupName) == gw.GroupName && slices.Contains(routeKinds, kind) {
 			l.kinds = append(l.kinds, kind)
 			continue
 		}
 		f := faultf(fmt.Sprintf("%s.allowedRoutes.kinds[%d]", l.field, i), "use HTTPRoute or GRPCRoute", "routes of kind %q are not read", k.Kind)
-		r.report(GatewayFieldIgnored, rollout.Warning, g.doc, f)
+		r.report(GatewayFieldIgnored, rollout.Warning, g.Ref, f)
 		l.unresolved = because(gw.ListenerReasonInvalidRouteKinds, f)
 	}
 
@@ -94,7 +97,7 @@ func (r *reading) readAllowedRoutes(g *gateway, l *listener) *fault {
 	case gw.NamespacesFromAll:
 		l.namespaces = labels.Everything()
 	case gw.NamespacesFromSame:
-		l.namespaces = labels.SelectorFromValidatedSet(labels.Set{namespaceLabel: g.doc.Namespace})
+		l.namespaces = labels.SelectorFromValidatedSet(labels.Set{namespaceLabel: g.Namespace})
 	case gw.NamespacesFromSelector:
 		selector, err := metav1.LabelSelectorAsSelector(namespaces.Selector)
 		if err != nil {
@@ -108,11 +111,16 @@ func (r *reading) readAllowedRoutes(g *gateway, l *listener) *fault {
 }
 
 // admits reports whether the listener takes routes of this one's kind and namespace.
-func (r *reading) admits(l *listener, route rollout.Ref) bool {
+func (r *reader) admits(l *listener, route rollout.Ref) bool {
 	set := labels.Set{namespaceLabel: route.Namespace}
-	if namespace := r.objects.Documents[rollout.KindNamespace][rollout.ID{Name: route.Namespace}]; namespace != nil {
+	tests, _ := l.namespaces.Requirements()
+	// Most listeners go by name, and then a Namespace's labels must not make all its routes be read again.
+	if !slices.ContainsFunc(tests, func(t labels.Requirement) bool { return t.Key() != namespaceLabel }) {
+		return slices.Contains(l.kinds, route.Kind) && l.namespaces.Matches(set)
+	}
+	if namespace := r.Document(rollout.Ref{Kind: rollout.KindNamespace, ID: rollout.ID{Name: route.Namespace}}); namespace != nil {
 		set = labels.Merge(namespace.Labels, set)
-	} else if tests, _ := l.namespaces.Requirements(); slices.ContainsFunc(tests, func(t labels.Requirement) bool {
+	} else if slices.ContainsFunc(tests, func(t labels.Requirement) bool {
 		return t.Key() != namespaceLabel && (t.Operator() == selection.NotIn || t.Operator() == selection.DoesNotExist)
 	}) {
 		return false // A namespace that cannot be seen is not known to lack a label.
@@ -120,7 +128,7 @@ func (r *reading) admits(l *listener, route rollout.Ref) bool {
 	return slices.Contains(l.kinds, route.Kind) && l.namespaces.Matches(set)
 }
 
-func (r *reading) readTLS(g *gateway, l *listener) *fault {
+func (r *reader) readTLS(g *gateway, l *listener) *fault {
 	field := l.field + ".tls"
 	tls := or(l.TLS, gw.ListenerTLSConfig{})
 	switch {
@@ -141,7 +149,7 @@ func (r *reading) readTLS(g *gateway, l *listener) *fault {
 	for i, ref := range tls.CertificateRefs {
 		id, f := r.certificate(g, fmt.Sprintf("%s.certificateRefs[%d]", field, i), ref)
 		if f != nil {
-			r.reportRef(CertificateRefInvalid, g.doc, f)
+			r.reportRef(CertificateRefInvalid, g.Ref, f)
 			l.unresolved = f
 		} else if !slices.Contains(l.secrets, id) {
 			l.secrets = append(l.secrets, id)
@@ -162,29 +170,29 @@ func checksClients(tls *gw.GatewayTLSConfig, port gw.PortNumber) bool {
 	return tls.Frontend.Default.Validation != nil
 }
 
-func (r *reading) certificate(g *gateway, field string, ref gw.SecretObjectReference) (rollout.ID, *fault) {
-	id := target(g.doc, ref.Namespace, ref.Name)
+func (r *reader) certificate(g *gateway, field string, ref gw.SecretObjectReference) (rollout.ID, *fault) {
+	id := target(g.Ref, ref.Namespace, ref.Name)
 	invalid := func(fix, format string, args ...any) *fault {
 		return because(gw.ListenerReasonInvalidCertificateRef, faultf(field, fix, format, args...))
 	}
 	if or(ref.Group, "") != "" || or(ref.Kind, "Secret") != "Secret" {
 		return id, invalid("name a Secret", "a certificate cannot come from kind %q of group %q", or(ref.Kind, "Secret"), or(ref.Group, ""))
 	}
-	if f := r.permit(g.doc.Ref, field, rollout.Ref{Kind: rollout.KindSecret, ID: id}); f != nil {
+	if f := r.permit(g.Ref, field, rollout.Ref{Kind: rollout.KindSecret, ID: id}); f != nil {
 		return id, f
 	}
-	secret := r.objects.Secrets[id]
-	if secret == nil {
+	exists, err := r.KeyPair(id)
+	if !exists {
 		return id, invalid("create it, with type kubernetes.io/tls", "there is no TLS Secret %s", id)
 	}
-	if err := r.keyPairs.get(secret, (*rollout.Secret).Validate); err != nil {
+	if err != nil {
 		return id, invalid("replace the key pair", "Secret %s: %v", id, err)
 	}
 	return id, nil
 }
 
 // findConflicts refuses all the listeners that a request could not tell apart: the spec picks no winner.
-func (r *reading) findConflicts(g *gateway) {
+func (r *reader) findConflicts(g *gateway) {
 	for _, l := range g.listeners {
 		for _, other := range g.listeners {
 			if l == other || l.Port != other.Port || !l.http() || !other.http() || l.conflict != nil {

@@ -16,8 +16,7 @@ import (
 // the rule, so that the requests it was meant for get 500 and do not fall to a wider rule.
 type match struct {
 	rollout.Match
-	// rank is compared from the left, and the highest is tried first.
-	rank [6]int
+	rank rollout.Rank
 }
 
 var everyPath = rollout.Text{Op: rollout.Segment, Value: "/"}
@@ -56,7 +55,7 @@ func (r *rule) httpMatch(field string, spec gw.HTTPRouteMatch) match {
 	if spec.Method != nil {
 		r.addHeader(&m, field+".method", ":method", rollout.Text{Op: rollout.Exact, Value: string(*spec.Method)})
 	}
-	m.rank = [...]int{pathRanks[m.Path.Op], len(m.Path.Value), len(m.Headers) - headers, headers, len(m.Query), r.intact(field)}
+	m.rank = rollout.Rank{pathRanks[m.Path.Op], len(m.Path.Value), len(m.Headers) - headers, headers, len(m.Query), r.intact(field)}
 	return m
 }
 
@@ -91,7 +90,7 @@ func (r *rule) grpcMatch(field string, spec gw.GRPCRouteMatch) match {
 	for i, h := range spec.Headers {
 		r.addHeader(&m, fmt.Sprintf("%s.headers[%d]", field, i), string(h.Name), text(or(h.Type, gw.GRPCHeaderMatchExact), h.Value))
 	}
-	m.rank = [6]int{len(service), len(name), len(m.Headers), r.intact(field)}
+	m.rank = rollout.Rank{len(service), len(name), len(m.Headers), r.intact(field)}
 	return m
 }
 

@@ -1,25 +1,62 @@
 package gatewayapi
 
 import (
+	"bytes"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// outcome gives the statuses of a reading, corrected for what was decided after it: a Gateway
-// that is valid may still be withheld, and is then not programmed.
-func (r *reading) outcome(served []rollout.Gateway) []status {
-	for _, s := range served {
-		g := r.gateways[s.Source.ID]
-		if g == nil || s.Source != g.doc.Ref || !s.Withheld || g.refused != nil {
-			continue
+// addStatusStages tells the writer what each object's status should be, whenever that or the stored one changes.
+func (r *reader) addStatusStages() {
+	r.eachStatus(rollout.KindGatewayClass, func(doc *rollout.Document) wanted {
+		if class := r.classes.One(doc.Name); class.ours {
+			return classStatus(class.refused)
 		}
-		g.withheld = because(gw.GatewayReasonPending, &fault{cause: "its proxies are sent no routes", fix: "`rollout-xds status` has the Problem"})
-		if i := slices.IndexFunc(r.statuses, func(s status) bool { return s.doc == g.doc }); i >= 0 {
-			r.statuses[i].want = r.gatewayStatus(g)
+		return nil
+	})
+	r.eachStatus(rollout.KindGateway, func(doc *rollout.Document) wanted {
+		if g := r.gateways.One(doc.ID); g != nil && g.ours {
+			return r.gatewayStatus(g)
 		}
+		return nil
+	})
+	for _, kind := range routeKinds {
+		r.eachStatus(kind, r.routeOutcome)
 	}
-	return r.statuses
+}
+
+func (r *reader) eachStatus(kind rollout.Kind, want func(*rollout.Document) wanted) {
+	flow.Each(r.Graph, func(id rollout.ID) {
+		ref := rollout.Ref{Kind: kind, ID: id}
+		s := status{doc: r.Document(ref)}
+		if s.doc != nil {
+			s.want = want(s.doc)
+		}
+		r.Status.staged[ref] = s
+	}, r.Versions(kind), r.Changes(kind))
+}
+
+// routeOutcome corrects a route's status for what was decided after it was attached.
+func (r *reader) routeOutcome(doc *rollout.Document) wanted {
+	parents := r.parents.One(doc.Ref)
+	// A route that has left our Gateways still has entries to remove.
+	if len(parents) == 0 && !bytes.Contains(doc.Status, []byte(`"`+ControllerName+`"`)) {
+		return nil
+	}
+	p := r.TooLarge(doc.Ref)
+	if p == nil {
+		return parents
+	}
+	refused := condition(accepted, because(gw.RouteReasonUnsupportedValue, &fault{field: p.Field, cause: p.Cause, fix: p.Fix}))
+	parents = slices.Clone(parents)
+	for i := range parents {
+		parents[i].Conditions = slices.Clone(parents[i].Conditions)
+		*meta.FindStatusCondition(parents[i].Conditions, accepted) = refused
+	}
+	return parents
 }

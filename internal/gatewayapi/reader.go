@@ -1,9 +1,8 @@
 // Package gatewayapi reads Gateway API objects as gateways and base routes, and writes the status
 // of those that belong to our own class. It never writes a spec.
 //
-// A reading has four steps: Gateways and their listeners (gateway.go), routes attached to listeners
-// (attach.go), their backends resolved (backend.go), and each host's matches put in order (hosts.go).
-// What depends on one object alone, such as a route's rules, is worked out once per version of it.
+// Its stages are: Gateways and their listeners (gateway.go), routes attached to listeners (attach.go)
+// with their backends resolved (backend.go), each host's routes put in order (hosts.go), and status (outcome.go).
 //
 // It fails closed: a rule that cannot be honoured answers 500, and a listener is not served.
 package gatewayapi
@@ -11,12 +10,12 @@ package gatewayapi
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
+	"time"
 
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -44,82 +43,91 @@ type Options struct {
 	BindAddress string
 	// PortOffset is added to each listener's port.
 	PortOffset uint32
-	// Status keeps each reading until it is told the outcome. It may be nil.
+	// Status is told what to write. It may be nil, and serves one Planner.
 	Status *StatusWriter
 }
 
-// NewReader returns the Reader of GatewayClasses, Gateways, HTTPRoutes and GRPCRoutes.
-func NewReader(options Options) rollout.Reader {
-	r := &reader{Options: options}
-	return func(objects *rollout.Objects) rollout.Reading {
-		read := r.read(objects)
-		if options.Status != nil {
-			options.Status.staged = read
-		}
-		return read.Reading
-	}
-}
-
-// reader is what lasts from one reading to the next.
+// reader holds what lies between the stages.
 type reader struct {
 	Options
-	classSpecs   memo[*rollout.Document, decoded[gw.GatewayClassSpec]]
-	gatewaySpecs memo[*rollout.Document, decoded[gw.GatewaySpec]]
-	grantSpecs   memo[*rollout.Document, decoded[gw.ReferenceGrantSpec]]
-	policySpecs  memo[*rollout.Document, decoded[gw.BackendTLSPolicySpec]]
-	routes       memo[*rollout.Document, *route]
-	keyPairs     memo[*rollout.Secret, error]
+	*rollout.Stages
+
+	// classes are our own, and grants are by namespace.
+	classes  *flow.Index[string, class]
+	grants   *flow.Index[string, gw.ReferenceGrantSpec]
+	needTLS  *flow.Index[servicePort, age]
+	assigned *flow.Index[rollout.ID, string]
+
+	gateways *flow.Index[rollout.ID, *gateway]
+	served   *flow.Index[struct{}, struct{}]
+	routes   *flow.Index[rollout.Ref, *route]
+
+	// hosts are those that a listener or one of its routes names.
+	hosts      *flow.Index[hostKey, struct{}]
+	attached   *flow.Index[kindAt, attachment]
+	attachedTo *flow.Index[listenerKey, struct{}]
+
+	parents *flow.Index[rollout.Ref, routeStatus]
 }
 
-// reading is one pass over the objects.
-type reading struct {
-	*reader
-	rollout.Reading
-	objects  *rollout.Objects
-	gateways map[rollout.ID]*gateway
-	grants   map[string][]gw.ReferenceGrantSpec
-	needTLS  map[servicePort]rollout.ID
-	statuses []status
-}
-
-func (r *reader) read(objects *rollout.Objects) *reading {
-	read := &reading{reader: r, objects: objects, gateways: map[rollout.ID]*gateway{}}
-	gateways := read.findGateways(read.readClasses())
-	if len(gateways) > 0 {
-		read.readGrants()
-		read.readTLSPolicies()
-	}
-	for _, g := range gateways {
-		read.readGateway(g)
-	}
-	for _, doc := range read.oldestFirst(rollout.KindHTTPRoute, rollout.KindGRPCRoute) {
-		read.readRoute(doc)
-	}
-	for _, g := range gateways {
-		read.serve(g)
-		if g.ours {
-			read.statuses = append(read.statuses, status{g.doc, read.gatewayStatus(g)})
+// NewReader returns the reader of GatewayClasses, Gateways, HTTPRoutes and GRPCRoutes.
+func NewReader(options Options) rollout.StagedReader {
+	return func(s *rollout.Stages) {
+		g := s.Graph
+		r := &reader{
+			Options: options, Stages: s,
+			classes:    flow.NewIndex[string, class](g),
+			grants:     flow.NewIndex[string, gw.ReferenceGrantSpec](g),
+			needTLS:    flow.NewIndex[servicePort, age](g),
+			assigned:   flow.NewIndex[rollout.ID, string](g),
+			gateways:   flow.NewIndex[rollout.ID, *gateway](g),
+			served:     flow.NewIndex[struct{}, struct{}](g),
+			routes:     flow.NewIndex[rollout.Ref, *route](g),
+			hosts:      flow.NewIndex[hostKey, struct{}](g),
+			attached:   flow.NewIndex[kindAt, attachment](g),
+			attachedTo: flow.NewIndex[listenerKey, struct{}](g),
+			parents:    flow.NewIndex[rollout.Ref, routeStatus](g),
+		}
+		r.each(rollout.KindGatewayClass, r.readClass)
+		r.each(rollout.KindReferenceGrant, r.readGrant)
+		r.each(rollout.KindBackendTLSPolicy, r.readTLSPolicy)
+		flow.Each(g, r.readAddresses, s.Changes(rollout.KindService))
+		r.each(rollout.KindGateway, r.readGateway)
+		for _, kind := range routeKinds {
+			r.each(kind, r.decodeRoute)
+		}
+		flow.Each(g, r.attachRoute, r.routes)
+		flow.Each(g, r.serveHost, r.hosts)
+		if options.Status != nil {
+			r.addStatusStages()
 		}
 	}
-	for _, m := range []interface{ sweep() }{&r.classSpecs, &r.gatewaySpecs, &r.grantSpecs, &r.policySpecs, &r.routes, &r.keyPairs} {
-		m.sweep()
-	}
-	return read
 }
 
-// oldestFirst lists objects in the order in which the Gateway API breaks ties.
-func (r *reading) oldestFirst(kinds ...rollout.Kind) []*rollout.Document {
-	var docs []*rollout.Document
-	for _, kind := range kinds {
-		docs = slices.AppendSeq(docs, maps.Values(r.objects.Documents[kind]))
-	}
-	slices.SortFunc(docs, func(a, b *rollout.Document) int {
-		if c := a.Created.Compare(b.Created); c != 0 {
-			return c
+var routeKinds = []rollout.Kind{rollout.KindHTTPRoute, rollout.KindGRPCRoute}
+
+// each adds a stage with a job for each object of a kind.
+func (r *reader) each(kind rollout.Kind, run func(*rollout.Document)) {
+	flow.Each(r.Graph, func(id rollout.ID) {
+		if doc := r.Document(rollout.Ref{Kind: kind, ID: id}); doc != nil {
+			run(doc)
 		}
-		return cmp.Or(a.Compare(b.ID), cmp.Compare(a.Kind, b.Kind))
-	})
-	return docs
+	}, r.Changes(kind))
+}
+
+// servesAny reports whether any Gateway is served. If none is, routes and grants are none of our business.
+func (r *reader) servesAny() bool { return r.served.Has(struct{}{}) }
+
+// age names an object, and breaks ties as the Gateway API does.
+type age struct {
+	rollout.Ref
+	created time.Time
+}
+
+func ageOf(doc *rollout.Document) age { return age{doc.Ref, doc.Created} }
+
+func (a age) compare(b age) int {
+	return cmp.Or(a.created.Compare(b.created), a.Compare(b.ID), cmp.Compare(a.Kind, b.Kind))
 }
 
 // fault is something wrong with one field. It becomes a Problem and, given a reason, a condition.
@@ -141,8 +149,8 @@ func because[R ~string](reason R, f *fault) *fault {
 // ruleField finds the rule that a route's field is in.
 var ruleField = regexp.MustCompile(`^spec\.rules\[\d+\]`)
 
-func (r *reading) report(code rollout.Code, severity rollout.Severity, doc *rollout.Document, f *fault) {
-	r.Problems = append(r.Problems, rollout.Problem{
-		Code: code, Severity: severity, Object: doc.Ref, Field: f.field, Cause: f.cause, Fix: f.fix, Rule: ruleField.FindString(f.field),
+func (r *reader) report(code rollout.Code, severity rollout.Severity, object rollout.Ref, f *fault) {
+	r.Report(rollout.Problem{
+		Code: code, Severity: severity, Object: object, Field: f.field, Cause: f.cause, Fix: f.fix, Rule: ruleField.FindString(f.field),
 	})
 }

@@ -48,12 +48,8 @@ var edgeRef = rollout.Ref{Kind: rollout.KindGateway, ID: rollout.ID{Namespace: "
 const toWeb = "backendRefs: [{name: web, port: 80}]"
 
 // load parses manifests over a class, a Gateway and a Service, any of which they may replace.
-func load(t testing.TB, manifests ...string) *rollout.Objects {
+func load(t testing.TB, manifests ...string) (objects []rollout.Object) {
 	t.Helper()
-	objects := &rollout.Objects{
-		Services: map[rollout.ID]*rollout.Service{}, Secrets: map[rollout.ID]*rollout.Secret{},
-		Documents: map[rollout.Kind]map[rollout.ID]*rollout.Document{},
-	}
 	for _, text := range append([]string{
 		"{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: rollout-xds.io/gateway}}",
 		gatewayWith("{name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces: {from: All}}}"),
@@ -63,19 +59,16 @@ func load(t testing.TB, manifests ...string) *rollout.Objects {
 		if err != nil {
 			t.Fatalf("%v in %s", err, text)
 		}
-		switch o := file.Objects[0].(type) {
-		case *rollout.Service:
-			objects.Services[o.ID] = o
-		case *rollout.Secret:
-			objects.Secrets[o.ID] = o
-		case *rollout.Document:
-			if objects.Documents[o.Kind] == nil {
-				objects.Documents[o.Kind] = map[rollout.ID]*rollout.Document{}
-			}
-			objects.Documents[o.Kind][o.ID] = o
-		}
+		objects = append(objects, file.Objects[0])
 	}
 	return objects
+}
+
+// reading is all that the reader made of some objects.
+type reading struct {
+	rollout.Reading
+	// statuses are by kind and name.
+	statuses []status
 }
 
 func read(t *testing.T, manifests ...string) *reading {
@@ -86,7 +79,7 @@ func read(t *testing.T, manifests ...string) *reading {
 // readWith also checks what holds for every input: valid routes, and Problems that say what to do.
 func readWith(t *testing.T, options Options, manifests ...string) *reading {
 	t.Helper()
-	r := (&reader{Options: options}).read(load(t, manifests...))
+	r := readAll(options, load(t, manifests...))
 	for _, route := range r.Routes {
 		if err := route.Validate(); err != nil {
 			t.Errorf("%s %s: %v", route.Source, route.Field, err)
@@ -100,6 +93,17 @@ func readWith(t *testing.T, options Options, manifests ...string) *reading {
 	return r
 }
 
+func readAll(options Options, objects []rollout.Object, others ...rollout.StagedReader) *reading {
+	w := NewStatusWriter()
+	options.Status = w
+	r := &reading{Reading: rollout.ReadOnce(rollout.Options{Staged: append(others, NewReader(options))}, objects)}
+	w.Turned()
+	r.statuses = w.takeDue()
+	order := []rollout.Kind{rollout.KindGatewayClass, rollout.KindGateway, rollout.KindHTTPRoute, rollout.KindGRPCRoute}
+	slices.SortStableFunc(r.statuses, func(a, b status) int { return slices.Index(order, a.doc.Kind) - slices.Index(order, b.doc.Kind) })
+	return r
+}
+
 func same[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
@@ -107,11 +111,13 @@ func same[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
+func sorted(list []string) []string { return slices.Sorted(slices.Values(list)) }
+
 func problems(r *reading) (list []string) {
 	for _, p := range r.Problems {
 		list = append(list, string(p.Code)+" "+p.Field)
 	}
-	return list
+	return sorted(list)
 }
 
 // hosts gives, for each PORT/HOST, its routes as SOURCE[RULE], with the status of those that answer by themselves.
@@ -143,22 +149,6 @@ func TestOnlyOurClassesAreServed(t *testing.T) {
 	same(t, "objects with a status", slices.Collect(maps.Keys(conditions(t, r))), []string{"ours"})
 }
 
-func TestAnObjectIsDecodedOnceAndThenForgotten(t *testing.T) {
-	objects := load(t, httpRoute("shop", "rules: [{"+toWeb+"}]"))
-	id := rollout.ID{Namespace: "default", Name: "shop"}
-	doc := objects.Documents[rollout.KindHTTPRoute][id]
-	r := &reader{}
-	first := r.read(objects).Reading
-	decoded := r.routes.last[doc]
-	same(t, "second reading", r.read(objects).Reading, first)
-	if decoded == nil || r.routes.last[doc] != decoded {
-		t.Error("the route was decoded again")
-	}
-	delete(objects.Documents[rollout.KindHTTPRoute], id)
-	r.read(objects)
-	same(t, "routes kept", len(r.routes.last), 0)
-}
-
 // FuzzRoute holds that no spec crashes the reader, or yields a route that Envoy would reject.
 func FuzzRoute(f *testing.F) {
 	for _, rule := range []string{
@@ -171,42 +161,18 @@ func FuzzRoute(f *testing.F) {
 	} {
 		f.Add(rule, "a.example.com")
 	}
-	objects := load(f, httpRoute("shop", "rules: []"), grpcRoute("shop", "rules: []"))
+	base := load(f)
 	f.Fuzz(func(t *testing.T, rule, host string) {
+		objects := slices.Clone(base)
 		for kind, hosts := range map[rollout.Kind]string{rollout.KindHTTPRoute: host, rollout.KindGRPCRoute: "grpc"} {
-			objects.Documents[kind][rollout.ID{Namespace: "default", Name: "shop"}].Spec = fmt.Appendf(nil,
-				`{"parentRefs":[{"name":"edge"}],"hostnames":[%q],"rules":[%s]}`, hosts, rule)
+			objects = append(objects, &rollout.Document{
+				Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: "default", Name: "shop"}}},
+				Spec: fmt.Appendf(nil, `{"parentRefs":[{"name":"edge"}],"hostnames":[%q],"rules":[%s]}`, hosts, rule),
+			})
 		}
-		for _, route := range NewReader(Options{})(objects).Routes {
+		for _, route := range readAll(Options{}, objects).Routes {
 			if err := route.Validate(); err != nil {
 				t.Error(err)
-			}
-		}
-	})
-}
-
-// BenchmarkReading measures a reading of 5,000 routes that have all been decoded before, and the
-// status writer's pass over them when it has nothing to write.
-func BenchmarkReading(b *testing.B) {
-	var manifests []string
-	for i := range 5000 {
-		manifests = append(manifests, httpRoute(fmt.Sprint("r", i), fmt.Sprintf("hostnames: [h%d.test], rules: [{%s}]", i, toWeb)))
-	}
-	objects, r := load(b, manifests...), &reader{}
-	for _, s := range r.read(objects).statuses {
-		s.doc.Status = must(s.want.over(nil, s.doc.Generation))
-	}
-	b.Run("read", func(b *testing.B) {
-		for b.Loop() {
-			r.read(objects)
-		}
-	})
-	b.Run("status", func(b *testing.B) {
-		w, statuses := NewStatusWriter(), r.read(objects).statuses
-		var settled memo[*rollout.Document, *status]
-		for b.Loop() {
-			if err := w.writeAll(b.Context(), statuses, &settled); err != nil {
-				b.Fatal(err)
 			}
 		}
 	})

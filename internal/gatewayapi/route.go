@@ -14,7 +14,7 @@ import (
 
 // route is an HTTPRoute or a GRPCRoute, as far as it can be read without any other object.
 type route struct {
-	doc     *rollout.Document
+	age
 	parents []gw.ParentReference
 	// hosts is {"*"} for a route with no hostnames.
 	hosts []string
@@ -27,7 +27,7 @@ type route struct {
 type rule struct {
 	field, name string
 	matches     []match
-	// policy still lacks what depends on the match and the listener: see baseRoute.
+	// policy still lacks what depends on the match and the listener: see rulesOn.
 	policy        rollout.Policy
 	replacePrefix bool
 	backends      []backendRef
@@ -51,9 +51,15 @@ type routeSpec struct {
 	Rules     []json.RawMessage `json:"rules"`
 }
 
-func decodeRoute(doc *rollout.Document) *route {
+func (r *reader) decodeRoute(doc *rollout.Document) {
+	if r.servesAny() {
+		r.routes.Add(doc.Ref, newRoute(doc))
+	}
+}
+
+func newRoute(doc *rollout.Document) *route {
 	spec := decodeSpec[routeSpec](doc)
-	r := &route{doc: doc, parents: spec.value.ParentRefs, faults: spec.faults}
+	r := &route{age: ageOf(doc), parents: spec.value.ParentRefs, faults: spec.faults}
 	for i, name := range spec.value.Hostnames {
 		host := strings.ToLower(string(name))
 		if f := checkHost(fmt.Sprintf("spec.hostnames[%d]", i), host); f != nil {

@@ -186,7 +186,7 @@ func TestBackends(t *testing.T) {
 				got = "invalid"
 			}
 			same(t, "backend", got, c.want)
-			same(t, "problems", problems(r), c.problems)
+			same(t, "problems", problems(r), sorted(c.problems))
 		})
 	}
 }

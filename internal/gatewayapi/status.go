@@ -20,10 +20,12 @@ import (
 // status is our part of one object's status.
 type status struct {
 	doc  *rollout.Document
-	want interface {
-		// over lays it over the stored status. It returns nil if that changes nothing.
-		over(stored []byte, generation int64) (json.RawMessage, error)
-	}
+	want wanted
+}
+
+type wanted interface {
+	// over lays it over the stored status. It returns nil if that changes nothing.
+	over(stored []byte, generation int64) (json.RawMessage, error)
 }
 
 type (
@@ -88,7 +90,7 @@ func classStatus(refused *fault) gatewayClassStatus {
 	return s
 }
 
-func (r *reading) gatewayStatus(g *gateway) (s gatewayStatus) {
+func (r *reader) gatewayStatus(g *gateway) (s gatewayStatus) {
 	const maxAddresses = 16 // the CRD's limit
 	addresses := r.addresses(g)
 	for _, address := range addresses[:min(len(addresses), maxAddresses)] {
@@ -98,9 +100,13 @@ func (r *reading) gatewayStatus(g *gateway) (s gatewayStatus) {
 		}
 		s.Addresses = append(s.Addresses, gw.GatewayStatusAddress{Type: &kind, Value: address})
 	}
-	var invalid *fault
+	var invalid, withheld *fault
+	// A Gateway that is valid may still be withheld, and is then not programmed.
+	if g.refused == nil && r.Withheld(g.ID.String()) {
+		withheld = because(gw.GatewayReasonPending, &fault{cause: "its proxies are sent no routes", fix: "`rollout-xds status` has the Problem"})
+	}
 	for _, l := range g.listeners {
-		s.Listeners = append(s.Listeners, listenerStatus(g, l))
+		s.Listeners = append(s.Listeners, r.listenerStatus(g, l, withheld))
 		if !l.served() && invalid == nil {
 			invalid = because(gw.GatewayReasonListenersNotValid, cmp.Or(l.refused, l.unresolved))
 		}
@@ -115,26 +121,26 @@ func (r *reading) gatewayStatus(g *gateway) (s gatewayStatus) {
 	switch unassigned := r.unassigned(g); {
 	case g.refused != nil || invalid != nil && !slices.ContainsFunc(g.listeners, (*listener).served):
 		down = because(gw.GatewayReasonInvalid, cmp.Or(g.refused, invalid))
-	case g.withheld != nil:
-		down = g.withheld
+	case withheld != nil:
+		down = withheld
 	case unassigned != nil:
 		down = because(gw.GatewayReasonAddressNotAssigned, unassigned)
 	case len(addresses) == 0:
 		down = because(gw.GatewayReasonAddressNotAssigned, faultf("", "put that label on the Service in front of the proxies",
-			"no Service with an address in namespace %s is labelled %s=%s", g.doc.Namespace, gw.GatewayNameLabelKey, g.doc.Name))
+			"no Service with an address in namespace %s is labelled %s=%s", g.Namespace, gw.GatewayNameLabelKey, g.Name))
 	}
 	s.Conditions = append(s.Conditions, condition(programmed, down))
 	return s
 }
 
-func listenerStatus(g *gateway, l *listener) gw.ListenerStatus {
-	down := g.withheld
+func (r *reader) listenerStatus(g *gateway, l *listener, withheld *fault) gw.ListenerStatus {
+	down := withheld
 	if g.refused != nil || !l.served() {
 		down = because(gw.ListenerReasonInvalid, cmp.Or(g.refused, l.refused, l.unresolved))
 	}
 	conditions := []metav1.Condition{condition(accepted, l.refused), condition(programmed, down), condition(resolvedRefs, l.unresolved)}
 	s := gw.ListenerStatus{
-		Name: l.Name, AttachedRoutes: l.attached, SupportedKinds: []gw.RouteGroupKind{},
+		Name: l.Name, AttachedRoutes: int32(r.attachedTo.Len(l.key)), SupportedKinds: []gw.RouteGroupKind{},
 		Conditions: raise(raise(conditions, conflicted, l.conflict), overlapping, l.overlap),
 	}
 	for _, kind := range l.kinds {

@@ -91,7 +91,7 @@ func TestTheAddressIsTheLabelledServices(t *testing.T) {
 	same(t, "with no address", conditions(t, r)["edge"], "Accepted !Programmed:AddressNotAssigned")
 
 	r = read(t, labelled("default", "envoy", balancer+", status: {loadBalancer: {ingress: [{hostname: lb.test}, {ip: 192.0.2.1}]}}"))
-	same(t, "addresses", r.gatewayStatus(r.gateways[rollout.ID{Namespace: "default", Name: "edge"}]).Addresses, []gw.GatewayStatusAddress{
+	same(t, "addresses", r.statuses[1].want.(gatewayStatus).Addresses, []gw.GatewayStatusAddress{
 		{Type: new(gw.IPAddressType), Value: "192.0.2.1"}, {Type: new(gw.HostnameAddressType), Value: "lb.test"},
 	})
 }
@@ -115,7 +115,7 @@ func TestOtherControllersEntriesAreKept(t *testing.T) {
 		httpRoute("r", "rules: [{}]"):                           {ControllerName + " edge Accepted ResolvedRefs", "vendor.test/lb edge Old"},
 		object("HTTPRoute", "r", "parentRefs: [{name: other}]"): {"vendor.test/lb edge Old"},
 	} {
-		s := read(t, strings.TrimSuffix(route, "}")+stored).statuses[1]
+		s := read(t, strings.TrimSuffix(route, "}")+stored).statuses[2]
 		var written gw.RouteStatus
 		if err := json.Unmarshal(must(s.want.over(s.doc.Status, 1)), &written); err != nil {
 			t.Fatal(err)
@@ -133,20 +133,64 @@ func TestOtherControllersEntriesAreKept(t *testing.T) {
 }
 
 func TestAWithheldGatewayIsNotProgrammed(t *testing.T) {
-	r := read(t, labelled("default", "envoy", "spec: {clusterIP: 10.0.0.1}"))
-	r.outcome(r.Gateways)
-	same(t, "served", conditions(t, r)["edge"], "Accepted Programmed")
+	objects := load(t, labelled("default", "envoy", "spec: {clusterIP: 10.0.0.1}"))
+	same(t, "served", conditions(t, readAll(Options{}, objects))["edge"], "Accepted Programmed")
 
-	r.Gateways[0].Withheld = true
-	r.outcome(r.Gateways)
+	r := readAll(Options{}, objects, func(s *rollout.Stages) {
+		s.EachGateway(func(g rollout.Gateway) { s.Withhold(g.Name) })
+	})
 	same(t, "withheld", conditions(t, r)["edge"], "Accepted !Programmed:Pending")
 	same(t, "its listener", conditions(t, r)["http (0)"], "Accepted !Programmed:Pending ResolvedRefs")
 }
 
-func TestNoStatusIsWrittenBeforeTheTurnEnds(t *testing.T) {
+// writing is a Planner whose statuses go to a writer that does not run.
+func writing(t *testing.T, manifests ...string) (*rollout.Planner, *StatusWriter) {
 	w := NewStatusWriter()
-	reading := NewReader(Options{Status: w})(load(t))
-	same(t, "after the reading", w.latest.Load() != nil, false)
-	w.Turned(reading.Gateways)
-	same(t, "after the turn", len(*w.latest.Load()), 2)
+	p := rollout.NewPlanner(rollout.Options{Staged: []rollout.StagedReader{NewReader(Options{Status: w})}})
+	for _, object := range load(t, manifests...) {
+		p.Put(object)
+	}
+	p.Flush()
+	return p, w
+}
+
+func TestNoStatusIsWrittenBeforeTheTurnEnds(t *testing.T) {
+	_, w := writing(t)
+	same(t, "after the binding", len(w.takeDue()), 0)
+	w.Turned()
+	same(t, "after the turn", len(w.takeDue()), 2)
+}
+
+func TestOnlyTheStatusesThatAChangeTouchesAreLookedAt(t *testing.T) {
+	p, w := writing(t, httpRoute("a", "rules: [{"+toWeb+"}]"), httpRoute("b", "rules: [{"+toWeb+"}]"))
+	due := func() (names []string) {
+		p.Flush()
+		w.Turned()
+		for _, s := range w.takeDue() {
+			names = append(names, s.doc.Name)
+		}
+		return names
+	}
+	due()
+	overwritten := load(t, strings.TrimSuffix(httpRoute("a", "rules: [{"+toWeb+"}]"), "}")+", status: {parents: []}}")
+	p.Put(overwritten[len(overwritten)-1])
+	same(t, "after another's write of a status", due(), []string{"a"})
+	p.Delete(rollout.Ref{Kind: rollout.KindHTTPRoute, ID: rollout.ID{Namespace: "default", Name: "b"}})
+	same(t, "after a deletion", due(), []string{"edge"})
+	same(t, "statuses kept", len(w.wanted), 3)
+}
+
+func TestARouteThatWeighsTooMuchIsNotAccepted(t *testing.T) {
+	var listeners, rules []string
+	for i := range 64 {
+		listeners = append(listeners, fmt.Sprintf("{name: l%d, port: %d, protocol: HTTP}", i, 1000+i))
+	}
+	for i := range 200 {
+		rules = append(rules, fmt.Sprintf("{matches: [{path: {value: /%d}}], %s}", i, toWeb))
+	}
+	_, w := writing(t, gatewayWith(strings.Join(listeners, ",")), httpRoute("big", "rules: ["+strings.Join(rules, ",")+"]"), httpRoute("small", "rules: [{"+toWeb+"}]"))
+	w.Turned()
+	got := conditions(t, &reading{statuses: w.takeDue()})
+	same(t, "big", got["big"], "!Accepted:UnsupportedValue ResolvedRefs")
+	same(t, "small", got["small"], "Accepted ResolvedRefs")
 }

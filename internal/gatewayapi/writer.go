@@ -6,9 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,7 +23,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// retryAfter is how long a status that could not be written waits, unless a new reading comes first.
+// retryAfter is how long a status that could not be written waits.
 const retryAfter = 5 * time.Second
 
 var plurals = map[rollout.Kind]string{
@@ -38,34 +37,46 @@ type StatusWriter struct {
 	client dynamic.Interface
 	log    *zap.Logger
 
-	// staged is the last reading, until its outcome is known. Only the Planner's goroutine uses it.
-	staged *reading
+	// staged holds what a binding has changed, until its outcome is being served. A nil want is none of ours.
+	staged map[rollout.Ref]status
 
-	latest atomic.Pointer[[]status]
-	wake   chan struct{}
-	// needed is closed by the first reading that has a status to write.
+	mu sync.Mutex
+	// wanted has every status, and due those that may not be as they are stored.
+	wanted map[rollout.Ref]status
+	due    map[rollout.Ref]bool
+
+	wake chan struct{}
+	// needed is closed by the first binding that has a status to write.
 	needed chan struct{}
 	need   sync.Once
 }
 
 // NewStatusWriter returns a writer to put in Options. It writes nothing until it is run.
 func NewStatusWriter() *StatusWriter {
-	return &StatusWriter{wake: make(chan struct{}, 1), needed: make(chan struct{})}
-}
-
-// Turned takes what came of the last reading, once the proxies are being sent it. It is called on the Planner's goroutine.
-func (w *StatusWriter) Turned(served []rollout.Gateway) {
-	if w.staged != nil {
-		w.set(w.staged.outcome(served))
-		w.staged = nil
+	return &StatusWriter{
+		staged: map[rollout.Ref]status{}, wanted: map[rollout.Ref]status{}, due: map[rollout.Ref]bool{},
+		wake: make(chan struct{}, 1), needed: make(chan struct{}),
 	}
 }
 
-func (w *StatusWriter) set(statuses []status) {
-	w.latest.Store(&statuses)
-	if len(statuses) > 0 {
+// Turned takes what came of the last binding, once the proxies are being sent it. No binding may be under way.
+func (w *StatusWriter) Turned() {
+	if len(w.staged) == 0 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for ref, s := range w.staged {
+		if s.want == nil {
+			delete(w.wanted, ref)
+			delete(w.due, ref)
+			continue
+		}
+		w.wanted[ref] = s
+		w.due[ref] = true
 		w.need.Do(func() { close(w.needed) })
 	}
+	w.staged = map[rollout.Ref]status{}
 	select {
 	case w.wake <- struct{}{}:
 	default:
@@ -92,17 +103,28 @@ func (w *StatusWriter) Run(ctx context.Context, config *rest.Config, lease rollo
 func (w *StatusWriter) lead(ctx context.Context) {
 	w.log.Info("this replica writes Gateway API status")
 	var logged string
-	var settled memo[*rollout.Document, *status]
+	w.mu.Lock()
+	for ref := range w.wanted {
+		w.due[ref] = true
+	}
+	w.mu.Unlock()
 	for {
+		// After a failure all that is due is tried again, so no new change may cut that wait short.
+		wake := w.wake
 		var again <-chan time.Time
-		if err := w.writeAll(ctx, *w.latest.Load(), &settled); err == nil {
+		err := w.writeDue(ctx)
+		if err == nil {
 			logged = ""
-		} else if again = time.After(retryAfter); err.Error() != logged && ctx.Err() == nil {
+		} else {
+			wake = nil
+			again = time.After(retryAfter)
+		}
+		if err != nil && err.Error() != logged && ctx.Err() == nil {
 			logged = err.Error()
 			w.log.Warn("cannot write Gateway API status; traffic is not affected", zap.Error(err))
 		}
 		select {
-		case <-w.wake:
+		case <-wake:
 		case <-again:
 		case <-ctx.Done():
 			return
@@ -110,21 +132,37 @@ func (w *StatusWriter) lead(ctx context.Context) {
 	}
 }
 
-// writeAll passes over what is settled: the status last found or made right for that version of the object.
-func (w *StatusWriter) writeAll(ctx context.Context, statuses []status, settled *memo[*rollout.Document, *status]) (first error) {
-	defer settled.sweep()
+// writeDue leaves due what it could not write.
+func (w *StatusWriter) writeDue(ctx context.Context) (first error) {
 	forbidden := map[rollout.Kind]bool{}
-	for _, s := range statuses {
-		last := settled.get(s.doc, func(*rollout.Document) *status { return new(status) })
-		if forbidden[s.doc.Kind] || reflect.DeepEqual(last.want, s.want) {
-			continue
+	for _, s := range w.takeDue() {
+		if !forbidden[s.doc.Kind] {
+			err := w.write(ctx, s)
+			if err == nil {
+				continue
+			}
+			first = cmp.Or(first, err)
+			forbidden[s.doc.Kind] = apierrors.IsForbidden(err)
 		}
-		*last = s
-		if err := w.write(ctx, s); err != nil {
-			*last, first, forbidden[s.doc.Kind] = status{}, cmp.Or(first, err), apierrors.IsForbidden(err)
-		}
+		w.mu.Lock()
+		w.due[s.doc.Ref] = true
+		w.mu.Unlock()
 	}
 	return first
+}
+
+// takeDue is sorted, so that the same failure is the first each time.
+func (w *StatusWriter) takeDue() (due []status) {
+	w.mu.Lock()
+	for ref := range w.due {
+		if s, ok := w.wanted[ref]; ok {
+			due = append(due, s)
+		}
+	}
+	w.due = map[rollout.Ref]bool{}
+	w.mu.Unlock()
+	slices.SortFunc(due, func(a, b status) int { return ageOf(a.doc).compare(ageOf(b.doc)) })
+	return due
 }
 
 // write asks the API server only if the status that was watched is not as wanted.

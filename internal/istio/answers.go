@@ -2,6 +2,7 @@ package istio
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -14,9 +15,9 @@ func refusal() rollout.Policy {
 
 // httpsRedirect lets through what a balancer took over TLS, which would otherwise be redirected for ever.
 // Envoy overwrites the header of a peer that it does not trust.
-func httpsRedirect(gateway rollout.Ref, field string) *rollout.BaseRoute {
+func httpsRedirect(gateway rollout.Ref, field string) rollout.BaseRoute {
 	notHTTPS := rollout.Condition{Name: "x-forwarded-proto", Text: rollout.Text{Op: rollout.Exact, Value: "https"}, Invert: true}
-	return &rollout.BaseRoute{
+	return rollout.BaseRoute{
 		Source: gateway,
 		Field:  field,
 		Match:  rollout.Match{Headers: []rollout.Condition{notHTTPS}},
@@ -24,40 +25,46 @@ func httpsRedirect(gateway rollout.Ref, field string) *rollout.BaseRoute {
 	}
 }
 
-// redirect puts a server's redirect, if it has one, on a host. Then it holds for the routes of other servers too.
-func (r *reading) redirect(s *server, at hostKey) {
-	if s.redirect == nil || r.redirected[at] {
-		return
-	}
-	r.redirected[at] = true
-	r.guard(at)
-	r.redirects = append(r.redirects, at.put(*s.redirect))
+// answer is a host that a server with an answer of its own has offered to a VirtualService.
+type answer struct {
+	server *server
+	at     hostKey
 }
 
-// guard refuses a host if the server that fits it best is refused. So a host that asks for client
-// certificates is not served through a wildcard server that does not. It reports whether the port is open at all.
-func (r *reading) guard(at hostKey) bool {
-	servers := r.serversAt[at.listenerKey]
-	if len(servers) == 0 || r.guarded[at] {
-		return len(servers) > 0
-	}
-	r.guarded[at] = true
-	var best *server
-	fit := func(s *server) int { return 4*len(s.host) + 2*btoi(s.host == at.host) + btoi(s.refusal != nil) }
-	for _, s := range servers {
-		if covers(s.host, at.host) && (best == nil || fit(s) > fit(best)) {
-			best = s
+func (r *reader) addAnswer(w Workload, route rollout.BaseRoute) *rollout.RulesID {
+	id := rollout.RulesID{Source: route.Source, Variant: w.String() + " " + route.Field}
+	r.AddRules(id, []rollout.Rule{{BaseRoute: route}})
+	return &id
+}
+
+// refusalAt refuses a host if the server that fits it best is refused. So a host that asks for client
+// certificates is not served through a wildcard server that does not.
+func (r *reader) refusalAt(at hostKey) []rollout.RulesID {
+	for pattern := range rollout.Widening(at.host) {
+		servers := r.serversAt.Get(hostKey{at.listenerKey, pattern})
+		for _, s := range servers {
+			if s.refusal != nil {
+				return []rollout.RulesID{*s.refusal}
+			}
+		}
+		if len(servers) > 0 {
+			break
 		}
 	}
-	if best != nil && best.refusal != nil {
-		r.refusals = append(r.refusals, at.put(*best.refusal))
-	}
-	return true
+	return nil
 }
 
-func (at hostKey) put(route rollout.BaseRoute) rollout.BaseRoute {
-	route.Gateway = at.gateway
-	route.Port = at.port
-	route.Host = at.host
-	return route
+// redirectOf puts the first redirect among a host's servers on it. Then it holds for the routes of the others too.
+func redirectOf(wishes []wish) []rollout.RulesID {
+	var first *server
+	order := func(s *server) []int { return []int{btoi(s.admits != "*"), s.index} }
+	for _, w := range wishes {
+		if s := w.server; s != nil && s.redirect != nil && (first == nil || slices.Compare(order(s), order(first)) < 0) {
+			first = s
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	return []rollout.RulesID{*first.redirect}
 }

@@ -50,32 +50,52 @@ var honoured = map[protoreflect.Name]string{
 
 // decoded is an object's spec, less the fields that its faults name.
 type decoded[T proto.Message] struct {
-	*rollout.Document
-	spec T
+	rollout.Ref
+	created time.Time
+	spec    T
 	faults
+	// oversize is set if the object is past a limit. Its rules or servers are then not decoded.
+	oversize *rollout.Problem
 }
 
-// cache decodes each Document once. Documents never change, so the pointer is the key.
-type cache[T proto.Message] map[*rollout.Document]*decoded[T]
-
-// update forgets the documents that are gone and returns the rest oldest first, the order in which Istio merges them.
-func (c cache[T]) update(docs map[rollout.ID]*rollout.Document) []*decoded[T] {
-	maps.DeleteFunc(c, func(doc *rollout.Document, _ *decoded[T]) bool { return docs[doc.ID] != doc })
-	for _, doc := range docs {
-		if c[doc] == nil {
-			var zero T
-			message := zero.ProtoReflect().New()
-			d := &decoded[T]{Document: doc, spec: message.Interface().(T), faults: faults{object: doc.Ref}}
-			d.message(message, doc.Spec, "spec")
-			c[doc] = d
-		}
+// decode is nil for an object that does not exist.
+func decode[T proto.Message](r *reader, ref rollout.Ref, limit limiter) *decoded[T] {
+	doc := r.Document(ref)
+	if doc == nil {
+		return nil
 	}
-	return slices.SortedFunc(maps.Values(c), func(a, b *decoded[T]) int { return byAge(a.Document, b.Document) })
+	var zero T
+	message := zero.ProtoReflect().New()
+	d := &decoded[T]{Ref: ref, created: doc.Created, spec: message.Interface().(T), faults: faults{object: ref}}
+	spec := doc.Spec
+	if limit != nil {
+		spec, d.oversize = limit(ref, spec)
+	}
+	d.message(message, spec, "spec")
+	d.seen = nil
+	for _, p := range d.list {
+		r.undecoded.Add(ref, p)
+	}
+	return d
+}
+
+// age is when an object was made, and its name.
+type age struct {
+	created time.Time
+	id      rollout.ID
+}
+
+func (d *decoded[T]) age() age { return age{d.created, d.ID} }
+
+// oldestFirst is the order in which Istio merges objects.
+func oldestFirst[T proto.Message](docs []*decoded[T]) []*decoded[T] {
+	slices.SortFunc(docs, func(a, b *decoded[T]) int { return byAge(a.age(), b.age()) })
+	return docs
 }
 
 // byAge breaks ties as Istio does. They are common, as a timestamp counts whole seconds.
-func byAge(a, b *rollout.Document) int {
-	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
+func byAge(a, b age) int {
+	return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.id.Name, b.id.Name), cmp.Compare(a.id.Namespace, b.id.Namespace))
 }
 
 // message decodes field by field. protojson would stop at the first fault without giving its path,
@@ -159,22 +179,4 @@ func (f *faults) field(m protoreflect.Message, field protoreflect.FieldDescripto
 		f.message(m.Mutable(field).Message(), raw, path)
 	}
 	return nil
-}
-
-// problemsOf returns the Problems of the parts that are in use, and the advisory ones of the rest.
-func problemsOf[T proto.Message](r *reading, docs []*decoded[T]) (out []rollout.Problem) {
-	for _, doc := range docs {
-		var used []rollout.Problem
-		if f := r.faults[doc.Ref]; f != nil {
-			used = f.list
-		}
-		out = append(out, used...)
-		for _, p := range advisory(doc.list) {
-			reported := func(other rollout.Problem) bool { return other.Code == p.Code && other.Field == p.Field }
-			if !slices.ContainsFunc(used, reported) {
-				out = append(out, p)
-			}
-		}
-	}
-	return out
 }

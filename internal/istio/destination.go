@@ -100,7 +100,7 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 	host := fullHost(d.GetHost(), f.object.Namespace)
 	id, _ := serviceID(host)
 	b := rollout.Backend{Service: id, Port: int32(d.GetPort().GetNumber()), Subset: d.GetSubset(), HTTP1: true, Invalid: true}
-	if service := r.Services[id]; b.Port == 0 && service != nil && len(service.Ports) == 1 {
+	if service := r.Service(id); b.Port == 0 && service != nil && len(service.Ports) == 1 {
 		b.Port = service.Ports[0].Number
 	} else if b.Port == 0 {
 		b.Port = int32(at.number)
@@ -108,12 +108,7 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 	port, fault := r.Resolve(b)
 	switch {
 	case fault == rollout.NoSuchService && strings.Contains(host+".", ".svc."):
-		var names []string
-		for other := range r.Services {
-			if other.Namespace == id.Namespace {
-				names = append(names, other.Name)
-			}
-		}
+		names := namesOf(r.Names(rollout.KindService, id.Namespace))
 		f.fail(DestinationNotFound, field+".host", fmt.Sprintf("there is no Service %s", id), suggest(id.Name, names, "create it"))
 		return b
 	case fault == rollout.NoSuchService || fault == rollout.ExternalService:
@@ -124,13 +119,10 @@ func (r *reading) backend(f *faults, d *networking.Destination, field string, at
 		return b
 	}
 
-	s := settingsOf(r.destinationRules(host, id, at.client), b.Subset, b.Port)
+	s := r.settingsFor(settingsKey{host, b.Subset, b.Port, at.gateway}, id, at.client)
 	b.Labels = s.labels
 	b.HTTP2 = s.speaksHTTP2(port)
 	b.HTTP1 = !b.HTTP2
-	for _, p := range s.problems {
-		r.report(p.Object).include(p)
-	}
 	if i := slices.IndexFunc(s.problems, isError); i >= 0 {
 		p := s.problems[i]
 		f.fail(p.Code, field, fmt.Sprintf("%s cannot be honoured at %s, so this destination answers 500", p.Object, p.Field), p.Fix)

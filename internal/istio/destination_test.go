@@ -76,7 +76,7 @@ func TestTheProtocolToThePods(t *testing.T) {
 		{port: `name: http`, policy: `connectionPool: {http: {h2UpgradePolicy: UPGRADE, idleTimeout: 1s}}`, http2: true, warning: "http.idleTimeout: this setting is not applied"},
 		{port: `name: http`, policy: `connectionPool: {http: {h2UpgradePolicy: UPGRADE, useClientProtocol: true}}`, warning: "gRPC"},
 	} {
-		got := NewReader(options(t))(load(t, public, shop(`{mirror: {host: web}, `+toWeb+`}`),
+		got := read(options(t), load(t, public, shop(`{mirror: {host: web}, `+toWeb+`}`),
 			object("Service", "shop/web", `ports: [{port: 80, `+c.port+`}]`), object("DestinationRule", "shop/web", `host: web, trafficPolicy: {`+c.policy+`}`)))
 		backend, mirror := got.Routes[0].Backends[0], got.Routes[0].Mirrors[0]
 		if backend.HTTP2 != c.http2 || backend.HTTP1 == c.http2 || mirror.HTTP2 != c.http2 || mirror.HTTP1 == c.http2 {

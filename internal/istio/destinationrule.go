@@ -23,12 +23,27 @@ func ruleHost(rule *destinationDoc) string {
 	return host
 }
 
-// destinationRules finds the rules for a Service, which a destination calls written. It looks where
-// Istio does: in the client's namespace, then the Service's, then the root.
-func (r *reading) destinationRules(written string, service rollout.ID, client *Workload) []*destinationDoc {
-	if len(r.rulesByHost) == 0 {
-		return nil
+// settingsKey is a destination, as one gateway sees it.
+type settingsKey struct {
+	host, subset string
+	port         int32
+	gateway      string
+}
+
+// settingsFor looks each destination up once, however many rules have it.
+func (r *reading) settingsFor(key settingsKey, service rollout.ID, client *Workload) settings {
+	s, known := r.settings[key]
+	if !known {
+		s = settingsOf(r.rulesFor(key.host, service, client), key.subset, key.port)
+		r.settings[key] = s
+		r.used.include(s.problems...)
 	}
+	return s
+}
+
+// rulesFor finds the rules for a Service, which a destination calls written. It looks where
+// Istio does: in the client's namespace, then the Service's, then the root.
+func (r *reading) rulesFor(written string, service rollout.ID, client *Workload) []*destinationDoc {
 	hosts := r.ruleHosts(written, service, client)
 	for i, namespace := range []string{client.Namespace, service.Namespace, rootNamespace} {
 		// What the root exports is the mesh's default, even for a client in the root.
@@ -50,11 +65,13 @@ func (r *reading) ruleHosts(written string, service rollout.ID, client *Workload
 			hosts = append(hosts, partial)
 			continue
 		}
-		for _, rule := range r.rulesByHost[partial] {
+		for _, rule := range r.rulesByHost.Get(inNamespace{name: partial}) {
 			if exported(rule.spec.ExportTo, rule.Namespace, client.Namespace) {
-				r.report(rule.Ref).warn(IgnoredIstioField, "spec.host",
+				f := faults{object: rule.Ref}
+				f.warn(IgnoredIstioField, "spec.host",
 					fmt.Sprintf("Istio does not complete %q, so this rule is not applied to destinations that name Service %s in another way", partial, service),
 					"write "+full+" if it should be")
+				r.used.include(f.list...)
 			}
 		}
 	}
@@ -68,9 +85,9 @@ func (r *reading) ruleHosts(written string, service rollout.ID, client *Workload
 }
 
 // rulesIn returns a namespace's rules for a host, oldest first. Istio merges those.
-func (r *reading) rulesIn(namespace, host string, client *Workload, onlyPrivate bool) (found []*destinationDoc) {
-	for _, rule := range r.rulesByHost[host] {
-		if rule.Namespace != namespace || !exported(rule.spec.ExportTo, namespace, client.Namespace) {
+func (r *reader) rulesIn(namespace, host string, client *Workload, onlyPrivate bool) (found []*destinationDoc) {
+	for _, rule := range oldestFirst(r.rulesByHost.Get(inNamespace{namespace, host})) {
+		if !exported(rule.spec.ExportTo, namespace, client.Namespace) {
 			continue
 		}
 		selector := rule.spec.WorkloadSelector

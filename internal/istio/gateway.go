@@ -57,7 +57,8 @@ type hostKey struct {
 // server is one host of one server of a Gateway.
 type server struct {
 	hostKey
-	workload *Workload
+	declaredBy rollout.ID
+	workload   *Workload
 	// number is the port as the Gateway has it, without the offset.
 	number uint32
 	// admits is the namespace whose VirtualServices may attach, or *.
@@ -66,22 +67,38 @@ type server struct {
 	index int
 	// hasTLS is true for a server that redirects to HTTPS too.
 	hasTLS bool
+	// listens is false if no server has opened its port.
+	listens bool
 	// refusal, if any, is given in place of every route, and redirect ahead of them.
-	refusal, redirect *rollout.BaseRoute
+	refusal, redirect *rollout.RulesID
+}
+
+// readGateways is one job, as each server depends on all that are older.
+func (r *reader) readGateways() {
+	docs := oldestFirst(r.gateways.Get(struct{}{}))
+	for _, workload := range r.Workloads {
+		if gateway, ok := r.gateway(workload, docs); ok {
+			r.AddGateway(gateway)
+		}
+	}
 }
 
 // gateway gathers the servers of all Gateways that select w.
-func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool) {
+func (r *reader) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool) {
 	gateway, exists := rollout.Gateway{Name: w.String()}, !w.Implied
 	listeners := map[uint32]*rollout.Listener{}
 	var servers []*server
+	certificates := certificates{}
 	for _, doc := range docs {
 		// A selector that did not decode is empty, and would select every gateway.
 		if !selects(doc.spec.Selector, w.Labels) || len(doc.spec.Selector) == 0 && doc.failed("spec", "spec.servers") {
 			continue
 		}
 		exists = true
-		f := r.report(doc.Ref)
+		if doc.oversize != nil {
+			r.use(*doc.oversize)
+		}
+		f := &faults{object: doc.Ref}
 		f.include(doc.list...)
 		for i, spec := range doc.spec.Servers {
 			field := index("spec.servers", i)
@@ -91,24 +108,24 @@ func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool
 				continue
 			}
 			at := hostKey{listenerKey: listenerKey{gateway.Name, port}}
-			own := f.hosts(spec, field, server{hostKey: at, workload: &w, number: spec.Port.Number, index: len(servers), hasTLS: spec.Tls != nil})
+			own := f.hosts(spec, field, server{hostKey: at, declaredBy: doc.ID, workload: &w, number: spec.Port.Number, index: len(servers), hasTLS: spec.Tls != nil})
 			secrets, secure := r.security(f, spec, field, w.Namespace)
-			var refused, redirect *rollout.BaseRoute
+			var refused, redirect *rollout.RulesID
 			if l := listeners[port]; l != nil && secure != (len(l.TLS) > 0) && !f.failed(field) {
 				f.fail(IstioServerConflict, field+".port", "an older server has this port with another protocol", "give HTTP and HTTPS a port each")
 				continue
 			}
 			if f.failed(field) || f.failed("spec", "spec.servers[") {
-				refused = &rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: refusal()}
+				refused = r.addAnswer(w, rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: refusal()})
 			} else if len(own) > 0 {
 				f.checkMappedPort(spec.Port.Number, port, field)
 				if listeners[port] == nil {
 					listeners[port] = &rollout.Listener{Address: r.BindAddress, Port: port}
 				}
 				if secure {
-					f.addCertificates(listeners[port], own, secrets, field)
+					certificates.add(f, listeners[port], own, secrets, field)
 				} else if spec.Tls.GetHttpsRedirect() {
-					redirect = httpsRedirect(doc.Ref, field)
+					redirect = r.addAnswer(w, httpsRedirect(doc.Ref, field))
 				}
 			}
 			for _, s := range own {
@@ -116,28 +133,30 @@ func (r *reading) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool
 				s.redirect = redirect
 			}
 			servers = append(servers, own...)
-			r.servers[doc.ID] = append(r.servers[doc.ID], own...)
 		}
+		r.use(f.list...)
 	}
 	for _, s := range servers {
-		if listeners[s.port] != nil {
-			r.serversAt[s.listenerKey] = append(r.serversAt[s.listenerKey], s)
-		}
-	}
-	for _, s := range servers {
-		if s.refusal != nil {
-			r.guard(s.hostKey)
-		}
-		// A host that is kept for one namespace is redirected only once a VirtualService has it.
-		if s.admits == "*" {
-			r.redirect(s, s.hostKey)
-		}
+		s.listens = listeners[s.port] != nil
+		r.addServer(s)
 	}
 	for _, port := range slices.Sorted(maps.Keys(listeners)) {
 		slices.SortFunc(listeners[port].TLS, func(a, b rollout.TLSServer) int { return cmp.Compare(a.Name, b.Name) })
 		gateway.Listeners = append(gateway.Listeners, *listeners[port])
 	}
 	return gateway, exists
+}
+
+func (r *reader) addServer(s *server) {
+	r.servers.Add(s.declaredBy, s)
+	if !s.listens {
+		return
+	}
+	r.serversAt.Add(s.hostKey, s)
+	// A host that is kept for one namespace is redirected only once a VirtualService has it.
+	if s.refusal != nil || s.redirect != nil && s.admits == "*" {
+		r.wishes.Add(s.hostKey, wish{server: s})
+	}
 }
 
 // mappedPorts are the pod ports of the gateway that istioctl installs, and the Service ports that lead to them.
@@ -178,7 +197,7 @@ func (f *faults) validHost(host, field string) bool {
 }
 
 // security checks a server's protocol, and finds the certificates of one that ends TLS.
-func (r *reading) security(f *faults, spec *networking.Server, field, namespace string) (secrets []rollout.ID, secure bool) {
+func (r *reader) security(f *faults, spec *networking.Server, field, namespace string) (secrets []rollout.ID, secure bool) {
 	tls := spec.Tls
 	switch protocol := strings.ToUpper(spec.Port.Protocol); {
 	case slices.Contains([]string{"HTTP", "HTTP2", "GRPC", "GRPC-WEB"}, protocol) && tls.GetMode() == networking.ServerTLSSettings_PASSTHROUGH:
@@ -206,9 +225,9 @@ func (r *reading) security(f *faults, spec *networking.Server, field, namespace 
 	}
 	for _, name := range names {
 		id := rollout.ID{Namespace: namespace, Name: name}
-		if secret := r.Secrets[id]; secret == nil {
+		if exists, err := r.KeyPair(id); !exists {
 			f.fail(CredentialNotFound, at, fmt.Sprintf("there is no TLS Secret %q in %s", name, namespace), "create it in the gateway's namespace, with tls.crt and tls.key")
-		} else if err := secret.Validate(); err != nil {
+		} else if err != nil {
 			f.fail(CredentialNotFound, at, fmt.Sprintf("Secret %s is of no use: %v", id, err), "put a certificate and its key in it")
 		}
 		secrets = append(secrets, id)
@@ -216,12 +235,15 @@ func (r *reading) security(f *faults, spec *networking.Server, field, namespace 
 	return secrets, true
 }
 
-func (f *faults) addCertificates(l *rollout.Listener, servers []*server, secrets []rollout.ID, field string) {
+// certificates holds the Secrets of each host that has some.
+type certificates map[hostKey][]rollout.ID
+
+func (c certificates) add(f *faults, l *rollout.Listener, servers []*server, secrets []rollout.ID, field string) {
 	for _, s := range servers {
-		i := slices.IndexFunc(l.TLS, func(t rollout.TLSServer) bool { return t.Name == s.host })
-		if i < 0 {
+		if older, taken := c[s.hostKey]; !taken {
+			c[s.hostKey] = secrets
 			l.TLS = append(l.TLS, rollout.TLSServer{Name: s.host, Secrets: secrets})
-		} else if !slices.Equal(l.TLS[i].Secrets, secrets) {
+		} else if !slices.Equal(older, secrets) {
 			f.warn(IstioServerConflict, field+".tls", fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host), "name the same Secret in both")
 		}
 	}

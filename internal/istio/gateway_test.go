@@ -14,6 +14,11 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
+func named(secret *rollout.Secret, namespace, name string) *rollout.Secret {
+	secret.ID = rollout.ID{Namespace: namespace, Name: name}
+	return secret
+}
+
 func keyPair(t *testing.T) *rollout.Secret {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -43,11 +48,10 @@ func TestServers(t *testing.T) {
   {port: {number: 60000, protocol: HTTP}, hosts: ["*"]}`),
 		object("VirtualService", "shop/web", `hosts: [shop.test, admin.test], gateways: [public], http: [{`+toWeb+`}]`))
 	cert := rollout.ID{Namespace: "istio-system", Name: "cert"}
-	objects.Secrets[cert] = keyPair(t)
-	objects.Secrets[rollout.ID{Namespace: "shop", Name: "elsewhere"}] = keyPair(t)
+	objects = append(objects, named(keyPair(t), cert.Namespace, cert.Name), named(keyPair(t), "shop", "elsewhere"))
 	o := options(t)
 	o.PortOffset = 10000
-	got := NewReader(o)(objects)
+	got := read(o, objects)
 
 	expect(t, got, lines{
 		"10443 admin.test -> 500",
@@ -93,7 +97,7 @@ func TestAPortThatIstioMapsIsReported(t *testing.T) {
 	const server = `{port: {number: %d, protocol: HTTP}, hosts: ["*"]}`
 	o := options(t)
 	o.PortOffset = 10000
-	got := NewReader(o)(load(t, web, gatewayWith(fmt.Sprintf(server+","+server+","+server, 80, 8080, 8443)), shop(`{`+toWeb+`}`)))
+	got := read(o, load(t, web, gatewayWith(fmt.Sprintf(server+","+server+","+server, 80, 8080, 8443)), shop(`{`+toWeb+`}`)))
 	expect(t, got,
 		lines{"10080 shop.test -> shop/web:8080*1", "18080 shop.test -> shop/web:8080*1", "18443 shop.test -> shop/web:8080*1"},
 		lines{"warning IstioPortNotMapped IstioGateway spec.servers[1].port.number", "warning IstioPortNotMapped IstioGateway spec.servers[2].port.number"})
@@ -101,11 +105,11 @@ func TestAPortThatIstioMapsIsReported(t *testing.T) {
 
 func TestTheDefaultGatewayExistsOnlyOnceSelected(t *testing.T) {
 	o := options(t)
-	if got := NewReader(o)(load(t, web)).Gateways; len(got) != 0 {
+	if got := read(o, load(t, web)).Gateways; len(got) != 0 {
 		t.Errorf("with no Gateway, got %v", got)
 	}
 	o.Workloads[0].Implied = false
-	if got := NewReader(o)(load(t, web)).Gateways; len(got) != 1 {
+	if got := read(o, load(t, web)).Gateways; len(got) != 1 {
 		t.Errorf("when asked for, got %v", got)
 	}
 }
@@ -126,7 +130,7 @@ func TestPoliciesWithholdAGateway(t *testing.T) {
 		for _, accepted := range []bool{false, true} {
 			o := options(t)
 			o.IgnorePolicies = accepted
-			got := NewReader(o)(load(t, public, policy))
+			got := read(o, load(t, public, policy))
 			if got.Gateways[0].Withheld != (applies && !accepted) || len(got.Problems) != btoi(applies) ||
 				applies && (got.Problems[0].Severity == rollout.Warning) != accepted {
 				t.Errorf("%s, accepted %v: got %+v", policy, accepted, got)
@@ -135,9 +139,8 @@ func TestPoliciesWithholdAGateway(t *testing.T) {
 	}
 
 	for _, kind := range []rollout.Kind{rollout.KindAuthorizationPolicy, rollout.KindRequestAuthentication} {
-		objects := load(t, public)
-		objects.Documents[kind] = map[rollout.ID]*rollout.Document{{}: {Spec: []byte("{}")}}
-		if got := NewReader(options(t))(objects); !got.Gateways[0].Withheld {
+		objects := append(load(t, public), &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind}}, Spec: []byte("{}")})
+		if got := read(options(t), objects); !got.Gateways[0].Withheld {
 			t.Errorf("when no %s may be read, got %+v", kind, got)
 		}
 	}
@@ -168,18 +171,22 @@ func TestAPolicyThatRefusesNothingWithholdsNothing(t *testing.T) {
 		{authz, `action: AUDIT, selector: broken`, true},
 		{authn, `jwtRule: [{issuer: a}]`, true},
 	} {
-		got := NewReader(options(t))(load(t, public, object(c.kind, "istio-system/p", c.spec)))
+		got := read(options(t), load(t, public, object(c.kind, "istio-system/p", c.spec)))
 		if got.Gateways[0].Withheld != c.withheld || len(got.Problems) != btoi(c.withheld) {
 			t.Errorf("%s {%s}: got %+v", c.kind, c.spec, got)
 		}
 	}
 }
 
-func TestGuardWithholdsAGatewayAPIGateway(t *testing.T) {
-	read := Guard(func(*rollout.Objects) rollout.Reading {
-		return rollout.Reading{Gateways: []rollout.Gateway{{Name: "edge/a"}, {Name: "edge/b"}}}
-	}, false)
-	got := read(load(t,
+func TestAPolicyWithholdsAGatewayAPIGateway(t *testing.T) {
+	gateway := func(name string) rollout.Gateway {
+		return rollout.Gateway{Name: "edge/" + name, Source: rollout.Ref{Kind: rollout.KindGateway, ID: rollout.ID{Namespace: "edge", Name: name}}}
+	}
+	both := only(options(t))
+	both.Readers = []rollout.Reader{func(*rollout.Objects) rollout.Reading {
+		return rollout.Reading{Gateways: []rollout.Gateway{gateway("a"), gateway("b")}}
+	}}
+	got := rollout.ReadOnce(both, load(t,
 		object("AuthorizationPolicy", "edge/p", `targetRef: {kind: Gateway, name: b}`),
 		object("AuthorizationPolicy", "edge/audit", `targetRef: {kind: Gateway, name: a}, action: AUDIT`),
 		object("AuthorizationPolicy", "edge/sidecars", ``),

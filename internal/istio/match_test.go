@@ -2,8 +2,6 @@ package istio
 
 import (
 	"testing"
-
-	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 const (
@@ -67,7 +65,7 @@ func TestAFaultInWhatIsServedNowhereIsNoError(t *testing.T) {
 
 func TestARuleForOtherCallersHoldsNoRollout(t *testing.T) {
 	const pair = `route: [{destination: {host: web, subset: stable}, weight: 100}, {destination: {host: web, subset: canary}}]`
-	planner := plan(t, []rollout.Reader{NewReader(options(t))}, public, web,
+	planner := plan(t, only(options(t)), public, web,
 		shop(`{name: batch, match: [{sourceLabels: {app: batch}}], fault: {delay: {exponentialDelay: 1s}}, `+pair+`}, {name: primary, `+pair+`}`),
 		object("DestinationRule", "shop/web", `host: web, subsets: [{name: stable}, {name: canary}]`),
 		object("Rollout", "shop/web", `template: {metadata: {labels: {app: web}}}, strategy: {canary: {trafficRouting: {istio: {

@@ -2,15 +2,16 @@ package istio
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // peerPolicy is a PeerAuthentication.
 type peerPolicy struct {
 	ref           rollout.Ref
+	age           age
 	Selector      struct{ MatchLabels map[string]string }
 	MTLS          mutualTLS
 	PortLevelMTLS map[string]mutualTLS
@@ -21,20 +22,22 @@ type mutualTLS struct{ Mode string }
 func (m mutualTLS) isSet() bool  { return m.Mode != "" && m.Mode != "UNSET" }
 func (m mutualTLS) strict() bool { return m.Mode == "STRICT" }
 
-// peerPolicies holds those of each namespace, oldest first.
-type peerPolicies map[string][]peerPolicy
-
-func readPeerPolicies(objects *rollout.Objects) peerPolicies {
-	policies := peerPolicies{}
-	for _, doc := range slices.SortedFunc(maps.Values(objects.Documents[rollout.KindPeerAuthentication]), byAge) {
-		p := peerPolicy{ref: doc.Ref}
-		// Istio's CRD admits no spec that fails here.
-		if json.Unmarshal(doc.Spec, &p) == nil {
-			policies[doc.Namespace] = append(policies[doc.Namespace], p)
-		}
-	}
-	return policies
+// peerPolicies holds those of each namespace, and a mark for each.
+type peerPolicies struct {
+	byNamespace *flow.Index[string, peerPolicy]
+	marks       *flow.Index[struct{}, struct{}]
 }
+
+func (policies peerPolicies) add(doc *rollout.Document) {
+	p := peerPolicy{ref: doc.Ref, age: age{doc.Created, doc.ID}}
+	// Istio's CRD admits no spec that fails here.
+	if json.Unmarshal(doc.Spec, &p) == nil {
+		policies.byNamespace.Add(doc.Namespace, p)
+		policies.marks.Add(struct{}{}, struct{}{})
+	}
+}
+
+func (policies peerPolicies) exist() bool { return policies.marks.Has(struct{}{}) }
 
 // demand is what some pods ask of their clients. Each Ref is the policy that says STRICT, or zero.
 type demand struct {
@@ -45,10 +48,11 @@ type demand struct {
 // demandOf lets the mesh's policy, the namespace's and the workload's each override the one before.
 func (policies peerPolicies) demandOf(namespace string, labels map[string]string) demand {
 	oldest := func(namespace string, fits func(peerPolicy) bool) peerPolicy {
-		if i := slices.IndexFunc(policies[namespace], fits); i >= 0 {
-			return policies[namespace][i]
+		found := slices.DeleteFunc(policies.byNamespace.Get(namespace), func(p peerPolicy) bool { return !fits(p) })
+		if len(found) == 0 {
+			return peerPolicy{}
 		}
-		return peerPolicy{}
+		return slices.MinFunc(found, func(a, b peerPolicy) int { return byAge(a.age, b.age) })
 	}
 	forAll := func(p peerPolicy) bool { return len(p.Selector.MatchLabels) == 0 }
 	// Istio passes over a policy in the root namespace that has a selector.
@@ -104,7 +108,7 @@ var neverInjected = []string{"kube-system", "kube-public", "kube-node-lease", "l
 // Manifests often leave the Namespace out, so without it only the pods can say no.
 func inMesh(objects *rollout.Objects, namespace string, pods rollout.Template) bool {
 	var labels map[string]string
-	doc := objects.Documents[rollout.KindNamespace][rollout.ID{Name: namespace}]
+	doc := objects.Document(rollout.Ref{Kind: rollout.KindNamespace, ID: rollout.ID{Name: namespace}})
 	if doc != nil {
 		labels = doc.Labels
 	}

@@ -63,7 +63,7 @@ func TestWhichPeerAuthenticationIsInEffect(t *testing.T) {
 		{"only the pod's port is strict", lines{peer("shop/a", forWeb+onPort("8080", "STRICT"))}, "shop/a"},
 		{"ports need a selector", lines{peer("shop/a", strictMode+", "+onPort("8080", "PERMISSIVE"))}, "shop/a"},
 	} {
-		got := NewReader(options(t))(load(t, append(c.policies, public, service, shop(`{`+toWeb+`}`), webRollout(``, ``, ``))...))
+		got := read(options(t), load(t, append(c.policies, public, service, shop(`{`+toWeb+`}`), webRollout(``, ``, ``))...))
 		expectPeer(t, c.name, got.Problems, c.want)
 	}
 }
@@ -95,17 +95,20 @@ func TestWhichPodsAreInTheMesh(t *testing.T) {
 			manifests = append(manifests, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {`+c.namespace+`}}}`)
 		}
 		want := map[bool]string{true: "Rollout shop/web"}[c.want]
-		expectPeer(t, fmt.Sprintf("%+v", c), NewReader(options(t))(load(t, manifests...)).Problems, want)
+		expectPeer(t, fmt.Sprintf("%+v", c), read(options(t), load(t, manifests...)).Problems, want)
 	}
 }
 
 func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
-	gatewayAPI := Guard(func(*rollout.Objects) rollout.Reading {
+	otherReader := func(*rollout.Objects) rollout.Reading {
 		backend := rollout.Backend{Service: rollout.ID{Namespace: "shop", Name: "web"}, Port: 8080, Weight: 1}
-		return rollout.Reading{Routes: []rollout.BaseRoute{{Backends: []rollout.Backend{backend}}}}
-	}, false)
-	istio := []rollout.Reader{NewReader(options(t))}
-	both := []rollout.Reader{gatewayAPI, istio[0]}
+		return rollout.Reading{
+			Gateways: []rollout.Gateway{{Name: "a/b", Listeners: []rollout.Listener{{Port: 80}}}},
+			Routes:   []rollout.BaseRoute{{Gateway: "a/b", Port: 80, Host: "*", Backends: []rollout.Backend{backend}}},
+		}
+	}
+	istio, both := only(options(t)), only(options(t))
+	both.Readers = []rollout.Reader{otherReader}
 	pods, ownHosts := webRollout(``, ``, ``), webRollout(``, ``, `plugins: {rollout-xds/envoy: {hosts: [a.test]}}`)
 	route := shop(`{` + toWeb + `}`)
 	toSubset := func(name string) string { return shop(`{route: [{destination: {host: web, subset: ` + name + `}}]}`) }
@@ -116,7 +119,7 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name      string
-		readers   []rollout.Reader
+		readers   rollout.Options
 		manifests lines
 		want      string
 	}{

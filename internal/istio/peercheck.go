@@ -6,29 +6,40 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // peerCheck warns of served pods that would close our plain-text connections. Its Problems name no
 // route, so that each shows once, however many rules and Readers lead to the pods.
 type peerCheck struct {
-	objects  *rollout.Objects
+	objects  *rollout.Stages
 	policies peerPolicies
 	// routed are the Rollouts that a route leads to.
-	routed   map[rollout.Ref]bool
-	found    map[rollout.Problem]bool
-	problems []rollout.Problem
+	routed *flow.Index[rollout.ID, struct{}]
 }
 
-func newPeerCheck(objects *rollout.Objects) *peerCheck {
-	return &peerCheck{objects: objects, policies: readPeerPolicies(objects), routed: map[rollout.Ref]bool{}, found: map[rollout.Problem]bool{}}
+func addPeerStages(s *rollout.Stages) {
+	g := s.Graph
+	c := &peerCheck{
+		objects:  s,
+		policies: peerPolicies{flow.NewIndex[string, peerPolicy](g), flow.NewIndex[struct{}, struct{}](g)},
+		routed:   flow.NewIndex[rollout.ID, struct{}](g),
+	}
+	flow.Each(g, func(id rollout.ID) {
+		if doc := s.Document(rollout.Ref{Kind: rollout.KindPeerAuthentication, ID: id}); doc != nil {
+			c.policies.add(doc)
+		}
+	}, s.Changes(rollout.KindPeerAuthentication))
+	s.EachRules(c.checkRules)
+	flow.Each(g, c.checkConfig, s.Changes(rollout.KindRollout))
 }
 
-func (c *peerCheck) checkRoutes(routes []rollout.BaseRoute) {
-	if len(c.policies) == 0 {
+func (c *peerCheck) checkRules(rules []rollout.Rule) {
+	if !c.policies.exist() {
 		return
 	}
-	for _, route := range routes {
+	for _, route := range rules {
 		if route.Policy.Respond != nil || route.Policy.Redirect != nil {
 			continue
 		}
@@ -47,10 +58,10 @@ func (c *peerCheck) checkBackend(backend rollout.Backend) {
 		return
 	}
 	behind := slices.DeleteFunc(c.objects.Behind(backend.Service), func(w *rollout.Wiring) bool { return !c.leadsTo(backend, w) })
-	service := c.objects.Services[backend.Service]
+	service := c.objects.Service(backend.Service)
 	for _, w := range behind {
 		if len(behind) == 1 {
-			c.routed[w.Rollout] = true
+			c.routed.Add(w.Rollout.ID, struct{}{})
 			c.check(w.Rollout, withLabels(w.Pods, backend.Labels), port.Target)
 		} else {
 			// A Service that Rollouts share is none of theirs.
@@ -83,21 +94,20 @@ func withLabels(pods rollout.Template, more map[string]string) rollout.Template 
 	return pods
 }
 
-// checkConfigs covers the Rollouts that our config serves: on hosts, or with no route on internal names. It follows checkRoutes.
-func (c *peerCheck) checkConfigs() {
-	if len(c.policies) == 0 {
+// checkConfig covers a Rollout that our config serves: on hosts, or with no route on internal names.
+func (c *peerCheck) checkConfig(id rollout.ID) {
+	w := c.objects.Wiring(id)
+	if w == nil || w.ConfigField == "" || !c.policies.exist() {
 		return
 	}
-	for _, w := range c.objects.Wirings() {
-		if w.HasHosts || w.ConfigField != "" && !c.routed[w.Rollout] {
-			c.check(w.Rollout, w.Pods, w.Port)
-		}
+	if w.HasHosts || !c.routed.Has(id) {
+		c.check(w.Rollout, w.Pods, w.Port)
 	}
 }
 
 // check takes the Rollout or Service that stands for the pods, and a port as portNumber does.
 func (c *peerCheck) check(object rollout.Ref, pods rollout.Template, target string) {
-	if !inMesh(c.objects, object.Namespace, pods) {
+	if !inMesh(c.objects.Objects, object.Namespace, pods) {
 		return
 	}
 	demand := c.policies.demandOf(object.Namespace, pods.Labels)
@@ -114,15 +124,11 @@ func (c *peerCheck) check(object rollout.Ref, pods rollout.Template, target stri
 	if object.Kind == rollout.KindRollout {
 		field = "spec.template"
 	}
-	problem := rollout.Problem{
+	c.objects.Report(rollout.Problem{
 		Code: mutualTLSRequired, Severity: rollout.Warning, Object: object, Field: field,
 		Cause: fmt.Sprintf("%s demands mutual TLS on %s of these pods, and the gateway sends plain text, so a sidecar or ztunnel will close its connections", policy, where),
 		Fix:   "set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods",
-	}
-	if !c.found[problem] {
-		c.found[problem] = true
-		c.problems = append(c.problems, problem)
-	}
+	})
 }
 
 // portNumber resolves a number, a name, or nothing for the first port. It is empty if the template does not tell.

@@ -2,6 +2,7 @@ package istio
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -35,8 +36,14 @@ func (at *place) scheme() string {
 	return "http"
 }
 
-// places finds where vs is served. It also reports whether vs is ours to report on.
-func (r *reading) places(vs *virtualServiceDoc, f *faults) (places []*place, ours bool) {
+// way is equal for the places at which rules read alike.
+func (at *place) way() string {
+	return fmt.Sprint(at.gateway, " ", at.scheme(), " ", at.number, " ", at.via)
+}
+
+// places finds where the VirtualService is served. It also reports whether that is ours to report on.
+func (r *reading) places() (places []*place, ours, missesGateway bool) {
+	vs, f := r.vs, &r.used
 	var hosts []string
 	for i, host := range vs.spec.Hosts {
 		if host = fullHost(host, vs.Namespace); f.validHost(host, index("spec.hosts", i)) {
@@ -52,32 +59,44 @@ func (r *reading) places(vs *virtualServiceDoc, f *faults) (places []*place, our
 			f.warn(VirtualServiceNotServed, "spec.exportTo", "the mesh gateway serves every namespace, and this is not exported to all", `add "*"`)
 		}
 	}
+	found, attached := map[hostKey]*place{}, map[rollout.ID]bool{}
 	for i, name := range vs.spec.Gateways {
-		id, field := GatewayID(name, vs.Namespace), index("spec.gateways", i)
-		if gateways := r.Documents[rollout.KindIstioGateway]; name != mesh && gateways[id] == nil {
-			var names []string
-			for other := range gateways {
-				names = append(names, other.String())
-			}
-			f.warn(VirtualServiceNotServed, field, fmt.Sprintf("there is no Istio Gateway %s", id), suggest(id.String(), names, "create it"))
-			r.faults[vs.Ref] = &faults{vs.Ref, advisory(f.list)}
+		if name == mesh {
+			continue
 		}
-		if name == mesh || len(r.servers[id]) == 0 {
+		id, field := GatewayID(name, vs.Namespace), index("spec.gateways", i)
+		if r.Document(rollout.Ref{Kind: rollout.KindIstioGateway, ID: id}) == nil {
+			missesGateway = true
+			f.warn(VirtualServiceNotServed, field, fmt.Sprintf("there is no Istio Gateway %s", id), r.suggestGateway(id))
+		}
+		if !r.servers.Has(id) {
 			continue
 		}
 		ours = true
-		if !r.attach(&places, vs, hosts, id) {
+		if _, tried := attached[id]; !tried {
+			attached[id] = r.attach(found, hosts, id)
+		}
+		if !attached[id] {
 			f.warn(VirtualServiceNotServed, field, fmt.Sprintf("no working server of Gateway %s takes these hosts from this namespace", id),
 				"check the hosts of both, and that exportTo has the gateway's namespace")
 		}
 	}
-	return places, ours
+	return slices.AppendSeq(places, maps.Values(found)), ours, missesGateway
+}
+
+func (r *reader) suggestGateway(missing rollout.ID) string {
+	var names []string
+	for _, id := range r.Names(rollout.KindIstioGateway, "") {
+		names = append(names, id.String())
+	}
+	return suggest(missing.String(), names, "create it")
 }
 
 // attach adds the places that a Gateway's servers offer, and reports whether there were any.
-func (r *reading) attach(places *[]*place, vs *virtualServiceDoc, hosts []string, gateway rollout.ID) (attached bool) {
-	for _, s := range r.servers[gateway] {
-		if s.admits != "*" && s.admits != vs.Namespace || !exported(vs.spec.ExportTo, vs.Namespace, s.workload.Namespace) {
+func (r *reading) attach(places map[hostKey]*place, hosts []string, gateway rollout.ID) (attached bool) {
+	vs := r.vs
+	for _, s := range r.servers.Get(gateway) {
+		if !s.listens || s.admits != "*" && s.admits != vs.Namespace || !exported(vs.spec.ExportTo, vs.Namespace, s.workload.Namespace) {
 			continue
 		}
 		for _, host := range hosts {
@@ -87,18 +106,24 @@ func (r *reading) attach(places *[]*place, vs *virtualServiceDoc, hosts []string
 			} else if !covers(host, s.host) {
 				continue
 			}
-			if !r.guard(key) || s.refusal != nil {
+			r.offers++
+			if r.offers > maxPlaces {
+				return true
+			}
+			if s.refusal != nil || s.redirect != nil {
+				r.answers = append(r.answers, answer{s, key})
+			}
+			if s.refusal != nil {
 				continue
 			}
 			attached = true
-			r.redirect(s, key)
-			i := slices.IndexFunc(*places, func(p *place) bool { return p.hostKey == key })
-			if i < 0 {
-				i = len(*places)
-				*places = append(*places, &place{hostKey: key, number: s.number, client: s.workload, first: s})
+			if places[key] == nil {
+				places[key] = &place{hostKey: key, number: s.number, client: s.workload, first: s}
 			}
-			at := (*places)[i]
-			at.via = append(at.via, gateway)
+			at := places[key]
+			if !slices.Contains(at.via, gateway) {
+				at.via = append(at.via, gateway)
+			}
 			if s.index < at.first.index {
 				at.first = s
 			}
@@ -111,10 +136,13 @@ func (r *reading) attach(places *[]*place, vs *virtualServiceDoc, hosts []string
 // port in the Host header picks one; without it, that is 80 or else the first.
 func (r *reading) meshPlaces(hosts []string, namespace string) (places []*place) {
 	client := &Workload{ID: rollout.ID{Namespace: namespace}}
+	seen := map[hostKey]bool{}
 	add := func(host string, number int32) {
 		for _, l := range r.Mesh.Listeners {
 			key := hostKey{listenerKey{r.Mesh.Name, l.Port}, host}
-			if !slices.ContainsFunc(places, func(p *place) bool { return p.hostKey == key }) {
+			if !seen[key] && r.offers <= maxPlaces {
+				seen[key] = true
+				r.offers++
 				places = append(places, &place{hostKey: key, number: uint32(number), client: client})
 			}
 		}
@@ -124,7 +152,7 @@ func (r *reading) meshPlaces(hosts []string, namespace string) (places []*place)
 		var ports []rollout.ServicePort
 		if id, ok := serviceID(host); ok && strings.HasSuffix(host, clusterSuffix) && id.Name != "*" {
 			names = []string{id.Name + "." + id.Namespace, id.Name + "." + id.Namespace + ".svc", host}
-			if service := r.Services[id]; service != nil {
+			if service := r.Service(id); service != nil {
 				ports = service.Ports
 			}
 		}

@@ -3,7 +3,6 @@ package istio
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -11,12 +10,13 @@ import (
 	"google.golang.org/protobuf/proto"
 	security "istio.io/api/security/v1beta1"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // policy is the part of an AuthorizationPolicy or RequestAuthentication that says where it applies.
 type policy struct {
-	namespace string
+	ref rollout.Ref
 	// unreadable marks the nameless policy that a source puts in place of those that it may not read.
 	unreadable bool
 	Selector   struct{ MatchLabels map[string]string }
@@ -53,48 +53,74 @@ func refusesNothing(kind rollout.Kind, spec json.RawMessage) bool {
 	}
 }
 
-// withhold reports the policies that may refuse a gateway's requests, and keeps its config back unless the operator has accepted them.
-func withhold(gateway *rollout.Gateway, objects *rollout.Objects, accepted bool, applies func(policy) bool) (out []rollout.Problem) {
+// addPolicyStages withholds the gateways, of any reader, that a policy applies to.
+func addPolicyStages(s *rollout.Stages, options Options) {
+	// byNamespace holds the policies that may refuse a request.
+	byNamespace := flow.NewIndex[string, policy](s.Graph)
 	for _, kind := range []rollout.Kind{rollout.KindAuthorizationPolicy, rollout.KindRequestAuthentication} {
-		docs := objects.Documents[kind]
-		for _, id := range slices.SortedFunc(maps.Keys(docs), rollout.ID.Compare) {
-			p := policy{namespace: id.Namespace}
-			if json.Unmarshal(docs[id].Spec, &p) != nil {
-				p = policy{namespace: id.Namespace} // Unreadable, so it may apply to the whole namespace.
+		flow.Each(s.Graph, func(id rollout.ID) {
+			doc := s.Document(rollout.Ref{Kind: kind, ID: id})
+			if doc != nil && (id == rollout.ID{} || !refusesNothing(kind, doc.Spec)) {
+				byNamespace.Add(id.Namespace, readPolicy(doc))
 			}
-			if p.TargetRef != nil {
-				p.TargetRefs = append(p.TargetRefs, *p.TargetRef)
-			}
-			p.unreadable = id == rollout.ID{}
-			if !applies(p) || !p.unreadable && refusesNothing(kind, docs[id].Spec) {
+		}, s.Changes(kind))
+	}
+	s.EachGateway(func(gateway rollout.Gateway) {
+		namespace, applies := policyTarget(s.Objects, gateway, options.Workloads)
+		if applies == nil {
+			return
+		}
+		for _, p := range slices.Concat(byNamespace.Get(namespace), byNamespace.Get(rootNamespace), byNamespace.Get("")) {
+			if !applies(p) {
 				continue
 			}
-			problem := rollout.Problem{
-				Code: IstioPolicyNotEnforced, Severity: rollout.Warning, Object: docs[id].Ref, Field: "spec",
-				Cause: "it applies to gateway " + gateway.Name + ", which does not enforce it",
+			s.Report(p.notEnforced(gateway.Name, options.IgnorePolicies))
+			if !options.IgnorePolicies {
+				s.Withhold(gateway.Name)
 			}
-			if p.unreadable {
-				problem.Field, problem.Cause = "", fmt.Sprintf("objects of kind %s may not be read, and one may apply to gateway %s, which would not enforce it", kind, gateway.Name)
-			}
-			if !accepted {
-				gateway.Withheld = true
-				problem.Severity = rollout.Error
-				problem.Cause += ", so that gateway's proxies are sent no routes"
-				problem.Fix = "enforce it elsewhere, then pass --istio-ignore-policies"
-				if p.unreadable {
-					problem.Fix = "grant list and watch on that kind, or pass --istio-ignore-policies"
-				}
-			}
-			out = append(out, problem)
 		}
+	})
+}
+
+func readPolicy(doc *rollout.Document) policy {
+	var p policy
+	if json.Unmarshal(doc.Spec, &p) != nil {
+		p = policy{} // Unreadable, so it may apply to the whole namespace.
 	}
-	return out
+	if p.TargetRef != nil {
+		p.TargetRefs = append(p.TargetRefs, *p.TargetRef)
+	}
+	p.ref = doc.Ref
+	p.unreadable = doc.ID == rollout.ID{}
+	return p
+}
+
+// notEnforced is only a warning once the operator has accepted it.
+func (p policy) notEnforced(gateway string, accepted bool) rollout.Problem {
+	problem := rollout.Problem{
+		Code: IstioPolicyNotEnforced, Severity: rollout.Warning, Object: p.ref, Field: "spec",
+		Cause: "it applies to gateway " + gateway + ", which does not enforce it",
+	}
+	if p.unreadable {
+		problem.Field = ""
+		problem.Cause = fmt.Sprintf("objects of kind %s may not be read, and one may apply to gateway %s, which would not enforce it", p.ref.Kind, gateway)
+	}
+	if accepted {
+		return problem
+	}
+	problem.Severity = rollout.Error
+	problem.Cause += ", so that gateway's proxies are sent no routes"
+	problem.Fix = "enforce it elsewhere, then pass --istio-ignore-policies"
+	if p.unreadable {
+		problem.Fix = "grant list and watch on that kind, or pass --istio-ignore-policies"
+	}
+	return problem
 }
 
 // targetOf errs towards true: w has only some of the labels of the pods that it stands for, so one
 // that fits is enough, unless another contradicts it.
 func (w Workload) targetOf(p policy) bool {
-	if len(p.TargetRefs) > 0 || p.namespace != w.Namespace && p.namespace != rootNamespace {
+	if len(p.TargetRefs) > 0 || p.ref.Namespace != w.Namespace && p.ref.Namespace != rootNamespace {
 		return p.unreadable
 	}
 	fits := len(p.Selector.MatchLabels) == 0
@@ -115,33 +141,32 @@ func (w Workload) chartGivesApp(value string) bool {
 	return name != "" && strings.TrimPrefix(value, "istio-") == name
 }
 
-// Guard withholds those of a Gateway API reader's gateways that an Istio policy applies to, and warns
-// of its backends that demand mutual TLS.
-func Guard(read rollout.Reader, ignorePolicies bool) rollout.Reader {
-	return func(objects *rollout.Objects) rollout.Reading {
-		out := read(objects)
-		out.Gateways, out.Problems = slices.Clone(out.Gateways), slices.Clip(out.Problems)
-		for i, gateway := range out.Gateways {
-			namespace, name, _ := strings.Cut(gateway.Name, "/")
-			w := Workload{
-				ID:     rollout.ID{Namespace: namespace, Name: name},
-				Labels: map[string]string{"gateway.networking.k8s.io/gateway-name": name, "istio.io/gateway-name": name},
-			}
-			var spec struct{ GatewayClassName string }
-			if doc := objects.Documents[rollout.KindGateway][w.ID]; doc != nil {
-				_ = json.Unmarshal(doc.Spec, &spec) // Its reader has reported any fault.
-			}
-			istios := strings.HasPrefix(spec.GatewayClassName, "istio")
-			applies := func(p policy) bool {
-				return p.namespace == namespace && slices.Contains(p.TargetRefs, target{"Gateway", name}) ||
-					p.namespace == rootNamespace && slices.Contains(p.TargetRefs, target{"GatewayClass", spec.GatewayClassName}) ||
-					istios && w.targetOf(p)
-			}
-			out.Problems = append(out.Problems, withhold(&out.Gateways[i], objects, ignorePolicies, applies)...)
+// policyTarget gives a gateway's namespace, and the test of whether a policy applies to it. None does to a built-in gateway.
+func policyTarget(objects *rollout.Objects, gateway rollout.Gateway, workloads []Workload) (string, func(policy) bool) {
+	if gateway.Source.Kind == rollout.KindGateway {
+		return gateway.Source.Namespace, gatewayAPITarget(objects, gateway.Source)
+	}
+	for _, w := range workloads {
+		if w.String() == gateway.Name {
+			return w.Namespace, w.targetOf
 		}
-		peers := newPeerCheck(objects)
-		peers.checkRoutes(out.Routes)
-		out.Problems = append(out.Problems, peers.problems...)
-		return out
+	}
+	return "", nil
+}
+
+func gatewayAPITarget(objects *rollout.Objects, gateway rollout.Ref) func(policy) bool {
+	w := Workload{
+		ID:     gateway.ID,
+		Labels: map[string]string{"gateway.networking.k8s.io/gateway-name": gateway.Name, "istio.io/gateway-name": gateway.Name},
+	}
+	var spec struct{ GatewayClassName string }
+	if doc := objects.Document(gateway); doc != nil {
+		_ = json.Unmarshal(doc.Spec, &spec) // Its reader has reported any fault.
+	}
+	istios := strings.HasPrefix(spec.GatewayClassName, "istio")
+	return func(p policy) bool {
+		return p.ref.Namespace == gateway.Namespace && slices.Contains(p.TargetRefs, target{"Gateway", gateway.Name}) ||
+			p.ref.Namespace == rootNamespace && slices.Contains(p.TargetRefs, target{"GatewayClass", spec.GatewayClassName}) ||
+			istios && w.targetOf(p)
 	}
 }

@@ -40,19 +40,34 @@ var ruleField = regexp.MustCompile(`^spec\.(http\[\d+\]|tcp\b|tls\b)`)
 type faults struct {
 	object rollout.Ref
 	list   []rollout.Problem
+	seen   map[rollout.Problem]bool
 }
 
 func (f *faults) add(severity rollout.Severity, code rollout.Code, field, cause, fix string) {
 	f.include(rollout.Problem{Code: code, Severity: severity, Object: f.object, Field: field, Cause: cause, Fix: fix, Rule: ruleField.FindString(field)})
 }
 
-// include skips repeats: a rule is read once for each place where it is served.
+// include skips repeats: a rule is read once for each of its matches.
 func (f *faults) include(problems ...rollout.Problem) {
 	for _, p := range problems {
-		if !slices.Contains(f.list, p) {
-			f.list = append(f.list, p)
+		if f.seen[p] {
+			continue
 		}
+		if f.seen == nil {
+			f.seen = map[rollout.Problem]bool{}
+		}
+		f.seen[p] = true
+		f.list = append(f.list, p)
 	}
+}
+
+// byRule keeps the search for one rule's Problems short.
+func (f *faults) byRule() map[string]faults {
+	rules := map[string]faults{}
+	for _, p := range f.list {
+		rules[p.Rule] = faults{object: f.object, list: append(rules[p.Rule].list, p)}
+	}
+	return rules
 }
 
 func (f *faults) fail(code rollout.Code, field, cause, fix string) {
@@ -101,6 +116,13 @@ func suggest(name string, candidates []string, otherwise string) string {
 		return fmt.Sprintf("did you mean %q?", near)
 	}
 	return otherwise
+}
+
+func namesOf(ids []rollout.ID) (names []string) {
+	for _, id := range ids {
+		names = append(names, id.Name)
+	}
+	return names
 }
 
 // advisory keeps, as warnings, the Problems that may be the reason why an object, or a part of it, reaches no gateway of ours.

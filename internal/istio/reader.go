@@ -8,10 +8,9 @@
 package istio
 
 import (
-	"slices"
-
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -35,69 +34,104 @@ type (
 	destinationDoc    = decoded[*networking.DestinationRule]
 )
 
-// reading is one run of the Reader.
-type reading struct {
+// reader holds what lies between the stages.
+type reader struct {
 	Options
-	*rollout.Objects
+	*rollout.Stages
+
+	gateways         *flow.Index[struct{}, *gatewayDoc]
+	virtualServices  *flow.Index[rollout.ID, *virtualServiceDoc]
+	destinationRules *flow.Index[rollout.ID, *destinationDoc]
+	// rulesByHost has each rule under its own namespace, and under none.
+	rulesByHost *flow.Index[inNamespace, *destinationDoc]
+	subsets     subsetNames
 
 	// servers are those of our gateways, by the Gateway that declares them and by where they listen.
-	servers     map[rollout.ID][]*server
-	serversAt   map[listenerKey][]*server
-	rulesByHost map[string][]*destinationDoc
-	// faults holds, for each object, the Problems of the parts that are in use.
-	faults map[rollout.Ref]*faults
+	servers   *flow.Index[rollout.ID, *server]
+	serversAt *flow.Index[hostKey, *server]
+	wishes    *flow.Index[hostKey, wish]
 
-	// refusals and redirects are the servers' own answers, which precede the routes.
-	refusals, redirects []rollout.BaseRoute
-	guarded, redirected map[hostKey]bool
-	routes              []rankedRoute
+	// inUse holds the Problems of an object's parts that are in use, and undecoded those of its decoding.
+	inUse, undecoded *flow.Index[rollout.Ref, rollout.Problem]
 }
 
-// NewReader returns the Reader of Istio's objects.
-func NewReader(options Options) rollout.Reader {
-	gateways := cache[*networking.Gateway]{}
-	virtualServices := cache[*networking.VirtualService]{}
-	destinationRules := cache[*networking.DestinationRule]{}
+type inNamespace struct{ namespace, name string }
 
-	return func(objects *rollout.Objects) rollout.Reading {
-		r := &reading{
-			Options: options, Objects: objects,
-			servers: map[rollout.ID][]*server{}, serversAt: map[listenerKey][]*server{},
-			rulesByHost: map[string][]*destinationDoc{}, faults: map[rollout.Ref]*faults{},
-			guarded: map[hostKey]bool{}, redirected: map[hostKey]bool{},
+// NewReader returns the reader of Istio's objects. It also holds other readers' gateways and backends to Istio's policies.
+func NewReader(options Options) rollout.StagedReader {
+	return func(s *rollout.Stages) {
+		g := s.Graph
+		r := &reader{
+			Options: options, Stages: s,
+			gateways:         flow.NewIndex[struct{}, *gatewayDoc](g),
+			virtualServices:  flow.NewIndex[rollout.ID, *virtualServiceDoc](g),
+			destinationRules: flow.NewIndex[rollout.ID, *destinationDoc](g),
+			rulesByHost:      flow.NewIndex[inNamespace, *destinationDoc](g),
+			subsets:          newSubsetNames(g),
+			servers:          flow.NewIndex[rollout.ID, *server](g),
+			serversAt:        flow.NewIndex[hostKey, *server](g),
+			wishes:           flow.NewIndex[hostKey, wish](g),
+			inUse:            flow.NewIndex[rollout.Ref, rollout.Problem](g),
+			undecoded:        flow.NewIndex[rollout.Ref, rollout.Problem](g),
 		}
-		var out rollout.Reading
-		all := gateways.update(objects.Documents[rollout.KindIstioGateway])
-		for _, workload := range options.Workloads {
-			if gateway, ok := r.gateway(workload, all); ok {
-				out.Problems = append(out.Problems, withhold(&gateway, objects, options.IgnorePolicies, workload.targetOf)...)
-				out.Gateways = append(out.Gateways, gateway)
-			}
-		}
-		rules := destinationRules.update(objects.Documents[rollout.KindDestinationRule])
-		for _, rule := range rules {
-			host := ruleHost(rule)
-			r.rulesByHost[host] = append(r.rulesByHost[host], rule)
-		}
-		services := virtualServices.update(objects.Documents[rollout.KindVirtualService])
-		for _, vs := range services {
-			r.virtualService(vs)
-		}
-
-		out.Routes = slices.Concat(r.refusals, r.redirects, inOrder(r.routes))
-		out.Problems = slices.Concat(out.Problems, problemsOf(r, all), problemsOf(r, services), problemsOf(r, rules), r.checkRollouts(virtualServices, destinationRules))
-		peers := newPeerCheck(objects)
-		peers.checkRoutes(out.Routes)
-		peers.checkConfigs()
-		out.Problems = append(out.Problems, peers.problems...)
-		return out
+		flow.Each(g, r.decodeGateway, s.Changes(rollout.KindIstioGateway))
+		flow.Each(g, r.decodeDestinationRule, s.Changes(rollout.KindDestinationRule))
+		flow.Each(g, r.decodeVirtualService, s.Changes(rollout.KindVirtualService))
+		flow.Once(g, r.readGateways)
+		flow.Each(g, r.readVirtualService, r.virtualServices)
+		flow.Each(g, r.serveHost, r.wishes)
+		flow.Each(g, r.checkRollout, s.Changes(rollout.KindRollout))
+		flow.Each(g, r.reportOn, r.inUse, r.undecoded)
+		addPolicyStages(s, options)
+		addPeerStages(s)
 	}
 }
 
-// report returns where the Problems of an object's parts in use go.
-func (r *reading) report(object rollout.Ref) *faults {
-	if r.faults[object] == nil {
-		r.faults[object] = &faults{object: object}
+func (r *reader) decodeGateway(id rollout.ID) {
+	if doc := decode[*networking.Gateway](r, rollout.Ref{Kind: rollout.KindIstioGateway, ID: id}, limitGateway); doc != nil {
+		r.gateways.Add(struct{}{}, doc)
 	}
-	return r.faults[object]
+}
+
+func (r *reader) decodeDestinationRule(id rollout.ID) {
+	rule := decode[*networking.DestinationRule](r, rollout.Ref{Kind: rollout.KindDestinationRule, ID: id}, nil)
+	if rule == nil {
+		return
+	}
+	r.destinationRules.Add(id, rule)
+	r.rulesByHost.Add(inNamespace{id.Namespace, ruleHost(rule)}, rule)
+	r.rulesByHost.Add(inNamespace{name: ruleHost(rule)}, rule)
+	r.subsets.addRule(rule)
+}
+
+func (r *reader) decodeVirtualService(id rollout.ID) {
+	if vs := decode[*networking.VirtualService](r, rollout.Ref{Kind: rollout.KindVirtualService, ID: id}, limitVirtualService); vs != nil {
+		r.virtualServices.Add(id, vs)
+		r.subsets.addDestinations(vs)
+	}
+}
+
+// use reports Problems of parts that are in use.
+func (r *reader) use(problems ...rollout.Problem) {
+	for _, p := range problems {
+		r.inUse.Add(p.Object, p)
+	}
+}
+
+// reportOn is the stage that gives the Problems of an object's parts in use, and the advisory ones of the rest.
+func (r *reader) reportOn(object rollout.Ref) {
+	type finding struct {
+		code  rollout.Code
+		field string
+	}
+	reported := map[finding]bool{}
+	for _, p := range r.inUse.Get(object) {
+		reported[finding{p.Code, p.Field}] = true
+		r.Report(p)
+	}
+	for _, p := range advisory(r.undecoded.Get(object)) {
+		if !reported[finding{p.Code, p.Field}] {
+			r.Report(p)
+		}
+	}
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -41,30 +40,33 @@ func shop(rules string) string {
 	return object("VirtualService", "shop/web", `hosts: [shop.test], gateways: [public], http: [`+rules+`]`)
 }
 
-func plan(t *testing.T, readers []rollout.Reader, manifests ...string) *rollout.Planner {
+func plan(t *testing.T, options rollout.Options, manifests ...string) *rollout.Planner {
 	t.Helper()
-	file, err := manifest.Parse("test.yaml", []byte(strings.Join(manifests, "\n---\n")))
-	if err != nil {
-		t.Fatal(err)
-	}
-	planner := rollout.NewPlanner(rollout.Options{Readers: readers})
-	for _, o := range file.Objects {
+	planner := rollout.NewPlanner(options)
+	for _, o := range load(t, manifests...) {
 		planner.Put(o)
 	}
 	planner.Flush()
 	return planner
 }
 
-func load(t *testing.T, manifests ...string) *rollout.Objects {
+func load(t *testing.T, manifests ...string) []rollout.Object {
 	t.Helper()
-	// Only a Planner parses the Rollouts for a Reader.
-	var objects *rollout.Objects
-	keep := func(o *rollout.Objects) rollout.Reading {
-		objects = o
-		return rollout.Reading{}
+	file, err := manifest.Parse("test.yaml", []byte(strings.Join(manifests, "\n---\n")))
+	if err != nil {
+		t.Fatal(err)
 	}
-	plan(t, []rollout.Reader{keep}, manifests...)
-	return objects
+	return file.Objects
+}
+
+func only(o Options) rollout.Options {
+	return rollout.Options{Staged: []rollout.StagedReader{NewReader(o)}}
+}
+
+func read(o Options, objects []rollout.Object) rollout.Reading {
+	all := only(o)
+	all.Gateways = []rollout.Gateway{o.Mesh}
+	return rollout.ReadOnce(all, objects)
 }
 
 func options(t *testing.T) Options {
@@ -111,20 +113,27 @@ func describe(routes []rollout.BaseRoute) (out []string) {
 	return out
 }
 
+// byHost keeps the order within each host, which is all that counts.
+func byHost(routes []string) []string {
+	return slices.SortedStableFunc(slices.Values(routes), func(a, b string) int { return slices.Compare(strings.Fields(a)[:2], strings.Fields(b)[:2]) })
+}
+
 // expect compares routes, and Problems as "severity Code Kind field", which may end in a part of the fix.
 func expect(t *testing.T, got rollout.Reading, routes, problems []string) {
 	t.Helper()
-	if diff := cmp.Diff(routes, describe(got.Routes), cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(byHost(routes), byHost(describe(got.Routes)), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("routes (-want +got):\n%s", diff)
 	}
 	var lines []string
-	for i, p := range got.Problems {
+	for _, p := range got.Problems {
 		line := fmt.Sprintf("%s %s %s %s", p.Severity, p.Code, p.Object.Kind, p.Field)
-		if i < len(problems) && strings.HasSuffix(problems[i], "?") {
+		if slices.ContainsFunc(problems, func(want string) bool { return strings.HasPrefix(want, line+" ") }) {
 			line += " " + p.Fix
 		}
 		lines = append(lines, line)
 	}
+	slices.Sort(lines)
+	problems = slices.Sorted(slices.Values(problems))
 	if diff := cmp.Diff(problems, lines, cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("problems (-want +got):\n%s\n%v", diff, got.Problems)
 	}
@@ -141,10 +150,7 @@ type readCase struct {
 func run(t *testing.T, cases []readCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
-			objects, read := load(t, append(c.manifests, web, twoPort)...), NewReader(options(t))
-			expect(t, read(objects), c.routes, c.problems)
-			// The second reading comes from the cache.
-			expect(t, read(objects), c.routes, c.problems)
+			expect(t, read(options(t), load(t, append(c.manifests, web, twoPort)...)), c.routes, c.problems)
 		})
 	}
 }
@@ -191,7 +197,7 @@ func TestWhereAVirtualServiceIsServed(t *testing.T) {
 }
 
 func TestThePortInTheHostPicksAServicePortOnTheMesh(t *testing.T) {
-	got := NewReader(options(t))(load(t, twoPort, object("VirtualService", "shop/api", `hosts: [api], http: [{route: [{destination: {host: api}}]}]`)))
+	got := read(options(t), load(t, twoPort, object("VirtualService", "shop/api", `hosts: [api], http: [{route: [{destination: {host: api}}]}]`)))
 	got.Routes = got.Routes[:3]
 	expect(t, got, lines{"15000 api.shop:80 -> shop/api:80*1", "15000 api.shop:9090 -> shop/api:9090*1", "15000 api.shop -> shop/api:80*1"}, nil)
 }
@@ -294,17 +300,6 @@ func TestNamesInARollout(t *testing.T) {
 
 	o := options(t)
 	o.Mesh = rollout.Gateway{}
-	got := NewReader(o)(load(t, web, named(`istio: {virtualService: {name: web}}`), object("VirtualService", "shop/web", `hosts: [web], http: [{`+toWeb+`}]`)))
+	got := read(o, load(t, web, named(`istio: {virtualService: {name: web}}`), object("VirtualService", "shop/web", `hosts: [web], http: [{`+toWeb+`}]`)))
 	expect(t, got, nil, lines{"warning VirtualServiceNotServed" + istio + ".virtualService.name"})
-}
-
-func TestTheCacheFollowsTheDocuments(t *testing.T) {
-	c := cache[*networking.VirtualService]{}
-	docs := load(t, shop(`{name: one}`)).Documents[rollout.KindVirtualService]
-	if first := c.update(docs); !slices.Equal(first, c.update(docs)) {
-		t.Error("an unchanged document was decoded again")
-	}
-	if got := c.update(load(t, shop(`{name: two}`)).Documents[rollout.KindVirtualService]); len(got) != 1 || got[0].spec.Http[0].Name != "two" {
-		t.Errorf("after a change, got %v", got)
-	}
 }

@@ -67,7 +67,7 @@ func TestRulesAreTranslated(t *testing.T) {
 		{rule: `fault: {delay: {fixedDelay: 2s, percentage: {value: 0.5}}, abort: {grpcStatus: UNAVAILABLE, percentage: {value: 10}}}, ` + toWeb,
 			policy: rollout.Policy{Fault: &rollout.Fault{Delay: 2 * time.Second, DelayPercent: 0.5, GRPCStatus: 14, AbortPercent: 10}}},
 	} {
-		got := NewReader(options(t))(load(t, web, public, shop("{"+c.rule+"}")))
+		got := read(options(t), load(t, web, public, shop("{"+c.rule+"}")))
 		if len(got.Problems) > 0 || len(got.Routes) != 1 {
 			t.Errorf("%s: got %v", c.rule, got)
 			continue
@@ -83,7 +83,7 @@ func TestRulesAreTranslated(t *testing.T) {
 }
 
 func TestAnEmptyHeaderValueEditsNothing(t *testing.T) {
-	got := NewReader(options(t))(load(t, web, public, shop(`{headers: {request: {set: {authorization: ""}}}, `+toWeb+`}`)))
+	got := read(options(t), load(t, web, public, shop(`{headers: {request: {set: {authorization: ""}}}, `+toWeb+`}`)))
 	expect(t, got, lines{"80 shop.test -> shop/web:8080*1"}, lines{"warning IgnoredIstioField VirtualService spec.http[0].headers.request.set.authorization"})
 	if set := got.Routes[0].Policy.Headers.Request.Set; len(set) > 0 {
 		t.Errorf("got the edits %v", set)
@@ -93,8 +93,8 @@ func TestAnEmptyHeaderValueEditsNothing(t *testing.T) {
 func TestARedirectLeavesOutTheDefaultPortOfAnHTTPSServer(t *testing.T) {
 	objects := load(t, gatewayWith(`{port: {number: 443, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: cert}}`),
 		shop(`{redirect: {uri: /b, derivePort: FROM_REQUEST_PORT}}`))
-	objects.Secrets[rollout.ID{Namespace: "istio-system", Name: "cert"}] = keyPair(t)
-	if port := NewReader(options(t))(objects).Routes[0].Policy.Redirect.Port; port != 0 {
+	objects = append(objects, named(keyPair(t), "istio-system", "cert"))
+	if port := read(options(t), objects).Routes[0].Policy.Redirect.Port; port != 0 {
 		t.Errorf("got port %d", port)
 	}
 }
@@ -110,12 +110,9 @@ func FuzzReader(f *testing.F) {
 		objects := load(t, web, public, shop(`{`+toWeb+`}`))
 		for _, kind := range []rollout.Kind{rollout.KindVirtualService, rollout.KindDestinationRule, rollout.KindIstioGateway, rollout.KindAuthorizationPolicy, rollout.KindPeerAuthentication} {
 			doc := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: "shop", Name: "fuzz"}}}, Spec: json.RawMessage(spec)}
-			if objects.Documents[kind] == nil {
-				objects.Documents[kind] = map[rollout.ID]*rollout.Document{}
-			}
-			objects.Documents[kind][doc.ID] = doc
+			objects = append(objects, doc)
 		}
-		for _, p := range NewReader(options(t))(objects).Problems {
+		for _, p := range read(options(t), objects).Problems {
 			if !within(p.Field, "spec") {
 				t.Errorf("no field in %v", p)
 			}

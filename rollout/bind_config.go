@@ -10,12 +10,15 @@ import (
 	"unique"
 )
 
-// claimConfig claims the hosts that a Rollout's config names, or else its internal names.
-func (b *binder) claimConfig(s *subject) {
+// claimConfig is the stage that claims the hosts that a Rollout's config names, or else its internal names.
+func (b *binder) claimConfig(id ID) {
+	s := b.objects.subject(id)
+	if s == nil || s.config.root == "" {
+		return
+	}
 	c, mesh := &s.config, b.options.MeshGateway
-	routed := b.binding(s).routed
 	_, hasHosts := c.fields["hosts"]
-	if c.misplaced || !hasHosts && (routed || mesh == "") {
+	if c.misplaced || !hasHosts && (mesh == "" || b.routed.Has(id)) {
 		return
 	}
 	name := cmp.Or(c.gateway, "default")
@@ -28,25 +31,13 @@ func (b *binder) claimConfig(s *subject) {
 		for _, g := range b.options.Gateways {
 			names = append(names, g.Name)
 		}
-		b.problems = append(b.problems, Problem{Code: CodeUnknownGateway, Severity: Error, Object: s.ref, Field: c.field("gateway"),
+		b.report(Problem{Code: CodeUnknownGateway, Severity: Error, Object: s.ref, Field: c.field("gateway"),
 			Cause: fmt.Sprintf("there is no built-in gateway %q", name),
 			Fix:   didYouMean(name, names, "set gateway to one of those given with --gateway: "+strings.Join(names, ", "))})
 		return
 	}
-	claimFor := func(host, hostPort string, side side, to reach) {
-		lane := unique.Make(laneSpec{side: side, stable: to, canary: to})
-		own := claim{gateway: name, field: c.field("hosts"), created: s.created, rank: rankWholeHost, tied: []*subject{s}}
-		own.rule = rule{name: ruleName(s.ref, ""), source: s.ref, parts: []part{{rollout: s.ref.ID, lane: lane, weight: 1}}}
-		if c.pathPrefix != "/" {
-			own.match.Path, own.rank = Text{Op: Segment, Value: c.pathPrefix}, len(c.pathPrefix)
-		}
-		for _, l := range gateway.Listeners {
-			own.port = l.Port
-			b.claim(host, hostPort, own)
-		}
-	}
-	for _, host := range c.hosts {
-		claimFor(host, "", bothSides, b.ownReach(s, c.port))
+	if len(c.hosts) > 0 {
+		b.claimOwn(gateway, c.hosts, "", b.ownRule(s, "hosts", bothSides, b.ownReach(s, c.port)))
 	}
 	if hasHosts || name != mesh {
 		return
@@ -59,10 +50,37 @@ func (b *binder) claimConfig(s *subject) {
 		if s.sideOf(Backend{Service: ID{s.ref.Namespace, service}}, b.serviceOf(s, service)) == pinnedSide {
 			side = pinnedSide
 		}
+		var hosts []string
+		for _, suffix := range meshSuffixes {
+			hosts = append(hosts, service+"."+s.ref.Namespace+suffix)
+		}
 		for hostPort, to := range b.meshPorts(s, service) {
-			for _, suffix := range meshSuffixes {
-				claimFor(service+"."+s.ref.Namespace+suffix, hostPort, side, to)
-			}
+			b.claimOwn(gateway, hosts, hostPort, b.ownRule(s, service+":"+hostPort, side, to))
+		}
+	}
+}
+
+// ownRule adds the one rule by which a Rollout's config leads to its pods.
+func (b *binder) ownRule(s *subject, variant string, side side, to reach) RulesID {
+	lane := unique.Make(laneSpec{side: side, stable: to, canary: to})
+	r := &rule{
+		name: ruleName(s.ref, ""), source: s.ref, field: s.config.field("hosts"),
+		parts: []part{{rollout: s.ref.ID, lane: lane, weight: 1}}, ties: []tie{{s.ref.ID, true}},
+	}
+	h := head{created: s.created, rank: rankWholeHost, path: s.config.pathPrefix}
+	if h.path != "/" {
+		r.match.Path = Text{Op: Segment, Value: h.path}
+		h.rank = len(h.path)
+	}
+	id := RulesID{s.ref, variant}
+	b.addRules(id, ruleSet{r}, h)
+	return id
+}
+
+func (b *binder) claimOwn(gateway *Gateway, hosts []string, hostPort string, rules RulesID) {
+	for _, l := range gateway.Listeners {
+		for _, host := range hosts {
+			b.claims.Add(site{gateway.Name, l.Port, host}, claim{rules: rules, hostPort: hostPort})
 		}
 	}
 }
@@ -93,7 +111,7 @@ func (s *subject) samePort(target string, sp ServicePort) bool {
 
 func (b *binder) serviceOf(s *subject, name string) *Service {
 	if id := (ID{s.ref.Namespace, name}); slices.Contains(b.objects.selectedBy(id), s) {
-		return b.objects.Services[id]
+		return b.objects.Service(id)
 	}
 	return nil
 }

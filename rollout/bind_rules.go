@@ -16,7 +16,23 @@ type rule struct {
 	policy  Policy
 	parts   []part
 	mirrors []part
+
+	field string
+	rank  Rank
+	// onOwnHost is Rule.OnOwnHost.
+	onOwnHost *Redirect
+	weight    int
+	// ties are the Rollouts that are its backends, even where it answers by itself.
+	ties []tie
 }
+
+// tie says whether a rule is the Rollout's own, or a neighbour's.
+type tie struct {
+	rollout ID
+	trusted bool
+}
+
+func (r *rule) trustedBy(id ID) bool { return slices.Contains(r.ties, tie{id, true}) }
 
 // part is a share of a rule: a lane of a Rollout, a Service's cluster, or neither, which answers 500.
 type part struct {
@@ -60,82 +76,102 @@ func (r resolved) onSide(side side) part {
 	return p
 }
 
-// claimRoute resolves a Reader's route.
-func (b *binder) claimRoute(route *BaseRoute) {
-	if b.objects.IsManaged(route) {
+// resolveRules is the stage that resolves a Reader's rules, once however many hosts they are on.
+func (b *binder) resolveRules(id RulesID) {
+	var set ruleSet
+	given := b.placedRules(id)
+	rep := report{object: id.Source}
+	for i := range given {
+		if r := b.resolveRule(&given[i], &rep); r != nil {
+			set = append(set, r)
+		}
+	}
+	b.report(rep.problems...)
+	if len(set) == 0 {
 		return
 	}
-	c := claim{gateway: route.Gateway, port: route.Port, field: route.Field, rank: rankReader}
-	if doc := b.objects.Documents[route.Source.Kind][route.Source.ID]; doc != nil {
-		c.created = doc.Created
+	h := head{rank: rankReader}
+	if doc := b.objects.Document(id.Source); doc != nil {
+		h.created = doc.Created
 	}
-	name := ruleName(route.Source, cmp.Or(route.Name, strings.TrimPrefix(route.Field, "spec.")))
-	c.rule = rule{name: name, source: route.Source, match: route.Match, policy: route.Policy}
-	rep := report{object: route.Source}
-	b.resolveAll(route, &c, &rep)
-
-	host, hostPort := splitHost(route.Host)
-	usable := isHost(host)
-	if err := route.Validate(); err != nil {
-		usable = usable && route.Match.Validate() == nil
-		fix := "correct the rule; it answers 500 until then"
-		if !usable {
-			fix = "correct the rule; it is left out until then"
-		}
-		rep.fail(CodeUnservableRule, route.Field, err.Error(), fix)
-		c.policy = Policy{Respond: &Response{Status: 500}}
-	}
-	if c.policy.Respond != nil || c.policy.Redirect != nil {
-		c.parts, c.mirrors = nil, nil
-	}
-	b.problems = append(b.problems, rep.problems...)
-	if usable {
-		b.claim(host, hostPort, c)
-	}
+	b.addRules(id, set, h)
 }
 
-// resolveAll gives a claim its parts and mirrors, and ties it to the Rollouts behind them.
-func (b *binder) resolveAll(route *BaseRoute, c *claim, rep *report) {
-	resolve := func(backend Backend) resolved {
-		r := b.resolve(backend, route.Field, rep)
-		if r.owner == nil {
-			return r
+// resolveRule is nil for a rule that is not served.
+func (b *binder) resolveRule(given *Rule, rep *report) *rule {
+	route := given.BaseRoute
+	if b.objects.IsManaged(&route) {
+		return nil
+	}
+	r := &rule{
+		name:   ruleName(route.Source, cmp.Or(route.Name, strings.TrimPrefix(route.Field, "spec."))),
+		source: route.Source, field: route.Field, match: route.Match, policy: route.Policy, rank: given.Rank, onOwnHost: given.OnOwnHost,
+	}
+	b.resolveBackends(&route, r, rep)
+
+	route.Host = "*"
+	if err := route.Validate(); err != nil {
+		if route.Match.Validate() != nil {
+			rep.fail(CodeUnservableRule, route.Field, err.Error(), leftOutFix)
+			return nil
 		}
-		if !slices.Contains(c.tied, r.owner) {
-			c.tied = append(c.tied, r.owner)
+		rep.fail(CodeUnservableRule, route.Field, err.Error(), "correct the rule; it answers 500 until then")
+		r.policy = Policy{Respond: &Response{Status: 500}}
+		r.onOwnHost = nil
+	}
+	if r.policy.Respond != nil || r.policy.Redirect != nil {
+		r.parts = nil
+		r.mirrors = nil
+	}
+	return r
+}
+
+const leftOutFix = "correct the rule; it is left out until then"
+
+// resolveBackends gives a rule its parts and mirrors, and ties it to the Rollouts behind them.
+func (b *binder) resolveBackends(route *BaseRoute, r *rule, rep *report) {
+	o := b.objects
+	var tied []*subject
+	resolve := func(backend Backend) resolved {
+		found := o.resolve(backend, route.Field, rep)
+		if found.owner == nil {
+			return found
+		}
+		if !slices.Contains(tied, found.owner) {
+			tied = append(tied, found.owner)
 		}
 		// An experiment's Service comes and goes, and the Rollout's internal names must not go with it.
-		if r.side != pinnedSide && b.objects.trusts(r.owner, route.Source) {
-			b.binding(r.owner).routed = true
+		if found.side != pinnedSide && o.trusts(found.owner, route.Source) {
+			b.routed.Add(found.owner.ref.ID, struct{}{})
 		}
-		return r
+		return found
 	}
 	var backends []resolved
 	for _, backend := range route.Backends {
-		if !b.objects.IsArm(route, backend) {
+		if !o.IsArm(route, backend) {
 			backends = append(backends, resolve(backend))
 		}
 	}
 	for _, mirror := range route.Mirrors {
-		r := resolve(mirror.Backend)
-		p := r.onSide(cmp.Or(r.side, stableSide))
+		found := resolve(mirror.Backend)
+		p := found.onSide(cmp.Or(found.side, stableSide))
 		p.percent = mirror.Percent
 		if p.percent > 0 {
-			c.mirrors = append(c.mirrors, p)
+			r.mirrors = append(r.mirrors, p)
 		}
 	}
-	for _, s := range c.tied {
-		bound := b.binding(s)
-		bound.ruleNames = append(bound.ruleNames, route.Name)
+	for _, s := range tied {
+		r.ties = append(r.ties, tie{s.ref.ID, o.trusts(s, route.Source)})
+		b.ruleNames.Add(s.ref.ID, route.Name)
 	}
-	b.tie(route, c.tied)
+	b.ties.Add(route.Source, fieldTies{route.Field, r.ties})
 
-	c.parts = slices.DeleteFunc(b.partsOf(route, backends, c.tied, rep), func(p part) bool { return p.weight == 0 })
-	if len(c.parts) == 0 && len(route.Backends) > 0 {
-		c.parts = []part{{weight: 1}}
+	r.parts = slices.DeleteFunc(o.partsOf(route, backends, tied, rep), func(p part) bool { return p.weight == 0 })
+	if len(r.parts) == 0 && len(route.Backends) > 0 {
+		r.parts = []part{{weight: 1}}
 	}
 	// Sticky users keep their place only if the canary comes first.
-	slices.SortStableFunc(c.parts, func(x, y part) int { return boolOrder(x.follows(), y.follows()) })
+	slices.SortStableFunc(r.parts, func(x, y part) int { return boolOrder(x.follows(), y.follows()) })
 }
 
 // boolOrder sorts true first.
@@ -154,10 +190,10 @@ func ruleName(source Ref, name string) string {
 }
 
 // resolve finds what a backend stands for. The fault of an Invalid one has been reported by its Reader.
-func (b *binder) resolve(backend Backend, field string, rep *report) resolved {
+func (o *Objects) resolve(backend Backend, field string, rep *report) resolved {
 	r := resolved{Backend: backend, part: part{weight: backend.Weight, headers: backend.Headers, canaryHeaders: backend.Headers}}
-	service := b.objects.Services[backend.Service]
-	switch owners := b.objects.ownersOf(backend); {
+	service := o.Service(backend.Service)
+	switch owners := o.ownersOf(backend); {
 	case len(owners) == 1:
 		r.owner = owners[0]
 		r.side = r.owner.sideOf(backend, service)
@@ -167,7 +203,7 @@ func (b *binder) resolve(backend Backend, field string, rep *report) resolved {
 			"narrow its selector to one Rollout")
 	}
 	var sp ServicePort
-	sp, r.fault = b.objects.Resolve(backend)
+	sp, r.fault = o.Resolve(backend)
 	switch {
 	case backend.Invalid:
 	case r.fault != 0:
