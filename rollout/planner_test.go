@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"testing"
 )
+
+var seeds = flag.Uint64("seeds", 15, "random histories for each test of the Planner")
 
 // model is a gateway as one sees it who only applies Changes.
 type model map[string]string
@@ -45,7 +48,8 @@ func randomDoc(rng *rand.Rand) doc {
 	switch rng.IntN(12) {
 	case 0, 1, 2:
 		a := app{name: name, meta: fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z", 2020+rng.IntN(2)), namespace: pick("ns", "ns", "ns", "other"),
-			config: pick("{}", "{}", "{hosts: [a.test]}", "{hosts: [a.test, '*.test'], pathPrefix: /"+name+"}", "{hosts: [b.test], port: 81, sticky: {header: u}}", "{routes: [r], oops: 1}"),
+			config: pick("{}", "{}", "{hosts: [a.test]}", "{hosts: [a.test, '*.test'], pathPrefix: /"+name+"}", "{hosts: [b.test], port: 81, sticky: {header: u}}", "{routes: [r], oops: 1}",
+				"{hosts: [a.test, b.test, c.test, d.test, e.test, f.test], pathPrefix: /"+name+"}"),
 			canary: pick("", "stableService: "+name+"-stable, canaryService: "+name+"-canary"), steps: headerStep + ", " + mirrorStep,
 			status: pick(promoted, updating, updating+weights(20, 80), "stableRS: v2, currentPodHash: v3"+weights(50, 50),
 				updating+", canary: {weights: {stable: {weight: 1, podTemplateHash: v1}, additional: [{weight: 1, podTemplateHash: v3, serviceName: "+name+"-x-a}]}}") +
@@ -96,29 +100,14 @@ func TestIncrementalEqualsFresh(t *testing.T) {
 // CheckIncremental puts and deletes random objects, and holds each Flush to a fresh Planner's. It
 // is exported for the test with the real Readers, which this package cannot import.
 func CheckIncremental(t *testing.T, options func() Options, random func(*testing.T, *rand.Rand) Object) {
-	for seed := range uint64(15) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
 			p, world := NewPlanner(options()), map[Ref]Object{}
 			gateways, withheld, states := map[string]model{}, map[string]bool{}, map[ID]*State{}
 			var problems []Problem
 			var owners map[string]map[string][]string
-			for round := 0; round < 120 && !t.Failed(); round++ {
-				for range 1 + rng.IntN(3) {
-					object := random(t, rng)
-					if ref := object.Metadata().Ref; rng.IntN(6) == 0 {
-						delete(world, ref)
-						p.Delete(ref)
-					} else {
-						world[ref] = object
-						p.Put(object)
-					}
-				}
-				if rng.IntN(20) == 0 {
-					owners = []map[string]map[string][]string{nil, {"default": {"*.test": {"other"}}}}[rng.IntN(2)]
-					p.SetHostOwners(owners)
-				}
-				update := p.Flush()
+			take := func(update Update) {
 				for _, c := range update.Changes {
 					applyChange(t, gateways, withheld, c)
 				}
@@ -134,6 +123,43 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 				if update.ProblemsChanged {
 					problems = p.Problems()
 				}
+			}
+			var bind func()
+			for round := 0; round < 150 && !t.Failed(); round++ {
+				for range 1 + rng.IntN(3) {
+					object := random(t, rng)
+					if ref := object.Metadata().Ref; rng.IntN(6) == 0 {
+						delete(world, ref)
+						p.Delete(ref)
+					} else {
+						world[ref] = object
+						p.Put(object)
+					}
+				}
+				if rng.IntN(20) == 0 {
+					owners = []map[string]map[string][]string{nil, {"default": {"*.test": {"other"}}}}[rng.IntN(2)]
+					p.SetHostOwners(owners)
+				}
+				// A binding may stay under way while other changes come. Each Plan on the way must still be whole.
+				if bind != nil && rng.IntN(2) == 0 {
+					take(p.FlushBound())
+					checkWhole(t, p)
+					continue
+				}
+				if bind != nil {
+					bind()
+					p.EndBinding()
+					take(p.FlushBound())
+					checkWhole(t, p)
+				}
+				bind = nil
+				if rng.IntN(4) == 0 {
+					bind = p.StartBinding()
+				}
+				if bind != nil {
+					continue
+				}
+				take(p.Flush())
 
 				fresh := NewPlanner(options())
 				fresh.SetHostOwners(owners)
@@ -152,10 +178,17 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 				equal(t, "Problems", fmt.Sprint(problems), fmt.Sprint(fresh.Problems()))
 				checkWhole(t, p)
 			}
+			if bind != nil {
+				bind()
+				p.EndBinding()
+			}
 			for ref := range world {
 				p.Delete(ref)
 			}
 			p.Flush()
+			empty := NewPlanner(options())
+			empty.Flush()
+			equal(t, "reads left behind", p.queue.binder.graph.Size(), empty.queue.binder.graph.Size())
 			s := p.store
 			equal(t, "entries left behind", len(s.objects)+len(s.filed)+len(s.readers)+len(s.reads)+len(p.clusters)+len(p.traffics)+len(p.rollouts)+len(p.bindings)+len(p.queue.profiles), 0)
 		})

@@ -23,7 +23,7 @@ func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
 			Gateways:    []rollout.Gateway{{Name: "default", Listeners: listeners}, mesh},
 			MeshGateway: mesh.Name,
 			Staged: []rollout.StagedReader{
-				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}),
+				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}, Status: gatewayapi.NewStatusWriter()}),
 				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
 			},
 		}
@@ -37,6 +37,9 @@ func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
 		return file.Objects[0]
 	})
 }
+
+// manyHosts are enough to share a table.
+const manyHosts = "a.test, b.test, c.test, d.test, e.test, f.test"
 
 // dice draws from few names, so that the objects meet often.
 type dice struct{ *rand.Rand }
@@ -53,7 +56,7 @@ func (d dice) manifest() string {
 	const network, gateway = "networking.istio.io/v1", "gateway.networking.k8s.io/v1"
 	hash := rollout.HashLabel + ": " + d.pick("v1", "v2", "v3")
 	pod := func() string { return d.pick("p1", "p2", "p3", "p4") }
-	switch d.IntN(16) {
+	switch d.IntN(22) {
 	case 0, 1, 2:
 		return object("argoproj.io/v1alpha1", "Rollout", "app"+d.pick("", "", `, annotations: {rollout-xds/config: "subsets: {stable: s, canary: c}"}`), d.rollout())
 	case 3, 4, 5:
@@ -68,18 +71,33 @@ func (d dice) manifest() string {
 				d.pick("hostname: h", "targetRef: {kind: Pod, name: "+pod()+"}"), d.pick("", "", "ready: false, terminating: true")))
 	case 9, 10:
 		return object(network, "VirtualService", d.pick("vs", "vs", "more"), fmt.Sprintf("spec: {hosts: [%s], gateways: [%s], http: [%s, %s]}",
-			d.pick("a.test", "app"), d.pick("mesh", "mesh", "ns/edge"), d.istioRule(), d.istioRule()))
+			d.pick("a.test", "app", manyHosts), d.pick("mesh", "mesh", "ns/edge", "ns/edge"), d.istioRule(), d.istioRule()))
 	case 11:
 		return object(network, "DestinationRule", "app", fmt.Sprintf("spec: {host: app, subsets: [{name: s, labels: {%s}}, {name: c}, {name: old, labels: {zone: %s}}]}",
 			d.pick("", hash), d.pick("eu", "us")))
 	case 12:
+		return object(network, "Gateway", d.pick("edge", "edge", "more"), fmt.Sprintf(`spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, hosts: ["%s"]}, %s]}`,
+			d.pick("*", "*", "ns/*.test"), d.pick(`{port: {number: 80, protocol: HTTP}, hosts: [ns/a.test], tls: {httpsRedirect: true}}`,
+				`{port: {number: 80, protocol: TCP}, hosts: [b.test]}`, `{port: {number: 81, protocol: HTTP}, hosts: ["*"]}`)))
+	case 14, 15:
+		return object(gateway, "Gateway", "public", fmt.Sprintf("spec: {gatewayClassName: %s, listeners: [%s {name: http, port: 80, protocol: HTTP, allowedRoutes: {namespaces: {%s}}}]}",
+			d.pick("vendor", "vendor", "ours"), d.pick("", "{name: a, port: 80, protocol: HTTP, hostname: a.test},", "{name: w, port: 81, protocol: HTTP, hostname: '*.test'},"),
+			d.pick("from: All", "from: Same", "from: Selector, selector: {matchLabels: {open: 'y'}}")))
+	case 16:
 		return d.pick(
-			object(network, "Gateway", "edge", `spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, hosts: ["*"]}]}`),
-			object(gateway, "Gateway", "public", "spec: {gatewayClassName: vendor, listeners: [{name: http, port: 80, protocol: HTTP}]}"))
+			"{apiVersion: v1, kind: Namespace, metadata: {name: "+d.pick("ns", "other")+", labels: {"+d.pick("open: 'y'", "istio-injection: enabled")+"}}}",
+			"{apiVersion: "+gateway+", kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: "+d.pick(gatewayapi.ControllerName, "a.test/b")+"}}",
+			object(gateway, "ReferenceGrant", "g", "spec: {from: [{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: other}], to: [{group: '', kind: Service}]}"),
+			object(gateway, "BackendTLSPolicy", d.pick("p", "q"), "spec: {targetRefs: [{group: '', kind: Service, name: "+d.service()+"}]}"))
+	case 17, 18, 19:
+		return object(gateway, d.pick("HTTPRoute", "HTTPRoute", "GRPCRoute"), d.pick("a", "b", "c"), fmt.Sprintf("spec: {parentRefs: [{name: public, namespace: ns}], hostnames: [%s], rules: [{%s %s}]}",
+			d.pick("", "a.test", "a.test, b.test", "'*.test'", manyHosts), d.pick("", "matches: [{headers: [{name: a, value: b}]}],"),
+			d.pick("backendRefs: [{namespace: ns, port: 80, name: "+d.service()+"}]", "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}]")))
 	case 13:
 		return d.pick(
 			object("security.istio.io/v1", "PeerAuthentication", "default", "spec: {mtls: {mode: "+d.pick("STRICT", "PERMISSIVE")+"}}"),
-			object("security.istio.io/v1", "AuthorizationPolicy", "all", "spec: {targetRefs: [{kind: Gateway, name: public}]}"))
+			object("security.istio.io/v1", "AuthorizationPolicy", "all", "spec: {targetRefs: [{kind: Gateway, name: public}]}"),
+			"{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {namespace: istio-system, name: all}, spec: {action: "+d.pick("AUDIT", "ALLOW")+"}}")
 	}
 	return object(gateway, "HTTPRoute", "r, labels: {team: "+d.pick("a", "b")+"}", fmt.Sprintf(
 		"spec: {parentRefs: [{name: public}], rules: [{name: %s, backendRefs: [{name: stable, port: 80}, {name: canary, port: 80}, {name: %s, port: 80}]}]}",

@@ -71,7 +71,7 @@ func TestKeysAndNeeds(t *testing.T) {
 		"endpoints " + string(stable) + " [] false",
 		"endpoints " + string(canary) + " [] true",
 		"listener port_80 [cluster authz] false",
-		"scope 80/a.test [] false",
+		"scope 80/a.test [table 80/a.test] false",
 		fmt.Sprintf("table 80/a.test [cluster %s endpoints %[1]s cluster %s endpoints %[2]s] false", stable, canary),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

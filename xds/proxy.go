@@ -30,6 +30,7 @@ type proxy struct {
 	retired []retiree
 	// moves are the scopes that it may hold with another table, and heralds those that were last sent ahead of them.
 	moves, heralds []*slot
+	keptHerald     bool
 	// silent says that a Wait ran out on this proxy, and that it has sent nothing since.
 	silent bool
 	// progress, when not nil, is closed at the next change of the ledger.

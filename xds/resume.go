@@ -3,6 +3,7 @@ package xds
 import (
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // resume reads from a type's first request what the proxy kept from an earlier stream.
@@ -28,6 +29,7 @@ func (p *proxy) resume(req *request) {
 			sub.dirty.Set(s.id)
 			if held.foreign {
 				p.noteMove(s)
+				p.keptHerald = p.keptHerald || strings.HasSuffix(s.Name, heraldSuffix)
 			}
 			// A cluster may have been left waiting for its endpoints.
 			sub.owed.SetTo(s.id, t == Endpoints)
@@ -63,12 +65,13 @@ func (p *proxy) resumeCluster(s *slot) {
 // resumeScopes doubts a delta proxy's word on its scopes if it asks for too few tables. Envoy drops
 // the scopes with its last listener, but goes on reporting their versions.
 func (p *proxy) resumeScopes() {
-	doubt := slices.ContainsFunc(p.gateway.catalogs[Table].slots, func(table *slot) bool {
+	// A table that a herald names says nothing of its hosts' scopes.
+	doubt := p.keptHerald || slices.ContainsFunc(p.gateway.catalogs[Table].slots, func(table *slot) bool {
 		return table != nil && !table.current.gone && !p.subs[Table].wanted.Test(table.id)
 	})
 	for id, held := range p.subs[Scope].held {
-		// One that is gone may come back as it was, and nothing would vouch for it then.
-		if held != nil && (doubt || held.slot.current.gone) {
+		// One that is gone or has moved may come back as it was, and nothing would vouch for it then.
+		if held != nil && (doubt || held.foreign || held.slot.current.gone) {
 			p.subs[Scope].owe(uint(id))
 		}
 	}

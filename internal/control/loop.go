@@ -85,7 +85,7 @@ func (l *Loop) Run(ctx context.Context) {
 		case <-letGo:
 			l.letGo()
 		case <-l.bound():
-			l.turn(l.last.kept())
+			l.turn(l.last)
 		case <-l.inbox.wake:
 			m, ok := l.inbox.take()
 			if !ok {

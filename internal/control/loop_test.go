@@ -25,16 +25,25 @@ func shopWith(t *testing.T, config string) watch.Batch {
 	return watch.Batch{Put: []rollout.Object{object}}
 }
 
-func newLoop(address string) (*Loop, *observer.ObservedLogs) {
+func newLoop(address string, readers ...rollout.Reader) (*Loop, *observer.ObservedLogs) {
 	core, logs := observer.New(zap.InfoLevel)
 	gateway := rollout.Gateway{Name: "default", Listeners: []rollout.Listener{{Address: address, Port: 10000}}}
-	return New(Options{Planner: rollout.Options{Gateways: []rollout.Gateway{gateway}}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
+	return New(Options{Planner: rollout.Options{Gateways: []rollout.Gateway{gateway}, Readers: readers}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
 }
 
-// step is one round of Run.
-func (l *Loop) step() {
+// takeMail is one round of Run.
+func (l *Loop) takeMail() {
 	if m, ok := l.inbox.take(); ok {
 		l.turn(m)
+	}
+}
+
+// step goes on until no binding is left.
+func (l *Loop) step() {
+	l.takeMail()
+	for l.binding != nil {
+		<-l.bound()
+		l.turn(l.last)
 	}
 }
 
@@ -101,5 +110,49 @@ func TestAResourceThatCannotBeEncodedIsAProblem(t *testing.T) {
 	l.step()
 	if !slices.ContainsFunc(l.Problems(), func(p rollout.Problem) bool { return p.Code == codeNotEncoded }) || len(l.Problems()) != 1 {
 		t.Fatalf("got %v", l.Problems())
+	}
+}
+
+func TestAnAbortDoesNotWaitForABinding(t *testing.T) {
+	slow := make(chan struct{})
+	route := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindVirtualService, ID: shop}}}
+	l, _ := newLoop("127.0.0.1", func(o *rollout.Objects) rollout.Reading {
+		if len(o.Documents[route.Kind]) == 0 {
+			return rollout.Reading{}
+		}
+		<-slow
+		return rollout.Reading{Problems: []rollout.Problem{{Code: "Read", Object: route.Ref}}}
+	})
+	l.Sink().Apply(shopWith(t, `{"hosts": ["shop.test"]}`))
+	l.Sink().Synced(true)
+	l.step()
+
+	l.Sink().Apply(watch.Batch{Put: []rollout.Object{route}})
+	l.takeMail()
+	aborted := shopWith(t, `{"hosts": ["shop.test"]}`)
+	aborted.Put[0].(*rollout.Rollout).Status.Abort = true
+	l.Sink().Apply(aborted)
+	l.takeMail()
+	if !l.Rollout(shop).Aborted || len(l.Problems()) > 0 {
+		t.Errorf("while the route is read, the State is %+v, and the Problems are %v", l.Rollout(shop), l.Problems())
+	}
+
+	close(slow)
+	l.step()
+	if !l.Rollout(shop).Aborted || len(l.Problems()) != 1 {
+		t.Errorf("once it is read, the State is %+v, and the Problems are %v", l.Rollout(shop), l.Problems())
+	}
+}
+
+func TestABatchTakesEffectInOneTurn(t *testing.T) {
+	l, _ := newLoop("127.0.0.1")
+	l.Sink().Synced(true)
+	l.step()
+	batch := shopWith(t, `{"hosts": ["shop.test"]}`)
+	batch.Delete = []rollout.Ref{{Kind: rollout.KindPod, ID: shop}}
+	l.Sink().Apply(batch)
+	l.takeMail()
+	if l.Rollout(shop) == nil {
+		t.Error("the pod's end took effect ahead of the Rollout")
 	}
 }
