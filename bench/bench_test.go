@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	tiny := size{3, 3}
 	r := run(t, options{
-		Cases: allCases, Sizes: []size{tiny}, Size: tiny, Hosts: []int{2, 3}, Protocol: "delta",
+		Cases: allCases, Sizes: []size{tiny}, Size: tiny, Hosts: []int{2, 3}, Routed: []int{10, 11}, Protocol: "delta",
 		Duration: time.Millisecond, Soak: time.Second, Pods: 3, Rate: 50,
 	})
 	var table strings.Builder

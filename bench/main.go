@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime"
@@ -46,7 +47,7 @@ func parseSize(text string) (s size, err error) {
 }
 
 var (
-	usualCases = []string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout"}
+	usualCases = slices.Concat([]string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout"}, routedCases)
 	allCases   = slices.Concat(usualCases, []string{"pods", "soak"})
 )
 
@@ -55,6 +56,7 @@ type options struct {
 	Sizes       []size        `json:"sizes"`
 	Size        size          `json:"size"`
 	Hosts       []int         `json:"hosts"`
+	Routed      []int         `json:"routed"`
 	Protocol    string        `json:"protocol"`
 	LoadReports bool          `json:"loadReports"`
 	Duration    time.Duration `json:"duration"`
@@ -82,6 +84,8 @@ func (o *options) complete(sizes []string, single string) (err error) {
 		return errors.New("--protocol is delta or sotw")
 	case len(o.Hosts) == 0 || min(slices.Min(o.Hosts), o.Pods, o.Rate) < 1 || min(o.Duration, o.Soak) <= 0:
 		return errors.New("--hosts, --pods, --rate, --duration and --soak must be above 0")
+	case len(o.Routed) != 2 || o.Routed[0] < fewestRouted || o.Routed[1] <= o.Routed[0]:
+		return fmt.Errorf("--routed takes two rising numbers, from %d up", fewestRouted)
 	case o.runs("growth") && slices.Min(o.Hosts) == slices.Max(o.Hosts):
 		return errors.New("the growth case needs two different numbers in --hosts")
 	}
@@ -96,6 +100,7 @@ type bench struct {
 	cluster *lab.Cluster
 	worlds  map[string]*world
 	began   time.Time
+	routed  routedState
 }
 
 func run(t lab.T, o options) *report {
@@ -112,6 +117,7 @@ func run(t lab.T, o options) *report {
 		"growth": b.growthCase, "bytes": b.bytesCase, "storm": b.stormCase, "stalled": b.stalledCase,
 		"envoy": b.envoyCase, "rollout": b.rolloutCase, "pods": b.podsCase, "soak": b.soakCase,
 	}
+	maps.Copy(cases, b.routedCaseFuncs())
 	for _, name := range allCases {
 		if do := cases[name]; do != nil && b.runs(name) {
 			do()
@@ -126,13 +132,17 @@ func (b *bench) progress(format string, args ...any) {
 }
 
 // world returns the namespace of so many Rollouts for a purpose, and writes it on first use.
-func (b *bench) world(purpose string, rollouts int) *world {
+// With no routings, each Rollout has a host of its own.
+func (b *bench) world(purpose string, rollouts int, routings ...routing) *world {
+	if len(routings) == 0 {
+		routings = []routing{ownHost}
+	}
 	namespace := fmt.Sprint(purpose, "-", rollouts)
 	if b.worlds[namespace] == nil {
 		if rollouts > 1 {
 			b.progress("writing %d Rollouts", rollouts)
 		}
-		b.worlds[namespace] = newWorld(b.t, b.cluster, namespace, rollouts)
+		b.worlds[namespace] = newWorld(b.t, b.cluster, namespace, rollouts, routings)
 		settle(b.cluster.APIServer)
 	}
 	return b.worlds[namespace]
@@ -165,6 +175,7 @@ func rootCommand() *cobra.Command {
 	flags.StringSliceVar(&sizes, "sizes", []string{"10x10", "1000x100", "100x1000", "1000x1000", "10x10000"}, "ROLLOUTSxPROXIES for start, step and reconnect")
 	flags.StringVar(&single, "size", "1000x100", "ROLLOUTSxPROXIES for the other cases")
 	flags.IntSliceVar(&o.Hosts, "hosts", []int{10, 1000, 5000}, "the numbers of Rollouts for envoy; growth takes the least and the most")
+	flags.IntSliceVar(&o.Routed, "routed", []int{500, 5000}, "the two numbers of Rollouts for edits, noise, abort and first; hostile and shapes take the lesser")
 	flags.StringVar(&o.Protocol, "protocol", "delta", "delta or sotw")
 	flags.BoolVar(&o.LoadReports, "load-reports", false, "have serve's simulated proxies send load reports too, as they always do in the soak")
 	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, beyond its first ten")

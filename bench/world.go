@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
@@ -22,7 +21,7 @@ import (
 // busyApps is how many of a world's Rollouts are in mid-update, with two revisions. The others have one.
 const busyApps = 100
 
-// world is a namespace of Rollouts, each on a host of its own. The bench writes what Argo, the
+// world is a namespace of Rollouts. The bench writes what Argo, the
 // ReplicaSet controller and the kubelet would.
 type world struct {
 	t         lab.T
@@ -35,10 +34,13 @@ type world struct {
 type app struct {
 	*world
 	name           string
+	routing        routing
 	uid            types.UID
 	stable, canary *revision
 	revisions      int
 	weight         int
+	// numbers holds the last that each kind of change was given.
+	numbers map[string]int
 }
 
 // revision is a ReplicaSet with one pod, to begin with.
@@ -52,19 +54,21 @@ type revision struct {
 func appName(i int) string      { return fmt.Sprint("app-", i) }
 func hostOf(name string) string { return name + ".bench.test" }
 
-// newWorld gives the first Rollout pods that really answer.
-func newWorld(t lab.T, cluster *lab.Cluster, namespace string, rollouts int) *world {
+// newWorld deals the routings out to its Rollouts. The first Rollout of each gets pods that really answer.
+func newWorld(t lab.T, cluster *lab.Cluster, namespace string, rollouts int, routings []routing) *world {
 	w := &world{t: t, cluster: cluster, namespace: namespace, apps: make([]*app, rollouts)}
 	cluster.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")
 	inParallel(rollouts, func(i int) {
-		a := w.newApp(appName(i))
-		a.stable = a.newRevision(i == 0)
+		a := w.newRoutedApp(appName(i), routings[i%len(routings)])
+		answering := i < len(routings)
+		a.stable = a.newRevision(answering)
 		if a.canary = a.stable; i < busyApps {
-			a.canary = a.newRevision(i == 0)
+			a.canary = a.newRevision(answering)
 			a.step()
 		} else {
 			a.setWeight(0)
 		}
+		a.createRoutes()
 		w.apps[i] = a
 	})
 	return w
@@ -86,19 +90,17 @@ func inParallel(n int, do func(i int)) {
 	wg.Wait()
 }
 
-func (w *world) newApp(name string) *app {
-	var o unstructured.Unstructured
-	check(w.t, o.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout",
-		"metadata": {"name": %[1]q, "labels": {"app": %[1]q}},
-		"spec": {"replicas": 1, "selector": {"matchLabels": {"app": %[1]q}},
-			"template": {"metadata": {"labels": {"app": %[1]q}}, "spec": {"containers": [{"name": "app", "image": "app:v1",
-				"ports": [{"name": "http", "containerPort": %[2]d}], "lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}]}},
-			"strategy": {"canary": {"steps": [{"setWeight": 10}, {"pause": {}}, {"setWeight": 50}, {"pause": {}}],
-				"trafficRouting": {"plugins": {%[3]q: {"hosts": [%[4]q]}}}}}}}`, name, lab.Port, rollout.PluginName, hostOf(name))))
-	created, err := w.cluster.Dynamic.Resource(lab.Rollouts).Namespace(w.namespace).Create(context.Background(), &o, metav1.CreateOptions{})
-	check(w.t, err)
-	return &app{world: w, name: name, uid: created.GetUID()}
+func (w *world) newApp(name string) *app { return w.newRoutedApp(name, ownHost) }
+
+func (w *world) newRoutedApp(name string, r routing) *app {
+	created := w.create(rolloutKind, name, fmt.Sprintf(`"spec": {"replicas": 1, "selector": {"matchLabels": {"app": %[1]q}},
+		"template": {"metadata": {"labels": {"app": %[1]q}}, "spec": {"containers": [{"name": "app", "image": "app:v1",
+			"ports": [{"name": "http", "containerPort": %[2]d}], "lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}]}},
+		"strategy": {"canary": {"steps": %[3]s, %[4]s}}}`, name, lab.Port, usualSteps, r.strategy(name)))
+	return &app{world: w, name: name, routing: r, uid: created.GetUID()}
 }
+
+const usualSteps = `[{"setWeight": 10}, {"pause": {}}, {"setWeight": 50}, {"pause": {}}]`
 
 func (a *app) newRevision(answering bool) *revision {
 	a.revisions++
