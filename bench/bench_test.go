@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
 func TestMain(m *testing.M) {
@@ -19,7 +21,7 @@ func TestMain(m *testing.M) {
 func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	tiny := size{3, 3}
 	r := run(t, options{
-		Cases: allCases, Sizes: []size{tiny}, Size: tiny, Hosts: []int{2, 3}, Routed: []int{10, 11}, Protocol: "delta",
+		Cases: allCases, Sizes: []size{tiny}, Size: tiny, Hosts: []int{2, 3}, Routed: []int{10, 11}, Hostile: 2, Samples: 1, Protocol: "delta",
 		Duration: time.Millisecond, Soak: time.Second, Pods: 3, Rate: 50,
 	})
 	var table strings.Builder
@@ -34,19 +36,43 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	if err := json.Unmarshal(data, &saved); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"start", "step", "reconnect", "restart", "growth", "bytes", "storm", "stalled", "envoy", "load", "pods", "soak"} {
+	for _, name := range []string{"start", "step", "reconnect", "restart", "growth", "bytes", "storm", "stalled", "envoy", "load", "pods", "soak",
+		"request", "edits", "abort", "first", "noise", "shapes", "hostile", "hostile to Envoy"} {
 		if !slices.ContainsFunc(saved.Rows, func(r row) bool { return r.Case == name }) {
 			t.Errorf("no row for %s", name)
 		}
 	}
 	// These are counts, the same on any machine.
-	for _, name := range []string{"listeners, clusters and routes sent after a restart", "sent to a proxy for a step", "resources sent for a pod"} {
+	for _, name := range []string{"listeners, clusters and routes sent after a restart", "sent to a proxy for a step", "resources sent for a pod",
+		"sent to proxies for writes that change no route", "peak memory with", "peak memory of a restart with"} {
 		if i := slices.IndexFunc(saved.Targets, func(t target) bool { return strings.HasPrefix(t.Name, name) }); i < 0 || !saved.Targets[i].Met {
 			t.Errorf("the target for %s is missing or missed", name)
 		}
 	}
 	if chart, _ := os.ReadFile(filepath.Join(folder, "step.svg")); !strings.Contains(string(chart), "baseline") {
 		t.Errorf("the chart has no baseline: %.200s", chart)
+	}
+}
+
+func TestAServerThatPassesTheCapOrDiesMissesItsTargets(t *testing.T) {
+	for want, run := range map[string]func(*lab.Process) *guard{
+		"over the cap": func(p *lab.Process) *guard { return startGuard(p, 0) },
+		"died": func(p *lab.Process) *guard {
+			p.Kill()
+			return startGuard(p, memoryCap)
+		},
+	} {
+		self, err := os.Executable()
+		check(t, err)
+		// A fleet with no orders stays up, and holds some MiB.
+		p := lab.StartProcess(t, lab.Command{Name: "fleet", Path: self, Env: []string{roleVariable + `={"Fleet": {"Control": "` + lab.IP(t) + `:28001"}}`}})
+		g := run(p)
+		p.Wait()
+		var r report
+		r.atMostIf(g.end(nil), "a figure", 1, 2, "x")
+		if got := r.Targets[0]; got.Met || !strings.Contains(got.Name, want) {
+			t.Errorf("%s: got %+v", want, got)
+		}
 	}
 }
 

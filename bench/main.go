@@ -57,9 +57,11 @@ type options struct {
 	Size        size          `json:"size"`
 	Hosts       []int         `json:"hosts"`
 	Routed      []int         `json:"routed"`
+	Hostile     int           `json:"hostile"`
 	Protocol    string        `json:"protocol"`
 	LoadReports bool          `json:"loadReports"`
 	Duration    time.Duration `json:"duration"`
+	Samples     int           `json:"samples"`
 	Soak        time.Duration `json:"soak"`
 	Pods        int           `json:"pods"`
 	Rate        int           `json:"rate"`
@@ -82,8 +84,8 @@ func (o *options) complete(sizes []string, single string) (err error) {
 	switch {
 	case o.Protocol != "delta" && o.Protocol != "sotw":
 		return errors.New("--protocol is delta or sotw")
-	case len(o.Hosts) == 0 || min(slices.Min(o.Hosts), o.Pods, o.Rate) < 1 || min(o.Duration, o.Soak) <= 0:
-		return errors.New("--hosts, --pods, --rate, --duration and --soak must be above 0")
+	case len(o.Hosts) == 0 || min(slices.Min(o.Hosts), o.Pods, o.Rate, o.Hostile, o.Samples) < 1 || min(o.Duration, o.Soak) <= 0:
+		return errors.New("--hosts, --pods, --rate, --hostile, --samples, --duration and --soak must be above 0")
 	case len(o.Routed) != 2 || o.Routed[0] < fewestRouted || o.Routed[1] <= o.Routed[0]:
 		return fmt.Errorf("--routed takes two rising numbers, from %d up", fewestRouted)
 	case o.runs("growth") && slices.Min(o.Hosts) == slices.Max(o.Hosts):
@@ -176,12 +178,14 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&single, "size", "1000x100", "ROLLOUTSxPROXIES for the other cases")
 	flags.IntSliceVar(&o.Hosts, "hosts", []int{10, 1000, 5000}, "the numbers of Rollouts for envoy; growth takes the least and the most")
 	flags.IntSliceVar(&o.Routed, "routed", []int{500, 5000}, "the two numbers of Rollouts for edits, noise, abort and first; hostile and shapes take the lesser")
+	flags.IntVar(&o.Hostile, "hostile", 100, "the size of the hostile objects, in `percent`; under 100, none is tried at ten times its size")
 	flags.StringVar(&o.Protocol, "protocol", "delta", "delta or sotw")
 	flags.BoolVar(&o.LoadReports, "load-reports", false, "have serve's simulated proxies send load reports too, as they always do in the soak")
-	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, beyond its first ten")
+	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, if that gives more than --samples")
+	flags.IntVar(&o.Samples, "samples", 10, "the fewest samples that a comparison takes")
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
-	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case")
+	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case, and in each sample of the request case")
 	flags.StringVar(&out, "out", "bench/out", "the `folder` for results.json and step.svg")
 	cmd.AddCommand(loadCommand())
 	return cmd

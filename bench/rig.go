@@ -78,8 +78,8 @@ type rig struct {
 
 const ours = "rollout-xds"
 
-func (b *bench) serve(w *world) *lab.Replica {
-	return lab.Serve(b.t, lab.ServeOptions{Args: []string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace}})
+func (b *bench) serve(w *world, args ...string) *lab.Replica {
+	return lab.Serve(b.t, lab.ServeOptions{Args: append([]string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace}, args...)})
 }
 
 func (b *bench) fleetOptions(server string, proxies int) FleetOptions {
@@ -173,9 +173,10 @@ func checkWeight(encoded []byte, a *app) error {
 
 // takeTurns runs the samplers in turn, so that noise hits all alike. The first rounds only warm up.
 func (b *bench) takeTurns(reset func(), samplers ...func()) {
-	const warmUp, fewest, most = 2, 10, 500
+	const most = 500
+	warmUp := min(2, b.Samples-1)
 	var end time.Time
-	for round := -warmUp; round < fewest || round < most && time.Now().Before(end); round++ {
+	for round := -warmUp; round < b.Samples || round < most && time.Now().Before(end); round++ {
 		if round == 0 {
 			reset()
 			end = time.Now().Add(b.Duration)
@@ -232,11 +233,18 @@ const (
 
 // memory is in MiB.
 func memory(t lab.T, p *lab.Process, line string) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	miB, err := readMemory(p, line)
 	check(t, err)
+	return miB
+}
+
+func readMemory(p *lab.Process, line string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		return 0, err
+	}
 	_, rest, _ := strings.Cut(string(status), line)
 	var kiB float64
 	_, err = fmt.Sscan(rest, &kiB)
-	check(t, err)
-	return kiB / 1024
+	return kiB / 1024, err
 }

@@ -15,11 +15,12 @@ import (
 )
 
 // routedCases come after the others, which so run on an API server without the CRDs of route objects.
-var routedCases = []string{"edits", "abort", "noise"}
+var routedCases = []string{"request", "edits", "abort", "first", "noise", "shapes", "hostile"}
 
 func (b *bench) routedCaseFuncs() map[string]func() {
 	return map[string]func(){
-		"edits": b.editsCase, "abort": b.abortCase, "noise": b.noiseCase,
+		"request": b.requestCase, "edits": b.editsCase, "abort": b.abortCase, "first": b.firstCase,
+		"noise": b.noiseCase, "shapes": b.shapesCase, "hostile": b.hostileCase,
 	}
 }
 
@@ -31,6 +32,7 @@ const fewestRouted = 10
 
 const (
 	gatewayClass = "bench"
+	publicPort   = 80
 	portOffset   = 22000
 )
 
@@ -89,7 +91,7 @@ func (b *bench) installRouteAPIs() {
 }
 
 func (w *world) createGateways() {
-	w.create(gatewayKind, publicGateway, fmt.Sprintf(`"spec": {"gatewayClassName": %q, "listeners": [{"name": "http", "port": 80, "protocol": "HTTP"}]}`, gatewayClass))
+	w.create(gatewayKind, publicGateway, fmt.Sprintf(`"spec": {"gatewayClassName": %q, "listeners": [{"name": "http", "port": %d, "protocol": "HTTP"}]}`, gatewayClass, publicPort))
 	w.create(istioGatewayKind, istioGateway, `"spec": {"selector": {"istio": "bench"},
 		"servers": [{"hosts": ["*"], "port": {"number": 81, "name": "http", "protocol": "HTTP"}}]}`)
 }
@@ -126,7 +128,7 @@ type routedRig struct {
 }
 
 // startRouted returns once serve is ready, and has found no fault in the world.
-func (b *bench) startRouted(w *world, args ...string) *routedRig {
+func (b *bench) startRouted(w *world) *routedRig {
 	// A server that was killed still holds its Lease.
 	err := b.cluster.Core.CoordinationV1().Leases(w.namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{})
 	if !apierrors.IsNotFound(err) {
@@ -135,10 +137,10 @@ func (b *bench) startRouted(w *world, args ...string) *routedRig {
 	r := &routedRig{world: w, ip: lab.IP(b.t), proxies: map[string]*localFleet{}}
 	r.replica = lab.Serve(b.t, lab.ServeOptions{
 		Env: []string{"POD_NAMESPACE=" + w.namespace},
-		Args: append([]string{
+		Args: []string{
 			"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace, "--bind-address", r.ip, "--port-offset", fmt.Sprint(portOffset),
 			"--istio-gateway", w.namespace + "/" + istioGateway + ":istio=bench",
-		}, args...),
+		},
 	})
 	r.expectNoProblem()
 	return r
@@ -170,9 +172,9 @@ func (r *routedRig) stop() {
 	}
 }
 
-// problems returns a line of /metrics for each object and code.
-func (r *routedRig) problems() (lines []string) {
-	for line := range strings.Lines(r.replica.Get(r.t, "/metrics")) {
+// problemsIn returns a line of /metrics for each object and code.
+func problemsIn(metrics string) (lines []string) {
+	for line := range strings.Lines(metrics) {
 		if strings.HasPrefix(line, "rollout_xds_problems{") {
 			lines = append(lines, line)
 		}
@@ -182,7 +184,7 @@ func (r *routedRig) problems() (lines []string) {
 
 // expectNoProblem makes sure that what is measured is served.
 func (r *routedRig) expectNoProblem() {
-	if found := r.problems(); len(found) > 0 {
+	if found := problemsIn(r.replica.Get(r.t, "/metrics")); len(found) > 0 {
 		r.t.Fatalf("serve finds %d Problems in %s, such as %s", len(found), r.namespace, found[0])
 	}
 }

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/test/lab"
+)
+
+// staticConfig is the least that proxies HTTP: one route, one cluster and the router.
+const staticConfig = `
+admin: {address: {socket_address: {address: %[1]s, port_value: 29901}}}
+static_resources:
+  listeners:
+  - address: {socket_address: {address: %[1]s, port_value: 21000}}
+    filter_chains:
+    - filters:
+      - name: http
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          stat_prefix: http
+          route_config: {virtual_hosts: [{name: all, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: app}}]}]}
+          http_filters: [{name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}]
+  clusters:
+  - name: app
+    load_assignment: {cluster_name: app, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: %[3]d}}}}]}]}
+`
+
+func startStaticEnvoy(t lab.T, backend *lab.Backend) (p *lab.Process, address string) {
+	ip := lab.IP(t)
+	config := lab.WriteFile(t, lab.TempDir(t), "static.yaml", fmt.Sprintf(staticConfig, ip, backend.IP, lab.Port))
+	return lab.StartProcess(t, lab.Command{
+		Name: "static", Path: lab.Tool(t, "envoy"), Ready: lab.Answers("http://" + ip + ":29901/ready"),
+		Args: []string{"-c", config, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"},
+	}), ip + ":21000"
+}
+
+// requestHeaders are a browser's, as some of Envoy's work is for each header.
+const requestHeaders = "User-Agent: Mozilla/5.0 (X11; Linux x86_64)\r\nAccept: text/html\r\nAccept-Language: en\r\nAccept-Encoding: gzip\r\nCookie: session=0123456789abcdef\r\n"
+
+// requester keeps a few connections to one Envoy busy.
+type requester struct {
+	name          string
+	envoy         *lab.Process
+	address, host string
+	// cpu is Envoy's, for one request.
+	cpu samples
+}
+
+func (r *requester) sample(t lab.T, requests int) {
+	const connections = 8
+	each := max(requests/connections, 1)
+	before := cpuTime(r.envoy)
+	inParallel(connections, func(int) { check(t, r.send(each)) })
+	r.cpu = append(r.cpu, (cpuTime(r.envoy)-before)/time.Duration(each*connections))
+}
+
+// send makes requests on one connection, each after the answer to the last.
+func (r *requester) send(requests int) error {
+	conn, err := net.Dial("tcp", r.address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.SetDeadline(time.Now().Add(lab.Patience)); err != nil {
+		return err
+	}
+	request := []byte("GET /cart/items?page=2 HTTP/1.1\r\nHost: " + r.host + "\r\n" + requestHeaders + "\r\n")
+	answers := bufio.NewReader(conn)
+	for range requests {
+		if _, err := conn.Write(request); err != nil {
+			return err
+		}
+		resp, err := http.ReadResponse(answers, nil)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(io.Discard, resp.Body)
+		resp.Body.Close()
+		if err != nil {
+			return err
+		}
+		if resp.StatusCode != http.StatusOK {
+			return fmt.Errorf("%s answered %s", r.name, resp.Status)
+		}
+	}
+	return nil
+}
+
+// requestCase sends the same requests to the same pod, through our config and through the static one.
+func (b *bench) requestCase() {
+	w := b.world("request", 1)
+	b.progress("request: %d a sample", b.Rate)
+	a := w.apps[0]
+	a.deleteRevision(a.promote())
+	a.setHosts(a.name, "*.wild")
+	settings := lab.WriteFile(b.t, lab.TempDir(b.t), "settings.yaml", "gateways: {default: {accessLog: {enabled: false}}}")
+	replica := b.serve(w, "--config", settings)
+	defer replica.Kill()
+	envoy := replica.StartEnvoy(b.t, lab.EnvoyOptions{SotW: b.Protocol == "sotw"})
+	defer envoy.Kill()
+	envoy.Client(b.t, hostOf(a.name)).AwaitStatus(http.StatusOK)
+	minimal, address := startStaticEnvoy(b.t, a.stable.backend)
+	defer minimal.Kill()
+
+	static := &requester{name: "a minimal static config", envoy: minimal, address: address, host: hostOf(a.name)}
+	exact := &requester{name: "an exact host", envoy: envoy.Process, address: envoy.Addr, host: hostOf(a.name)}
+	wildcard := &requester{name: "a wildcard host", envoy: envoy.Process, address: envoy.Addr, host: hostOf("shop.wild")}
+	all := []*requester{static, exact, wildcard}
+	var samplers []func()
+	for _, r := range all {
+		samplers = append(samplers, func() { r.sample(b.t, b.Rate) })
+	}
+	b.takeTurns(func() {
+		for _, r := range all {
+			r.cpu = nil
+		}
+	}, samplers...)
+	for _, r := range all {
+		b.record("request", size{1, 1}, r.name, figure{"Envoy's CPU", float64(r.cpu.quantile(0.5)) / float64(time.Microsecond), "µs"},
+			figure{"against the static config", r.cpu.over(static.cpu), "x"}, figure{"samples", float64(len(r.cpu)), ""})
+	}
+	b.atMost("Envoy's CPU for a request against a minimal static config", exact.cpu.over(static.cpu), 1.2, "x")
+}
