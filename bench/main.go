@@ -65,6 +65,8 @@ type options struct {
 	Soak        time.Duration `json:"soak"`
 	Pods        int           `json:"pods"`
 	Rate        int           `json:"rate"`
+
+	RequestParts bool `json:"requestParts"`
 }
 
 func (o *options) runs(name string) bool { return slices.Contains(o.Cases, name) }
@@ -186,6 +188,7 @@ func rootCommand() *cobra.Command {
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
 	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case, and in each sample of the request case")
+	flags.BoolVar(&o.RequestParts, "request-parts", false, "in the request case, also run our config without each of its parts")
 	flags.StringVar(&out, "out", "bench/out", "the `folder` for results.json and step.svg")
 	cmd.AddCommand(loadCommand())
 	return cmd

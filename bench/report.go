@@ -80,6 +80,16 @@ func (s samples) over(other samples) float64 {
 	return float64(s.quantile(0.5)) / float64(other.quantile(0.5))
 }
 
+// pairedOver is the median of the ratios within each round, which a drift in the machine's speed leaves alone.
+func (s samples) pairedOver(other samples) float64 {
+	var ratios []float64
+	for i := range s {
+		ratios = append(ratios, float64(s[i])/float64(other[i]))
+	}
+	slices.Sort(ratios)
+	return ratios[len(ratios)/2]
+}
+
 func (s samples) figures() []figure {
 	return []figure{millis("median", s.quantile(0.5)), millis("p99", s.quantile(0.99)), {"samples", float64(len(s)), ""}}
 }

@@ -13,10 +13,10 @@ import (
 
 // staticConfig is the least that proxies HTTP: one route, one cluster and the router.
 const staticConfig = `
-admin: {address: {socket_address: {address: %[1]s, port_value: 29901}}}
+admin: {address: {socket_address: {address: %[1]s, port_value: %[5]d}}}
 static_resources:
   listeners:
-  - address: {socket_address: {address: %[1]s, port_value: 21000}}
+  - address: {socket_address: {address: %[1]s, port_value: %[4]d}}
     filter_chains:
     - filters:
       - name: http
@@ -30,13 +30,19 @@ static_resources:
     load_assignment: {cluster_name: app, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: %[3]d}}}}]}]}
 `
 
-func startStaticEnvoy(t lab.T, backend *lab.Backend) (p *lab.Process, address string) {
-	ip := lab.IP(t)
-	config := lab.WriteFile(t, lab.TempDir(t), "static.yaml", fmt.Sprintf(staticConfig, ip, backend.IP, lab.Port))
-	return lab.StartProcess(t, lab.Command{
-		Name: "static", Path: lab.Tool(t, "envoy"), Ready: lab.Answers("http://" + ip + ":29901/ready"),
-		Args: []string{"-c", config, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"},
-	}), ip + ":21000"
+const (
+	staticPort      = 21000
+	staticAdminPort = 29901
+)
+
+// startStatic starts Envoy on a config that listens on the IP address, with the flags that the lab gives ours.
+func startStatic(t lab.T, name, ip, host, config string) *requester {
+	file := lab.WriteFile(t, lab.TempDir(t), "static.yaml", config)
+	envoy := lab.StartProcess(t, lab.Command{
+		Name: name, Path: lab.Tool(t, "envoy"), Ready: lab.Answers(fmt.Sprintf("http://%s:%d/ready", ip, staticAdminPort)),
+		Args: []string{"-c", file, "--disable-hot-restart", "--concurrency", "1", "--log-level", "warn"},
+	})
+	return &requester{name: name, envoy: envoy, address: fmt.Sprint(ip, ":", staticPort), host: host}
 }
 
 // requestHeaders are a browser's, as some of Envoy's work is for each header.
@@ -102,15 +108,16 @@ func (b *bench) requestCase() {
 	replica := b.serve(w, "--config", settings)
 	defer replica.Kill()
 	envoy := replica.StartEnvoy(b.t, lab.EnvoyOptions{SotW: b.Protocol == "sotw"})
-	defer envoy.Kill()
 	envoy.Client(b.t, hostOf(a.name)).AwaitStatus(http.StatusOK)
-	minimal, address := startStaticEnvoy(b.t, a.stable.backend)
-	defer minimal.Kill()
 
-	static := &requester{name: "a minimal static config", envoy: minimal, address: address, host: hostOf(a.name)}
+	ip := lab.IP(b.t)
+	static := startStatic(b.t, "a minimal static config", ip, hostOf(a.name), fmt.Sprintf(staticConfig, ip, a.stable.backend.IP, lab.Port, staticPort, staticAdminPort))
 	exact := &requester{name: "an exact host", envoy: envoy.Process, address: envoy.Addr, host: hostOf(a.name)}
 	wildcard := &requester{name: "a wildcard host", envoy: envoy.Process, address: envoy.Addr, host: hostOf("shop.wild")}
 	all := []*requester{static, exact, wildcard}
+	if b.RequestParts {
+		all = append(all, startCopies(b.t, envoy, a)...)
+	}
 	var samplers []func()
 	for _, r := range all {
 		samplers = append(samplers, func() { r.sample(b.t, b.Rate) })
@@ -122,7 +129,8 @@ func (b *bench) requestCase() {
 	}, samplers...)
 	for _, r := range all {
 		b.record("request", size{1, 1}, r.name, figure{"Envoy's CPU", float64(r.cpu.quantile(0.5)) / float64(time.Microsecond), "µs"},
-			figure{"against the static config", r.cpu.over(static.cpu), "x"}, figure{"samples", float64(len(r.cpu)), ""})
+			figure{"against the static config", r.cpu.pairedOver(static.cpu), "x"}, figure{"samples", float64(len(r.cpu)), ""})
+		r.envoy.Kill()
 	}
-	b.atMost("Envoy's CPU for a request against a minimal static config", exact.cpu.over(static.cpu), 1.2, "x")
+	b.atMost("Envoy's CPU for a request against a minimal static config", exact.cpu.pairedOver(static.cpu), 1.2, "x")
 }
