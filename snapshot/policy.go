@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -65,6 +66,11 @@ func retryPolicy(p rollout.Policy) *routev3.RetryPolicy {
 		out.RetryBackOff = &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(r.Backoff)}
 	}
 	return out
+}
+
+// sameRetries compares all that retryPolicy reads.
+func sameRetries(a, b rollout.Policy) bool {
+	return a.TryTimeout == b.TryTimeout && (a.Retry == b.Retry || reflect.DeepEqual(a.Retry, b.Retry))
 }
 
 // rewrite always uses a regex: Envoy's prefix_rewrite replaces what the route matched, and a

@@ -150,6 +150,7 @@ func BenchmarkResources(b *testing.B) {
 	}
 	header := rollout.Match{Headers: []rollout.Condition{{Name: "x-canary", Text: rollout.Text{Op: rollout.Exact, Value: "yes"}}}}
 	for name, plan := range map[string]rollout.Plan{
+		"shared":    tableOf(manyRoutes(500)...),
 		"table":     tableOf(rollout.Route{Match: header, Split: to(canary)}, rollout.Route{Split: append(to(canary), to(stable)...)}),
 		"endpoints": {Endpoints: []rollout.Endpoints{pods}},
 	} {

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -46,24 +45,16 @@ func table(t rollout.Table, s Settings) (xds.Resource, error) {
 	if s.RevisionHeader != "" {
 		out.ResponseHeadersToAdd = []*corev3.HeaderValueOption{setHeader(s.RevisionHeader, hashFormat)}
 	}
-	catchAll, bodyLimit := false, defaultBodyLimit
+	catchAll := false
+	bodyLimit := defaultBodyLimit
 	for _, h := range t.Hosts {
-		host := &routev3.VirtualHost{Name: t.Name, Domains: h.Names}
-		if !strings.HasSuffix(t.Name, "/*") {
-			// The scope has already matched the name.
-			host.Domains = []string{"*"}
-		}
+		host := b.virtualHost(t.Name, h)
 		catchAll = catchAll || slices.Contains(host.Domains, "*")
 		for _, r := range h.Routes {
-			if r.Sticky.Cookie != "" && len(r.Split) > 0 {
-				host.Routes = append(host.Routes, firstVisit(b.route(r), r.Sticky.Cookie))
-			}
-			host.Routes = append(host.Routes, b.route(r))
 			if r.Policy.Respond != nil {
 				bodyLimit = max(bodyLimit, len(r.Policy.Respond.Body))
 			}
 		}
-		host.Routes = append(host.Routes, notFound)
 		out.VirtualHosts = append(out.VirtualHosts, host)
 	}
 	if !catchAll {
@@ -72,17 +63,60 @@ func table(t rollout.Table, s Settings) (xds.Resource, error) {
 	if bodyLimit > defaultBodyLimit {
 		out.MaxDirectResponseBodySizeBytes = wrapperspb.UInt32(uint32(bodyLimit))
 	}
-	slices.SortFunc(b.needs, func(x, y xds.Key) int { return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Type, y.Type)) })
-	b.needs = slices.Compact(b.needs)
+	b.needs = withEndpoints(b.needs)
 	return b.finish(xds.Table, t.Name, out)
 }
 
-func (b *builder) route(r rollout.Route) *routev3.Route {
+// withEndpoints names each cluster once, in order, and its endpoints after it.
+func withEndpoints(clusters []xds.Key) []xds.Key {
+	slices.SortFunc(clusters, func(x, y xds.Key) int { return strings.Compare(x.Name, y.Name) })
+	clusters = slices.Compact(clusters)
+	needs := slices.Grow([]xds.Key(nil), 2*len(clusters))
+	for _, c := range clusters {
+		needs = append(needs, c, xds.Key{Type: xds.Endpoints, Name: c.Name})
+	}
+	return needs
+}
+
+func (b *builder) virtualHost(table string, h rollout.Host) *routev3.VirtualHost {
+	host := &routev3.VirtualHost{Name: table, Domains: h.Names}
+	// A retry policy is most of a route's bytes, so the host has that of its last route, which is seldom a special one.
+	var inherited rollout.Policy
+	for _, r := range slices.Backward(h.Routes) {
+		if forwards(r) {
+			inherited = r.Policy
+			host.RetryPolicy = retryPolicy(inherited)
+			break
+		}
+	}
+	for _, r := range h.Routes {
+		if r.Sticky.Cookie != "" && len(r.Split) > 0 {
+			host.Routes = append(host.Routes, firstVisit(b.route(r, inherited), r.Sticky.Cookie))
+		}
+		host.Routes = append(host.Routes, b.route(r, inherited))
+	}
+	if !strings.HasSuffix(table, "/*") {
+		// The scope has already matched the name.
+		host.Domains = []string{"*"}
+		// The fallback always ends at the wildcard table, so only the others must say that it has found them.
+		for _, r := range host.Routes {
+			r.Metadata = scopeFound
+		}
+	}
+	host.Routes = append(host.Routes, notFound)
+	return host
+}
+
+func forwards(r rollout.Route) bool {
+	return r.Policy.Respond == nil && r.Policy.Redirect == nil && len(r.Split) > 0
+}
+
+// route leaves its retries to the host if they are those of inherited.
+func (b *builder) route(r rollout.Route, inherited rollout.Policy) *routev3.Route {
 	p := r.Policy
 	out := &routev3.Route{
 		Name:                    r.Name,
 		Match:                   routeMatch(r.Match),
-		Metadata:                scopeFound,
 		TypedPerFilterConfig:    b.filterConfig(p),
 		RequestHeadersToAdd:     addHeaders(p.Headers.Request),
 		RequestHeadersToRemove:  p.Headers.Request.Remove,
@@ -97,17 +131,19 @@ func (b *builder) route(r rollout.Route) *routev3.Route {
 	case len(r.Split) == 0:
 		out.Action = respond(rollout.Response{Status: http.StatusServiceUnavailable})
 	default:
-		out.Action = &routev3.Route_Route{Route: b.forward(r)}
+		out.Action = &routev3.Route_Route{Route: b.forward(r, inherited)}
 	}
 	return out
 }
 
-func (b *builder) forward(r rollout.Route) *routev3.RouteAction {
+func (b *builder) forward(r rollout.Route, inherited rollout.Policy) *routev3.RouteAction {
 	p := r.Policy
 	a := &routev3.RouteAction{
 		Timeout:      durationpb.New(p.Timeout),
-		RetryPolicy:  retryPolicy(p),
 		RegexRewrite: rewrite(p.RewritePath),
+	}
+	if !sameRetries(p, inherited) {
+		a.RetryPolicy = retryPolicy(p)
 	}
 	if longest := max(p.Timeout, p.TryTimeout); longest > streamIdleTimeout {
 		a.IdleTimeout = durationpb.New(longest)
@@ -149,7 +185,7 @@ func (b *builder) need(c rollout.Cluster) string {
 	if c == "" {
 		return noCluster
 	}
-	b.needs = append(b.needs, xds.Key{Type: xds.Cluster, Name: string(c)}, xds.Key{Type: xds.Endpoints, Name: string(c)})
+	b.needs = append(b.needs, xds.Key{Type: xds.Cluster, Name: string(c)})
 	return string(c)
 }
 

@@ -206,3 +206,58 @@ func TestPolicies(t *testing.T) {
 		t.Errorf("the copy: %+v", got)
 	}
 }
+
+// manyRoutes are those of Rollouts that share a host.
+func manyRoutes(n int) (routes []rollout.Route) {
+	for i := range n {
+		name := fmt.Sprint("app-", i)
+		routes = append(routes, rollout.Route{
+			Name:  "shop/" + name,
+			Match: rollout.Match{Path: text(rollout.Segment, "/"+name)},
+			Split: to(rollout.Cluster("rollout/shop/" + name + "/5d8f700001/8080/h1")),
+		})
+	}
+	return routes
+}
+
+func TestARouteOfASharedTableIsSmall(t *testing.T) {
+	t.Parallel()
+	const routes = 500
+	for name, limit := range map[string]int{"80/shop.test": 140, "80/*": 100} {
+		plan := rollout.Plan{Tables: []rollout.Table{{Name: name, Hosts: []rollout.Host{{Names: []string{"*"}, Routes: manyRoutes(routes)}}}}}
+		if each := len(encode(t, plan, snapshot.Settings{})[0].Bytes) / routes; each > limit {
+			t.Errorf("a route of %s takes %d bytes, want at most %d", name, each, limit)
+		}
+	}
+}
+
+func TestRoutesOfOneHostKeepTheirOwnRetries(t *testing.T) {
+	t.Parallel()
+	retry := func(attempts uint32) *rollout.Retry {
+		return &rollout.Retry{Attempts: attempts, Codes: []uint32{http.StatusBadGateway}, Backoff: time.Millisecond}
+	}
+	policies := []*rollout.Retry{nil, retry(0), retry(1), retry(3)}
+	s := newSite(t)
+	s.stable.Behave(lab.Behaviour{Status: http.StatusBadGateway})
+	// Each policy comes last on one host.
+	for last := range policies {
+		var routes []rollout.Route
+		for i := range policies {
+			i = (last + 1 + i) % len(policies)
+			routes = append(routes, rollout.Route{
+				Match: rollout.Match{Path: text(rollout.Exact, fmt.Sprint("/", i))}, Policy: rollout.Policy{Retry: policies[i]}, Split: to(stable),
+			})
+		}
+		s.host(fmt.Sprint("h", last), routes...)
+	}
+	client := proxy(t, s.Plan, snapshot.Proxy{}).Client(t, "")
+	for last := range policies {
+		for i, want := range []int{1, 1, 2, 4} {
+			before := len(s.stable.Received())
+			client.Host(fmt.Sprint("h", last)).Path(fmt.Sprint("/", i)).Send()
+			if got := len(s.stable.Received()) - before; got != want {
+				t.Errorf("host %d, route %d: %d tries, want %d", last, i, got, want)
+			}
+		}
+	}
+}
