@@ -1,11 +1,7 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
@@ -45,58 +41,6 @@ func startStatic(t lab.T, name, ip, host, config string) *requester {
 	return &requester{name: name, envoy: envoy, address: fmt.Sprint(ip, ":", staticPort), host: host}
 }
 
-// requestHeaders are a browser's, as some of Envoy's work is for each header.
-const requestHeaders = "User-Agent: Mozilla/5.0 (X11; Linux x86_64)\r\nAccept: text/html\r\nAccept-Language: en\r\nAccept-Encoding: gzip\r\nCookie: session=0123456789abcdef\r\n"
-
-// requester keeps a few connections to one Envoy busy.
-type requester struct {
-	name          string
-	envoy         *lab.Process
-	address, host string
-	// cpu is Envoy's, for one request.
-	cpu samples
-}
-
-func (r *requester) sample(t lab.T, requests int) {
-	const connections = 8
-	each := max(requests/connections, 1)
-	before := cpuTime(r.envoy)
-	inParallel(connections, func(int) { check(t, r.send(each)) })
-	r.cpu = append(r.cpu, (cpuTime(r.envoy)-before)/time.Duration(each*connections))
-}
-
-// send makes requests on one connection, each after the answer to the last.
-func (r *requester) send(requests int) error {
-	conn, err := net.Dial("tcp", r.address)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(lab.Patience)); err != nil {
-		return err
-	}
-	request := []byte("GET /cart/items?page=2 HTTP/1.1\r\nHost: " + r.host + "\r\n" + requestHeaders + "\r\n")
-	answers := bufio.NewReader(conn)
-	for range requests {
-		if _, err := conn.Write(request); err != nil {
-			return err
-		}
-		resp, err := http.ReadResponse(answers, nil)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(io.Discard, resp.Body)
-		resp.Body.Close()
-		if err != nil {
-			return err
-		}
-		if resp.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s answered %s", r.name, resp.Status)
-		}
-	}
-	return nil
-}
-
 // requestCase sends the same requests to the same pod, through our config and through the static one.
 func (b *bench) requestCase() {
 	w := b.world("request", 1)
@@ -108,7 +52,8 @@ func (b *bench) requestCase() {
 	replica := b.serve(w, "--config", settings)
 	defer replica.Kill()
 	envoy := replica.StartEnvoy(b.t, lab.EnvoyOptions{SotW: b.Protocol == "sotw"})
-	envoy.Client(b.t, hostOf(a.name)).AwaitStatus(http.StatusOK)
+	a.stable.backend.Close()
+	answerAt(b.t, fmt.Sprint(a.stable.backend.IP, ":", lab.Port))
 
 	ip := lab.IP(b.t)
 	static := startStatic(b.t, "a minimal static config", ip, hostOf(a.name), fmt.Sprintf(staticConfig, ip, a.stable.backend.IP, lab.Port, staticPort, staticAdminPort))
@@ -120,6 +65,7 @@ func (b *bench) requestCase() {
 	}
 	var samplers []func()
 	for _, r := range all {
+		r.connect(b.t)
 		samplers = append(samplers, func() { r.sample(b.t, b.Rate) })
 	}
 	b.takeTurns(func() {
