@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"runtime"
@@ -46,7 +47,7 @@ func parseSize(text string) (s size, err error) {
 }
 
 var (
-	usualCases = []string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout"}
+	usualCases = slices.Concat([]string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout"}, routedCases)
 	allCases   = slices.Concat(usualCases, []string{"pods", "soak"})
 )
 
@@ -55,12 +56,17 @@ type options struct {
 	Sizes       []size        `json:"sizes"`
 	Size        size          `json:"size"`
 	Hosts       []int         `json:"hosts"`
+	Routed      []int         `json:"routed"`
+	Hostile     int           `json:"hostile"`
 	Protocol    string        `json:"protocol"`
 	LoadReports bool          `json:"loadReports"`
 	Duration    time.Duration `json:"duration"`
+	Samples     int           `json:"samples"`
 	Soak        time.Duration `json:"soak"`
 	Pods        int           `json:"pods"`
 	Rate        int           `json:"rate"`
+
+	RequestParts bool `json:"requestParts"`
 }
 
 func (o *options) runs(name string) bool { return slices.Contains(o.Cases, name) }
@@ -80,8 +86,10 @@ func (o *options) complete(sizes []string, single string) (err error) {
 	switch {
 	case o.Protocol != "delta" && o.Protocol != "sotw":
 		return errors.New("--protocol is delta or sotw")
-	case len(o.Hosts) == 0 || min(slices.Min(o.Hosts), o.Pods, o.Rate) < 1 || min(o.Duration, o.Soak) <= 0:
-		return errors.New("--hosts, --pods, --rate, --duration and --soak must be above 0")
+	case len(o.Hosts) == 0 || min(slices.Min(o.Hosts), o.Pods, o.Rate, o.Hostile, o.Samples) < 1 || min(o.Duration, o.Soak) <= 0:
+		return errors.New("--hosts, --pods, --rate, --hostile, --samples, --duration and --soak must be above 0")
+	case len(o.Routed) != 2 || o.Routed[0] < fewestRouted || o.Routed[1] <= o.Routed[0]:
+		return fmt.Errorf("--routed takes two rising numbers, from %d up", fewestRouted)
 	case o.runs("growth") && slices.Min(o.Hosts) == slices.Max(o.Hosts):
 		return errors.New("the growth case needs two different numbers in --hosts")
 	}
@@ -96,6 +104,7 @@ type bench struct {
 	cluster *lab.Cluster
 	worlds  map[string]*world
 	began   time.Time
+	routed  routedState
 }
 
 func run(t lab.T, o options) *report {
@@ -112,6 +121,7 @@ func run(t lab.T, o options) *report {
 		"growth": b.growthCase, "bytes": b.bytesCase, "storm": b.stormCase, "stalled": b.stalledCase,
 		"envoy": b.envoyCase, "rollout": b.rolloutCase, "pods": b.podsCase, "soak": b.soakCase,
 	}
+	maps.Copy(cases, b.routedCaseFuncs())
 	for _, name := range allCases {
 		if do := cases[name]; do != nil && b.runs(name) {
 			do()
@@ -126,13 +136,17 @@ func (b *bench) progress(format string, args ...any) {
 }
 
 // world returns the namespace of so many Rollouts for a purpose, and writes it on first use.
-func (b *bench) world(purpose string, rollouts int) *world {
+// With no routings, each Rollout has a host of its own.
+func (b *bench) world(purpose string, rollouts int, routings ...routing) *world {
+	if len(routings) == 0 {
+		routings = []routing{ownHost}
+	}
 	namespace := fmt.Sprint(purpose, "-", rollouts)
 	if b.worlds[namespace] == nil {
 		if rollouts > 1 {
 			b.progress("writing %d Rollouts", rollouts)
 		}
-		b.worlds[namespace] = newWorld(b.t, b.cluster, namespace, rollouts)
+		b.worlds[namespace] = newWorld(b.t, b.cluster, namespace, rollouts, routings)
 		settle(b.cluster.APIServer)
 	}
 	return b.worlds[namespace]
@@ -165,12 +179,16 @@ func rootCommand() *cobra.Command {
 	flags.StringSliceVar(&sizes, "sizes", []string{"10x10", "1000x100", "100x1000", "1000x1000", "10x10000"}, "ROLLOUTSxPROXIES for start, step and reconnect")
 	flags.StringVar(&single, "size", "1000x100", "ROLLOUTSxPROXIES for the other cases")
 	flags.IntSliceVar(&o.Hosts, "hosts", []int{10, 1000, 5000}, "the numbers of Rollouts for envoy; growth takes the least and the most")
+	flags.IntSliceVar(&o.Routed, "routed", []int{500, 5000}, "the two numbers of Rollouts for edits, noise, abort and first; hostile and shapes take the lesser")
+	flags.IntVar(&o.Hostile, "hostile", 100, "the size of the hostile objects, in `percent`; under 100, none is tried at ten times its size")
 	flags.StringVar(&o.Protocol, "protocol", "delta", "delta or sotw")
 	flags.BoolVar(&o.LoadReports, "load-reports", false, "have serve's simulated proxies send load reports too, as they always do in the soak")
-	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, beyond its first ten")
+	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, if that gives more than --samples")
+	flags.IntVar(&o.Samples, "samples", 10, "the fewest samples that a comparison takes")
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
-	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case")
+	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case, and in each sample of the request case")
+	flags.BoolVar(&o.RequestParts, "request-parts", false, "in the request case, also run our config without each of its parts")
 	flags.StringVar(&out, "out", "bench/out", "the `folder` for results.json and step.svg")
 	cmd.AddCommand(loadCommand())
 	return cmd
