@@ -24,6 +24,7 @@ type Graph struct {
 	running *job
 	reads   []uint64
 	writes  []bucket
+	runs    int
 }
 
 type job struct {
@@ -80,6 +81,9 @@ func (g *Graph) Run() {
 // Size counts the things that some job has read.
 func (g *Graph) Size() int { return len(g.readers) }
 
+// Runs counts the jobs that have been run, as a measure of work.
+func (g *Graph) Runs() int { return g.runs }
+
 func (s *stage[K]) wake(key K) {
 	if s.queued[key] {
 		return
@@ -113,6 +117,7 @@ func (s *stage[K]) runJob(key K) {
 		j = &job{wake: func() { s.wake(key) }}
 	}
 	g.running = j
+	g.runs++
 	s.run(key)
 	g.running = nil
 
