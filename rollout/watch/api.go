@@ -3,21 +3,17 @@ package watch
 import (
 	"context"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io"
 	"net"
+	"net/http"
 	"path"
-	"slices"
-	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	kwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
@@ -28,36 +24,53 @@ import (
 const secretSelector = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token," +
 	"type!=kubernetes.io/dockerconfigjson,type!=kubernetes.io/dockercfg"
 
-// api lists and watches in JSON, and decodes each object straight to its slim form.
-type api struct {
-	client    *rest.RESTClient
-	dialer    *connrotation.Dialer
-	namespace string
+// stallTimeout is above the minute after which an API server gives up on a request.
+const stallTimeout = 90 * time.Second
 
-	mu         sync.Mutex
-	discovered map[string]discovery // by path
+var errStalled = errors.New("the answer has stalled")
+
+// api makes the requests, in JSON. Lists have a connection of their own, so that a large one
+// delays no event, and is not lost when the other connection is given up.
+type api struct {
+	live, bulk *connection
+	namespace  string
+	discovery  discoveryCache
 }
 
-type discovery struct {
-	asked     time.Time
-	Groups    []metav1.APIGroup    `json:"groups"`
-	Resources []metav1.APIResource `json:"resources"`
+type connection struct {
+	client *rest.RESTClient
+	dialer *connrotation.Dialer
 }
 
 func newAPI(cfg *rest.Config, namespace string) (*api, error) {
+	live, err := newConnection(cfg)
+	if err != nil {
+		return nil, err
+	}
+	bulk, err := newConnection(cfg)
+	return &api{live: live, bulk: bulk, namespace: namespace}, err
+}
+
+func newConnection(cfg *rest.Config) (*connection, error) {
 	cfg = rest.CopyConfig(cfg)
 	if cfg.Dial == nil {
-		cfg.Dial = (&net.Dialer{Timeout: probeTimeout}).DialContext
+		cfg.Dial = (&net.Dialer{Timeout: minPatience}).DialContext
 	}
 	dialer := connrotation.NewDialer(cfg.Dial)
+	cfg.Dial = dialer.DialContext
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, schema.GroupVersion{Version: "v1"})
 	cfg.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	cfg.ContentType, cfg.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	cfg.Dial, cfg.Timeout, cfg.QPS, cfg.RateLimiter, cfg.DisableCompression = dialer.DialContext, 0, -1, nil, true
+	cfg.ContentType = runtime.ContentTypeJSON
+	cfg.AcceptContentTypes = runtime.ContentTypeJSON
+	cfg.Timeout = 0
+	cfg.QPS = -1
+	cfg.RateLimiter = nil
+	cfg.DisableCompression = true
 	cfg.WarningHandler = rest.NoWarnings{}
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return retryAfterReader{next} })
 	client, err := rest.UnversionedRESTClientFor(cfg)
-	return &api{client: client, dialer: dialer, namespace: namespace, discovered: map[string]discovery{}}, err
+	return &connection{client, dialer}, err
 }
 
 func groupPath(r rollout.Resource, version string) string {
@@ -67,152 +80,66 @@ func groupPath(r rollout.Resource, version string) string {
 	return path.Join("/apis", r.Group, version)
 }
 
-// request leaves retries to the caller: a server's Retry-After can be longer than a pod's grace time.
-func (a *api) request(r rollout.Resource, version string, options metav1.ListOptions) *rest.Request {
-	if r.Kind == rollout.KindSecret {
-		options.FieldSelector = secretSelector
-	}
-	return a.client.Get().AbsPath(groupPath(r, version)).MaxRetries(0).
-		NamespaceIfScoped(a.namespace, r.Namespaced && a.namespace != "").Resource(r.Plural).
+func (c *connection) get(r rollout.Resource, version, namespace string, options metav1.ListOptions) *rest.Request {
+	return c.client.Get().AbsPath(groupPath(r, version)).
+		NamespaceIfScoped(namespace, r.Namespaced && namespace != "").Resource(r.Plural).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
-// installed asks discovery, which every account may read, whether the cluster has a kind.
-func (a *api) installed(ctx context.Context, r rollout.Resource) (bool, error) {
-	all, err := a.discover(ctx, "/apis")
-	if r.Group == "" {
-		return true, err
+// all lists or watches every object of a kind that may be of use.
+func (a *api) all(r rollout.Resource, version string, options metav1.ListOptions) *rest.Request {
+	if r.Kind == rollout.KindSecret {
+		options.FieldSelector = secretSelector
 	}
-	if err != nil || !slices.ContainsFunc(all.Groups, func(g metav1.APIGroup) bool { return g.Name == r.Group }) {
-		return false, err
+	if options.Watch {
+		return a.live.get(r, version, a.namespace, options)
 	}
-	for _, version := range r.Versions {
-		group, err := a.discover(ctx, groupPath(r, version))
-		found := slices.ContainsFunc(group.Resources, func(x metav1.APIResource) bool { return x.Name == r.Plural })
-		if found || err != nil {
-			return found, err
-		}
-	}
-	return false, nil
+	return a.bulk.get(r, version, a.namespace, options)
 }
 
-// discover shares a recent answer among the kinds that are waiting for their CRDs.
-func (a *api) discover(ctx context.Context, path string) (discovery, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if d := a.discovered[path]; time.Since(d.asked) < maxBackoff/2 {
-		return d, nil
+// newestVersion asks for one object that does not exist. That is cheap, and yet a consistent read:
+// the answer needs the server's storage, and has its present resourceVersion.
+func (a *api) newestVersion(ctx context.Context, r rollout.Resource, version string) (string, error) {
+	namespace := a.namespace
+	if namespace == "" {
+		namespace = metav1.NamespaceDefault
 	}
-	d := discovery{asked: time.Now()}
-	raw, err := a.client.Get().AbsPath(path).MaxRetries(0).DoRaw(ctx)
+	request := a.live.get(r, version, namespace, metav1.ListOptions{FieldSelector: "metadata.name=rollout-xds.probe"})
+	var list struct{ Metadata metav1.ListMeta }
+	err := fetch(ctx, request, &list)
+	return list.Metadata.ResourceVersion, err
+}
+
+// fetch decodes a small answer.
+func fetch[T any](ctx context.Context, request *rest.Request, into *T) error {
+	return stream(ctx, request, stallTimeout, func(body io.Reader) error { return json.NewDecoder(body).Decode(into) })
+}
+
+// stream makes a request once, and hands its answer to read. The answer may pause for as long as silence.
+func stream(ctx context.Context, request *rest.Request, silence time.Duration, read func(io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+	defer stall.Stop()
+	body, err := open(ctx, request)
 	if err == nil {
-		err = json.Unmarshal(raw, &d)
+		defer body.Close()
+		err = read(stallReader{body, stall, silence})
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return d, err
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
 	}
-	a.discovered[path] = d
-	return d, nil
+	return err
 }
 
-// item carries one decoded object through a reflector.
-type item struct {
-	metav1.TypeMeta
-	ref     rollout.Ref
-	version string
-	object  rollout.Object // nil if it is of no use, or if err is set
-	err     error
+// stallReader gives each read its time anew.
+type stallReader struct {
+	body    io.Reader
+	stall   *time.Timer
+	silence time.Duration
 }
 
-func (i *item) DeepCopyObject() runtime.Object { return new(*i) }
-
-func (i *item) GetObjectMeta() metav1.Object { return &metav1.ObjectMeta{ResourceVersion: i.version} }
-
-func decodeItem(kind rollout.Kind, raw []byte) *item {
-	object, err := rollout.Decode(kind, raw)
-	if err == nil && object != nil {
-		return &item{ref: object.Metadata().Ref, version: object.Metadata().ResourceVersion, object: object}
-	}
-	i := identify(kind, raw)
-	i.err = err
-	return i
-}
-
-// identify reads only an object's name and version, which the API server has checked.
-func identify(kind rollout.Kind, raw []byte) *item {
-	var head struct {
-		Metadata struct {
-			rollout.ID
-			ResourceVersion string `json:"resourceVersion"`
-		} `json:"metadata"`
-	}
-	_ = json.Unmarshal(raw, &head)
-	return &item{ref: rollout.Ref{Kind: kind, ID: head.Metadata.ID}, version: head.Metadata.ResourceVersion}
-}
-
-// readList decodes a page an object at a time, so no more than one is held at full size.
-func readList(body io.Reader, decode func(raw []byte) *item) (*internalversion.List, error) {
-	list := &internalversion.List{}
-	decoder := json.NewDecoder(body)
-	var raw json.RawMessage
-	readItems := func() error {
-		if open, err := decoder.Token(); err != nil || open == nil {
-			return err
-		}
-		for decoder.More() {
-			if err := decoder.Decode(&raw); err != nil {
-				return err
-			}
-			list.Items = append(list.Items, decode(raw))
-		}
-		_, err := decoder.Token()
-		return err
-	}
-	_, err := decoder.Token()
-	for err == nil && decoder.More() {
-		var key json.Token
-		switch key, err = decoder.Token(); key {
-		case "items":
-			err = readItems()
-		case "metadata":
-			err = decoder.Decode(&list.ListMeta)
-		case nil:
-		default:
-			err = decoder.Decode(&raw)
-		}
-	}
-	if err == nil {
-		_, err = decoder.Token() // without the closing brace, a list that was cut short would delete the rest
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading the list: %w", err)
-	}
-	return list, nil
-}
-
-// eventDecoder reads a watch's stream.
-type eventDecoder struct {
-	kind    rollout.Kind
-	body    io.Closer
-	decoder *json.Decoder
-}
-
-func (d *eventDecoder) Close() { d.body.Close() }
-
-func (d *eventDecoder) Decode() (kwatch.EventType, runtime.Object, error) {
-	var event struct {
-		Type   kwatch.EventType `json:"type"`
-		Object json.RawMessage  `json:"object"`
-	}
-	if err := d.decoder.Decode(&event); err != nil {
-		return "", nil, err
-	}
-	switch event.Type {
-	case kwatch.Error:
-		status := &metav1.Status{}
-		return event.Type, status, json.Unmarshal(event.Object, status)
-	case kwatch.Bookmark, kwatch.Deleted:
-		return event.Type, identify(d.kind, event.Object), nil
-	}
-	return event.Type, decodeItem(d.kind, event.Object), nil
+func (r stallReader) Read(p []byte) (int, error) {
+	r.stall.Reset(r.silence)
+	return r.body.Read(p)
 }

@@ -2,15 +2,12 @@ package watch
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -23,11 +20,8 @@ const (
 	ObjectUndecodable    rollout.Code = "ObjectUndecodable"
 )
 
-// A frozen API server keeps its watches open and silent, so only a request shows it.
-const (
-	probeEvery   = time.Second
-	probeTimeout = 4 * time.Second
-)
+// reviewEvery is how often the kinds' deadlines are looked at.
+const reviewEvery = 500 * time.Millisecond
 
 // Cluster watches an API server: one namespace, or all if namespace is empty. It needs only the
 // rights to list and watch, and waits for a server that cannot be reached.
@@ -37,20 +31,15 @@ func Cluster(cfg *rest.Config, namespace string, log *zap.Logger) Source {
 		if err != nil {
 			return fmt.Errorf("cannot use the kubeconfig: %w", err)
 		}
+		defer api.live.dialer.CloseAll()
+		defer api.bulk.dialer.CloseAll()
 		ctx, refuse := context.WithCancelCause(parent)
 		defer refuse(nil)
-		c := &cluster{api: api, store: newStore(sink), refuse: refuse}
-		for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, probeEvery) {
-			if err = c.probe(ctx); err == nil {
-				log.Info("connected to the API server", zap.String("server", cfg.Host))
-				backoff, err = minBackoff, c.session(ctx)
-			}
-			api.dialer.CloseAll() // a dead connection would be used again
-			if ctx.Err() == nil {
-				c.store.cutOff(fmt.Sprintf("the API server at %s does not answer: %v", cfg.Host, brief(err)))
-				sleep(ctx, backoff)
-			}
+		c := &cluster{
+			api: api, store: newStore(sink), link: newLink(), rechecks: rechecks{next: make(chan struct{})},
+			host: cfg.Host, log: log, refuse: refuse,
 		}
+		c.run(ctx)
 		if parent.Err() != nil {
 			return nil
 		}
@@ -59,49 +48,31 @@ func Cluster(cfg *rest.Config, namespace string, log *zap.Logger) Source {
 }
 
 type cluster struct {
-	api    *api
-	store  *store
+	api      *api
+	store    *store
+	link     *link
+	rechecks rechecks
+	// listing counts the pages that are being read.
+	listing atomic.Int32
+
+	host   string
+	log    *zap.Logger
 	refuse func(error) // ends a source that cannot start
 }
 
-// session lists and follows every kind for as long as the API server answers.
-func (c *cluster) session(ctx context.Context) error {
-	var followers sync.WaitGroup
-	defer followers.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+func (c *cluster) run(ctx context.Context) {
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	parts.Go(func() { c.monitor(ctx) })
+	parts.Go(func() { c.rechecks.run(ctx) })
 	for _, k := range c.store.kinds {
-		followers.Go(func() { c.follow(ctx, k) })
-	}
-	for sleep(ctx, probeEvery) {
-		if err := c.probe(ctx); err != nil {
-			return err
+		f := &follower{cluster: c, kind: k, backoff: backoff{limit: maxBackoff}}
+		parts.Go(func() { f.run(ctx) })
+		if sink, ok := c.store.sink.(secretSink); ok && k.Kind == rollout.KindSecret {
+			parts.Go(func() { c.readSecretsByName(ctx, k, sink) })
 		}
 	}
-	return ctx.Err()
-}
-
-// probe reads one Service that does not exist, which is cheap and needs the server's storage too.
-// A refusal is an answer.
-func (c *cluster) probe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	services := rollout.Resource{Plural: "services", Namespaced: true}
-	request := c.api.request(services, "v1", metav1.ListOptions{FieldSelector: "metadata.name=rollout-xds.probe"})
-	if c.api.namespace == "" {
-		request.Namespace(metav1.NamespaceDefault)
+	for sleep(ctx, reviewEvery) {
+		c.store.review(time.Now(), c.link.patience())
 	}
-	err := request.Do(ctx).Error()
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.Status().Code < http.StatusInternalServerError {
-		return nil
-	}
-	return err
-}
-
-// brief drops the URL and the local port, which would make each attempt a new Problem.
-func brief(err error) error {
-	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
-		err = inner
-	}
-	return err
 }

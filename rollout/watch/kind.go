@@ -3,199 +3,231 @@ package watch
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"net/http"
+	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
-	kwatch "k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
+// optionalGrace is how long a sync waits for an optional kind that makes no progress, once the required ones are there.
+const optionalGrace = 5 * time.Second
+
+// kindUnread is the kind of a Document that is named after a kind whose objects are unknown.
+const kindUnread rollout.Kind = "Unread"
+
+type state uint8
+
 const (
-	minBackoff = 100 * time.Millisecond
-	maxBackoff = 2 * time.Second
-	// patience is how long a failure must last to be believed. New rights take a moment to arrive.
-	patience = time.Second
-	// longPatience is for what a server that is starting may wrongly say, where believing it would
-	// end the process or delete objects. A CRD that is really removed loses its objects first.
-	longPatience = 10 * time.Second
-	pageSize     = 500
+	// waiting is the state at the start, and after an outage.
+	waiting state = iota
+	// following has a watch that has caught up.
+	following
+	// resuming is between two watches. It counts as in sync for a few seconds.
+	resuming
+	// failing keeps the objects that it has. For an optional kind it counts as in sync.
+	failing
+	// off is an optional kind that is absent or denied.
+	off
 )
 
-var errNotInstalled = errors.New("not installed")
-
-// neededFor lets an operator tell whether a right that was left out is missed.
-var neededFor = map[rollout.Kind]string{
-	rollout.KindSecret:             "HTTPS listeners",
-	rollout.KindEndpointSlice:      "pods that are not a Rollout's, such as a Deployment's,",
-	rollout.KindNamespace:          "listeners that choose namespaces by label",
-	rollout.KindPeerAuthentication: "warnings of mutual TLS",
-	rollout.KindGatewayClass:       "Gateway objects",
+// kind is one kind's part of a store, under its lock.
+type kind struct {
+	rollout.Resource
+	versions map[rollout.ID]string
+	state    state
+	// since is when it began to resume, or last got a page.
+	since time.Time
+	// known is set by the first list.
+	known   bool
+	denied  bool
+	problem *rollout.Problem
+	// edits counts what lists and events have brought.
+	edits int
+	// missing are the Secrets that a read by name did not find, sorted.
+	missing []rollout.ID
+	// standIn is what the Sink has in place of the objects that cannot be seen, if anything.
+	standIn *rollout.Document
 }
 
-// follow keeps one kind current until ctx ends.
-func (c *cluster) follow(ctx context.Context, k *kind) {
-	var failingSince time.Time
-	var reason metav1.StatusReason
-	for backoff := minBackoff; ctx.Err() == nil; backoff = min(2*backoff, maxBackoff) {
-		began := time.Now()
-		watched, err := c.listAndWatch(ctx, k)
-		if ctx.Err() != nil {
-			return
-		}
-		if watched || failingSince.IsZero() || reason != apierrors.ReasonForError(err) {
-			failingSince, reason = time.Now(), apierrors.ReasonForError(err)
-		}
-		if watched && time.Since(began) > maxBackoff {
-			backoff = minBackoff
-		}
-		switch {
-		case err == nil: // the watch fell too far behind, and a new list is all that is needed
-		case time.Since(failingSince) < longPatience && (apierrors.IsUnauthorized(err) || errors.Is(err, errNotInstalled) && c.store.holdsAny(k)):
-			c.store.interrupted(k)
-		case k.Optional && errors.Is(err, errNotInstalled):
-			c.store.absent(k)
-			for installed := false; !installed && sleep(ctx, maxBackoff); {
-				installed, _ = c.api.installed(ctx, k.Resource)
-			}
-			continue
-		case time.Since(failingSince) < patience:
-			c.store.interrupted(k)
-		default:
-			c.fail(k, err)
-		}
-		sleep(ctx, backoff)
+func (k *kind) name() string {
+	return schema.GroupResource{Group: k.Group, Resource: k.Plural}.String()
+}
+
+func (k *kind) inSync() bool { return k.state != waiting && (k.state != failing || k.Optional) }
+
+func (k *kind) unreadable(cause string) rollout.Problem {
+	return rollout.Problem{
+		Code: KindUnreadable, Severity: rollout.Error, Cause: k.name() + " cannot be read: " + cause,
+		Fix: "look for the cause in the API server's log",
 	}
 }
 
-// fail reports a failure that has lasted. The kind keeps the objects that it has.
-func (c *cluster) fail(k *kind, err error) {
-	name := schema.GroupResource{Group: k.Group, Resource: k.Plural}.String()
-	problem := rollout.Problem{Code: KindUnreadable, Severity: rollout.Error}
+// wantedStandIn keeps the rules from taking an object that cannot be seen for one that does not exist.
+func (k *kind) wantedStandIn() *rollout.Document {
+	if !k.Optional || k.state != failing && !k.denied {
+		return nil
+	}
+	unread := rollout.Meta{Ref: rollout.Ref{Kind: kindUnread, ID: rollout.ID{Name: string(k.Kind)}}}
 	switch {
-	case errors.Is(err, errNotInstalled):
-		problem.Cause = "the cluster has no CRD for " + name
-		problem.Fix = "install Argo Rollouts first: https://argoproj.github.io/argo-rollouts/installation/"
-	case apierrors.IsForbidden(err):
-		problem.Cause = fmt.Sprintf("%s may not be read (%v)", name, err)
-		problem.Fix = "grant get, list and watch on " + name + " in a ClusterRole"
-		if k.Namespaced && c.api.namespace != "" {
-			problem.Fix = "grant get, list and watch on " + name + " in a Role in namespace " + c.api.namespace
-		} else if k.Namespaced {
-			problem.Fix += ", or keep to one namespace with --namespace"
-		}
-		if k.Optional {
-			problem.Severity = rollout.Warning
-			if need := neededFor[k.Kind]; need != "" {
-				problem.Cause = name + " may not be read; only " + need + " need them"
-			}
-			c.store.failed(k, problem, true)
-			return
-		}
-	case apierrors.IsUnauthorized(err):
-		problem.Cause = "the API server does not accept the credentials"
-		problem.Fix = "renew the kubeconfig or the ServiceAccount's token"
+	case k.Kind == rollout.KindAuthorizationPolicy || k.Kind == rollout.KindRequestAuthentication:
+		// A policy with no name applies everywhere, so the gateways that one might guard fail closed.
+		return &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
+	case k.denied:
+		return nil // The operator has turned the kind off.
+	case k.Kind == rollout.KindSecret:
+		missing, _ := json.Marshal(k.missing) // IDs always encode.
+		return &rollout.Document{Meta: unread, Spec: missing}
+	case !k.known:
+		return &rollout.Document{Meta: unread}
 	default:
-		problem.Cause = fmt.Sprintf("%s cannot be read: %v", name, err)
-		c.store.failed(k, problem, false)
-		return
-	}
-	if everSynced := c.store.failed(k, problem, false); !everSynced {
-		c.refuse(errors.New(problem.Cause + "; " + problem.Fix))
+		return nil
 	}
 }
 
-// listAndWatch runs a reflector on the first version of the kind that the cluster serves.
-func (c *cluster) listAndWatch(ctx context.Context, k *kind) (watched bool, err error) {
-	quiet := logr.Discard()
-	for _, version := range k.Versions {
-		lw := &listWatch{cluster: c, kind: k, version: version}
-		reflector := cache.NewReflectorWithOptions(lw, &item{}, kindStore{c.store, k}, cache.ReflectorOptions{
-			Name: k.Plural, Logger: &quiet, Backoff: &wait.Backoff{Duration: minBackoff},
-		})
-		reflector.WatchListPageSize = pageSize
-		if err = reflector.ListAndWatchWithContext(logr.NewContext(ctx, quiet)); lw.err != nil {
-			err = lw.err
-		}
-		if watched = watched || lw.watched; !apierrors.IsNotFound(err) {
-			break
-		}
+// settleStandIn goes into the batch that changes the kind's state, so the Sink never sees one without the other.
+func (k *kind) settleStandIn(batch *Batch) {
+	wanted := k.wantedStandIn()
+	switch {
+	case wanted == nil && k.standIn != nil:
+		batch.Delete = append(batch.Delete, k.standIn.Ref)
+	case wanted != nil && (k.standIn == nil || !slices.Equal(wanted.Spec, k.standIn.Spec)):
+		batch.Put = append(batch.Put, wanted)
 	}
-	// Forbidden is also the answer for a kind that does not exist. And it is the answer to everything,
-	// discovery too, from an API server that has yet to load its RBAC rules.
-	if apierrors.IsForbidden(err) {
-		if installed, err := c.api.installed(ctx, k.Resource); err != nil {
-			return watched, errors.New("discovery failed: " + err.Error())
-		} else if !installed {
-			return watched, errNotInstalled
-		}
-	}
-	if apierrors.IsNotFound(err) {
-		return watched, errNotInstalled
-	}
-	return watched, err
+	k.standIn = wanted
 }
 
-// listWatch is a reflector's way to the API server.
-type listWatch struct {
-	*cluster
-	cache.ListerWatcher // the methods without a context, which are not called
-
-	kind    *kind
-	version string
-	watched bool
-	err     error // why the last watch could not start
-}
-
-// IsWatchListSemanticsUnSupported asks for paged lists, which every version of Kubernetes has.
-func (*listWatch) IsWatchListSemanticsUnSupported() bool { return true }
-
-func (lw *listWatch) ListWithContext(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	// Any other version may be answered from a cache that lags, and undo an abort.
-	options.ResourceVersion = ""
-	body, err := lw.api.request(lw.kind.Resource, lw.version, options).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	return readList(body, func(raw []byte) *item {
-		i := decodeItem(lw.kind.Kind, raw)
-		if lw.store.holds(lw.kind, i) {
-			i.object = nil // so that a second list does not build a second copy
-		}
-		return i
+// restate changes a kind's state.
+func (s *store) restate(k *kind, edit func(*Batch)) {
+	s.change(func(batch *Batch) {
+		edit(batch)
+		k.settleStandIn(batch)
 	})
 }
 
-func (lw *listWatch) WatchWithContext(ctx context.Context, options metav1.ListOptions) (kwatch.Interface, error) {
-	options.Watch = true
-	body, err := lw.api.request(lw.kind.Resource, lw.version, options).Stream(ctx)
-	if err != nil {
-		// Left to retry by itself, the reflector would resume with no sign of when it has caught up.
-		lw.err = err
-		return nil, errors.New("the watch did not start")
-	}
-	lw.watched = true
-	lw.store.watching(lw.kind)
-	decoder := &eventDecoder{kind: lw.kind.Kind, body: body, decoder: json.NewDecoder(body)}
-	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return kwatch.NewStreamWatcherWithLogger(logr.Discard(), decoder, reporter), nil
+func (s *store) isFailing(k *kind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return k.state == failing
 }
 
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+// mayResume is true while the last watch ended only a moment ago.
+func (s *store) mayResume(k *kind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return k.state == resuming && !k.denied
+}
+
+// watching accepts a watch that has opened, unless it may have missed something: it must be fresh from
+// a list or from catching up, or follow the last watch closely.
+func (s *store) watching(session context.Context, k *kind, fresh bool) (accepted bool) {
+	s.restate(k, func(*Batch) {
+		accepted = session.Err() == nil && (fresh || k.state == resuming)
+		if accepted {
+			k.state = following
+			k.denied = false
+			k.problem = nil
+			k.missing = nil
+		}
+	})
+	return accepted
+}
+
+func (s *store) watchEnded(k *kind) { s.resume(k, following) }
+
+// reopened gives a kind that was off the time of a resuming one to show its objects.
+func (s *store) reopened(k *kind) { s.resume(k, off) }
+
+func (s *store) resume(k *kind, from state) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if k.state == from {
+		k.state = resuming
+		k.since = time.Now()
 	}
 }
+
+func (s *store) advanced(k *kind) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if k.state == waiting {
+		k.since = time.Now()
+	}
+}
+
+func (s *store) listed(k *kind, items []*item) {
+	s.advanced(k)
+	s.restate(k, func(batch *Batch) {
+		s.replace(batch, k, items)
+		k.known = true
+	})
+}
+
+func (s *store) absent(k *kind) {
+	s.restate(k, func(batch *Batch) {
+		s.replace(batch, k, nil)
+		k.state = off
+		k.known = false
+		k.denied = false
+		k.problem = nil
+	})
+}
+
+func (s *store) denied(k *kind, problem rollout.Problem) {
+	s.restate(k, func(*Batch) {
+		k.state = off
+		k.denied = true
+		k.problem = &problem
+	})
+}
+
+// failed records why a kind cannot be read. When that counts is up to review.
+func (s *store) failed(k *kind, problem rollout.Problem) (everSynced bool) {
+	s.change(func(*Batch) {
+		k.problem = &problem
+		everSynced = s.everSynced
+	})
+	return everSynced
+}
+
+// review gives up waiting for the kinds whose time is over.
+func (s *store) review(now time.Time, patience time.Duration) {
+	s.change(func(batch *Batch) {
+		if slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.Optional && !k.inSync() }) {
+			s.requiredMissed = now
+		}
+		for _, k := range s.kinds {
+			lapsed := k.state == resuming && now.Sub(k.since) > patience
+			overdue := k.state == waiting && min(now.Sub(k.since), now.Sub(s.requiredMissed)) > optionalGrace
+			if !lapsed && !overdue {
+				continue
+			}
+			if k.denied || k.Optional && k.problem == nil {
+				k.problem = new(k.unreadable("the API server has not answered in time"))
+			}
+			k.state = failing
+			k.denied = false
+			k.settleStandIn(batch)
+		}
+	})
+}
+
+// cutOff makes each kind prove itself again, but for the optional ones that had nothing to prove.
+func (s *store) cutOff(cause string) {
+	s.change(func(*Batch) {
+		s.unreachable = cause
+		s.requiredMissed = time.Now()
+		if s.held == nil {
+			s.held = map[rollout.Ref]rollout.Object{}
+		}
+		for _, k := range s.kinds {
+			if !k.Optional || k.state == following || k.state == resuming {
+				k.state = waiting
+				k.problem = nil
+			}
+		}
+	})
+}
+
+func (s *store) reachable() { s.change(func(*Batch) { s.unreachable = "" }) }

@@ -1,22 +1,22 @@
 package watch
 
 import (
-	"encoding/json"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// store passes the reflectors' findings to the Sink. It keeps each object's version, to tell what
+// store passes the followers' findings to the Sink. It keeps each object's version, to tell what
 // a new list changes, and no copy of the object.
 type store struct {
 	sink  Sink
 	kinds []*kind
 
 	mu sync.Mutex
-	// held gathers changes until every kind has been tried, at the start and after an outage, so that
+	// held gathers changes until every kind is in sync, at the start and after an outage, so that
 	// new Pods never meet old Rollouts. A nil value is a deletion. The map is nil at other times.
 	held        map[rollout.Ref]rollout.Object
 	unreachable string
@@ -25,23 +25,16 @@ type store struct {
 	synced      bool
 	everSynced  bool
 	blind       bool
+	// requiredMissed is when a required kind was last found out of sync.
+	requiredMissed time.Time
 }
 
 // blindSink is a Sink that also wants to know when no news of Pods reaches it. That is worse than
 // out of sync, which one route kind can cause.
 type blindSink interface{ Blind(bool) }
 
-// kind is one kind's part of a store, under its lock.
-type kind struct {
-	rollout.Resource
-	versions map[rollout.ID]string
-	tried    bool // since the last outage
-	current  bool // or known not to be readable
-	problem  *rollout.Problem
-}
-
 func newStore(sink Sink) *store {
-	s := &store{sink: sink, held: map[rollout.Ref]rollout.Object{}, undecodable: map[rollout.Ref]string{}}
+	s := &store{sink: sink, held: map[rollout.Ref]rollout.Object{}, undecodable: map[rollout.Ref]string{}, requiredMissed: time.Now()}
 	for _, r := range rollout.Resources() {
 		if !r.FilesOnly {
 			s.kinds = append(s.kinds, &kind{Resource: r, versions: map[rollout.ID]string{}})
@@ -56,8 +49,9 @@ func (s *store) change(edit func(*Batch)) {
 	defer s.mu.Unlock()
 	var batch Batch
 	edit(&batch)
+	synced := !slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.inSync() })
 	if s.held != nil {
-		batch = s.hold(batch)
+		batch = s.hold(batch, synced)
 	}
 	if len(batch.Put)+len(batch.Delete) > 0 {
 		s.sink.Apply(batch)
@@ -66,11 +60,12 @@ func (s *store) change(edit func(*Batch)) {
 		s.problems = problems
 		s.sink.Problems(problems)
 	}
-	if synced := !slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.current }); synced != s.synced {
-		s.synced, s.everSynced = synced, true
+	if synced != s.synced {
+		s.synced = synced
+		s.everSynced = true
 		s.sink.Synced(synced)
 	}
-	noPods := slices.ContainsFunc(s.kinds, func(k *kind) bool { return k.Kind == rollout.KindPod && !k.current })
+	noPods := slices.ContainsFunc(s.kinds, func(k *kind) bool { return k.Kind == rollout.KindPod && !k.inSync() })
 	blind := s.everSynced && (noPods || s.held != nil)
 	if sink, ok := s.sink.(blindSink); ok && blind != s.blind {
 		s.blind = blind
@@ -78,15 +73,15 @@ func (s *store) change(edit func(*Batch)) {
 	}
 }
 
-// hold adds to the held changes, and returns them all once every kind has been tried.
-func (s *store) hold(batch Batch) (all Batch) {
+// hold adds to the held changes, and returns them all once the store is in sync.
+func (s *store) hold(batch Batch, synced bool) (all Batch) {
 	for _, object := range batch.Put {
 		s.held[object.Metadata().Ref] = object
 	}
 	for _, ref := range batch.Delete {
 		s.held[ref] = nil
 	}
-	if slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.tried || k.Kind == rollout.KindRollout && !k.current }) {
+	if !synced {
 		return all
 	}
 	for ref, object := range s.held {
@@ -121,6 +116,17 @@ func (s *store) collectProblems() (problems []rollout.Problem) {
 	return problems
 }
 
+func (s *store) event(k *kind, i *item, deleted bool) {
+	s.change(func(batch *Batch) {
+		k.edits++
+		if deleted {
+			s.drop(batch, k, i.ref.ID)
+		} else {
+			s.put(batch, k, i)
+		}
+	})
+}
+
 func (s *store) put(batch *Batch, k *kind, i *item) {
 	delete(s.undecodable, i.ref)
 	switch {
@@ -145,12 +151,13 @@ func (s *store) drop(batch *Batch, k *kind, id rollout.ID) {
 }
 
 // replace makes a list's items the kind's objects, and changes only those that differ.
-func (s *store) replace(batch *Batch, k *kind, items []any) {
+func (s *store) replace(batch *Batch, k *kind, items []*item) {
+	k.edits++
 	maps.DeleteFunc(s.undecodable, func(ref rollout.Ref, _ string) bool { return ref.Kind == k.Kind })
 	listed := make(map[rollout.ID]bool, len(items))
 	for _, i := range items {
-		listed[i.(*item).ref.ID] = true
-		s.put(batch, k, i.(*item))
+		listed[i.ref.ID] = true
+		s.put(batch, k, i)
 	}
 	for id := range k.versions {
 		if !listed[id] {
@@ -170,75 +177,3 @@ func (s *store) holdsAny(k *kind) bool {
 	defer s.mu.Unlock()
 	return len(k.versions) > 0
 }
-
-func (s *store) watching(k *kind) {
-	s.change(func(*Batch) {
-		k.tried, k.current, k.problem, s.unreachable = true, true, nil, ""
-		if k.Kind == rollout.KindRollout {
-			// The server may only now have finished starting, so those that failed get another try.
-			for _, other := range s.kinds {
-				other.tried = other.current
-			}
-		}
-	})
-}
-
-func (s *store) interrupted(k *kind) { s.change(func(*Batch) { k.current = false }) }
-
-func (s *store) absent(k *kind) {
-	s.change(func(batch *Batch) {
-		s.replace(batch, k, nil)
-		k.tried, k.current, k.problem = true, true, nil
-	})
-}
-
-// failed records why a kind cannot be read. If that is bearable, the source is in sync without it.
-func (s *store) failed(k *kind, problem rollout.Problem, bearable bool) (everSynced bool) {
-	s.change(func(batch *Batch) {
-		k.tried, k.current, k.problem, everSynced = true, bearable, &problem, s.everSynced
-		// A policy that cannot be seen may still exist. One with no name stands for it, so that the
-		// gateways that it might guard fail closed. The next list removes it.
-		if bearable && (k.Kind == rollout.KindAuthorizationPolicy || k.Kind == rollout.KindRequestAuthentication) {
-			meta := rollout.Meta{Ref: rollout.Ref{Kind: k.Kind}}
-			s.put(batch, k, &item{ref: meta.Ref, version: "unknown", object: &rollout.Document{Meta: meta, Spec: json.RawMessage("{}")}})
-		}
-	})
-	return everSynced
-}
-
-func (s *store) cutOff(cause string) {
-	s.change(func(*Batch) {
-		s.unreachable = cause
-		if s.held == nil {
-			s.held = map[rollout.Ref]rollout.Object{}
-		}
-		for _, k := range s.kinds {
-			k.tried, k.current, k.problem = false, false, nil
-		}
-	})
-}
-
-// kindStore is what a reflector writes to.
-type kindStore struct {
-	store *store
-	kind  *kind
-}
-
-func (s kindStore) Add(i any) error { return s.Update(i) }
-
-func (s kindStore) Update(i any) error {
-	s.store.change(func(batch *Batch) { s.store.put(batch, s.kind, i.(*item)) })
-	return nil
-}
-
-func (s kindStore) Delete(i any) error {
-	s.store.change(func(batch *Batch) { s.store.drop(batch, s.kind, i.(*item).ref.ID) })
-	return nil
-}
-
-func (s kindStore) Replace(items []any, _ string) error {
-	s.store.change(func(batch *Batch) { s.store.replace(batch, s.kind, items) })
-	return nil
-}
-
-func (kindStore) Resync() error { return nil }

@@ -1,0 +1,87 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+const pageSize = 500
+
+// partialList is the pages so far. It outlasts a failure, so that the list goes on at the page that failed.
+type partialList struct {
+	session context.Context
+	began   time.Time
+	items   []*item
+	next    string
+}
+
+// list reads the remaining pages into the store, and sets the position. An outage does not end it.
+func (f *follower) list(ctx, session context.Context) (*partialList, error) {
+	if f.partial == nil || f.partial.next == "" {
+		f.partial = &partialList{session: session, began: time.Now()}
+	}
+	list := f.partial
+	for {
+		p, err := f.nextPage(ctx, list.next)
+		if err != nil {
+			return nil, err
+		}
+		list.items = append(list.items, p.Items...)
+		list.next = p.Continue
+		if list.next != "" {
+			f.store.advanced(f.kind)
+			continue
+		}
+		if p.ResourceVersion == "" {
+			return nil, errors.New("the list has no resourceVersion")
+		}
+		f.store.listed(f.kind, list.items)
+		list.items = nil
+		f.position = p.ResourceVersion
+		f.partial = nil
+		return list, nil
+	}
+}
+
+// nextPage begins a list in the first of the kind's versions that the cluster serves.
+func (f *follower) nextPage(ctx context.Context, token string) (p *page, err error) {
+	if token != "" {
+		return f.readPage(ctx, token)
+	}
+	for _, version := range f.kind.Versions {
+		f.apiVersion = version
+		if p, err = f.readPage(ctx, ""); !apierrors.IsNotFound(err) {
+			break
+		}
+	}
+	return p, err
+}
+
+// readPage gives no resourceVersion: with one, a cache that lags might answer, and undo an abort.
+func (f *follower) readPage(ctx context.Context, token string) (p *page, err error) {
+	f.listing.Add(1)
+	defer f.listing.Add(-1)
+	request := f.api.all(f.kind.Resource, f.apiVersion, metav1.ListOptions{Limit: pageSize, Continue: token})
+	err = stream(ctx, request, stallTimeout, func(body io.Reader) (err error) {
+		p, err = readList(body, f.decode)
+		return err
+	})
+	return p, err
+}
+
+// decode keeps a second list from building a second copy. Secrets are the exception, as a read by
+// name may replace the first copy before the list ends.
+func (f *follower) decode(raw []byte) *item {
+	i := decodeItem(f.kind.Kind, raw)
+	if f.kind.Kind != rollout.KindSecret && f.store.holds(f.kind, i) {
+		i.object = nil
+	}
+	return i
+}
