@@ -10,8 +10,13 @@
   resources: [replicasets]
   verbs: [list, watch]
 - apiGroups: [""]
-  resources: [pods, services{{ if and .objects .secrets }}, secrets{{ end }}]
+  resources: [pods, services]
   verbs: [list, watch]
+{{- if and .objects .secrets }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch]
+{{- end }}
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [list, watch]
