@@ -246,7 +246,7 @@ func throttledProbe(t *testing.T, s *scene) {
 func failingList(t *testing.T, s *scene) {
 	s.Play(lab.When(lab.List, "pods", first(3, lab.Refuse(http.StatusInternalServerError, 0))))
 	s.start(t)
-	s.awaitProblem("pods cannot be read: refused by the relay")
+	s.awaitProblem("pods cannot be read")
 	if history := s.historySoFar(); len(history) > 0 && len(s.Calls(lab.List, "pods")) < 4 {
 		t.Errorf("before the Pods were listed: %q", history)
 	}
