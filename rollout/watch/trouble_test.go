@@ -34,8 +34,7 @@ func TestAnAPIServerInTrouble(t *testing.T) {
 	c.Apply(t, "default", object("networking.istio.io/v1", "VirtualService", "first", "spec: {}"),
 		object("security.istio.io/v1", "AuthorizationPolicy", "first", "spec: {}"))
 	reader := c.Account(t, lab.ReadAll)
-	var scenes sync.WaitGroup
-	for name, play := range map[string]func(*testing.T, *scene){
+	plays := map[string]func(*testing.T, *scene){
 		"slow-list":            slowList,
 		"slow-probe":           slowProbe,
 		"slow-everything":      slowEverything,
@@ -53,10 +52,15 @@ func TestAnAPIServerInTrouble(t *testing.T) {
 		"denied-watch":         deniedWatch,
 		"optional-at-start":    optionalKindsFailAtTheStart,
 		"optional-after-start": optionalKindsFailLater,
-	} {
+	}
+	// Every source sees every Namespace, so none may be made during a scene.
+	for name := range plays {
+		c.Apply(t, "", object("v1", "Namespace", name, ""))
+	}
+	var scenes sync.WaitGroup
+	for name, play := range plays {
 		scenes.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				c.Apply(t, "", object("v1", "Namespace", name, ""))
 				s := &scene{APIRelay: c.StartAPIRelay(t, reader), cluster: c, namespace: name}
 				s.write(t, "running")
 				play(t, s)
