@@ -121,8 +121,8 @@ func expectGaps(t *testing.T, calls []lab.Call, least ...time.Duration) {
 }
 
 func (s *scene) historySoFar() []string {
-	s.recorder.mu.Lock()
-	defer s.recorder.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	return slices.Clone(s.history)
 }
 
