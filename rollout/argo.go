@@ -43,6 +43,9 @@ type Spec struct {
 		Canary    *CanaryStrategy    `json:"canary"`
 		BlueGreen *BlueGreenStrategy `json:"blueGreen"`
 	} `json:"strategy"`
+
+	// cuts are the Rollout's lists that Decode did not read to their end.
+	cuts []cut
 }
 
 // Selector is a Kubernetes label selector.
@@ -149,35 +152,41 @@ type Step struct {
 	SetHeaderRoute *SetHeaderRoute `json:"setHeaderRoute"`
 	SetMirrorRoute *SetMirrorRoute `json:"setMirrorRoute"`
 	Experiment     *struct {
-		Templates []struct {
-			Name    string `json:"name"`
-			SpecRef string `json:"specRef"`
-			Weight  *int32 `json:"weight"`
-			Service Named  `json:"service"`
-		} `json:"templates"`
+		Templates []experimentTemplate `json:"templates"`
 	} `json:"experiment"`
 	Analysis *struct{} `json:"analysis"`
 	Plugin   *Named    `json:"plugin"`
 }
 
+type experimentTemplate = struct {
+	Name    string `json:"name"`
+	SpecRef string `json:"specRef"`
+	Weight  *int32 `json:"weight"`
+	Service Named  `json:"service"`
+}
+
 // SetHeaderRoute sets a header route, or with no Match removes it.
 type SetHeaderRoute struct {
-	Name  string `json:"name"`
-	Match []struct {
-		HeaderName  string      `json:"headerName"`
-		HeaderValue StringMatch `json:"headerValue"`
-	} `json:"match"`
+	Name  string        `json:"name"`
+	Match []headerMatch `json:"match"`
+}
+
+type headerMatch = struct {
+	HeaderName  string      `json:"headerName"`
+	HeaderValue StringMatch `json:"headerValue"`
 }
 
 // SetMirrorRoute sets a mirror route, or with no Match removes it.
 type SetMirrorRoute struct {
-	Name  string `json:"name"`
-	Match []struct {
-		Method  *StringMatch           `json:"method"`
-		Path    *StringMatch           `json:"path"`
-		Headers map[string]StringMatch `json:"headers"`
-	} `json:"match"`
-	Percentage *int32 `json:"percentage"`
+	Name       string        `json:"name"`
+	Match      []mirrorMatch `json:"match"`
+	Percentage *int32        `json:"percentage"`
+}
+
+type mirrorMatch = struct {
+	Method  *StringMatch           `json:"method"`
+	Path    *StringMatch           `json:"path"`
+	Headers map[string]StringMatch `json:"headers"`
 }
 
 // StringMatch is Argo's string test; exactly one field must be set.
@@ -206,11 +215,13 @@ type Status struct {
 		ActiveSelector  string `json:"activeSelector"`
 		PreviewSelector string `json:"previewSelector"`
 	} `json:"blueGreen"`
-	Conditions []struct {
-		Type    string `json:"type"`
-		Status  string `json:"status"`
-		Message string `json:"message"`
-	} `json:"conditions"`
+	Conditions []statusCondition `json:"conditions"`
+}
+
+type statusCondition = struct {
+	Type    string `json:"type"`
+	Status  string `json:"status"`
+	Message string `json:"message"`
 }
 
 // Weights is status.canary.weights.

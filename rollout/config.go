@@ -8,8 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"sigs.k8s.io/yaml"
 )
 
 const (
@@ -53,16 +51,19 @@ func readConfig(r *Rollout, rep *report) config {
 	routing := r.Routing()
 	if text, ok := r.Annotations[ConfigAnnotation]; ok {
 		c.root = annotationField
-		if data, err := yaml.YAMLToJSON([]byte(text)); err != nil {
-			c.misplaced = true
-			rep.fail(CodeInvalidConfig, c.root, "is neither YAML nor JSON: "+err.Error(), "write it as in {hosts: [shop.example.com]}")
+		if data, err := annotationJSON([]byte(text)); err != nil {
+			c.refuse(err, rep)
 		} else {
 			c.read(data, rep)
 		}
 	}
 	if data, ok := routing.Plugins[PluginName]; ok {
 		c.root = pluginField
-		c.read(data, rep)
+		if err := checkConfigSize(data); err != nil {
+			c.refuse(err, rep)
+		} else {
+			c.read(data, rep)
+		}
 	}
 	c.completeSubsets(routing.Istio)
 	return c
@@ -137,10 +138,12 @@ func readFields(data []byte, at string, known []string, rep *report) (map[string
 		return nil, err
 	}
 	values := map[string]rawField{}
+	unknown := rep.series(CodeUnknownField)
+	defer unknown.end()
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		meant := Nearest(name, known)
-		if meant != name {
-			rep.fail(CodeUnknownField, at+"."+name, "there is no such field", didYouMean(name, known, "the fields are "+strings.Join(known, ", ")))
+		if meant != name && unknown.next() {
+			unknown.fail(at+"."+name, "there is no such field", unknown.didYouMean(name, known, "the fields are "+strings.Join(known, ", ")))
 		}
 		if _, taken := written[meant]; meant != "" && (meant == name || !taken) && string(written[name]) != "null" {
 			values[meant] = rawField{at + "." + name, written[name]}
@@ -260,16 +263,23 @@ func (c *config) setHosts(value rawField, rep *report) error {
 		delete(c.fields, "hosts")
 	}
 	c.hosts = nil
+	seen := map[string]bool{}
+	invalid := rep.series(CodeInvalidHost)
+	defer invalid.end()
+	field := func(i int) string { return fmt.Sprintf("%s[%d]", value.field, i) }
 	for i, data := range written {
-		field, host := fmt.Sprintf("%s[%d]", value.field, i), ""
+		host := ""
 		err := unmarshal(data, &host)
 		switch host = strings.ToLower(host); {
 		case err != nil || !isHost(host):
-			rep.fail(CodeInvalidHost, field, fmt.Sprintf("%s is not a host name", data), "give a name such as shop.example.com or *.example.com, with no scheme, port or path")
+			if invalid.next() {
+				invalid.fail(field(i), fmt.Sprintf("%s is not a host name", data), "give a name such as shop.example.com or *.example.com, with no scheme, port or path")
+			}
 		case len(c.hosts) == maxHosts:
-			rep.fail(CodeTooManyRoutes, field, fmt.Sprintf("only the first %d hosts are served", maxHosts), "use a wildcard host")
+			rep.fail(CodeTooManyRoutes, field(i), fmt.Sprintf("only the first %d hosts are served", maxHosts), "use a wildcard host")
 			return nil
-		case !slices.Contains(c.hosts, host):
+		case !seen[host]:
+			seen[host] = true
 			c.hosts = append(c.hosts, host)
 		}
 	}

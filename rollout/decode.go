@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -10,15 +11,26 @@ import (
 	"time"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 )
 
 // Decode cuts one object's JSON down to its slim form. It returns nil and no error for an object
 // that is of no use, such as a Secret with no tls.crt or a pod that has finished: treat it as
 // deleted. An object with no namespace is put in "default". A wrong field gives a *FieldError.
 func Decode(kind Kind, data []byte) (Object, error) {
+	object, err := decodeKind(kind, data)
+	if bad, ok := errors.AsType[*FieldError](err); ok {
+		bad.Field = limit.Clip(bad.Field, maxField)
+		bad.Cause = limit.Clip(bad.Cause, maxMessage)
+	}
+	return object, err
+}
+
+func decodeKind(kind Kind, data []byte) (Object, error) {
 	switch kind {
 	case KindRollout:
-		return decode(kind, data, slimRollout)
+		return decodeRollout(data)
 	case KindReplicaSet, KindDeployment:
 		return decode(kind, data, func(m Meta, in *wire[workloadSpec, struct{}]) (Object, error) {
 			return &Workload{m, in.Spec.Template}, nil
@@ -124,8 +136,29 @@ type rolloutSpec struct {
 	} `json:"rollbackWindow"`
 }
 
-func slimRollout(m Meta, in *wire[rolloutSpec, Status]) (Object, error) {
-	s := &in.Status
+func decodeRollout(data []byte) (Object, error) {
+	var in wire[rolloutSpec, Status]
+	var c cutter
+	if err := unmarshal(data, &in, c.options()); err != nil {
+		return nil, err
+	}
+	m, err := in.meta(KindRollout)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkStatusNames(&in.Status); err != nil {
+		return nil, err
+	}
+	r := &Rollout{m, in.Spec.Spec, in.Status}
+	if window := in.Spec.Window; window != nil {
+		r.Spec.RollbackWindow = &struct{}{}
+		r.Spec.RollbackRevisions = window.Revisions
+	}
+	c.finish(r)
+	return r, nil
+}
+
+func checkStatusNames(s *Status) error {
 	names := []string{s.StableRS, s.CurrentPodHash, s.BlueGreen.ActiveSelector, s.BlueGreen.PreviewSelector}
 	if w := s.Canary.Weights; w != nil {
 		for _, entry := range append([]Weight{w.Canary, w.Stable}, w.Additional...) {
@@ -134,15 +167,10 @@ func slimRollout(m Meta, in *wire[rolloutSpec, Status]) (Object, error) {
 	}
 	for _, name := range names {
 		if name != "" && !labelValue.MatchString(name) {
-			return nil, &FieldError{"status", fmt.Sprintf("%q is neither a pod template hash nor a Service's name", name)}
+			return &FieldError{"status", fmt.Sprintf("%.300q is neither a pod template hash nor a Service's name", name)}
 		}
 	}
-	spec := in.Spec.Spec
-	if window := in.Spec.Window; window != nil {
-		spec.RollbackWindow = &struct{}{}
-		spec.RollbackRevisions = window.Revisions
-	}
-	return &Rollout{m, spec, in.Status}, nil
+	return nil
 }
 
 type workloadSpec struct {
@@ -155,17 +183,19 @@ type podSpec struct {
 }
 
 type wireContainer struct {
-	Name          string `json:"name"`
-	Image         string `json:"image"`
-	RestartPolicy string `json:"restartPolicy"`
-	Ports         []struct {
-		Name     string `json:"name"`
-		Number   uint16 `json:"containerPort"`
-		Protocol string `json:"protocol"`
-	} `json:"ports"`
-	Lifecycle struct {
+	Name          string     `json:"name"`
+	Image         string     `json:"image"`
+	RestartPolicy string     `json:"restartPolicy"`
+	Ports         []wirePort `json:"ports"`
+	Lifecycle     struct {
 		PreStop *struct{} `json:"preStop"`
 	} `json:"lifecycle"`
+}
+
+type wirePort struct {
+	Name     string `json:"name"`
+	Number   uint16 `json:"containerPort"`
+	Protocol string `json:"protocol"`
 }
 
 func isTCP(protocol string) bool { return protocol == "" || protocol == "TCP" }

@@ -29,8 +29,8 @@ func (e *FieldError) Error() string {
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // unmarshal is case-sensitive like the API server, and turns a wrong type into a *FieldError.
-func unmarshal[T any](data []byte, into *T) error {
-	err := json.Unmarshal(data, into, lenient)
+func unmarshal[T any](data []byte, into *T, options ...json.Options) error {
+	err := json.Unmarshal(data, into, lenient, json.JoinOptions(options...))
 	bad, ok := errors.AsType[*json.SemanticError](err)
 	if !ok {
 		return err
@@ -111,14 +111,16 @@ const injectAnnotation = "sidecar.istio.io/inject"
 func (t *Template) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 	var in struct {
 		Metadata struct {
-			Labels      map[string]string         `json:"labels"`
-			Annotations map[string]jsontext.Value `json:"annotations"`
+			Labels      map[string]string `json:"labels"`
+			Annotations struct {
+				Inject jsontext.Value `json:"sidecar.istio.io/inject"`
+			} `json:"annotations"`
 		} `json:"metadata"`
 		Spec podSpec `json:"spec"`
 	}
 	err := json.UnmarshalDecode(dec, &in)
 	*t = Template{Labels: in.Metadata.Labels, Containers: in.Spec.containers()}
-	if value, ok := in.Metadata.Annotations[injectAnnotation]; ok {
+	if value := in.Metadata.Annotations.Inject; value != nil {
 		t.Annotations = map[string]string{injectAnnotation: strings.Trim(string(value), `"`)}
 	}
 	return err

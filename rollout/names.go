@@ -1,19 +1,53 @@
 package rollout
 
 import (
-	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
+// maxName is the longest name that Kubernetes gives an object.
+const maxName = 253
+
+var labelValue = regexp.MustCompile(`^[-.0-9A-Za-z_]{1,253}$`)
+
+// alphabet is a set of bytes. It tests a long name many times faster than a regexp does.
+type alphabet [256]bool
+
+func newAlphabet(letters string) *alphabet {
+	var a alphabet
+	for i := range len(letters) {
+		a[letters[i]] = true
+	}
+	return &a
+}
+
+// spells is false for an empty word.
+func (a *alphabet) spells(word string) bool {
+	for i := range len(word) {
+		if !a[word[i]] {
+			return false
+		}
+	}
+	return word != ""
+}
+
 var (
-	dnsName    = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`)
-	labelValue = regexp.MustCompile(`^[-.0-9A-Za-z_]{1,253}$`)
-	token      = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
+	dnsLetters   = newAlphabet("abcdefghijklmnopqrstuvwxyz0123456789-")
+	tokenLetters = newAlphabet("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-!#$%&'*+.^_`|~")
 )
 
-func isDNSName(s string) bool { return len(s) <= 253 && dnsName.MatchString(s) }
+func isDNSName(s string) bool {
+	if len(s) > maxName {
+		return false
+	}
+	for label := range strings.SplitSeq(s, ".") {
+		if !dnsLetters.spells(label) || label[0] == '-' || label[len(label)-1] == '-' {
+			return false
+		}
+	}
+	return true
+}
 
 // isHost accepts a name, "*.suffix" and "*".
 func isHost(s string) bool { return s == "*" || isDNSName(strings.TrimPrefix(s, "*.")) }
@@ -27,53 +61,4 @@ func isPort(s string) bool {
 		return err == nil && s[0] != '0'
 	}
 	return isDNSName(s)
-}
-
-// Nearest returns the candidate that name is most likely a misspelling of, or "" if none is close.
-// The order of the candidates does not matter.
-func Nearest(name string, candidates []string) string {
-	best, least := "", 0
-	for _, c := range candidates {
-		a, b := strings.ToLower(name), strings.ToLower(c)
-		if a == "" || b == "" || len(a) > 253 {
-			continue
-		}
-		d := editDistance(a, b)
-		near := d <= max(1, max(len(a), len(b))/3) || min(len(a), len(b)) > 2 && (strings.Contains(a, b) || strings.Contains(b, a))
-		if near && (best == "" || d < least || d == least && c < best) {
-			best, least = c, d
-		}
-	}
-	return best
-}
-
-// didYouMean offers the nearest candidate as a fix, or else gives the general one.
-func didYouMean(name string, candidates []string, otherwise string) string {
-	if near := Nearest(name, candidates); near != "" {
-		return fmt.Sprintf("did you mean %q?", near)
-	}
-	return otherwise
-}
-
-// editDistance counts insertions, deletions, changes, and swaps of neighbours.
-func editDistance(a, b string) int {
-	older, last, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
-	for j := range last {
-		last[j] = j
-	}
-	for i := range len(a) {
-		row[0] = i + 1
-		for j := range len(b) {
-			change := last[j]
-			if a[i] != b[j] {
-				change++
-			}
-			row[j+1] = min(change, last[j+1]+1, row[j]+1)
-			if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
-				row[j+1] = min(row[j+1], older[j-1]+1)
-			}
-		}
-		older, last, row = last, row, older
-	}
-	return last[len(b)]
 }

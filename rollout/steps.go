@@ -2,59 +2,129 @@ package rollout
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 )
 
-// maxMatches bounds the matches of all managed routes at one step. Each is a route before every base route.
-const maxMatches = 64
+// Each match of a managed route is a route before every base route, on every host.
+const (
+	// maxMatches and maxManagedWeight bound all managed routes at one step.
+	maxMatches       = 64
+	maxManagedWeight = 512
+)
+
+// stepFolder applies a Rollout's header and mirror steps, one after the other.
+type stepFolder struct {
+	// order and listed have the names in managedRoutes.
+	order  []string
+	listed map[string]bool
+	// slots are the routes in effect, and matches and weight their sums.
+	slots           map[string]weighedRoute
+	matches, weight int
+
+	checker                    matchChecker
+	invalid, unlisted, tooMany *series
+}
+
+type weighedRoute struct {
+	ManagedRoute
+	weight int
+}
+
+func (w *weighedRoute) add(m Match, c cost) {
+	w.Matches = append(w.Matches, m)
+	w.weight += c.weight()
+}
 
 // managedRoutes folds the steps up to the current one. It checks every step, so that a bad one is
-// known long before it is reached.
+// known long before it is reached. It also reports the lists that Decode has cut.
 func managedRoutes(r *Rollout, c *config, walking bool, rep *report) []ManagedRoute {
-	var order []string
-	for _, m := range r.Routing().ManagedRoutes {
-		if !slices.Contains(order, m.Name) {
-			order = append(order, m.Name)
-		}
+	for _, cut := range r.Spec.cuts {
+		cut.report(rep)
 	}
-	slots := map[string]ManagedRoute{}
-	fill := func(field string, route ManagedRoute) {
-		delete(slots, route.Name)
-		total := len(route.Matches)
-		for _, other := range slots {
-			total += len(other.Matches)
-		}
-		switch {
-		case !slices.Contains(order, route.Name):
-			rep.fail(CodeUnlistedRoute, field+".name", fmt.Sprintf("%q is not in trafficRouting.managedRoutes, so Argo refuses the Rollout", route.Name),
-				didYouMean(route.Name, order, "add it there"))
-		case total > maxMatches:
-			rep.fail(CodeTooManyRoutes, field+".match", fmt.Sprintf("the managed routes would have %d matches, over the limit of %d", total, maxMatches),
-				"join matches in a regex, or remove an earlier route")
-		case len(route.Matches) > 0:
-			slots[route.Name] = route
-		}
+	// What was not read may narrow a route, or remove it.
+	if slices.ContainsFunc(r.Spec.cuts, cut.inSteps) || !slices.ContainsFunc(r.Steps(), Step.setsRoute) {
+		return nil
 	}
+	f := newStepFolder(r.Routing().ManagedRoutes, rep)
 	var routes []ManagedRoute
 	for i, step := range r.Steps() {
 		if h := step.SetHeaderRoute; h != nil {
-			field := fmt.Sprintf("spec.strategy.canary.steps[%d].setHeaderRoute", i)
-			fill(field, h.route(field, r.needsAllHeaders(c, h, field, rep), rep))
+			field := fmt.Sprintf("%s[%d].setHeaderRoute", stepsField, i)
+			f.fill(field, f.headerRoute(h, field, r.needsAllHeaders(c, h, field, rep)))
 		}
 		if m := step.SetMirrorRoute; m != nil {
-			field := fmt.Sprintf("spec.strategy.canary.steps[%d].setMirrorRoute", i)
-			fill(field, m.route(field, rep))
+			field := fmt.Sprintf("%s[%d].setMirrorRoute", stepsField, i)
+			f.fill(field, f.mirrorRoute(m, field))
 		}
 		if i == min(r.step(), len(r.Steps())-1) && walking {
-			for _, name := range order {
-				if route, ok := slots[name]; ok {
-					routes = append(routes, route)
-				}
-			}
+			routes = f.inEffect()
+		}
+	}
+	f.invalid.end()
+	f.unlisted.end()
+	f.tooMany.end()
+	return routes
+}
+
+func (s Step) setsRoute() bool { return s.SetHeaderRoute != nil || s.SetMirrorRoute != nil }
+
+func newStepFolder(listed []Named, rep *report) *stepFolder {
+	f := &stepFolder{
+		listed: map[string]bool{}, slots: map[string]weighedRoute{}, checker: matchChecker{regexes: map[string]checkedRegex{}},
+		invalid: rep.series(CodeInvalidStep), unlisted: rep.series(CodeUnlistedRoute), tooMany: rep.series(CodeTooManyRoutes),
+	}
+	for _, m := range listed {
+		if !f.listed[m.Name] {
+			f.listed[m.Name] = true
+			f.order = append(f.order, m.Name)
+		}
+	}
+	return f
+}
+
+// fill replaces the route of that name.
+func (f *stepFolder) fill(field string, route weighedRoute) {
+	f.matches -= len(f.slots[route.Name].Matches)
+	f.weight -= f.slots[route.Name].weight
+	delete(f.slots, route.Name)
+	matches := f.matches + len(route.Matches)
+	weight := f.weight + route.weight
+	switch {
+	case len(route.Name) > maxName:
+		if f.invalid.next() {
+			f.invalid.fail(field+".name", fmt.Sprintf("has %d bytes, over the limit of %d", len(route.Name), maxName), "shorten it")
+		}
+	case !f.listed[route.Name]:
+		if f.unlisted.next() {
+			f.unlisted.fail(field+".name", fmt.Sprintf("%q is not in trafficRouting.managedRoutes, so Argo refuses the Rollout", route.Name),
+				f.unlisted.didYouMean(route.Name, f.order, "add it there"))
+		}
+	case matches > maxMatches:
+		if f.tooMany.next() {
+			f.tooMany.fail(field+".match", fmt.Sprintf("the managed routes would have %d matches, over the limit of %d", matches, maxMatches),
+				"join matches in a regex, or remove an earlier route")
+		}
+	case weight > maxManagedWeight:
+		if f.tooMany.next() {
+			f.tooMany.fail(field+".match", fmt.Sprintf("the managed routes would cost a proxy as much as %d plain routes, over the limit of %d", weight, maxManagedWeight),
+				"write + or * in place of a long repeat such as {1,1000}, or remove an earlier route")
+		}
+	case len(route.Matches) > 0:
+		f.slots[route.Name] = route
+		f.matches = matches
+		f.weight = weight
+	}
+}
+
+func (f *stepFolder) inEffect() []ManagedRoute {
+	var routes []ManagedRoute
+	for _, name := range f.order {
+		if route, ok := f.slots[name]; ok {
+			routes = append(routes, route.ManagedRoute)
 		}
 	}
 	return routes
@@ -102,94 +172,65 @@ func (r *Rollout) needsAllHeaders(c *config, h *SetHeaderRoute, field string, re
 	return true
 }
 
-const matchFix = "correct the match; it is left out until then"
+func (f *stepFolder) badMatch(field string, i int, err error) {
+	if f.invalid.next() {
+		f.invalid.fail(fmt.Sprintf("%s.match[%d]", field, i), err.Error(), "correct the match; it is left out until then")
+	}
+}
 
-func (h *SetHeaderRoute) route(field string, all bool, rep *report) ManagedRoute {
-	route := ManagedRoute{Name: h.Name, Kind: HeaderRoute}
+func (f *stepFolder) headerRoute(h *SetHeaderRoute, field string, all bool) weighedRoute {
+	route := weighedRoute{ManagedRoute: ManagedRoute{Name: h.Name, Kind: HeaderRoute}}
 	var conditions []Condition
+	sum := routeCost
 	for i, m := range h.Match {
-		if c, err := m.HeaderValue.header(m.HeaderName); err != nil {
-			rep.fail(CodeInvalidStep, fmt.Sprintf("%s.match[%d]", field, i), err.Error(), matchFix)
-		} else {
-			conditions = append(conditions, c)
+		condition, c, err := f.checker.header(m.HeaderName, m.HeaderValue)
+		switch {
+		case err != nil:
+			f.badMatch(field, i, err)
+		case all:
+			conditions = append(conditions, condition)
+			sum += c
+		default:
+			route.add(Match{Headers: []Condition{condition}}, routeCost+c)
 		}
 	}
-	if !all {
-		for _, c := range conditions {
-			route.Matches = append(route.Matches, Match{Headers: []Condition{c}})
-		}
-	} else if len(conditions) == len(h.Match) && len(conditions) > 0 {
-		// Without one of its conditions the route would take more than was asked.
-		route.Matches = []Match{{Headers: conditions}}
+	// Without one of its conditions the route would take more than was asked.
+	if len(conditions) > 0 && len(conditions) == len(h.Match) {
+		route.add(Match{Headers: conditions}, sum)
 	}
 	return route
 }
 
-func (m *SetMirrorRoute) route(field string, rep *report) ManagedRoute {
-	route := ManagedRoute{Name: m.Name, Kind: MirrorRoute, Percent: 100}
+func (f *stepFolder) mirrorRoute(m *SetMirrorRoute, field string) weighedRoute {
+	route := weighedRoute{ManagedRoute: ManagedRoute{Name: m.Name, Kind: MirrorRoute, Percent: 100}}
 	if m.Percentage != nil {
 		route.Percent = float64(*m.Percentage)
 	}
 	if err := validatePercent("mirror", route.Percent); err != nil {
-		rep.fail(CodeInvalidStep, field+".percentage", err.Error(), "correct it; nothing is mirrored until then")
+		if f.invalid.next() {
+			f.invalid.fail(field+".percentage", err.Error(), "correct it; nothing is mirrored until then")
+		}
 		return route
 	}
 	for i, block := range m.Match {
-		var match Match
-		var errs []error
-		add := func(name string, value StringMatch) {
-			c, err := value.header(name)
-			match.Headers, errs = append(match.Headers, c), append(errs, err)
-		}
-		if block.Method != nil {
-			add(":method", *block.Method)
-		}
-		for _, name := range slices.Sorted(maps.Keys(block.Headers)) {
-			add(name, block.Headers[name])
-		}
-		if block.Path != nil {
-			path, err := block.Path.text()
-			if match.Path = path; err != nil {
-				err = fmt.Errorf("path: %w", err)
-			} else if err = (Match{Path: path}).Validate(); err == nil {
-				err = Match{Headers: slices.Concat(pathConditions(path)...)}.Validate()
-			}
-			errs = append(errs, err)
-		}
-		if err := cmp.Or(errs...); err != nil {
-			rep.fail(CodeInvalidStep, fmt.Sprintf("%s.match[%d]", field, i), err.Error(), matchFix)
+		if match, c, err := f.checker.mirror(block); err != nil {
+			f.badMatch(field, i, err)
 		} else {
-			route.Matches = append(route.Matches, match)
+			route.add(match, c)
 		}
 	}
 	return route
 }
 
-func (s StringMatch) text() (Text, error) {
-	set := slices.DeleteFunc([]Text{{Op: Exact, Value: s.Exact}, {Op: Prefix, Value: s.Prefix}, {Op: Regex, Value: s.Regex}},
-		func(t Text) bool { return t.Value == "" })
-	if len(set) != 1 {
-		return Text{}, errors.New("needs exactly one of exact, prefix and regex")
-	}
-	return set[0], nil
-}
-
-func (s StringMatch) header(name string) (Condition, error) {
-	text, err := s.text()
-	if err != nil {
-		return Condition{}, fmt.Errorf("header %q %w", name, err)
-	}
-	c := Condition{Name: strings.ToLower(name), Text: text}
-	if c.Name == "host" {
-		c.Name = ":authority"
-	}
-	return c, Match{Headers: []Condition{c}}.Validate()
-}
+// maxStepWords bounds each part of a step's description, which holds names of any length.
+const maxStepWords = 100
 
 // String describes a step in a few words.
 func (s Step) String() string {
 	var words []string
-	say := func(parts ...string) { words = append(words, strings.TrimSpace(strings.Join(parts, " "))) }
+	say := func(parts ...string) {
+		words = append(words, strings.TrimSpace(limit.Clip(strings.Join(parts, " "), maxStepWords)))
+	}
 	route := func(kind, name string, matches int) {
 		if matches == 0 {
 			say("remove route", name)

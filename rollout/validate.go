@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ const (
 	// MaxRegexProgram bounds a compiled regex, as Istio does. A proxy's re2.max_program_size must be well above it.
 	MaxRegexProgram = 32768
 	maxText         = 4096
+	maxHeaderName   = 256
 	maxHeaderEdits  = 1000
 	// maxHeaderValue is Envoy's limit, and maxBody is Istio's.
 	maxHeaderValue = 16384
@@ -31,10 +31,8 @@ func (m Match) Validate() error {
 		}
 	}
 	for _, c := range m.Headers {
-		if !slices.Contains([]string{":method", ":authority", ":scheme", ":path"}, c.Name) {
-			if err := validateHeaderName(c.Name); err != nil {
-				return err
-			}
+		if err := validateMatchedHeader(c.Name); err != nil {
+			return err
 		}
 		if err := c.validate(); err != nil {
 			return fmt.Errorf("header %s: %w", c.Name, err)
@@ -58,9 +56,9 @@ func (t Text) validatePath() error {
 	case t.Op != Exact && t.Op != Prefix && t.Op != Segment:
 		return fmt.Errorf("%q is not a test for a path", t.Op)
 	case !strings.HasPrefix(t.Value, "/"):
-		return fmt.Errorf("%q does not start with a slash", t.Value)
+		return fmt.Errorf("%.300q does not start with a slash", t.Value)
 	case strings.ContainsAny(t.Value, "?# "):
-		return fmt.Errorf("%q holds a '?', '#' or space, which no path does", t.Value)
+		return fmt.Errorf("%.300q holds a '?', '#' or space, which no path does", t.Value)
 	case t.Op == Segment && t.Value != "/" && strings.HasSuffix(t.Value, "/"):
 		return fmt.Errorf("%q ends with a slash", t.Value)
 	}
@@ -92,8 +90,10 @@ func validateText(values ...string) error {
 }
 
 func validatePrintable(s string) error {
-	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }) {
-		return fmt.Errorf("%.200q holds a control character", s)
+	for i := range len(s) {
+		if c := s[i]; c < ' ' && c != '\t' || c == 0x7f {
+			return fmt.Errorf("%.200q holds a control character", s)
+		}
 	}
 	return nil
 }
@@ -106,60 +106,18 @@ func validateHeaderValue(value string) error {
 	return validatePrintable(value)
 }
 
+func validateMatchedHeader(name string) error {
+	if slices.Contains([]string{":method", ":authority", ":scheme", ":path"}, name) {
+		return nil
+	}
+	return validateHeaderName(name)
+}
+
 func validateHeaderName(name string) error {
-	if len(name) > 256 || !token.MatchString(name) {
-		return fmt.Errorf("%q is not a valid header name", name)
+	if len(name) > maxHeaderName || !tokenLetters.spells(name) {
+		return fmt.Errorf("%.300q is not a valid header name", name)
 	}
 	return nil
-}
-
-// escapes finds every escape, so that an escaped backslash is not taken for the start of another.
-var escapes = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\(?:([pP]|x\{0*[1-9a-fA-F][0-9a-fA-F]{2,}\}|[4-7][0-7]{2})|.)`)
-
-// validateRegex accepts what Go and Envoy read alike. Envoy's RE2 works on bytes, and Go on runes.
-func validateRegex(pattern string) error {
-	if pattern == "" {
-		return errors.New("the regex is empty")
-	}
-	if err := validateText(pattern); err != nil {
-		return err
-	}
-	re, err := syntax.Parse(pattern, syntax.Perl)
-	if bad, ok := errors.AsType[*syntax.Error](err); ok {
-		return fmt.Errorf("%q is not a valid RE2 regex: %s: %q", pattern, bad.Code, bad.Expr)
-	}
-	wide := strings.ContainsFunc(pattern, func(r rune) bool { return r > 0x7f })
-	if wide || slices.ContainsFunc(escapes.FindAllStringSubmatch(pattern, -1), func(m []string) bool { return m[1] != "" }) {
-		return fmt.Errorf(`regex %q uses Unicode, but Envoy matches bytes: write them as \xNN`, pattern)
-	}
-	names := slices.DeleteFunc(re.CapNames(), func(name string) bool { return name == "" })
-	if slices.Sort(names); len(slices.Compact(slices.Clone(names))) < len(names) {
-		return fmt.Errorf("regex %q uses a group's name twice", pattern)
-	}
-	if size := programSize(re); size > MaxRegexProgram {
-		return fmt.Errorf("regex %q is too large: it needs about %d instructions, over the limit of %d", pattern, size, MaxRegexProgram)
-	}
-	return nil
-}
-
-// programSize estimates RE2's count from above, where each range of a class is an instruction.
-func programSize(re *syntax.Regexp) int {
-	size := 1
-	switch re.Op {
-	case syntax.OpLiteral:
-		size = len(re.Rune)
-	case syntax.OpCharClass:
-		size = len(re.Rune) / 2
-	case syntax.OpAnyCharNotNL:
-		size = 2
-	}
-	for _, sub := range re.Sub {
-		size += programSize(sub)
-	}
-	if re.Op == syntax.OpRepeat {
-		size *= max(1, re.Min, re.Max)
-	}
-	return size
 }
 
 // Validate reports the first thing in the route that Envoy would reject.
@@ -253,10 +211,11 @@ func (w *PathRewrite) validate() error {
 		return nil
 	}
 	if w.Pattern != "" {
-		if err := validateRegex(w.Pattern); err != nil {
+		re, err := parseRegex(w.Pattern)
+		if err != nil {
 			return fmt.Errorf("rewrite: %w", err)
 		}
-		groups := regexp.MustCompile(w.Pattern).NumSubexp()
+		groups := re.MaxCap()
 		for _, ref := range backslashes.FindAllString(w.With, -1) {
 			if ref != `\\` && (len(ref) != 2 || ref[1] < '0' || int(ref[1]-'0') > min(groups, 9)) {
 				return fmt.Errorf("rewrite: %q in %q is not a group of %q", ref, w.With, w.Pattern)

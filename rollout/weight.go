@@ -101,6 +101,10 @@ func patternCost(pattern string) cost {
 	if err != nil {
 		return cost(len(pattern))
 	}
+	return parsedCost(pattern, re)
+}
+
+func parsedCost(pattern string, re *syntax.Regexp) cost {
 	n := branches(re)
 	return regexCost + cost(len(pattern)) + instructionCost*cost(programSize(re)) + cost(n*n/branchPairsPerCost)
 }

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"sigs.k8s.io/yaml"
+
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 )
 
 // document is one YAML document or JSON value of a file.
@@ -82,10 +84,10 @@ func splitYAML(data []byte) ([]*document, *Error) {
 }
 
 // toJSON converts with kubectl's own library, so YAML 1.1 applies: yes is true, and 010 is 8.
-func (d *document) toJSON() ([]byte, *Error) {
+func (d *document) toJSON(room *limit.Room) ([]byte, *Error) {
 	raw := d.text
 	if !d.isJSON {
-		if err := d.checkAliases(); err != nil {
+		if err := d.checkAliases(room); err != nil {
 			return nil, err
 		}
 		var err error
@@ -93,7 +95,7 @@ func (d *document) toJSON() ([]byte, *Error) {
 			return nil, d.syntaxError(err)
 		}
 	}
-	if tooDeep(raw) {
+	if limit.DeepJSON(raw) {
 		return nil, errTooDeep(d.offset + 1)
 	}
 	return raw, nil

@@ -14,6 +14,7 @@ import (
 
 	kjson "sigs.k8s.io/json"
 
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -70,18 +71,20 @@ func Parse(file string, data []byte) (*File, error) { return parse(file, data, "
 func parse(file string, data []byte, namespace string) (*File, error) {
 	f := &File{Name: file, namespace: namespace, places: map[rollout.Ref]place{}}
 	documents, err := split(data)
+	room := fileRoom()
 	for i := 0; err == nil && i < len(documents); i++ {
-		err = f.addDocument(documents[i])
+		err = f.addDocument(documents[i], room)
 	}
 	if err != nil {
 		err.File = file
+		err.Cause = limit.Clip(err.Cause, maxCause)
 		return nil, err
 	}
 	return f, nil
 }
 
-func (f *File) addDocument(d *document) *Error {
-	raw, err := d.toJSON()
+func (f *File) addDocument(d *document, room *limit.Room) *Error {
+	raw, err := d.toJSON(room)
 	if err == nil && string(raw) != "null" {
 		err = f.add(place{document: d}, raw, header{})
 	}

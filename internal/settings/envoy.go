@@ -26,7 +26,7 @@ var clusterFields = []protoreflect.FullName{
 // message reads Envoy's own config into m, and reports whether it was sound. protojson would
 // lose the lines, refuse YAML that Envoy takes, and validate nothing inside an Any.
 func (n node) message(m protoreflect.Message) bool {
-	before := len(n.d.problems)
+	before := n.d.faults
 	switch packed, isAny := m.Interface().(*anypb.Any); {
 	case isAny:
 		n.pack(packed)
@@ -38,12 +38,12 @@ func (n node) message(m protoreflect.Message) bool {
 		}
 	}
 	// The inner messages have passed, so what fails now is on these lines.
-	if v, ok := m.Interface().(interface{ Validate() error }); ok && len(n.d.problems) == before {
+	if v, ok := m.Interface().(interface{ Validate() error }); ok && n.d.faults == before {
 		if err := v.Validate(); err != nil {
 			n.fail("", "%v", err)
 		}
 	}
-	return len(n.d.problems) == before
+	return n.d.faults == before
 }
 
 func (n node) pack(into *anypb.Any) {
@@ -85,6 +85,10 @@ func (n node) wellKnown(m protoreflect.Message) {
 	name, fields := m.Descriptor().Name(), m.Descriptor().Fields()
 	if wrapped := fields.ByName("value"); wrapped != nil {
 		m.Set(wrapped, n.value(wrapped, m.NewField(wrapped)))
+		return
+	}
+	if widest(n.Node) > maxFreeKeys {
+		n.fail("split it", "a map in a %s has more keys than the limit of %d", name, maxFreeKeys)
 		return
 	}
 	var value any
@@ -176,6 +180,6 @@ func (n node) enum(values protoreflect.EnumValueDescriptors) protoreflect.EnumNu
 		}
 		known = append(known, string(v.Name()))
 	}
-	n.fail(suggest(n.Value, known, "use one of "+strings.Join(known, ", ")), "unknown value %q", n.Value)
+	n.fail(n.d.suggest(n.Value, known, "use one of "+strings.Join(known, ", ")), "unknown value %q", n.Value)
 	return 0
 }

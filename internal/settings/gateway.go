@@ -17,7 +17,7 @@ import (
 func readGateway(name, n node, builtIn []string) gateway {
 	fromObject := strings.Contains(name.Value, "/")
 	if len(builtIn) > 0 && !fromObject && !slices.Contains(builtIn, name.Value) {
-		name.fail(suggest(name.Value, builtIn, "use a name from --gateway, or a Gateway's NAMESPACE/NAME"), "no built-in gateway has this name")
+		name.fail(n.d.suggest(name.Value, builtIn, "use a name from --gateway, or a Gateway's NAMESPACE/NAME"), "no built-in gateway has this name")
 	}
 	g := gateway{line: name.Line}
 	n.d.calls = nil
@@ -42,9 +42,10 @@ func readGateway(name, n node, builtIn []string) gateway {
 		name.fail("use the Gateway's allowedRoutes", "hostOwners is for built-in gateways")
 	}
 	// Envoy would accept the filter, and then refuse every request or let every one pass.
+	defined := g.clusterNames()
 	for _, call := range n.d.calls {
-		if !slices.Contains(g.clusterNames(), call.Value) {
-			call.fail(suggest(call.Value, g.clusterNames(), "add it to this gateway's clusters"), "cluster %q is not defined", call.Value)
+		if _, ok := slices.BinarySearch(defined, call.Value); !ok {
+			call.fail(n.d.suggest(call.Value, defined, "add it to this gateway's clusters"), "cluster %q is not defined", call.Value)
 		}
 	}
 	return g
@@ -73,11 +74,13 @@ func (g *gateway) readRevisionHeader(n node) {
 }
 
 func (g *gateway) readRanges(n node) {
+	seen := map[netip.Prefix]bool{}
 	for _, item := range n.oneOrMany() {
 		prefix, err := netip.ParsePrefix(item.Value)
 		if err != nil {
 			item.fail("write it as in 10.0.0.0/8", "%q is not an address range", item.Value)
-		} else if prefix = prefix.Masked(); !slices.Contains(g.TrustedRanges, prefix) {
+		} else if prefix = prefix.Masked(); !seen[prefix] {
+			seen[prefix] = true
 			g.TrustedRanges = append(g.TrustedRanges, prefix)
 		}
 	}
@@ -119,6 +122,7 @@ func (g *gateway) readFilters(n node) {
 }
 
 func (g *gateway) readClusters(n node) {
+	seen := map[string]bool{}
 	for _, item := range n.oneOrMany() {
 		c := &clusterv3.Cluster{}
 		ok := item.message(c.ProtoReflect())
@@ -127,19 +131,22 @@ func (g *gateway) readClusters(n node) {
 		case !ok:
 		case ours || strings.HasPrefix(c.GetName(), snapshot.Reserved):
 			item.fail("choose another", "the name %q is reserved", c.GetName())
-		case slices.Contains(g.clusterNames(), c.GetName()):
+		case seen[c.GetName()]:
 			item.fail("keep one", "cluster %q is defined twice", c.GetName())
 		case c.GetType() == clusterv3.Cluster_EDS:
 			item.fail("use STRICT_DNS with a Service's name", "no endpoints are served for a cluster of type EDS")
 		}
+		seen[c.GetName()] = true
 		g.Clusters = append(g.Clusters, c)
 	}
 }
 
+// clusterNames are sorted.
 func (g *gateway) clusterNames() []string {
 	var names []string
 	for _, c := range g.Clusters {
 		names = append(names, c.GetName())
 	}
+	slices.Sort(names)
 	return names
 }

@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -21,14 +22,31 @@ import (
 type decoder struct {
 	path     string
 	problems []rollout.Problem
+	// faults counts those past maxProblems too.
+	faults int
 	// calls are the cluster names met since the current gateway began.
 	calls []node
 }
 
 func (d *decoder) report(code rollout.Code, line int, field, cause, fix string) {
+	d.faults++
+	if d.full() {
+		return
+	}
 	d.problems = append(d.problems, rollout.Problem{
-		Code: code, Severity: rollout.Error, File: d.path, Line: line, Field: field, Cause: cause, Fix: fix,
+		Code: code, Severity: rollout.Error, File: d.path, Line: line, Field: field,
+		Cause: limit.Clip(cause, maxMessage), Fix: limit.Clip(fix, maxMessage),
 	})
+}
+
+func (d *decoder) full() bool { return len(d.problems) == maxProblems }
+
+// suggest spares the search for a Problem that will only be counted.
+func (d *decoder) suggest(name string, known []string, otherwise string) string {
+	if d.full() {
+		return otherwise
+	}
+	return suggest(name, known, otherwise)
 }
 
 var yamlError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?(?:line (\d+): )?(.*)`)
@@ -36,12 +54,11 @@ var yamlError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?(?:line (\d+
 func (d *decoder) document(text string) (root node, ok bool) {
 	var first, second yaml.Node
 	stream := yaml.NewDecoder(strings.NewReader(text))
-	err := stream.Decode(&first)
-	if err == nil {
-		// Decoding finds repeated keys, and aliases that loop or explode.
-		err = first.Decode(new(any))
-	}
+	err := decodeWithinLimits(text, stream, &first)
+	past, isPast := errors.AsType[*limit.Error](err)
 	switch {
+	case isPast:
+		d.report(codeInvalid, past.Line, "", past.Cause, "write it with fewer aliases and levels")
 	case errors.Is(err, io.EOF) || err == nil && first.Content[0].Tag == "!!null":
 		d.report(codeInvalid, 0, "", "the file is empty", `to ask for the defaults, write "gateways: {}"`)
 	case err != nil:
@@ -67,10 +84,8 @@ type node struct {
 }
 
 func (n node) child(value *yaml.Node, field string) node {
-	if value.Alias != nil {
-		value = value.Alias
-	}
-	return node{value, strings.TrimPrefix(n.field+field, "."), n.d}
+	field = limit.Clip(n.field+limit.Clip(field, maxField), maxField)
+	return node{target(value), strings.TrimPrefix(field, "."), n.d}
 }
 
 func (n node) fail(fix, format string, args ...any) {
@@ -120,7 +135,7 @@ func (n node) fields(known map[string]func(node)) {
 }
 
 func (n node) unknown(known []string) {
-	n.fail(suggest(n.Value, known, "the fields here are "+strings.Join(known, ", ")), "unknown field")
+	n.fail(n.d.suggest(n.Value, known, "the fields here are "+strings.Join(known, ", ")), "unknown field")
 }
 
 func suggest(name string, known []string, otherwise string) string {

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
@@ -22,7 +23,6 @@ const (
 	codeUnknownType rollout.Code = "SettingsTypeUnknown"
 	codeUnused      rollout.Code = "SettingsUnused"
 
-	maxSize  = 1 << 20
 	interval = 250 * time.Millisecond
 )
 
@@ -66,16 +66,20 @@ func (f *File) Unused(gateways []rollout.Gateway) []rollout.Problem {
 	if f == nil {
 		return nil
 	}
+	known := names(gateways)
+	slices.Sort(known)
+	unused := slices.DeleteFunc(slices.Sorted(maps.Keys(f.gateways)), func(name string) bool {
+		_, exists := slices.BinarySearch(known, name)
+		return exists
+	})
 	var problems []rollout.Problem
-	for _, name := range slices.Sorted(maps.Keys(f.gateways)) {
-		if !slices.Contains(names(gateways), name) {
-			problems = append(problems, rollout.Problem{
-				Code: codeUnused, Severity: rollout.Warning, File: f.path, Line: f.gateways[name].line, Field: "gateways." + name,
-				Cause: "no gateway has this name", Fix: suggest(name, names(gateways), "correct the name, or create the Gateway"),
-			})
-		}
+	for _, name := range unused[:min(len(unused), maxProblems)] {
+		problems = append(problems, rollout.Problem{
+			Code: codeUnused, Severity: rollout.Warning, File: f.path, Line: f.gateways[name].line, Field: limit.Clip("gateways."+name, maxField),
+			Cause: "no gateway has this name", Fix: suggest(name, known, "correct the name, or create the Gateway"),
+		})
 	}
-	return problems
+	return withRest(problems, len(unused))
 }
 
 func names(gateways []rollout.Gateway) []string {
@@ -162,7 +166,7 @@ func (c content) parse(builtIn []string) (*File, []rollout.Problem) {
 	}
 	if len(d.problems) > 0 {
 		slices.SortStableFunc(d.problems, func(a, b rollout.Problem) int { return cmp.Compare(a.Line, b.Line) })
-		return nil, d.problems
+		return nil, withRest(d.problems, d.faults)
 	}
 	return file, nil
 }

@@ -96,7 +96,7 @@ var badFiles = []struct {
 	{"gateways: {}\n---\ngateways: {}", 2, "second YAML document"},
 	{"gateways:\n  a: b: c", 2, "invalid YAML: mapping values"},
 	{head + "trustedHops: 1\n    trustedHops: 2", 4, "already defined"},
-	{"gateways: &a {default: *a}", 0, "contains itself"},
+	{"gateways: &a {default: *a}", 1, "contains itself"},
 	{"- a", 1, "expected a map"},
 	{"gateway: {}", 1, `gateway: unknown field; did you mean "gateways"?`},
 	{"gateways:\n  pubilc: {}", 2, `no built-in gateway has this name; did you mean "public"?`},

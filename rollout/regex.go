@@ -1,0 +1,98 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+)
+
+func validateRegex(pattern string) error {
+	_, err := parseRegex(pattern)
+	return err
+}
+
+// parseRegex accepts what Go and Envoy read alike. Envoy's RE2 works on bytes, and Go on runes.
+func parseRegex(pattern string) (*syntax.Regexp, error) {
+	if pattern == "" {
+		return nil, errors.New("the regex is empty")
+	}
+	if err := validateText(pattern); err != nil {
+		return nil, err
+	}
+	// This comes first, as Go takes milliseconds to fold the case of one Unicode range.
+	if usesUnicode(pattern) {
+		return nil, fmt.Errorf(`regex %q uses Unicode, but Envoy matches bytes: write them as \xNN`, pattern)
+	}
+	re, err := syntax.Parse(pattern, syntax.Perl)
+	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+		return nil, fmt.Errorf("%q is not a valid RE2 regex: %s: %q", pattern, bad.Code, bad.Expr)
+	}
+	names := slices.DeleteFunc(re.CapNames(), func(name string) bool { return name == "" })
+	if len(sortedSet(names)) < len(names) {
+		return nil, fmt.Errorf("regex %q uses a group's name twice", pattern)
+	}
+	if size := programSize(re); size > MaxRegexProgram {
+		return nil, fmt.Errorf("regex %q is too large: it needs about %d instructions, over the limit of %d", pattern, size, MaxRegexProgram)
+	}
+	return re, nil
+}
+
+// wideEscape matches, after a backslash, a Unicode class or a character above \xff.
+var wideEscape = regexp.MustCompile(`^(?:[pP]|x\{0*[1-9a-fA-F][0-9a-fA-F]{2,}\}|[4-7][0-7]{2})`)
+
+func usesUnicode(pattern string) bool {
+	if strings.ContainsFunc(pattern, func(r rune) bool { return r > 0x7f }) {
+		return true
+	}
+	for {
+		_, escape, _ := strings.Cut(pattern, `\`)
+		switch {
+		case escape == "":
+			return false
+		case escape[0] == 'Q':
+			_, pattern, _ = strings.Cut(escape, `\E`)
+		case strings.Contains("pPx4567", escape[:1]) && wideEscape.MatchString(escape):
+			return true
+		default:
+			pattern = escape[1:]
+		}
+	}
+}
+
+// programSize estimates RE2's count from above, where each range of a class is an instruction.
+func programSize(re *syntax.Regexp) int {
+	size := 1
+	switch re.Op {
+	case syntax.OpLiteral:
+		size = len(re.Rune)
+	case syntax.OpCharClass:
+		size = len(re.Rune) / 2
+	case syntax.OpAnyCharNotNL:
+		size = 2
+	}
+	for _, sub := range re.Sub {
+		size += programSize(sub)
+	}
+	if re.Op == syntax.OpRepeat {
+		size *= max(1, re.Min, re.Max)
+	}
+	return size
+}
+
+// foldedClassBytes is the text that takes as long to parse as folding the case of one range does.
+const foldedClassBytes = 32
+
+var foldFlag = regexp.MustCompile(`\(\?[msU]*i`)
+
+// parseWork estimates, from above and in bytes, what a regex costs to parse.
+func parseWork(pattern string) int {
+	if !foldFlag.MatchString(pattern) {
+		return len(pattern)
+	}
+	_, classes, _ := strings.Cut(pattern, "[")
+	ranges := strings.Count(classes, "-") + strings.Count(classes, "[:") + strings.Count(pattern, `\w`) + strings.Count(pattern, `\W`)
+	return len(pattern) + foldedClassBytes*ranges
+}
