@@ -15,6 +15,8 @@ const (
 	pluginField     = routingField + ".plugins." + PluginName
 	annotationField = "metadata.annotations." + ConfigAnnotation
 	maxHosts        = 256
+	// maxGuesses bounds the unknown fields that may be read as another.
+	maxGuesses = 100
 )
 
 var configFields = []string{"hosts", "pathPrefix", "port", "gateway", "headerMatch", "sticky", "minProxies", "subsets", "routes"}
@@ -141,7 +143,10 @@ func readFields(data []byte, at string, known []string, rep *report) (map[string
 	unknown := rep.series(CodeUnknownField)
 	defer unknown.end()
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		meant := Nearest(name, known)
+		meant := ""
+		if slices.Contains(known, name) || unknown.found < maxGuesses {
+			meant = Nearest(name, known)
+		}
 		if meant != name && unknown.next() {
 			unknown.fail(at+"."+name, "there is no such field", unknown.didYouMean(name, known, "the fields are "+strings.Join(known, ", ")))
 		}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -70,6 +71,8 @@ func regexMatch(pattern string) string {
 
 const exactMatch = `{"headerName": "x", "headerValue": {"exact": "@"}}`
 
+var worstApps = sync.OnceValue(worstRollouts)
+
 // worstRollouts are as large as the API server allows, or else just within a limit of ours.
 func worstRollouts() map[string]bigApp {
 	repeat := strings.Repeat
@@ -85,7 +88,7 @@ func worstRollouts() map[string]bigApp {
 		"long number":         {annotation: "port: " + repeat("1", 250_000)},
 		"tag prefix":          {annotation: "%TAG ! " + repeat("x", 100_000) + "\n---\nroutes: [" + many(1900, "!a b") + "]"},
 		"fields":              {config: "{" + many(6000, `"`+long+`@": 1`) + "}"},
-		"fields within":       {annotation: "{" + many(990, `pathPref@: 1`) + "}"},
+		"fields within":       {annotation: "{" + many(990, `minProxy@: 1`) + "}"},
 		"bad hosts":           {config: `{"hosts": [` + many(300_000, `"_"`) + "]}"},
 		"bad hosts within":    {config: `{"hosts": [` + many(1000, `"`+long+`@_"`) + "]}"},
 		"routes":              {config: `{"hosts": ["a.test"], "routes": [` + many(1000, `"`+long+`@"`) + "]}"},
@@ -105,6 +108,7 @@ func worstRollouts() map[string]bigApp {
 		"regex small folding": {steps: many(1000, setHeader("h", regexMatch("(?i)@"+repeat(`[\0-\377]`, 10))))},
 		"regex Unicode":       {steps: setHeader("h", regexMatch("(?i)"+repeat(`[B-\x{1e942}]`, 300)))},
 		"regex paths":         {steps: setMirror(many(64, `{"path": {"regex": "@`+repeat("[a]$", 1000)+`"}}`))},
+		"regex path repeated": {steps: many(300, setMirror(`{"path": {"regex": "`+repeat("[a]$", 1000)+`"}}`))},
 		"arms":                {arms: many(10_000, `{"weight": 1, "podTemplateHash": "h@"}`)},
 		"experiments":         {steps: `{"experiment": {"templates": [` + many(50_000, `{"name":"t@","specRef":"a"}`) + "]}}"},
 		"labels":              {labels: many(100_000, `"l@": ""`) + ","},
@@ -129,6 +133,7 @@ func BenchmarkWorstRollout(b *testing.B) {
 		b.Run(name+"/arrive", func(b *testing.B) {
 			r := a.object(b)
 			for b.Loop() {
+				checkedRegexes.Clear()
 				p := NewPlanner(testOptions())
 				p.Put(r)
 				p.Flush()
@@ -142,5 +147,118 @@ func BenchmarkWorstRollout(b *testing.B) {
 				p.Flush()
 			}
 		})
+	}
+}
+
+func TestWorstRolloutsAreRefusedOrServed(t *testing.T) {
+	t.Parallel()
+	const base = "> v1"
+	// The first Problem holds the words.
+	for name, want := range map[string]struct{ routes, problem string }{
+		"plain":               {"x=a.* > v2 | > v1", ""},
+		"aliases":             {"", "YAML aliases expand past the limit of 128 KiB or 2000 values"},
+		"aliases within":      {base, "no such field"},
+		"dense annotation":    {"", "keys and values, over the limit of 2000"},
+		"deep annotation":     {"", "keys and values, over the limit of 2000"},
+		"comments":            {base, ""},
+		"tag prefix":          {"", "%TAG directives expand past the limit"},
+		"fields":              {"", "over the limit of 256 KiB"},
+		"fields within":       {base, "no such field"},
+		"bad hosts":           {"", "over the limit of 256 KiB"},
+		"bad hosts within":    {"", "is not a host name"},
+		"routes":              {base, "no rule named"},
+		"minProxies":          {base, "not served on a gateway of that name"},
+		"plugins":             {base, "Argo asks"},
+		"plugin's routes":     {base, "Argo asks"},
+		"managed routes":      {base, "more managed routes and route objects than the limit of 1000"},
+		"unlisted within":     {base, "is not in trafficRouting.managedRoutes"},
+		"steps":               {base, "more steps than the limit of 1000"},
+		"matches":             {base, "more matches in its steps than the limit of 1000"},
+		"bad matches within":  {base, "needs exactly one"},
+		"regex programs":      {base, "plain routes, over the limit of 512"},
+		"regex case folding":  {base, "over the limit of 32 KiB"},
+		"regex Unicode":       {base, "over the limit of 32 KiB"},
+		"arms":                {base, "more weighted experiment arms than the limit of 100"},
+		"experiments":         {base, "more experiment templates than the limit of 1000"},
+		"ports":               {base, "more container ports than the limit of 5000"},
+		"labels":              {base, "more labels in its spec than the limit of 1000"},
+		"selector":            {base, ""},
+		"regex small folding": {"x=(?i)0" + strings.Repeat(`[\0-\377]`, 10) + " > v2 | > v1", "over the limit of 32 KiB"},
+	} {
+		p := worstApps()[name].planned(t)
+		equal(t, name, served(p, "default", "a.test"), want.routes)
+		problems := p.State(ID{"ns", "app"}).Problems
+		if text := fmt.Sprint(problems[:min(1, len(problems))]); !strings.Contains(text, want.problem) || (want.problem == "") != (len(problems) == 0) {
+			t.Errorf("%s: got %.2000s, want %q", name, text, want.problem)
+		}
+		if size := len(asJSON(problems)); size > 64<<10 {
+			t.Errorf("%s: the Problems have %d bytes", name, size)
+		}
+	}
+}
+
+func TestAnnotationExpansion(t *testing.T) {
+	laughs := "a0: &a0 {x: 1}\n"
+	merges := laughs
+	for i := 1; i < 12; i++ {
+		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, many(9, fmt.Sprint("*a", i-1)))
+		merges += fmt.Sprintf("a%d: &a%[1]d {<<: [%s]}\n", i, many(9, fmt.Sprint("*a", i-1)))
+	}
+	for text, want := range map[string]string{
+		"hosts: [&h a.test]\nroutes: [*h]":              `{"hosts":["a.test"],"routes":["a.test"]}`,
+		"<<: &m {port: http}\nsubsets: {<<: *m} # R&D":  `{"port":"http","subsets":{"port":"http"}}`,
+		`hosts: ["*.a.test"] # R&D`:                     `{"hosts":["*.a.test"]}`,
+		"%TAG !y! tag:yaml.org,2002:\n---\na: !y!str 1": `{"a":"1"}`,
+		laughs:       "aliases expand past the limit",
+		merges:       "aliases expand past the limit",
+		"a: &a [*a]": "contains itself",
+		"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200):              "limit of 100 levels",
+		"a: \"b\n # \"\nc: [" + many(3000, "1") + "]":                            "over the limit of 2000",
+		"[\"b\n # \", " + many(3000, "1") + "]":                                  "over the limit of 2000",
+		"# a\u2028b: [" + many(3000, "1") + "]":                                  "over the limit of 2000",
+		"a:\n" + strings.Repeat("- b\n", 3000):                                   "over the limit of 2000",
+		"port: http\n" + strings.Repeat("# one, two: [three] - {four}?\n", 1000): `{"port":"http"}`,
+	} {
+		data, err := annotationJSON([]byte(text))
+		if got := fmt.Sprint(string(data), " ", err); !strings.Contains(got, want) {
+			t.Errorf("%.100q: got %.200s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestListsAreReadUpToTheirLimit(t *testing.T) {
+	r := bigApp{steps: many(1000, setHeader("h", exactMatch)), managed: `{"name": "h"},` + many(999, `{"name": "r@"}`)}.object(t)
+	equal(t, "cuts", r.Spec.cuts, nil)
+
+	r = bigApp{steps: many(3, setHeader("h", many(600, exactMatch)))}.object(t)
+	equal(t, "cuts", r.Spec.cuts, []cut{{stepsField + "[1].setHeaderRoute.match", "matches in its steps", 1000}})
+	for i, want := range []int{600, 400, 1} {
+		equal(t, "matches", len(r.Steps()[i].SetHeaderRoute.Match), want)
+	}
+
+	r = worstApps()["plugin's routes"].object(t)
+	equal(t, "references", len(gatewayPluginReferences("ns", r.Routing().Plugins[GatewayAPIPlugin])), 1000)
+	equal(t, "field", r.Spec.cuts[0].field, routingField+".plugins."+GatewayAPIPlugin+".httpRoutes")
+}
+
+func TestManagedRoutesHaveABudget(t *testing.T) {
+	large := regexMatch("@" + strings.Repeat("[a-z]{1000}", 16))
+	for name, tc := range map[string]struct {
+		app      bigApp
+		routes   int
+		problems string
+	}{
+		"64 usual regexes":       {bigApp{steps: setHeader("h", many(64, regexMatch(`(?i)user-@-[a-z0-9]{1,63}@example\.com`)))}, 65, ""},
+		"64 longest values":      {bigApp{steps: setHeader("h", many(64, strings.Replace(exactMatch, "@", strings.Repeat("v", 4096), 1)))}, 65, ""},
+		"3 largest regexes":      {bigApp{steps: setHeader("h", many(3, large))}, 4, ""},
+		"5 largest regexes":      {bigApp{steps: setHeader("h", many(5, large))}, 1, "TooManyRoutes"},
+		"a route frees its part": {bigApp{steps: many(5, setHeader("h", large)), step: 4}, 2, ""},
+		"long optional repeats":  {bigApp{steps: setHeader("h", regexMatch(strings.Repeat("[a-z]{0,1000}", 16)))}, 1, "TooManyRoutes"},
+		"a path counts twice":    {bigApp{steps: setMirror(many(3, `{"path": {"regex": "@`+strings.Repeat("[a-z]{1000}", 16)+`"}}`))}, 1, "TooManyRoutes"},
+		"a long name":            {bigApp{managed: `{"name": "` + strings.Repeat("h", 254) + `"}`, steps: setHeader(strings.Repeat("h", 254), exactMatch)}, 1, "InvalidStep"},
+	} {
+		p := tc.app.planned(t)
+		equal(t, name, len(routesOf(p, "default", "a.test")), tc.routes)
+		equal(t, name, codes(p.Problems()), tc.problems)
 	}
 }

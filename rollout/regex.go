@@ -7,12 +7,42 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+
+	"k8s.io/utils/lru"
+
+	"github.com/rollout-xds/rollout-xds/internal/limit"
 )
 
-func validateRegex(pattern string) error {
-	_, err := parseRegex(pattern)
-	return err
+// checkedRegex is all that is kept of a parsed regex.
+type checkedRegex struct {
+	cost   cost
+	groups int
+	err    error
 }
+
+// checkedRegexes spares parsing a regex again for each host, status write and pod change. It changes no result.
+var checkedRegexes = lru.New(4096)
+
+func checkRegex(pattern string) checkedRegex {
+	if len(pattern) > maxText {
+		return checkedRegex{err: validateText(pattern)}
+	}
+	known, _ := checkedRegexes.Get(pattern)
+	checked, ok := known.(checkedRegex)
+	if ok {
+		return checked
+	}
+	if re, err := parseRegex(pattern); err != nil {
+		checked.err = errors.New(limit.Clip(err.Error(), maxMessage))
+	} else {
+		checked.cost = parsedCost(pattern, re)
+		checked.groups = re.MaxCap()
+	}
+	checkedRegexes.Add(pattern, checked)
+	return checked
+}
+
+func validateRegex(pattern string) error { return checkRegex(pattern).err }
 
 // parseRegex accepts what Go and Envoy read alike. Envoy's RE2 works on bytes, and Go on runes.
 func parseRegex(pattern string) (*syntax.Regexp, error) {
@@ -82,17 +112,30 @@ func programSize(re *syntax.Regexp) int {
 	return size
 }
 
-// foldedClassBytes is the text that takes as long to parse as folding the case of one range does.
-const foldedClassBytes = 32
+// An operator, and a range whose case is folded, take as long to parse as this many letters.
+const (
+	operatorBytes    = 5
+	foldedRangeBytes = 100
+)
+
+var operators = newAlphabet(`\.?*+|([{^$`)
 
 var foldFlag = regexp.MustCompile(`\(\?[msU]*i`)
 
 // parseWork estimates, from above and in bytes, what a regex costs to parse.
 func parseWork(pattern string) int {
+	work := 0
+	for i := range len(pattern) {
+		if operators[pattern[i]] {
+			work += operatorBytes
+		} else {
+			work++
+		}
+	}
 	if !foldFlag.MatchString(pattern) {
-		return len(pattern)
+		return work
 	}
 	_, classes, _ := strings.Cut(pattern, "[")
 	ranges := strings.Count(classes, "-") + strings.Count(classes, "[:") + strings.Count(pattern, `\w`) + strings.Count(pattern, `\W`)
-	return len(pattern) + foldedClassBytes*ranges
+	return work + foldedRangeBytes*ranges
 }

@@ -8,44 +8,38 @@ import (
 	"strings"
 )
 
-// maxStepRegexes bounds the parseWork of all different regexes in a Rollout's steps, which are
-// parsed each time that it is derived.
+// maxStepRegexes bounds the parseWork of all different regexes in a Rollout's steps.
 const maxStepRegexes = 32 << 10
 
-var errTooManyRegexes = fmt.Errorf("the regexes of all steps are longer than the limit of %d KiB between them, where a range under (?i) counts as %d bytes",
-	maxStepRegexes>>10, foldedClassBytes)
+var errTooManyRegexes = fmt.Errorf("the regexes of all steps are over the limit of %d KiB between them, where an operator counts as %d bytes, and a range under (?i) as %d",
+	maxStepRegexes>>10, operatorBytes, foldedRangeBytes)
 
-// matchChecker validates and weighs the matches of one Rollout's steps. It parses each regex once.
+// matchChecker validates and weighs the matches of one Rollout's steps.
 type matchChecker struct {
 	work    int
 	regexes map[string]checkedRegex
+	// alternatives holds the pathConditions of each path.
+	alternatives map[Text][][]Condition
 }
 
-type checkedRegex struct {
-	cost cost
-	err  error
+func newMatchChecker() *matchChecker {
+	return &matchChecker{regexes: map[string]checkedRegex{}, alternatives: map[Text][][]Condition{}}
 }
 
 func (k *matchChecker) regex(pattern string) (cost, error) {
-	if known, ok := k.regexes[pattern]; ok {
-		return known.cost, known.err
+	checked, known := k.regexes[pattern]
+	if known {
+		return checked.cost, checked.err
 	}
-	if len(pattern) > maxText {
-		return 0, validateText(pattern)
-	}
-	if k.work <= maxStepRegexes {
+	if k.work <= maxStepRegexes && len(pattern) <= maxText {
 		k.work += parseWork(pattern)
 	}
 	if k.work > maxStepRegexes {
 		return 0, errTooManyRegexes
 	}
-	re, err := parseRegex(pattern)
-	checked := checkedRegex{err: err}
-	if err == nil {
-		checked.cost = parsedCost(pattern, re)
-	}
+	checked = checkRegex(pattern)
 	k.regexes[pattern] = checked
-	return checked.cost, err
+	return checked.cost, checked.err
 }
 
 func (k *matchChecker) condition(c Condition) (cost, error) {
@@ -106,9 +100,12 @@ func (k *matchChecker) mirror(block mirrorMatch) (Match, cost, error) {
 		return Match{}, 0, fmt.Errorf("path: %w", err)
 	}
 	match.Path = path
+	if k.alternatives[path] == nil {
+		k.alternatives[path] = pathConditions(path)
+	}
 	// Beside a base route's own path, it becomes a route for each of these alternatives.
 	var total cost
-	for _, conditions := range pathConditions(path) {
+	for _, conditions := range k.alternatives[path] {
 		total += sum
 		for _, condition := range conditions {
 			c, err := k.condition(condition)

@@ -25,7 +25,7 @@ type stepFolder struct {
 	slots           map[string]weighedRoute
 	matches, weight int
 
-	checker                    matchChecker
+	checker                    *matchChecker
 	invalid, unlisted, tooMany *series
 }
 
@@ -74,7 +74,7 @@ func (s Step) setsRoute() bool { return s.SetHeaderRoute != nil || s.SetMirrorRo
 
 func newStepFolder(listed []Named, rep *report) *stepFolder {
 	f := &stepFolder{
-		listed: map[string]bool{}, slots: map[string]weighedRoute{}, checker: matchChecker{regexes: map[string]checkedRegex{}},
+		listed: map[string]bool{}, slots: map[string]weighedRoute{}, checker: newMatchChecker(),
 		invalid: rep.series(CodeInvalidStep), unlisted: rep.series(CodeUnlistedRoute), tooMany: rep.series(CodeTooManyRoutes),
 	}
 	for _, m := range listed {

@@ -211,13 +211,12 @@ func (w *PathRewrite) validate() error {
 		return nil
 	}
 	if w.Pattern != "" {
-		re, err := parseRegex(w.Pattern)
-		if err != nil {
-			return fmt.Errorf("rewrite: %w", err)
+		re := checkRegex(w.Pattern)
+		if re.err != nil {
+			return fmt.Errorf("rewrite: %w", re.err)
 		}
-		groups := re.MaxCap()
 		for _, ref := range backslashes.FindAllString(w.With, -1) {
-			if ref != `\\` && (len(ref) != 2 || ref[1] < '0' || int(ref[1]-'0') > min(groups, 9)) {
+			if ref != `\\` && (len(ref) != 2 || ref[1] < '0' || int(ref[1]-'0') > min(re.groups, 9)) {
 				return fmt.Errorf("rewrite: %q in %q is not a group of %q", ref, w.With, w.Pattern)
 			}
 		}

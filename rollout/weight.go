@@ -4,7 +4,7 @@ import "regexp/syntax"
 
 // A weight estimates what one copy of a route costs to encode and for Envoy to load. A plain route
 // weighs 1, which is about 8 KiB and 0.2 ms of an Envoy. A route's weight is the sum of its Match's
-// and its Policy's. Weighing parses each regex, so do it once for a rule.
+// and its Policy's. Only a valid route has one.
 
 // cost is a part of a weight, counted in bytes of text. The ratios were measured on Envoy.
 type cost int
@@ -79,7 +79,7 @@ func (c Condition) cost() cost { return itemCost + cost(len(c.Name)) + c.Text.co
 
 func (t Text) cost() cost {
 	if t.Op == Regex {
-		return patternCost(t.Value)
+		return checkRegex(t.Value).cost
 	}
 	return cost(len(t.Value))
 }
@@ -90,18 +90,9 @@ func (w *PathRewrite) cost() cost {
 	case w == nil:
 		return 0
 	case w.Pattern != "":
-		return patternCost(w.Pattern) + cost(len(w.With))
+		return checkRegex(w.Pattern).cost + cost(len(w.With))
 	}
 	return regexCost + instructionCost*cost(len(w.Prefix.Value)) + cost(len(w.With))
-}
-
-// patternCost takes a regex that has been validated.
-func patternCost(pattern string) cost {
-	re, err := syntax.Parse(pattern, syntax.Perl)
-	if err != nil {
-		return cost(len(pattern))
-	}
-	return parsedCost(pattern, re)
 }
 
 func parsedCost(pattern string, re *syntax.Regexp) cost {

@@ -3,7 +3,6 @@ package limit
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -62,8 +61,6 @@ func hasName(text []byte, sign byte) bool {
 	}
 }
 
-var tagDirective = regexp.MustCompile(`%TAG.*`)
-
 // CheckTags must come before any parsing: the parser itself copies a %TAG directive's prefix into each tag.
 func (r *Room) CheckTags(text []byte) error {
 	// In UTF-16, which the parser reads too, a zero stands beside each ASCII letter.
@@ -74,7 +71,8 @@ func (r *Room) CheckTags(text []byte) error {
 		return nil
 	}
 	tags := bytes.Count(text, []byte("!"))
-	for _, directive := range tagDirective.FindAll(text, -1) {
+	for line := range bytes.Lines(text) {
+		_, directive, _ := bytes.Cut(line, []byte("%TAG"))
 		r.Bytes -= tags * len(directive)
 	}
 	if r.Bytes < 0 {
