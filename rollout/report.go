@@ -15,7 +15,7 @@ const (
 	maxField    = 512
 	maxMessage  = 1024
 	// maxCandidates bounds the names that one series compares, after its first suggestion.
-	maxCandidates = 2000
+	maxCandidates = 500
 )
 
 // report collects the Problems of one object.
@@ -86,7 +86,7 @@ type problemKind struct {
 
 // The count is a lower bound, as lists that were cut are merged and may overlap.
 const (
-	restCause = "at least %d more of these are not listed"
+	restCause = "at least %d more Problems with this code are not listed"
 	restFix   = "mend the listed ones first"
 )
 

@@ -21,7 +21,7 @@ func TestProblemsOfOneKindAreBounded(t *testing.T) {
 	equal(t, "number", len(got), maxProblems+3)
 	equal(t, "the error", got[len(got)-2].Cause, "an error")
 	equal(t, "the rest", got[len(got)-1].String(),
-		"warning MissingPort: "+rep.object.String()+": at least 980 more of these are not listed; mend the listed ones first")
+		"warning MissingPort: "+rep.object.String()+": at least 980 more Problems with this code are not listed; mend the listed ones first")
 	if long := got[0].Cause; len(long) > maxMessage || !utf8.ValidString(long) || !strings.HasPrefix(long, "start") || !strings.HasSuffix(long, "end") {
 		t.Errorf("the long cause is %.2000q", long)
 	}
@@ -32,7 +32,7 @@ func TestProblemsOfOneKindAreBounded(t *testing.T) {
 }
 
 func TestSeriesBoundsItsSuggestions(t *testing.T) {
-	for candidates, want := range map[int]int{10: maxProblems, 1000: 2, 50_000: 1} {
+	for candidates, want := range map[int]int{10: maxProblems, 250: 2, 50_000: 1} {
 		var rep report
 		s := rep.series(CodeUnknownRule)
 		for i := range 1000 {

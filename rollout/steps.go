@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -173,9 +174,14 @@ func (r *Rollout) needsAllHeaders(c *config, h *SetHeaderRoute, field string, re
 }
 
 func (f *stepFolder) badMatch(field string, i int, err error) {
-	if f.invalid.next() {
-		f.invalid.fail(fmt.Sprintf("%s.match[%d]", field, i), err.Error(), "correct the match; it is left out until then")
+	if !f.invalid.next() {
+		return
 	}
+	fix := "correct the match; it is left out until then"
+	if errors.Is(err, errTooManyRegexes) {
+		fix = "use fewer or shorter regexes; this match is left out until then"
+	}
+	f.invalid.fail(fmt.Sprintf("%s.match[%d]", field, i), err.Error(), fix)
 }
 
 func (f *stepFolder) headerRoute(h *SetHeaderRoute, field string, all bool) weighedRoute {
