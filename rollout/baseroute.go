@@ -24,6 +24,9 @@ type Gateway struct {
 	Withheld bool
 	// Source is the object that declares the gateway, if one does.
 	Source Ref
+	// Needs are the kinds that its routes come from, with no name, and the Secrets that it names, found or not.
+	// It is withheld while one of them cannot be read.
+	Needs []Ref
 }
 
 // Listener is one port of a gateway.

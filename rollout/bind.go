@@ -46,6 +46,8 @@ type binder struct {
 	blames    *flow.Index[ID, blame]
 
 	upstreams *flow.Index[ID, serviceCluster]
+	// usesSlices marks the gateways that have one of those clusters.
+	usesSlices *flow.Index[string, struct{}]
 
 	out outcome
 }
@@ -82,6 +84,7 @@ func newReadingBinder(options Options) *binder {
 	flow.Once(g, b.declareBuiltIn)
 	flow.Each(g, b.chooseGateway, b.declared, b.withholding)
 	b.addReaders()
+	flow.Each(g, b.withholdUnread, b.declared)
 	return b
 }
 
@@ -124,6 +127,7 @@ func (b *binder) makeIndexes() {
 	b.usages = flow.NewIndex[ID, *usage](g)
 	b.blames = flow.NewIndex[ID, blame](g)
 	b.upstreams = flow.NewIndex[ID, serviceCluster](g)
+	b.usesSlices = flow.NewIndex[string, struct{}](g)
 }
 
 func (b *binder) addReaders() {

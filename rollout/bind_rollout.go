@@ -93,21 +93,28 @@ func (b *binding) checkRuleNames(names []string, rep *report) {
 	if len(b.uses) == 0 && b.config.root != "" {
 		return
 	}
+	unknown := rep.series(CodeUnknownRule)
 	for i, name := range b.config.routes {
-		if _, found := slices.BinarySearch(names, name); !found {
-			rep.fail(CodeUnknownRule, fmt.Sprintf("%s[%d]", b.config.field("routes"), i), fmt.Sprintf("no rule named %q has this Rollout as a backend", name),
-				didYouMean(name, names, "give a rule that name, or remove it here"))
+		if _, found := slices.BinarySearch(names, name); !found && unknown.next() {
+			unknown.fail(fmt.Sprintf("%s[%d]", b.config.field("routes"), i), fmt.Sprintf("no rule named %q has this Rollout as a backend", name),
+				unknown.didYouMean(name, names, "give a rule that name, or remove it here"))
 		}
 	}
+	unknown.end()
 }
 
 // checkGateways reports a name in minProxies that would otherwise insist on nothing.
 func (b *binding) checkGateways(rep *report) {
-	for gateway, n := range b.config.minByGateway {
-		if n > 0 && len(b.uses) > 0 && b.uses[gateway] == nil {
-			served := slices.Sorted(maps.Keys(b.uses))
-			rep.fail(CodeUnknownGateway, b.config.field("minProxies")+"."+gateway, "this Rollout is not served on a gateway of that name",
-				didYouMean(gateway, served, "it is served on "+strings.Join(served, ", ")))
+	if len(b.uses) == 0 || len(b.config.minByGateway) == 0 {
+		return
+	}
+	served := slices.Sorted(maps.Keys(b.uses))
+	unknown := rep.series(CodeUnknownGateway)
+	for _, gateway := range slices.Sorted(maps.Keys(b.config.minByGateway)) {
+		if b.config.minByGateway[gateway] > 0 && b.uses[gateway] == nil && unknown.next() {
+			unknown.fail(b.config.field("minProxies")+"."+gateway, "this Rollout is not served on a gateway of that name",
+				unknown.didYouMean(gateway, served, "it is served on "+strings.Join(served, ", ")))
 		}
 	}
+	unknown.end()
 }

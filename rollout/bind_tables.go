@@ -151,5 +151,9 @@ func (b *binder) bindService(id ID) {
 	slices.SortFunc(clusters, func(x, y serviceCluster) int {
 		return cmp.Or(cmp.Compare(x.gateway, y.gateway), cmp.Compare(x.cluster, y.cluster))
 	})
-	b.out.services[id] = slices.Compact(clusters)
+	clusters = slices.Compact(clusters)
+	for _, c := range clusters {
+		b.usesSlices.Add(c.gateway, struct{}{})
+	}
+	b.out.services[id] = clusters
 }

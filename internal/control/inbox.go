@@ -2,6 +2,7 @@ package control
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/settings"
@@ -14,6 +15,8 @@ type inbox struct {
 	wake chan struct{}
 	mu   sync.Mutex
 	mail mail
+	// gateways are those of the last turn.
+	gateways atomic.Pointer[[]rollout.Gateway]
 }
 
 type mail struct {
@@ -84,6 +87,22 @@ func (in *inbox) Synced(synced bool) {
 // Blind says whether the source has stopped following Pods.
 func (in *inbox) Blind(blind bool) {
 	in.post(func(m *mail) { m.blind = blind })
+}
+
+// Secrets lists those that listeners name, for a source that cannot list them all.
+func (in *inbox) Secrets() (ids []rollout.ID) {
+	gateways := in.gateways.Load()
+	if gateways == nil {
+		return nil
+	}
+	for _, g := range *gateways {
+		for _, ref := range g.Needs {
+			if ref.Kind == rollout.KindSecret {
+				ids = append(ids, ref.ID)
+			}
+		}
+	}
+	return ids
 }
 
 func (in *inbox) Problems(problems []rollout.Problem) {

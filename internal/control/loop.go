@@ -145,6 +145,7 @@ func (l *Loop) turn(m mail) {
 			l.publisher.publish(rollout.Change{Gateway: g.Name, Put: l.planner.Plan(g.Name), Withheld: g.Withheld})
 		}
 	}
+	l.inbox.gateways.Store(new(l.planner.Gateways()))
 	l.options.Server.SetReady(m.synced)
 	if l.options.Turned != nil && l.binding == nil {
 		l.options.Turned()

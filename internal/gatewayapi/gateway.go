@@ -18,6 +18,8 @@ type gateway struct {
 	listeners []*listener
 	// refused withholds the gateway. Taking its listeners away would turn a bad edit into an outage.
 	refused *fault
+	// needs are the Secrets that its listeners name, and the Namespaces if one chooses them by label.
+	needs []rollout.Ref
 	// ports holds the listeners of each open port, by their hosts.
 	ports map[gw.PortNumber]map[string]*listener
 }

@@ -58,7 +58,7 @@ func (r *reader) serve(g *gateway) {
 			byHost[l.host] = l
 		}
 	}
-	out := rollout.Gateway{Name: g.ID.String(), Withheld: g.refused != nil, Source: g.Ref}
+	out := rollout.Gateway{Name: g.ID.String(), Withheld: g.refused != nil, Source: g.Ref, Needs: slices.Concat(routeNeeds, g.needs)}
 	for _, port := range slices.Sorted(maps.Keys(g.ports)) {
 		bound := rollout.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
 		for _, name := range slices.Sorted(maps.Keys(g.ports[port])) {

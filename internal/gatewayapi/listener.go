@@ -104,6 +104,7 @@ func (r *reader) readAllowedRoutes(g *gateway, l *listener) *fault {
 			return faultf(field+".selector", "correct the selector", "%v", err)
 		}
 		l.namespaces = selector
+		g.needs = append(g.needs, rollout.Ref{Kind: rollout.KindNamespace})
 	default:
 		return faultf(field+".from", "use Same, All or Selector", "%q is not supported", from)
 	}
@@ -181,6 +182,7 @@ func (r *reader) certificate(g *gateway, field string, ref gw.SecretObjectRefere
 	if f := r.permit(g.Ref, field, rollout.Ref{Kind: rollout.KindSecret, ID: id}); f != nil {
 		return id, f
 	}
+	g.needs = append(g.needs, rollout.Ref{Kind: rollout.KindSecret, ID: id})
 	exists, err := r.KeyPair(id)
 	if !exists {
 		return id, invalid("create it, with type kubernetes.io/tls", "there is no TLS Secret %s", id)

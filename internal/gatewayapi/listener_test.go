@@ -95,6 +95,7 @@ func TestABadListenerSparesTheOthers(t *testing.T) {
 			want = append(want, "ListenerRefused spec.listeners"+field)
 		}
 		same(t, listeners, problems(r), want)
+		r.Gateways[0].Needs = nil // They differ with the Secrets that the refused listener names.
 		same(t, listeners, r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []rollout.Listener{{Port: 81}}}})
 		same(t, listeners, hosts(r), map[string]string{"81/*": "r[0]"})
 	}

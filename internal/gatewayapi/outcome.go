@@ -13,6 +13,13 @@ import (
 
 // addStatusStages tells the writer what each object's status should be, whenever that or the stored one changes.
 func (r *reader) addStatusStages() {
+	// A status made from part of the objects would tell other controllers that live routes are gone.
+	needs := append([]rollout.Ref{{Kind: rollout.KindGatewayClass}, {Kind: rollout.KindGateway}, {Kind: rollout.KindNamespace}}, routeNeeds...)
+	flow.Once(r.Graph, func() {
+		if slices.ContainsFunc(needs, r.Unread) {
+			r.partial.Add(struct{}{}, struct{}{})
+		}
+	})
 	r.eachStatus(rollout.KindGatewayClass, func(doc *rollout.Document) wanted {
 		if class := r.classes.One(doc.Name); class.ours {
 			return classStatus(class.refused)
@@ -34,7 +41,7 @@ func (r *reader) eachStatus(kind rollout.Kind, want func(*rollout.Document) want
 	flow.Each(r.Graph, func(id rollout.ID) {
 		ref := rollout.Ref{Kind: kind, ID: id}
 		s := status{doc: r.Document(ref)}
-		if s.doc != nil {
+		if s.doc != nil && !r.partial.Has(struct{}{}) {
 			s.want = want(s.doc)
 		}
 		r.Status.staged[ref] = s

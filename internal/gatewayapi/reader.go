@@ -68,6 +68,8 @@ type reader struct {
 	attachedTo *flow.Index[listenerKey, struct{}]
 
 	parents *flow.Index[rollout.Ref, routeStatus]
+	// partial has a mark while a kind that statuses rest on cannot be read.
+	partial *flow.Index[struct{}, struct{}]
 }
 
 // NewReader returns the reader of GatewayClasses, Gateways, HTTPRoutes and GRPCRoutes.
@@ -87,6 +89,7 @@ func NewReader(options Options) rollout.StagedReader {
 			attached:   flow.NewIndex[kindAt, attachment](g),
 			attachedTo: flow.NewIndex[listenerKey, struct{}](g),
 			parents:    flow.NewIndex[rollout.Ref, routeStatus](g),
+			partial:    flow.NewIndex[struct{}, struct{}](g),
 		}
 		r.each(rollout.KindGatewayClass, r.readClass)
 		r.each(rollout.KindReferenceGrant, r.readGrant)
@@ -105,6 +108,11 @@ func NewReader(options Options) rollout.StagedReader {
 }
 
 var routeKinds = []rollout.Kind{rollout.KindHTTPRoute, rollout.KindGRPCRoute}
+
+// routeNeeds are the kinds that any Gateway's routes come from.
+var routeNeeds = []rollout.Ref{
+	{Kind: rollout.KindHTTPRoute}, {Kind: rollout.KindGRPCRoute}, {Kind: rollout.KindReferenceGrant}, {Kind: rollout.KindBackendTLSPolicy},
+}
 
 // each adds a stage with a job for each object of a kind.
 func (r *reader) each(kind rollout.Kind, run func(*rollout.Document)) {

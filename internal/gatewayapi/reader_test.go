@@ -143,7 +143,7 @@ func TestOnlyOurClassesAreServed(t *testing.T) {
 	same(t, "by default", read(t, vendor...).Reading, rollout.Reading{Advice: "give the class of another vendor's Gateway as --gateway-class"})
 
 	r := readWith(t, Options{Classes: []string{"vendor"}, BindAddress: "::", PortOffset: 8000}, vendor...)
-	same(t, "gateways", r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []rollout.Listener{{Address: "::", Port: 8080}}}})
+	same(t, "gateways", r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Needs: routeNeeds, Listeners: []rollout.Listener{{Address: "::", Port: 8080}}}})
 	same(t, "hosts", hosts(r), map[string]string{"8080/*": "shop[0]"})
 	same(t, "problems", problems(r), nil)
 	same(t, "objects with a status", slices.Collect(maps.Keys(conditions(t, r))), []string{"ours"})

@@ -3,12 +3,18 @@ package gatewayapi
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/kube"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -193,4 +199,32 @@ func TestARouteThatWeighsTooMuchIsNotAccepted(t *testing.T) {
 	got := conditions(t, &reading{statuses: w.takeDue()})
 	same(t, "big", got["big"], "!Accepted:UnsupportedValue ResolvedRefs")
 	same(t, "small", got["small"], "Accepted ResolvedRefs")
+}
+
+func TestAnOverloadedAPIServerEndsTheRound(t *testing.T) {
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		calls.Add(1)
+		w.WriteHeader(http.StatusTooManyRequests)
+	}))
+	defer server.Close()
+	_, w := writing(t, httpRoute("a", "rules: [{}]"), httpRoute("b", "rules: [{}]"))
+	w.Turned()
+	w.client = must(kube.Raw(&rest.Config{Host: server.URL}, schema.GroupVersion(gw.GroupVersion)))
+	same(t, "an overload", isOverload(w.writeDue(t.Context())), true)
+	same(t, "calls", calls.Load(), 1)
+	same(t, "still due", len(w.takeDue()), 4)
+}
+
+func TestNoStatusIsWrittenFromPartOfTheObjects(t *testing.T) {
+	p, w := writing(t)
+	unread := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(rollout.KindHTTPRoute)}}}}
+	p.Put(unread)
+	p.Flush()
+	w.Turned()
+	same(t, "while routes cannot be listed", len(w.takeDue()), 0)
+	p.Delete(unread.Ref)
+	p.Flush()
+	w.Turned()
+	same(t, "once they can", len(w.takeDue()), 2)
 }

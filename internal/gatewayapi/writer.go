@@ -1,7 +1,6 @@
 package gatewayapi
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,16 +13,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/kube"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// retryAfter is how long a status that could not be written waits.
+// retryAfter is how long a status that could not be written waits, unless a change comes first.
 const retryAfter = 5 * time.Second
 
 var plurals = map[rollout.Kind]string{
@@ -34,7 +31,7 @@ var plurals = map[rollout.Kind]string{
 // StatusWriter writes the status of our own class's objects while this replica holds a Lease.
 // Traffic never waits for it.
 type StatusWriter struct {
-	client dynamic.Interface
+	client *rest.RESTClient
 	log    *zap.Logger
 
 	// staged holds what a binding has changed, until its outcome is being served. A nil want is none of ours.
@@ -88,7 +85,7 @@ func (w *StatusWriter) Turned() {
 func (w *StatusWriter) Run(ctx context.Context, config *rest.Config, lease rollout.ID, log *zap.Logger) error {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Burst, config.Timeout = 100, 200, 10*time.Second
-	client, err := dynamic.NewForConfig(config)
+	client, err := kube.Raw(config, schema.GroupVersion(gw.GroupVersion))
 	if err != nil {
 		return err
 	}
@@ -109,15 +106,16 @@ func (w *StatusWriter) lead(ctx context.Context) {
 	}
 	w.mu.Unlock()
 	for {
-		// After a failure all that is due is tried again, so no new change may cut that wait short.
 		wake := w.wake
 		var again <-chan time.Time
 		err := w.writeDue(ctx)
 		if err == nil {
 			logged = ""
 		} else {
-			wake = nil
 			again = time.After(retryAfter)
+		}
+		if isOverload(err) {
+			wake = nil
 		}
 		if err != nil && err.Error() != logged && ctx.Err() == nil {
 			logged = err.Error()
@@ -136,12 +134,14 @@ func (w *StatusWriter) lead(ctx context.Context) {
 func (w *StatusWriter) writeDue(ctx context.Context) (first error) {
 	forbidden := map[rollout.Kind]bool{}
 	for _, s := range w.takeDue() {
-		if !forbidden[s.doc.Kind] {
+		if !forbidden[s.doc.Kind] && !isOverload(first) {
 			err := w.write(ctx, s)
 			if err == nil {
 				continue
 			}
-			first = cmp.Or(first, err)
+			if first == nil || isOverload(err) {
+				first = err
+			}
 			forbidden[s.doc.Kind] = apierrors.IsForbidden(err)
 		}
 		w.mu.Lock()
@@ -149,6 +149,11 @@ func (w *StatusWriter) writeDue(ctx context.Context) (first error) {
 		w.mu.Unlock()
 	}
 	return first
+}
+
+// isOverload reports an API server that should be left alone for a while.
+func isOverload(err error) bool {
+	return apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err)
 }
 
 // takeDue is sorted, so that the same failure is the first each time.
@@ -167,29 +172,33 @@ func (w *StatusWriter) takeDue() (due []status) {
 
 // write asks the API server only if the status that was watched is not as wanted.
 func (w *StatusWriter) write(ctx context.Context, s status) error {
-	if changed, err := s.want.over(s.doc.Status, s.doc.Generation); changed == nil && err == nil {
+	doc := s.doc
+	changed, err := s.want.over(doc.Status, doc.Generation)
+	if changed != nil {
+		err = w.put(ctx, doc, changed)
+	}
+	// After a conflict the watch brings the newer version, which is then due itself.
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || errors.Is(err, context.Canceled) {
 		return nil
 	}
-	objects := w.client.Resource(schema.GroupVersion(gw.GroupVersion).WithResource(plurals[s.doc.Kind])).Namespace(s.doc.Namespace)
-	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		live, err := objects.Get(ctx, s.doc.Name, metav1.GetOptions{}, "status")
-		if err != nil || string(live.GetUID()) != s.doc.UID || live.GetGeneration() != s.doc.Generation {
-			return err // A newer spec brings a reading of its own.
-		}
-		stored, err := json.Marshal(live.Object["status"])
-		if err != nil {
-			return err
-		}
-		changed, err := s.want.over(stored, s.doc.Generation)
-		if changed == nil {
-			return err
-		}
-		live.Object["status"] = changed
-		_, err = objects.UpdateStatus(ctx, live, metav1.UpdateOptions{FieldManager: "rollout-xds"})
-		return err
+	return fmt.Errorf("%s: %w", doc.Ref, err)
+}
+
+// put replaces the status of that version of an object. The API server takes nothing else from the request.
+func (w *StatusWriter) put(ctx context.Context, doc *rollout.Document, status json.RawMessage) error {
+	body, err := json.Marshal(struct {
+		metav1.TypeMeta
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     json.RawMessage   `json:"spec"`
+		Status   json.RawMessage   `json:"status"`
+	}{
+		metav1.TypeMeta{APIVersion: gw.GroupVersion.String(), Kind: string(doc.Kind)},
+		metav1.ObjectMeta{Namespace: doc.Namespace, Name: doc.Name, ResourceVersion: doc.ResourceVersion},
+		doc.Spec, status,
 	})
-	if err == nil || apierrors.IsNotFound(err) || errors.Is(err, context.Canceled) {
-		return nil
+	if err != nil {
+		return err
 	}
-	return fmt.Errorf("%s: %w", s.doc.Ref, err)
+	return w.client.Put().NamespaceIfScoped(doc.Namespace, doc.Namespace != "").Resource(plurals[doc.Kind]).Name(doc.Name).SubResource("status").
+		Param("fieldManager", "rollout-xds").SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
 }

@@ -86,6 +86,7 @@ func (r *reader) readGateways() {
 // gateway gathers the servers of all Gateways that select w.
 func (r *reader) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool) {
 	gateway, exists := rollout.Gateway{Name: w.String()}, !w.Implied
+	gateway.Needs = []rollout.Ref{{Kind: rollout.KindIstioGateway}, {Kind: rollout.KindVirtualService}, {Kind: rollout.KindDestinationRule}}
 	listeners := map[uint32]*rollout.Listener{}
 	var servers []*server
 	certificates := certificates{}
@@ -110,6 +111,9 @@ func (r *reader) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool)
 			at := hostKey{listenerKey: listenerKey{gateway.Name, port}}
 			own := f.hosts(spec, field, server{hostKey: at, declaredBy: doc.ID, workload: &w, number: spec.Port.Number, index: len(servers), hasTLS: spec.Tls != nil})
 			secrets, secure := r.security(f, spec, field, w.Namespace)
+			for _, id := range secrets {
+				gateway.Needs = append(gateway.Needs, rollout.Ref{Kind: rollout.KindSecret, ID: id})
+			}
 			var refused, redirect *rollout.RulesID
 			if l := listeners[port]; l != nil && secure != (len(l.TLS) > 0) && !f.failed(field) {
 				f.fail(IstioServerConflict, field+".port", "an older server has this port with another protocol", "give HTTP and HTTPS a port each")

@@ -69,6 +69,10 @@ func TestServers(t *testing.T) {
 		{Address: "127.0.0.1", Port: 10080},
 		{Address: "127.0.0.1", Port: 10443, TLS: []rollout.TLSServer{{Name: "*.test", Secrets: []rollout.ID{cert}}}},
 	}}}
+	want[0].Needs = []rollout.Ref{
+		{Kind: rollout.KindIstioGateway}, {Kind: rollout.KindVirtualService}, {Kind: rollout.KindDestinationRule},
+		{Kind: rollout.KindSecret, ID: cert}, {Kind: rollout.KindSecret, ID: rollout.ID{Namespace: "istio-system", Name: "elsewhere"}},
+	}
 	if diff := cmp.Diff(want, got.Gateways); diff != "" {
 		t.Errorf("gateways (-want +got):\n%s", diff)
 	}

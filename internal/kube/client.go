@@ -18,6 +18,11 @@ func Core(config *rest.Config) (*rest.RESTClient, error) {
 	return client(config, "/api", corev1.SchemeGroupVersion, &corev1.Event{}, &corev1.Secret{})
 }
 
+// Raw returns a client for a group whose objects are sent as bytes.
+func Raw(config *rest.Config, version schema.GroupVersion) (*rest.RESTClient, error) {
+	return client(config, "/apis", version)
+}
+
 func leases(config *rest.Config) (*rest.RESTClient, error) {
 	return client(config, "/apis", coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{})
 }

@@ -14,9 +14,6 @@ import (
 // optionalGrace is how long a sync waits for an optional kind that makes no progress, once the required ones are there.
 const optionalGrace = 5 * time.Second
 
-// kindUnread is the kind of a Document that is named after a kind whose objects are unknown.
-const kindUnread rollout.Kind = "Unread"
-
 type state uint8
 
 const (
@@ -69,7 +66,7 @@ func (k *kind) wantedStandIn() *rollout.Document {
 	if !k.Optional || k.state != failing && !k.denied {
 		return nil
 	}
-	unread := rollout.Meta{Ref: rollout.Ref{Kind: kindUnread, ID: rollout.ID{Name: string(k.Kind)}}}
+	unread := rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(k.Kind)}}}
 	switch {
 	case k.Kind == rollout.KindAuthorizationPolicy || k.Kind == rollout.KindRequestAuthentication:
 		// A policy with no name applies everywhere, so the gateways that one might guard fail closed.
