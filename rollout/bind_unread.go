@@ -25,14 +25,18 @@ func (o *Objects) Unread(ref Ref) bool {
 
 // withholdUnread is the stage that keeps back a gateway whose config would lack something, and so delete it from the proxies.
 func (b *binder) withholdUnread(gateway string) {
+	declared := b.declared.Get(gateway)
+	if len(declared) == 0 {
+		return
+	}
 	var needs []Ref
-	for _, d := range b.declared.Get(gateway) {
+	for _, d := range declared {
 		needs = append(needs, d.Needs...)
 	}
 	if gateway == b.options.MeshGateway {
 		needs = append(needs, Ref{Kind: KindVirtualService}, Ref{Kind: KindDestinationRule})
 	}
-	if b.declared.Has(gateway) && b.usesSlices.Has(gateway) {
+	if b.usesSlices.Has(gateway) {
 		needs = append(needs, Ref{Kind: KindEndpointSlice})
 	}
 	for _, ref := range needs {
