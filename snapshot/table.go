@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -31,6 +33,7 @@ var (
 		Metadata: scopeFound,
 		Action:   respond(rollout.Response{Status: http.StatusNotFound}),
 	}
+	disabled   = constant(&routev3.FilterConfig{Disabled: true})
 	markMirror = []*mutationv3.HeaderMutation{{Action: &mutationv3.HeaderMutation_Append{Append: setHeader(mirrorHeader, "true")}}}
 )
 
@@ -38,7 +41,7 @@ func table(t rollout.Table, s Settings) (xds.Resource, error) {
 	var b builder
 	out := &routev3.RouteConfiguration{
 		Name:                     t.Name,
-		TypedPerFilterConfig:     skipFallback,
+		TypedPerFilterConfig:     skippedFilters(t),
 		RequestHeadersToRemove:   []string{scopeHeader},
 		IgnorePortInHostMatching: true,
 	}
@@ -66,6 +69,31 @@ func table(t rollout.Table, s Settings) (xds.Resource, error) {
 	b.needs = withEndpoints(b.needs)
 	return b.finish(xds.Table, t.Name, out)
 }
+
+// skippedFilters are those that no route of the table uses. Envoy chooses a request's filters by its first route, and a
+// later filter may move it to another route of the table, so one route that uses a filter keeps it for all.
+func skippedFilters(t rollout.Table) map[string]*anypb.Any {
+	// A request for a wildcard host has no first route, so it gets every filter anyway.
+	if isWildcardTable(t.Name) {
+		return skipFallback
+	}
+	skipped := maps.Clone(skipFallback)
+	skipped[corsFilter] = disabled
+	skipped[faultFilter] = disabled
+	for _, h := range t.Hosts {
+		for _, r := range h.Routes {
+			if r.Policy.CORS != nil {
+				delete(skipped, corsFilter)
+			}
+			if r.Policy.Fault != nil {
+				delete(skipped, faultFilter)
+			}
+		}
+	}
+	return skipped
+}
+
+func isWildcardTable(name string) bool { return strings.HasSuffix(name, "/*") }
 
 // withEndpoints names each cluster once, in order, and its endpoints after it.
 func withEndpoints(clusters []xds.Key) []xds.Key {
@@ -95,7 +123,7 @@ func (b *builder) virtualHost(table string, h rollout.Host) *routev3.VirtualHost
 		}
 		host.Routes = append(host.Routes, b.route(r, inherited))
 	}
-	if !strings.HasSuffix(table, "/*") {
+	if !isWildcardTable(table) {
 		// The scope has already matched the name.
 		host.Domains = []string{"*"}
 		// The fallback always ends at the wildcard table, so only the others must say that it has found them.

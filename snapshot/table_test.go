@@ -261,3 +261,36 @@ func TestRoutesOfOneHostKeepTheirOwnRetries(t *testing.T) {
 		}
 	}
 }
+
+func TestAHostSkipsOnlyTheFiltersThatItDoesNotUse(t *testing.T) {
+	t.Parallel()
+	const origin = "https://ok.test"
+	at := func(path string, p rollout.Policy) rollout.Route {
+		return rollout.Route{Match: rollout.Match{Path: text(rollout.Exact, path)}, Policy: p, Split: to(stable)}
+	}
+	plain := at("/", rollout.Policy{})
+	cors := at("/cors", rollout.Policy{CORS: &rollout.CORS{Origins: []rollout.Text{text(rollout.Exact, origin)}}})
+	fault := at("/fault", rollout.Policy{Fault: &rollout.Fault{Status: http.StatusGone, AbortPercent: 100}})
+	s := newSite(t)
+	s.host("plain", plain)
+	s.host("cors", plain, cors)
+	s.host("fault", plain, fault)
+	s.table(port, []string{"*"}, rollout.Host{Names: []string{"*"}, Routes: []rollout.Route{plain, cors, fault}})
+	e := proxy(t, s.Plan, snapshot.Proxy{})
+	for host, want := range map[string]int{"plain": 3, "cors": 2, "fault": 2} {
+		if got := strings.Count(e.Table(t, host), `"disabled":true`); got != want {
+			t.Errorf("%s skips %d filters, want %d", host, got, want)
+		}
+	}
+	client := e.Client(t, "").With("Origin", origin)
+	for _, host := range []string{"cors", "CORS", "other"} {
+		if got := client.Host(host).Path("/cors").Send(); got.Header.Get("Access-Control-Allow-Origin") != origin {
+			t.Errorf("%s has no CORS: %+v", host, got)
+		}
+	}
+	for _, host := range []string{"fault", "FAULT", "other"} {
+		if got := client.Host(host).Path("/fault").Send(); got.Status != http.StatusGone {
+			t.Errorf("%s has no fault: %+v", host, got)
+		}
+	}
+}
