@@ -37,7 +37,7 @@ func (b *bench) hostileCase() {
 // largest is the size up to most that the API server takes, to within 5%. It is known to take least.
 func (h hostileObject) largest(a *app, least, most int) int {
 	for try := most; ; try = (least + most) / 2 {
-		err := h.write(a, try)
+		_, err := h.write(a, try)
 		h.undo(a)
 		switch {
 		case err == nil:
@@ -78,14 +78,14 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 	for end := time.Now().Add(2 * b.Duration); err == nil && len(behind) < b.Samples && (len(behind) == 0 || time.Now().Before(end)); {
 		h.undo(tenant)
 		idle(server)
-		check(b.t, h.write(decoy, n))
+		h.deliver(decoy, n)
 		var took time.Duration
 		took, err = r.abort(victim)
 		calm = append(calm, took)
 		h.undo(decoy)
 
 		before := cpuTime(server)
-		check(b.t, h.write(tenant, n))
+		h.deliver(tenant, n)
 		took, behindErr := r.abort(victim)
 		err = errors.Join(err, behindErr)
 		behind = append(behind, took)
@@ -165,7 +165,7 @@ func (b *bench) attackEnvoy(h hostileObject, n int, w *world) {
 	cpu := cpuTime(envoy.Process)
 	without := memory(b.t, envoy.Process, peak)
 
-	check(b.t, h.write(tenant, n))
+	h.deliver(tenant, n)
 	err := r.confirm(tenant, w.get(rolloutKind, tenant.name).GetResourceVersion())
 	idle(envoy.Process)
 	subject := h.describe(n)

@@ -15,26 +15,35 @@ type hostileObject struct {
 	// sizes are tried, and then ten times the last, or as much of that as the API server takes.
 	sizes    []int
 	describe func(n int) string
-	write    func(a *app, n int) error
+	// write returns the version of the last object that it wrote, whose kind is last.
+	write func(a *app, n int) ([]byte, error)
+	last  kind
 	// undo may be called whether or not there was a write.
 	undo         func(a *app)
 	burdensEnvoy bool
+}
+
+func (h hostileObject) deliver(a *app, n int) {
+	a.deliver(h.last, a.name, func() ([]byte, error) { return h.write(a, n) })
 }
 
 var hostileObjects = []hostileObject{{
 	of: ownHost, sizes: []int{123},
 	describe: func(n int) string { return fmt.Sprintf("%d KiB of YAML aliases", n) },
 	write:    writeAliases,
+	last:     rolloutKind,
 	undo:     func(a *app) { a.patch(rolloutKind, a.name, configAnnotation("null")) },
 }, {
 	of: virtualService, sizes: []int{300, 1000},
 	describe: func(n int) string { return fmt.Sprintf("a VirtualService of %d hosts and %[1]d rules", n) },
 	write:    writeWideVirtualService,
+	last:     virtualServiceKind,
 	undo:     restoreVirtualService,
 }, {
 	of: ownHost, sizes: []int{256}, burdensEnvoy: true,
 	describe: func(n int) string { return fmt.Sprintf("a Rollout of %d hosts and %d regexes", n, regexesFor(n)) },
 	write:    writeWideRollout,
+	last:     rolloutKind,
 	undo: func(a *app) {
 		a.patch(rolloutKind, a.name, canaryStrategy(usualSteps, "null", fmt.Sprintf("[%q]", hostOf(a.name))))
 	},
@@ -42,6 +51,7 @@ var hostileObjects = []hostileObject{{
 	of: virtualService, sizes: []int{100},
 	describe: func(n int) string { return fmt.Sprintf("%d long misspelt route names", n) },
 	write:    writeMisspeltRoutes,
+	last:     rolloutKind,
 	undo: func(a *app) {
 		a.patch(rolloutKind, a.name, trafficRouting(`"plugins": null`))
 		restoreVirtualService(a)
@@ -53,23 +63,21 @@ func configAnnotation(value string) string {
 }
 
 // writeAliases spends half of the annotation on one string, and half on aliases of it.
-func writeAliases(a *app, kiB int) error {
+func writeAliases(a *app, kiB int) ([]byte, error) {
 	half := kiB << 9
 	config := "hosts: [&a " + strings.Repeat("x", half) + strings.Repeat(",*a", half/3) + "]"
-	_, err := a.tryPatch(rolloutKind, a.name, configAnnotation(fmt.Sprintf("%q", config)))
-	return err
+	return a.tryPatch(rolloutKind, a.name, configAnnotation(fmt.Sprintf("%q", config)))
 }
 
 func (a *app) manyHosts(n int) string {
 	return list(n, func(i int) string { return fmt.Sprintf("%q", hostOf(fmt.Sprint(i, ".", a.name))) })
 }
 
-func writeWideVirtualService(a *app, n int) error {
+func writeWideVirtualService(a *app, n int) ([]byte, error) {
 	rules := list(n, func(i int) string {
 		return fmt.Sprintf(`{"match": [{"uri": {"prefix": "/%d/"}}], "route": %s}`, i, a.destinations(0))
 	})
-	_, err := a.tryPatch(virtualServiceKind, a.name, fmt.Sprintf(`"spec": {"hosts": %s, "http": %s}`, a.manyHosts(n), rules))
-	return err
+	return a.tryPatch(virtualServiceKind, a.name, fmt.Sprintf(`"spec": {"hosts": %s, "http": %s}`, a.manyHosts(n), rules))
 }
 
 func restoreVirtualService(a *app) {
@@ -85,17 +93,16 @@ func canaryStrategy(steps, managedRoutes, hosts string) string {
 }
 
 // writeWideRollout puts the header step first, as a Rollout in mid-update is at its second.
-func writeWideRollout(a *app, hosts int) error {
+func writeWideRollout(a *app, hosts int) ([]byte, error) {
 	matches := list(regexesFor(hosts), func(i int) string {
 		return fmt.Sprintf(`{"headerName": "x-tester-%d", "headerValue": {"regex": "(qa|beta)-%[1]d-[a-z0-9]{1,64}(\\.[a-z]{2,32})*"}}`, i)
 	})
 	steps := fmt.Sprintf(`[{"setHeaderRoute": {"name": "testers", "match": %s}}, {"pause": {}}]`, matches)
-	_, err := a.tryPatch(rolloutKind, a.name, canaryStrategy(steps, `[{"name": "testers"}]`, a.manyHosts(hosts)))
-	return err
+	return a.tryPatch(rolloutKind, a.name, canaryStrategy(steps, `[{"name": "testers"}]`, a.manyHosts(hosts)))
 }
 
 // writeMisspeltRoutes names n rules, and has the Rollout ask for each with one letter wrong.
-func writeMisspeltRoutes(a *app, n int) error {
+func writeMisspeltRoutes(a *app, n int) ([]byte, error) {
 	name := func(i int, letter string) string {
 		return fmt.Sprintf(`"%s-%s-%05d"`, letter, strings.Repeat("checkout", 30), i)
 	}
@@ -103,9 +110,8 @@ func writeMisspeltRoutes(a *app, n int) error {
 		return fmt.Sprintf(`{"name": %s, "match": [{"uri": {"prefix": "/%d/"}}], "route": %s}`, name(i, "a"), i, a.destinations(0))
 	})
 	if _, err := a.tryPatch(virtualServiceKind, a.name, `"spec": {"http": `+rules+`}`); err != nil {
-		return err
+		return nil, err
 	}
 	routes := list(n, func(i int) string { return name(i, "b") })
-	_, err := a.tryPatch(rolloutKind, a.name, trafficRouting(pluginConfig(`"routes": `+routes)))
-	return err
+	return a.tryPatch(rolloutKind, a.name, trafficRouting(pluginConfig(`"routes": `+routes)))
 }
