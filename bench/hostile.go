@@ -74,8 +74,13 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 	var calm, behind, cpu samples
 	var err error
 	verdict := "served"
-	// One sample of an object that takes seconds is enough to miss the target.
-	for end := time.Now().Add(2 * b.Duration); err == nil && len(behind) < b.Samples && (len(behind) == 0 || time.Now().Before(end)); {
+	end := time.Now().Add(2 * b.Duration)
+	enough := func() bool {
+		// One abort that takes a second settles the matter.
+		settled := len(behind) >= 3 || len(behind) > 0 && behind[0] > time.Second
+		return len(behind) == b.Samples || settled && time.Now().After(end)
+	}
+	for err == nil && !enough() {
 		h.undo(tenant)
 		idle(server)
 		h.deliver(decoy, n)

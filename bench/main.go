@@ -2,6 +2,7 @@
 // docs/performance.md gives the method.
 //
 // The harness (cases.go, envoy.go, soak.go) writes objects (world.go) and times servers (rig.go).
+// The cases with route objects (routed.go lists them) have a file each.
 // Copies of this program play the simulated proxies (fleet.go, proxy.go), the floor and the baseline.
 package main
 

@@ -14,7 +14,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-// routedCases come after the others, which so run on an API server without the CRDs of route objects.
+// routedCases come late, so that the CRDs and worlds of route objects do not weigh on the API server before.
 var routedCases = []string{"request", "edits", "abort", "first", "noise", "shapes", "hostile"}
 
 func (b *bench) routedCaseFuncs() map[string]func() {
