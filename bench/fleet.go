@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
@@ -71,11 +72,18 @@ type fleet struct {
 	failure chan error
 	stop    func()
 	made    int
+	// node is what every proxy's node has besides its id and cluster.
+	node []byte
+	// sharing puts each load stream on its proxy's ADS connection, as there are too few files for two.
+	sharing bool
+	// reporting counts the open load streams that have carried a report.
+	reporting atomic.Int64
 }
 
 func runFleet(o FleetOptions) error {
 	f := &fleet{FleetOptions: o, failure: make(chan error, 1), stop: func() {}}
 	f.goal.Store(new(goal))
+	f.sharing = !hasFilesFor(2 * o.Proxies)
 	server := rpc.NewServer()
 	l, err := net.Listen("tcp", o.Control)
 	if err = errors.Join(err, server.RegisterName("Fleet", f)); err != nil {
@@ -83,6 +91,11 @@ func runFleet(o FleetOptions) error {
 	}
 	server.Accept(l)
 	return nil
+}
+
+func hasFilesFor(connections int) bool {
+	var files syscall.Rlimit
+	return syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && uint64(connections)+100 <= files.Max
 }
 
 func (f *fleet) protocol() *protocol {
@@ -103,6 +116,24 @@ func (f *fleet) fail(err error) {
 	case f.failure <- err:
 	default:
 	}
+}
+
+// Introduce comes before any other order. A node is too long for the environment.
+func (f *fleet) Introduce(node []byte, _ *bool) error {
+	f.node = node
+	return nil
+}
+
+// ReportLoad turns load reports on, from the next Connect.
+func (f *fleet) ReportLoad(bool, *bool) error {
+	f.LoadReports = true
+	return nil
+}
+
+// Reporting counts the proxies that have sent a load report on their present stream.
+func (f *fleet) Reporting(_ bool, count *int64) error {
+	*count = f.reporting.Load()
+	return nil
 }
 
 // Expect sets a new goal.
@@ -127,6 +158,9 @@ func (f *fleet) Connect(fresh bool, _ *bool) error {
 	f.stop = func() { cancel(); wg.Wait() }
 	for _, p := range f.proxies {
 		wg.Go(func() { p.run(ctx) })
+		if f.LoadReports && !f.sharing {
+			wg.Go(func() { p.reportLoad(ctx) })
+		}
 	}
 	return nil
 }
@@ -161,19 +195,37 @@ func (f *fleet) Wait(_ bool, out *Outcome) error {
 // for another's garbage, and none needs more files than it has proxies.
 type remoteFleet struct {
 	*lab.Process
-	t      lab.T
-	client *rpc.Client
+	t       lab.T
+	client  *rpc.Client
+	proxies int
 }
 
 func startFleet(t lab.T, o FleetOptions) *remoteFleet {
 	o.Control = lab.IP(t) + ":28001"
-	f := &remoteFleet{t: t}
+	f := &remoteFleet{t: t, proxies: o.Proxies}
 	f.Process = startRole(t, role{Fleet: &o}, "fleet", func() (err error) {
 		f.client, err = rpc.Dial("tcp", o.Control)
 		return err
 	})
 	t.Cleanup(func() { _ = f.client.Close() })
+	check(t, f.client.Call("Fleet.Introduce", envoyNode(t), new(bool)))
 	return f
+}
+
+// reportLoad connects the proxies again, now with load reports, and waits until each has sent one.
+func (f *remoteFleet) reportLoad() {
+	f.disconnect()
+	check(f.t, f.client.Call("Fleet.ReportLoad", true, new(bool)))
+	f.connect(false)
+	f.awaitReports()
+}
+
+func (f *remoteFleet) awaitReports() {
+	lab.Until(f.t, "a load report from each proxy", func() bool {
+		var count int64
+		check(f.t, f.client.Call("Fleet.Reporting", true, &count))
+		return count == int64(f.proxies)
+	})
 }
 
 func (f *remoteFleet) expect(g Goal) { check(f.t, f.client.Call("Fleet.Expect", g, new(bool))) }

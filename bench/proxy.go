@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
@@ -89,12 +90,16 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 	return conn, conn.(*net.TCPConn).SetLinger(0)
 }
 
-// session serves one connection, and reports whether the server answered on it.
-func (p *proxy) session(ctx context.Context) (answered bool) {
+func (f *fleet) connection() (*grpc.ClientConn, error) {
 	// Envoy's windows are large and fixed too.
-	conn, err := grpc.NewClient("passthrough:///"+p.fleet.Server, grpc.WithTransportCredentials(insecure.NewCredentials()),
+	return grpc.NewClient("passthrough:///"+f.Server, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(16<<20), grpc.WithStaticConnWindowSize(24<<20), grpc.WithDisableRetry(),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(1<<30)))
+}
+
+// session serves one connection, and reports whether the server answered on it.
+func (p *proxy) session(ctx context.Context) (answered bool) {
+	conn, err := p.fleet.connection()
 	if err != nil {
 		return false
 	}
@@ -104,8 +109,8 @@ func (p *proxy) session(ctx context.Context) (answered bool) {
 	if p.stream, err = conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, p.fleet.protocol().method); err != nil {
 		return false
 	}
-	if p.fleet.LoadReports {
-		go p.reportLoad(ctx, conn)
+	if p.fleet.LoadReports && p.fleet.sharing {
+		go p.reportOn(ctx, conn)
 	}
 	p.introduced, p.unacknowledged = false, false
 	p.subs[xds.Cluster].started = true
@@ -160,10 +165,21 @@ func (p *proxy) send(t xds.Type, b []byte, ack bool) {
 	if ack || p.fleet.SotW {
 		b = appendField(b, numbers.nonce, sub.nonce)
 	}
+	b = appendField(b, numbers.typeURL, t.URL())
+	request := mem.BufferSlice{mem.SliceBuffer(b)}
 	if !p.introduced {
-		b, p.introduced = appendField(b, numbers.node, p.node), true
+		p.introduced = true
+		request = p.withNode(numbers.node, b)
 	}
-	_ = p.stream.SendMsg(appendField(b, numbers.typeURL, t.URL())) // The next receive reports a broken stream.
+	_ = p.stream.SendMsg(request) // The next receive reports a broken stream.
+}
+
+// withNode puts the node before the rest of a message. All proxies share the bytes of its extensions.
+func (p *proxy) withNode(number protowire.Number, rest []byte) mem.BufferSlice {
+	head := protowire.AppendTag(nil, number, protowire.BytesType)
+	head = protowire.AppendVarint(head, uint64(len(p.node)+len(p.fleet.node)))
+	head = append(head, p.node...)
+	return mem.BufferSlice{mem.SliceBuffer(head), mem.SliceBuffer(p.fleet.node), mem.SliceBuffer(rest)}
 }
 
 func (p *proxy) receive(raw []byte) error {
@@ -325,33 +341,4 @@ func (p *proxy) synced() bool {
 		}
 	}
 	return p.subs[xds.Listener].started
-}
-
-// reportLoad lists every cluster each second, as Envoy does. One in fifty has had a request.
-func (p *proxy) reportLoad(ctx context.Context, conn *grpc.ClientConn) {
-	const method = "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats"
-	oneSuccess, oneSecond := []byte{2 << 3, 1}, []byte{1 << 3, 1}
-	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, method)
-	if err != nil {
-		return
-	}
-	go func() {
-		for buffer := mem.Buffer(nil); stream.RecvMsg(&buffer) == nil; {
-			buffer.Free()
-		}
-	}()
-	report := appendField(nil, 1, p.node)
-	for pause := rand.N(time.Second); stream.SendMsg(report) == nil; pause = time.Second {
-		time.Sleep(pause)
-		report = make([]byte, 0, len(report))
-		var stats []byte
-		p.mu.Lock()
-		for name := range p.subs[xds.Cluster].held {
-			if stats = appendField(appendField(stats[:0], 1, name.Value()), 4, oneSecond); rand.N(50) == 0 {
-				stats = appendField(stats, 2, oneSuccess)
-			}
-			report = appendField(report, 2, stats)
-		}
-		p.mu.Unlock()
-	}
 }

@@ -92,12 +92,15 @@ func appendField[T string | []byte](b []byte, number protowire.Number, value T) 
 // gRPC's own pool hands out a megabyte for anything over 32 KiB.
 var pool = mem.NewTieredBufferPool(4<<10, 32<<10, 64<<10, 128<<10, 256<<10, 512<<10, 1<<20)
 
-// rawCodec sends a []byte as it is, and receives into a *mem.Buffer, which the caller frees.
+// rawCodec sends a []byte or a mem.BufferSlice as it is, and receives into a *mem.Buffer, which the caller frees.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "proto" }
 
 func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
+	if pieces, ok := v.(mem.BufferSlice); ok {
+		return pieces, nil
+	}
 	return mem.BufferSlice{mem.SliceBuffer(v.([]byte))}, nil
 }
 
