@@ -62,15 +62,8 @@ func (s *ProxyState) rejects(r rejection) {
 // Proxies describes every proxy, against all the resources of its gateway.
 func (s *Server) Proxies() []ProxyState {
 	var states []ProxyState
-	for _, g := range s.all() {
-		g.mu.Lock()
-		for p := range g.proxies {
-			states = append(states, p.overall())
-		}
-		for _, lost := range g.inGrace(time.Now()) {
-			states = append(states, lost.state)
-		}
-		g.mu.Unlock()
+	for _, cohort := range s.Survey(nil) {
+		states = append(states, cohort.Proxies...)
 	}
 	return sorted(states)
 }

@@ -9,7 +9,8 @@ import (
 type lostProxy struct {
 	state ProxyState
 	// tables are those that it acknowledged, by slot id.
-	tables []*entry
+	tables   []*entry
+	holdings fingerprint
 	// letGo says that the server was not ready, and so could not have taken it back.
 	letGo bool
 }
@@ -34,6 +35,10 @@ func (g *gateway) detach(p *proxy, now time.Time) *lostProxy {
 	// Without its listener no table counts.
 	if len(p.against(nil).Rejected) == 0 {
 		lost.tables = p.subs[Table].held
+	}
+	lost.holdings = emptyFingerprint
+	if lost.tables != nil {
+		lost.holdings = emptyFingerprint.with(1).withHeld(lost.tables)
 	}
 	g.lost[p.id] = lost
 	return lost

@@ -54,6 +54,8 @@ type Server struct {
 	ready   atomic.Bool
 	// reporters maps each node with a load stream to its *reporter.
 	reporters sync.Map
+	// fresh is what PaceReports was last given.
+	fresh atomic.Pointer[func(gateway string) bool]
 	// links has each open *link as a key.
 	links sync.Map
 	turns *semaphore.Weighted

@@ -135,6 +135,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 	group.Go(func() error { return serveHTTP(ctx, adminListener, api.HTTPServer(ctx), log) })
 	group.Go(func() error { return source(ctx, loop.Sink()) })
 	group.Go(func() error { loop.Run(ctx); return nil })
+	go meter.Pace(ctx, server.PaceReports)
 	if f.config != "" {
 		group.Go(func() error { return settings.Watch(ctx, f.config, loop.Configure, options.Gateways...) })
 	}
@@ -145,7 +146,9 @@ func (f *serveFlags) run(ctx context.Context) error {
 		}
 		group.Go(func() error { return f.writeGatewayStatus(ctx, cluster, log) })
 		go events.Run(ctx)
-		go events.Problems(ctx, loop.Rollouts)
+		go events.Problems(ctx, func() []*rollout.State {
+			return loop.RolloutsWhere(func(state *rollout.State) bool { return len(state.Problems) > 0 })
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return err

@@ -56,6 +56,28 @@ func (l *fakeLoop) Proxies() []xds.ProxyState   { return slices.Clone(l.proxies)
 
 func (l *fakeLoop) Confirm(context.Context, *rollout.State) []xds.ProxyState { return l.Proxies() }
 
+func (l *fakeLoop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
+	return slices.DeleteFunc(l.Rollouts(), func(state *rollout.State) bool { return !wanted(state) })
+}
+
+// Survey has a cohort for each run of proxies that are alike, which lacks all of the states or none.
+func (l *fakeLoop) Survey(states []*rollout.State) (cohorts []xds.Cohort) {
+	var last xds.ProxyState
+	for i, p := range l.proxies {
+		last.ID = p.ID
+		if i == 0 || !cmp.Equal(last, p) {
+			cohorts = append(cohorts, xds.Cohort{})
+		}
+		last = p
+		cohort := &cohorts[len(cohorts)-1]
+		cohort.Proxies = append(cohort.Proxies, p)
+		for question := len(cohort.Lacks); gate.Lacks(p) && question < len(states); question++ {
+			cohort.Lacks = append(cohort.Lacks, xds.Lack{Question: question, Behind: p.Behind, Rejected: p.Rejected})
+		}
+	}
+	return cohorts
+}
+
 func (l *fakeLoop) Rollout(id rollout.ID) *rollout.State {
 	l.mu.Lock()
 	defer l.mu.Unlock()

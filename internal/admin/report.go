@@ -36,6 +36,8 @@ type Report struct {
 	Rollouts []Rollout         `json:"rollouts"`
 	Problems []rollout.Problem `json:"problems"`
 	Proxies  []xds.ProxyState  `json:"proxies"`
+	// ProxySets are what BehindSets refer to.
+	ProxySets []ProxySet `json:"proxySets,omitempty"`
 }
 
 // Rollout is what is served for a Rollout, and how far the proxies are with it.
@@ -43,8 +45,13 @@ type Rollout struct {
 	rollout.State
 	// Proxies counts those connected for the Rollout's gateways.
 	Proxies int `json:"proxies"`
-	// Behind have not acknowledged this state.
-	Behind []gate.Stream `json:"behind,omitempty"`
+	// Behind have not acknowledged this state. In a report of all Rollouts the list may be cut, and
+	// BehindSets then gives for each stream the set of proxies that it stands for.
+	Behind     []gate.Stream `json:"behind,omitempty"`
+	BehindSets []int         `json:"behindSets,omitempty"`
+	// BehindCount counts them all, and BehindConnected those that are not lost.
+	BehindCount     int `json:"behindCount,omitempty"`
+	BehindConnected int `json:"behindConnected,omitempty"`
 	// Held lists what would keep a step from ending, pods aside. Hold is set while a step is kept from it.
 	Held []string `json:"held,omitempty"`
 	Hold *Hold    `json:"hold,omitempty"`
@@ -60,14 +67,13 @@ type Hold struct {
 
 // sighting is a Rollout in one report.
 type sighting struct {
-	report *Report
+	source *source
 	*Rollout
 }
 
 // merge joins reports. Merging a report twice changes nothing, so peers may overlap.
 func merge(reports []Report) Report {
 	all := Report{Replicas: []Replica{}, Rollouts: []Rollout{}, Problems: []rollout.Problem{}}
-	sightings := map[rollout.ID][]sighting{}
 	var problems []rollout.Problem
 	for i := range reports {
 		report := &reports[i]
@@ -76,21 +82,22 @@ func merge(reports []Report) Report {
 				all.Replicas = append(all.Replicas, replica)
 			}
 		}
-		for j := range report.Rollouts {
-			r := &report.Rollouts[j]
-			sightings[r.ID] = append(sightings[r.ID], sighting{report, r})
-		}
 		problems = append(problems, withoutWarnings(report.Problems)...)
 		all.Proxies = append(all.Proxies, report.Proxies...)
 	}
 	fleet := gate.NewFleet(all.Proxies)
 	all.Proxies = fleet.Proxies
 
+	sightings := sight(reports, fleet)
+	blame := blamer{fleet, map[blamed]gate.Reason{}}
+	var lags [][]lag
 	for _, id := range slices.SortedFunc(maps.Keys(sightings), rollout.ID.Compare) {
-		r, warnings := judge(sightings[id], fleet)
+		r, behind, warnings := judge(sightings[id], blame)
 		all.Rollouts = append(all.Rollouts, r)
+		lags = append(lags, behind)
 		problems = append(problems, warnings...)
 	}
+	all.listBehind(lags)
 	seen := map[rollout.Problem]bool{}
 	for _, p := range problems {
 		if !seen[p] {
@@ -101,21 +108,37 @@ func merge(reports []Report) Report {
 	return all
 }
 
+func sight(reports []Report, fleet gate.Fleet) map[rollout.ID][]sighting {
+	sightings := map[rollout.ID][]sighting{}
+	for i := range reports {
+		from := newSource(&reports[i], fleet)
+		for j := range from.Rollouts {
+			r := &from.Rollouts[j]
+			sightings[r.ID] = append(sightings[r.ID], sighting{from, r})
+		}
+	}
+	return sightings
+}
+
 func withoutWarnings(problems []rollout.Problem) []rollout.Problem {
 	return slices.DeleteFunc(slices.Clone(problems), gate.IsWarning)
 }
 
 // judge puts the latest version of a Rollout to the gate.
-func judge(sightings []sighting, fleet gate.Fleet) (Rollout, []rollout.Problem) {
+func judge(sightings []sighting, blame blamer) (Rollout, []lag, []rollout.Problem) {
 	latest := slices.MaxFunc(sightings, func(a, b sighting) int { return CompareVersions(a.ResourceVersion, b.ResourceVersion) })
 	out := Rollout{State: latest.State}
-	facts := gate.Facts{Fleet: fleet, Now: time.Now()}
+	facts := gate.Facts{Fleet: blame.fleet, Now: time.Now()}
+	var lags []lag
 	for _, s := range sightings {
-		replica := gate.Replica{Rollout: &s.State, Streams: s.Behind}
-		if s.ResourceVersion != latest.ResourceVersion {
-			replica = gate.Replica{Address: s.report.Replicas[0].Address, Streams: gate.Streams(s.report.Proxies)}
+		if s.ResourceVersion == latest.ResourceVersion {
+			facts.Replicas = append(facts.Replicas, gate.Replica{Rollout: &s.State, Lagging: len(s.Behind) > 0})
+			lags = append(lags, s.source.lags(s.Rollout)...)
+		} else {
+			for _, at := range latest.Served {
+				lags = append(lags, s.source.stale(at.Gateway))
+			}
 		}
-		facts.Replicas = append(facts.Replicas, replica)
 		if s.Notice.At.After(out.Notice.At) {
 			out.Notice = s.Notice
 		}
@@ -128,9 +151,11 @@ func judge(sightings []sighting, fleet gate.Fleet) (Rollout, []rollout.Problem) 
 		out.Notice = gate.Notice{}
 	}
 	facts.Notice = out.Notice
+	lags = disjoint(lags)
+	facts.Blamed = blame.reasons(lags)
 
 	verdict := gate.Judge(facts)
-	out.Proxies, out.Behind = verdict.Connected, verdict.Behind
+	out.Proxies = verdict.Connected
 	out.Problems = append(withoutWarnings(out.Problems), verdict.Warnings...)
 	for _, reason := range verdict.Reasons {
 		if reason.Type != gate.NoReadyPod && !reason.Type.ArgoWaits() {
@@ -142,15 +167,18 @@ func judge(sightings []sighting, fleet gate.Fleet) (Rollout, []rollout.Problem) 
 	if waits && len(verdict.Reasons) > 0 {
 		out.Hold = &Hold{What: what, Reasons: verdict.Reasons}
 	}
-	return out, verdict.Warnings
+	return out, lags, verdict.Warnings
 }
 
 func (r Replica) same(other Replica) bool {
 	return r.ID == other.ID && (r.ID != "" || r.Address == other.Address)
 }
 
-// Only cuts the report down to one Rollout, its Problems and the proxies of its gateways.
+// Only cuts the report down to one Rollout, its Problems and the proxies of its gateways. Its Behind is whole.
 func (r Report) Only(one Rollout) Report {
+	one.Behind = r.wholeList(one)
+	one.BehindSets = nil
+	r.ProxySets = nil
 	r.Rollouts = []Rollout{one}
 	r.Problems = append([]rollout.Problem{}, one.Problems...)
 	r.Proxies = slices.DeleteFunc(slices.Clone(r.Proxies), func(p xds.ProxyState) bool {

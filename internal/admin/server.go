@@ -33,11 +33,13 @@ type Loop interface {
 	Ready() bool
 	ServingSince() time.Time
 	Rollouts() []*rollout.State
+	RolloutsWhere(func(*rollout.State) bool) []*rollout.State
 	Rollout(rollout.ID) *rollout.State
 	Problems() []rollout.Problem
 	Proxies() []xds.ProxyState
 	Changed() <-chan struct{}
 	Confirm(context.Context, *rollout.State) []xds.ProxyState
+	Survey([]*rollout.State) []xds.Cohort
 }
 
 // Options may be left zero.
@@ -185,8 +187,8 @@ func (s *Server) proxies(w http.ResponseWriter, r *http.Request) {
 	report := s.report(r, nil, nil)
 	roll := Roll{Replicas: report.Replicas, Proxies: report.Proxies}
 	if r.URL.Query().Get(shortParam) == "true" && s.loop.Ready() {
-		roll.ShortOfPods = slices.DeleteFunc(s.loop.Rollouts(), func(state *rollout.State) bool {
-			return !gate.StableIsShort(state) && !gate.CanaryIsShort(state)
+		roll.ShortOfPods = s.loop.RolloutsWhere(func(state *rollout.State) bool {
+			return gate.StableIsShort(state) || gate.CanaryIsShort(state)
 		})
 	}
 	WriteJSON(w, roll)
@@ -223,20 +225,11 @@ func pathID(r *http.Request) rollout.ID {
 
 // report merges this replica's view of some Rollouts with its peers' answers to the same request.
 func (s *Server) report(r *http.Request, states []*rollout.State, problems []rollout.Problem) Report {
-	own := Report{Replicas: []Replica{s.self(r)}, Problems: problems, Proxies: s.loop.Proxies()}
-	lagging := map[string]bool{}
-	for _, p := range own.Proxies {
-		lagging[p.Gateway] = lagging[p.Gateway] || gate.Lacks(p)
-	}
-	look, cancel := context.WithCancel(r.Context())
-	cancel()
+	own := Report{Replicas: []Replica{s.self(r)}, Problems: problems}
 	for _, state := range states {
-		one := Rollout{State: *state, Notice: s.notices.of(state.ID)}
-		if slices.ContainsFunc(state.Served, func(p rollout.Placement) bool { return lagging[p.Gateway] }) {
-			one.Behind = gate.Streams(Behind(s.loop.Confirm(look, state)))
-		}
-		own.Rollouts = append(own.Rollouts, one)
+		own.Rollouts = append(own.Rollouts, Rollout{State: *state, Notice: s.notices.of(state.ID)})
 	}
+	own.addCohorts(s.loop.Survey(states))
 	return merge(append([]Report{own}, reportsOf(FromPeers[Report](s, r))...))
 }
 

@@ -18,26 +18,89 @@ func (l *Loop) Confirm(ctx context.Context, state *rollout.State) []xds.ProxySta
 
 	var all []xds.ProxyState
 	for _, place := range state.Served {
-		var keys []xds.Key
-		for _, table := range place.Tables {
-			keys = append(keys, xds.Key{Type: xds.Table, Name: table})
-		}
-		for _, cluster := range place.Clusters {
-			keys = append(keys, xds.Key{Type: xds.Endpoints, Name: string(cluster)})
-		}
+		keys := keysAt(place)
 		proxies := l.options.Server.Wait(ctx, place.Gateway, keys)
-		// An ACK of the version before the one that failed must not pass for this one's.
-		for _, key := range keys {
-			if reason, ok := failed[gatewayKey{place.Gateway, key}]; ok {
-				for i := range proxies {
-					proxies[i].Keeps = false
-					proxies[i].Rejected = append(proxies[i].Rejected, xds.Rejection{Resource: key.String(), Reason: reason})
-				}
+		if rejections := failed.rejections(place.Gateway, keys); rejections != nil {
+			for i := range proxies {
+				proxies[i].Keeps = false
+				proxies[i].Rejected = append(proxies[i].Rejected, rejections...)
 			}
 		}
 		all = append(all, proxies...)
 	}
 	return all
+}
+
+// Survey looks as Confirm does, for many Rollouts at once. A Lack's Question indexes states.
+func (l *Loop) Survey(states []*rollout.State) []xds.Cohort {
+	l.viewMu.RLock()
+	failed := l.view.failures
+	l.viewMu.RUnlock()
+
+	questions := map[string][]xds.Question{}
+	for i, state := range states {
+		for _, place := range state.Served {
+			questions[place.Gateway] = append(questions[place.Gateway], xds.Question{ID: i, Keys: keysAt(place)})
+		}
+	}
+	cohorts := l.options.Server.Survey(questions)
+	if len(failed) > 0 {
+		for i := range cohorts {
+			gateway := cohorts[i].Proxies[0].Gateway
+			failed.addTo(&cohorts[i], gateway, questions[gateway])
+		}
+	}
+	return cohorts
+}
+
+func keysAt(place rollout.Placement) []xds.Key {
+	keys := make([]xds.Key, 0, len(place.Tables)+len(place.Clusters))
+	for _, table := range place.Tables {
+		keys = append(keys, xds.Key{Type: xds.Table, Name: table})
+	}
+	for _, cluster := range place.Clusters {
+		keys = append(keys, xds.Key{Type: xds.Endpoints, Name: string(cluster)})
+	}
+	return keys
+}
+
+// rejections stand for the resources that could not be encoded: an ACK of the version before must not pass for theirs.
+func (f failures) rejections(gateway string, keys []xds.Key) (rejections []xds.Rejection) {
+	for _, key := range keys {
+		if reason, ok := f[gatewayKey{gateway, key}]; ok {
+			rejections = append(rejections, xds.Rejection{Resource: key.String(), Reason: reason})
+		}
+	}
+	return rejections
+}
+
+func (f failures) addTo(cohort *xds.Cohort, gateway string, questions []xds.Question) {
+	for _, q := range questions {
+		rejections := f.rejections(gateway, q.Keys)
+		if rejections == nil {
+			continue
+		}
+		i := slices.IndexFunc(cohort.Lacks, func(lack xds.Lack) bool { return lack.Question == q.ID })
+		if i < 0 {
+			i = len(cohort.Lacks)
+			cohort.Lacks = append(cohort.Lacks, xds.Lack{Question: q.ID})
+		}
+		cohort.Lacks[i].Rejected = append(cohort.Lacks[i].Rejected, rejections...)
+	}
+}
+
+// RolloutsWhere is Rollouts for those who ask often and want few. A turn waits for wanted, so it must be quick.
+func (l *Loop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
+	var states []*rollout.State
+	l.viewMu.RLock()
+	for _, state := range l.view.states {
+		if wanted(state) {
+			states = append(states, state)
+		}
+	}
+	l.viewMu.RUnlock()
+	slices.SortFunc(states, func(a, b *rollout.State) int { return a.Compare(b.ID) })
+	return states
 }
 
 // push is what one event sent to one gateway.

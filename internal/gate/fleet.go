@@ -61,7 +61,7 @@ type Fleet struct {
 	// Proxies has a stream for each proxy, sorted.
 	Proxies []xds.ProxyState
 
-	speaking  map[streamKey]bool
+	places    map[streamKey]int
 	connected map[string]int
 	// twins are the streams of one id that several proxies share, by gateway.
 	twins map[string][]xds.ProxyState
@@ -69,7 +69,7 @@ type Fleet struct {
 
 // NewFleet finds the streams that speak for the proxies. Reports of one stream may be repeated.
 func NewFleet(streams []xds.ProxyState) Fleet {
-	f := Fleet{Proxies: []xds.ProxyState{}, speaking: map[streamKey]bool{}, connected: map[string]int{}, twins: map[string][]xds.ProxyState{}}
+	f := Fleet{Proxies: []xds.ProxyState{}, places: map[streamKey]int{}, connected: map[string]int{}, twins: map[string][]xds.ProxyState{}}
 	streams = slices.Clone(streams)
 	slices.SortFunc(streams, compareStreams)
 	streams = slices.CompactFunc(streams, func(a, b xds.ProxyState) bool { return streamOf(a) == streamOf(b) })
@@ -113,11 +113,15 @@ func (f *Fleet) add(streams []xds.ProxyState) {
 }
 
 func (f *Fleet) speak(s xds.ProxyState) {
+	f.places[streamOf(s)] = len(f.Proxies)
 	f.Proxies = append(f.Proxies, s)
-	f.speaking[streamOf(s)] = true
 }
 
-func (f Fleet) speaks(s xds.ProxyState) bool { return f.speaking[streamOf(s)] }
+// Place finds a stream in Proxies, if it speaks for its proxy.
+func (f Fleet) Place(s xds.ProxyState) (place int, speaks bool) {
+	place, speaks = f.places[streamOf(s)]
+	return place, speaks
+}
 
 // Connected counts a gateway's proxies.
 func (f Fleet) Connected(gateway string) int { return f.connected[gateway] }

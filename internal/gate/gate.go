@@ -15,6 +15,8 @@ type Facts struct {
 	// Fleet covers at least the Rollout's gateways.
 	Fleet  Fleet
 	Notice Notice
+	// Blamed are reasons about proxies that are behind, from a caller that leaves their Streams out.
+	Blamed []Reason
 	// NoCanary says that Argo has found no available canary pod, and so routes to none.
 	NoCanary bool
 	Now      time.Time
@@ -31,6 +33,8 @@ type Replica struct {
 	Rollout *rollout.State
 	// Streams are described against that Rollout. Judge does not need those that have it.
 	Streams []Stream
+	// Lagging says that it has proxies that are behind, though Streams leaves them out.
+	Lagging bool
 }
 
 // Stream is a proxy as one replica knows it.
@@ -90,7 +94,7 @@ func Judge(f Facts) Verdict {
 	var reasons []Reason
 	for _, replica := range f.Replicas {
 		// Each replica has its own watch on pods and its own settings.
-		if replica.Rollout == v.Rollout || replica.Rollout != nil && len(replica.Streams) > 0 {
+		if replica.Rollout == v.Rollout || replica.Rollout != nil && (replica.Lagging || len(replica.Streams) > 0) {
 			reasons = append(reasons, errorsOf(replica.Rollout)...)
 			if !f.NoCanary {
 				reasons = append(reasons, unready(replica.Rollout)...)
@@ -98,6 +102,7 @@ func Judge(f Facts) Verdict {
 		}
 	}
 	reasons = append(reasons, blame(v.Behind)...)
+	reasons = append(reasons, f.Blamed...)
 	reasons = append(reasons, tooFew(v.Rollout, f.Fleet, v.Connected)...)
 	reasons = append(reasons, f.Notice.Doubts...)
 	reasons = append(reasons, shortages(v.Rollout, f.Notice.Deadline, f.Now)...)
@@ -132,7 +137,10 @@ func behind(f Facts, state *rollout.State) []Stream {
 			if replica.Rollout == nil && s.StaleReplica == "" {
 				s.StaleReplica = replica.Address
 			}
-			if (s.StaleReplica != "" || Lacks(s.ProxyState)) && ServedOn(state, s.Gateway) && f.Fleet.speaks(s.ProxyState) {
+			if s.StaleReplica == "" && !Lacks(s.ProxyState) || !ServedOn(state, s.Gateway) {
+				continue
+			}
+			if _, speaks := f.Fleet.Place(s.ProxyState); speaks {
 				streams = append(streams, s)
 			}
 		}
@@ -155,23 +163,44 @@ func errorsOf(state *rollout.State) (reasons []Reason) {
 	return reasons
 }
 
-// blame gives one reason for all the proxies that are behind in the same way.
-func blame(behind []Stream) []Reason {
-	type way struct {
-		stale     string
-		lost      bool
-		rejection xds.Rejection
+// Way is how a proxy is behind. All that are behind in one way share a reason.
+type Way struct {
+	stale     string
+	lost      bool
+	rejection xds.Rejection
+}
+
+// WayOf is for a stream that is behind.
+func WayOf(s Stream) Way {
+	switch {
+	case s.StaleReplica != "":
+		return Way{stale: s.StaleReplica}
+	case !s.Connected:
+		return Way{lost: true}
+	case len(s.Rejected) > 0:
+		return Way{rejection: s.Rejected[0]}
 	}
-	var ways []way
-	groups := map[way][]Stream{}
+	return Way{}
+}
+
+// Blame gives the reason for the streams that are behind in this way.
+func (w Way) Blame(streams []Stream) Reason {
+	switch {
+	case w.stale != "":
+		return replicaStale(w.stale, streams)
+	case w.lost:
+		return proxyLost(streams)
+	case w.rejection != xds.Rejection{}:
+		return rejected(w.rejection, streams)
+	}
+	return unacknowledged(streams)
+}
+
+func blame(behind []Stream) []Reason {
+	var ways []Way
+	groups := map[Way][]Stream{}
 	for _, s := range behind {
-		w := way{stale: s.StaleReplica}
-		if w.stale == "" {
-			w.lost = !s.Connected
-			if s.Connected && len(s.Rejected) > 0 {
-				w.rejection = s.Rejected[0]
-			}
-		}
+		w := WayOf(s)
 		if groups[w] == nil {
 			ways = append(ways, w)
 		}
@@ -179,16 +208,7 @@ func blame(behind []Stream) []Reason {
 	}
 	var reasons []Reason
 	for _, w := range ways {
-		switch {
-		case w.stale != "":
-			reasons = append(reasons, replicaStale(w.stale, groups[w]))
-		case w.lost:
-			reasons = append(reasons, proxyLost(groups[w]))
-		case w.rejection != xds.Rejection{}:
-			reasons = append(reasons, rejected(w.rejection, groups[w]))
-		default:
-			reasons = append(reasons, unacknowledged(groups[w]))
-		}
+		reasons = append(reasons, w.Blame(groups[w]))
 	}
 	return reasons
 }

@@ -14,12 +14,24 @@ type history struct {
 	ring   [slots]struct{ requests, errors uint32 }
 }
 
-// add counts requests at a second that is never before an earlier call's.
+// spread shares a report's counts evenly among the seconds that it covers, up to last.
+func (h *history) spread(last, seconds int64, successes, errors uint64) {
+	last = max(last, 0)
+	n := uint64(max(min(seconds, last+1), 1))
+	for i := n - min(n, uint64(slots)); i < n; i++ {
+		share := func(total uint64) uint64 { return total*(i+1)/n - total*i/n }
+		h.add(last-int64(n-1-i), share(successes)+share(errors), share(errors))
+	}
+}
+
 func (h *history) add(second int64, requests, errors uint64) {
+	if second <= h.newest-slots {
+		return
+	}
 	for s := max(h.newest+1, second-slots+1); s <= second; s++ {
 		h.ring[s%slots].requests, h.ring[s%slots].errors = 0, 0
 	}
-	h.newest = second
+	h.newest = max(h.newest, second)
 	h.ring[second%slots].requests += uint32(requests)
 	h.ring[second%slots].errors += uint32(errors)
 }

@@ -20,9 +20,11 @@ import (
 type Source interface {
 	Ready() bool
 	Rollouts() []*rollout.State
+	RolloutsWhere(func(*rollout.State) bool) []*rollout.State
 	Rollout(rollout.ID) *rollout.State
 	Problems() []rollout.Problem
 	Proxies() []xds.ProxyState
+	Changed() <-chan struct{}
 }
 
 // Count is a number of requests, and how many of them failed.
@@ -41,6 +43,8 @@ type Meter struct {
 	source  Source
 	start   time.Time
 	settled prometheus.Histogram
+	// read tells Pace that the recent counts were asked for.
+	read chan struct{}
 
 	mu      sync.Mutex
 	tallies map[revisionID]*tally
@@ -78,7 +82,7 @@ const sweepEvery = 60 // seconds
 
 // NewMeter returns a Meter that takes its labels from source.
 func NewMeter(source Source) *Meter {
-	return &Meter{source: source, start: time.Now(), settled: newSettled(), tallies: map[revisionID]*tally{}}
+	return &Meter{source: source, start: time.Now(), settled: newSettled(), read: make(chan struct{}, 1), tallies: map[revisionID]*tally{}}
 }
 
 // now counts seconds on the monotonic clock, so that setting the time moves no window.
@@ -109,7 +113,8 @@ func (m *Meter) Load(report []xds.Load) {
 			m.tallies[id] = t
 		}
 		count := Count{load.Success + load.Errors, load.Errors}
-		t.recent.add(now, count.Requests, count.Errors)
+		last := int64((time.Since(m.start) - load.Age) / time.Second)
+		t.recent.spread(last, int64(load.Period.Round(time.Second)/time.Second), load.Success, load.Errors)
 		count.add(t.totals[labelsOf(revision)].Count)
 		t.totals[labelsOf(revision)] = total{count, now}
 	}

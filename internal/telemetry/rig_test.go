@@ -37,6 +37,12 @@ func (r *replica) Proxies() []xds.ProxyState                                { re
 func (r *replica) Changed() <-chan struct{}                                 { return nil }
 func (r *replica) Confirm(context.Context, *rollout.State) []xds.ProxyState { return nil }
 
+func (*replica) Survey([]*rollout.State) []xds.Cohort { return nil }
+
+func (r *replica) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
+	return slices.DeleteFunc(slices.Clone(r.states), func(state *rollout.State) bool { return !wanted(state) })
+}
+
 func (r *replica) Rollout(id rollout.ID) *rollout.State {
 	if i := slices.IndexFunc(r.states, func(s *rollout.State) bool { return s.ID == id }); i >= 0 {
 		return r.states[i]

@@ -69,7 +69,7 @@ func parseSeconds(query url.Values, name string, otherwise int64) (int64, error)
 }
 
 // series reads this replica's histories. The second that is still being filled is left out, so
-// that a window always holds as many load reports as it has seconds.
+// that a window always holds as many load reports as it has seconds, once they are fresh.
 func (m *Meter) series(s span) []Series {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -93,6 +93,7 @@ func (m *Meter) series(s span) []Series {
 // traffic adds up the counts of all replicas, unless r is itself a replica's question.
 func (a api) traffic(r *http.Request, s span) Traffic {
 	traffic := Traffic{Revisions: []Series{}}
+	a.noteRead()
 	all := a.series(s)
 	for _, reply := range admin.FromPeers[Traffic](a.server, r) {
 		if reply.Err != nil {

@@ -13,9 +13,10 @@ function card(id, title, aside, ...body) {
   return h("section", { id, "data-key": id }, h("div.heading", null, h("h2", null, title), aside && h("span.dim", null, aside)), body);
 }
 
-// some draws the first items of a list that may be very long.
-function some(list, limit, draw) {
-  return [list.slice(0, limit).map(draw), list.length > limit && dim(`and ${list.length - limit} more`)];
+// some draws the first items of a list that may be very long, or that the server has cut already.
+function some(list, limit, draw, total = list.length) {
+  const shown = list.slice(0, limit);
+  return [shown.map(draw), total > shown.length && dim(`and ${total - shown.length} more`)];
 }
 
 export function rolloutView(rollout, series) {
@@ -71,12 +72,12 @@ function routes({ managedRoutes = [] }) {
       route.matches?.map(match))));
 }
 
-function proxies({ proxies: connected, behind = [], minProxies }) {
-  const current = connected - behind.filter((p) => p.connected).length;
+function proxies({ proxies: connected, behind = [], behindCount = 0, behindConnected = 0, minProxies }) {
+  const current = connected - behindConnected;
   return card("proxies", "Proxies", null,
     h(current < Math.max(connected, minProxies) ? "p.dot.warn" : "p.dot.good", null,
       connected ? `${current} of ${count(connected, "proxy has", "proxies have")} this state` : "No proxy is connected"),
-    some(behind, 20, proxy));
+    some(behind, 20, proxy, behindCount));
 }
 
 function proxy(p) {

@@ -1,0 +1,71 @@
+package telemetry
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+func TestWhatCountsAsAnUpdate(t *testing.T) {
+	stable := rollout.Revision{Role: rollout.Stable, Pods: 1}
+	for name, c := range map[string]struct {
+		state rollout.State
+		want  bool
+	}{
+		"at rest":                 {rollout.State{Revisions: []rollout.Revision{stable}}, false},
+		"a first deploy":          {rollout.State{Revisions: []rollout.Revision{stable}, Phase: "Progressing"}, true},
+		"a canary with no pod":    {rollout.State{Revisions: []rollout.Revision{stable, {Role: rollout.Canary}}}, true},
+		"old pods winding down":   {rollout.State{Revisions: []rollout.Revision{stable, {Pods: 1}}}, true},
+		"old weights, no pod":     {rollout.State{Revisions: []rollout.Revision{stable, {}}}, false},
+		"aborted, with pods":      {rollout.State{Revisions: []rollout.Revision{stable, {Role: rollout.Canary, Pods: 1}}, Aborted: true}, true},
+		"aborted and scaled down": {rollout.State{Revisions: []rollout.Revision{stable, {Role: rollout.Canary}}, Aborted: true}, false},
+	} {
+		if got := updating(&c.state); got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
+
+func TestCountsAreFreshOnAnUpdatesGatewaysAndWhileTheyAreRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, admin.Options{})
+		r.states[0].Served = []rollout.Placement{{Gateway: "updating"}}
+		r.states = append(r.states, &rollout.State{Served: []rollout.Placement{{Gateway: "calm"}}})
+		ctx, cancel := context.WithCancel(t.Context())
+		paces := make(chan func(string) bool)
+		go r.Pace(ctx, func(fresh func(string) bool) { paces <- fresh })
+		expect := func(when string, calm bool) {
+			t.Helper()
+			if fresh := <-paces; !fresh("updating") || fresh("calm") != calm {
+				t.Errorf("%s: updating is %t, and calm %t", when, fresh("updating"), fresh("calm"))
+			}
+		}
+		expect("at first", false)
+		r.get("/v1/traffic", "")
+		expect("while read", true)
+		expect("later", false)
+		cancel()
+		time.Sleep(lookEvery)
+	})
+}
+
+func TestALongPeriodIsSpreadOverItsOwnSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t, admin.Options{})
+		parts := rollout.ClusterParts{Owner: rollout.Ref{Kind: rollout.KindRollout, ID: cart}, Group: "h1", Port: "http"}
+		time.Sleep(time.Minute)
+		r.report("h1", 100, 0)
+		r.Load([]xds.Load{{Cluster: string(parts.Cluster()), Success: 8, Errors: 2, Period: 4 * time.Second, Age: 2 * time.Second}})
+		time.Sleep(time.Second)
+		got := decode[Traffic](r, "/v1/traffic?rollout=shop/cart&window=7s&step=1s").Revisions[0].Counts
+		if want := []Count{{}, {2, 0}, {3, 1}, {2, 0}, {3, 1}, {}, {100, 0}}; !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
