@@ -152,7 +152,8 @@ func TestWhatCountsAsAnError(t *testing.T) {
 	f := lab.StartFiles(t, lab.FilesOptions{})
 	replicas, backend := []*lab.Replica{f.Replica}, lab.StartBackend(t, "v1")
 	toGRPC := strings.NewReplacer("name: http", "name: grpc").Replace
-	f.Write("app.yaml", toGRPC(lab.Rollout{Status: "{stableRS: a, currentPodHash: a}"}.YAML()), toGRPC(backend.Pod("default", "app", "a")))
+	// In an update, a report comes each second.
+	f.Write("app.yaml", toGRPC(lab.Rollout{Status: "{stableRS: a, currentPodHash: b}"}.YAML()), toGRPC(backend.Pod("default", "app", "a")))
 	c := f.Client("app.default.test")
 	c.AwaitStatus(http.StatusOK)
 	count := func(result string) int {
