@@ -25,6 +25,8 @@ func (a ads) DeltaAggregatedResources(stream discoveryv3.AggregatedDiscoveryServ
 }
 
 func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
+	link := linkOf(stream.Context())
+	defer link.pass.leave()
 	req := &request{fields: fields}
 	if err := stream.RecvMsg(req); err != nil {
 		return err
@@ -38,7 +40,7 @@ func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
 		return err
 	}
 	p := newProxy(&a.options, string(id), fields == &deltaFields, time.Now())
-	p.link = linkOf(stream.Context())
+	p.link = link
 	p.address = p.link.RemoteAddr().String()
 	g := a.lock(string(gateway))
 	p.gateway = g
@@ -79,9 +81,12 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) 
 			p.wakeIfDue()
 			resuming, cost := p.resuming, g.resumeCost()
 			g.mu.Unlock()
-			if req.release(); first && resuming {
-				endTurn = a.takeTurn(stream.Context(), cost)
+			req.release()
+			if first && resuming {
+				p.link.pass.leaveIfLate()
+				endTurn = takeTurn(stream.Context(), a.turns, cost)
 			} else if !resuming {
+				p.link.pass.leave()
 				endTurn()
 			}
 		}

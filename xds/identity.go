@@ -75,6 +75,9 @@ func (c expiringTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	if leaf == nil {
 		return nil, nil, errors.Join(errors.New("no verified client certificate"), conn.Close())
 	}
+	if l, ok := raw.(*link); ok {
+		l.entering = true
+	}
 	return expiringConn{conn, time.AfterFunc(time.Until(leaf.NotAfter), func() { _ = raw.Close() })}, auth, nil
 }
 

@@ -17,10 +17,18 @@ type link struct {
 	open *sync.Map
 	// heard is in Unix nanoseconds.
 	heard atomic.Int64
+	pass  pass
+	// entering makes the next read wait at the entrance. Only the reading goroutine uses it.
+	entering bool
 }
 
 func (l *link) Read(b []byte) (int, error) {
 	n, err := l.Conn.Read(b)
+	// A connection that says nothing takes no place.
+	if n > 0 && l.entering {
+		l.entering = false
+		l.pass.enter()
+	}
 	if n > 0 {
 		l.heard.Store(time.Now().UnixNano())
 	}
@@ -29,6 +37,7 @@ func (l *link) Read(b []byte) (int, error) {
 
 func (l *link) Close() error {
 	l.open.Delete(l)
+	l.pass.leave()
 	return l.Conn.Close()
 }
 
@@ -48,7 +57,7 @@ func linkOf(ctx context.Context) *link {
 
 type linkListener struct {
 	net.Listener
-	open *sync.Map
+	server *Server
 }
 
 func (l linkListener) Accept() (net.Conn, error) {
@@ -56,8 +65,10 @@ func (l linkListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	accepted := &link{Conn: conn, open: l.open}
-	l.open.Store(accepted, true)
+	accepted := &link{Conn: conn, open: &l.server.links, pass: pass{entrance: l.server.entrance}}
+	// With TLS the handshake comes first: it has a short time limit, and keeps strangers out of the queue.
+	accepted.entering = l.server.options.TLS == nil
+	accepted.open.Store(accepted, true)
 	return accepted, nil
 }
 

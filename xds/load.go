@@ -29,6 +29,7 @@ type loadReports struct{ *Server }
 
 func (l loadReports) StreamLoadStats(stream loadv3.LoadReportingService_StreamLoadStatsServer) error {
 	n, clusters, err := receiveReport(stream)
+	linkOf(stream.Context()).pass.leave()
 	if err != nil {
 		return err
 	}

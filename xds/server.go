@@ -57,8 +57,8 @@ type Server struct {
 	// fresh is what PaceReports was last given.
 	fresh atomic.Pointer[func(gateway string) bool]
 	// links has each open *link as a key.
-	links sync.Map
-	turns *semaphore.Weighted
+	links           sync.Map
+	turns, entrance *semaphore.Weighted
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway
@@ -96,6 +96,7 @@ func NewServer(options Options) *Server {
 		grpcOptions = append(grpcOptions, grpc.Creds(mutualTLS(options.TLS)), grpc.ReadBufferSize(0))
 	}
 	s := &Server{options: options, grpc: grpc.NewServer(grpcOptions...), turns: semaphore.NewWeighted(resumeBudget), gateways: map[string]*gateway{}}
+	s.entrance = semaphore.NewWeighted(entranceWidth)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
 	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
 	return s
@@ -103,7 +104,7 @@ func NewServer(options Options) *Server {
 
 // Serve blocks until Stop.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.grpc.Serve(linkListener{l, &s.links}); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(linkListener{l, s}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A proxy that reconnects lists all that it holds. If all of them were read at once, those lists would
@@ -26,11 +28,11 @@ func (g *gateway) resumeCost() int64 {
 }
 
 // takeTurn waits until the cost fits the budget, or ctx ends. end may be called more than once.
-func (s *Server) takeTurn(ctx context.Context, cost int64) (end func()) {
-	if s.turns.Acquire(ctx, cost) != nil {
+func takeTurn(ctx context.Context, budget *semaphore.Weighted, cost int64) (end func()) {
+	if budget.Acquire(ctx, cost) != nil {
 		return func() {}
 	}
-	release := sync.OnceFunc(func() { s.turns.Release(cost) })
+	release := sync.OnceFunc(func() { budget.Release(cost) })
 	timer := time.AfterFunc(maxTurn, release)
 	return func() { timer.Stop(); release() }
 }

@@ -1,0 +1,69 @@
+package xds
+
+import (
+	"net"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// talkative is a listener whose connections always have a byte to read.
+type talkative struct {
+	net.Listener
+	net.Conn
+}
+
+func (c talkative) Accept() (net.Conn, error) { return c, nil }
+func (talkative) Read([]byte) (int, error)    { return 1, nil }
+func (talkative) Close() error                { return nil }
+
+func TestAFewConnectionsAreReadAtATimeAndNoneWaitsForEver(t *testing.T) {
+	s := NewServer(Options{})
+	synctest.Test(t, func(t *testing.T) {
+		const crowd = 20 * entranceWidth
+		var read atomic.Int64
+		links := make(chan net.Conn, crowd)
+		for range crowd {
+			conn, _ := linkListener{talkative{}, s}.Accept()
+			go func() {
+				_, _ = conn.Read(nil)
+				read.Add(1)
+				links <- conn
+			}()
+		}
+		expect := func(when string, want int64) {
+			t.Helper()
+			if synctest.Wait(); read.Load() != want {
+				t.Errorf("%s, %d were read, want %d", when, read.Load(), want)
+			}
+		}
+		expect("at first", entranceWidth)
+		_ = (<-links).Close()
+		expect("once one has closed", entranceWidth+1)
+		time.Sleep(maxTurn)
+		expect("once the first have stalled", 2*entranceWidth+1)
+		time.Sleep(maxQueue - maxTurn)
+		expect("in the end", crowd)
+		time.Sleep(maxTurn)
+	})
+}
+
+// A place that was kept would come back by itself after maxTurn, so this looks at the pass.
+func TestAServedProxyHasLeftTheEntrance(t *testing.T) {
+	r := startRig(t, Options{})
+	r.putTable("t", "v1")
+	c := r.dial("p", "g", "t")
+	c.ack(c.expect("v1"))
+	r.until("an ACK", func(proxies []ProxyState) bool { return len(proxies) == 1 && proxies[0].UpToDate() })
+	r.until("the place given back", func([]ProxyState) bool {
+		left := false
+		for open := range r.links.Range {
+			pass := &open.(*link).pass
+			pass.mu.Lock()
+			left = pass.end == nil
+			pass.mu.Unlock()
+		}
+		return left
+	})
+}
