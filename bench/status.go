@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -14,52 +16,59 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/test/lab"
-	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-// statusCase asks for /v1/rollouts while proxies are in trouble, with ten times the usual number of them.
+// statusCase asks for /v1/rollouts while proxies are in trouble, in turns with a server whose proxies are not.
+// Each has ten times the usual number of proxies.
 func (b *bench) statusCase() {
 	s := size{b.Size.Rollouts, 10 * b.Size.Proxies}
 	w := b.world("size", s.Rollouts)
 	b.progress("status: %v", s)
+	calm := b.ourRig(w, s.Proxies)
 	// Lost proxies must outlast the samples.
 	replica := lab.Serve(b.t, lab.ServeOptions{Args: []string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace, "--grace", "1h"}})
 	fleet := startFleet(b.t, b.fleetOptions(replica.XDS, s.Proxies-1))
+	fleet.connect(true)
 	o := b.fleetOptions(replica.XDS, 1)
 	o.Name = "slow"
 	slow := startFleet(b.t, o)
-	fleet.connect(true)
 	slow.connect(true)
 
-	var calm statusCost
-	measure := func(subject string, behind func(admin.Rollout) bool) {
-		b.progress("status: %s", subject)
-		lab.Until(b.t, "a report with "+subject, func() bool { return allReported(b.t, replica, behind) })
-		cost := b.statusCost(replica)
-		b.record("status", s, subject, millis("CPU", cost.cpu.quantile(0.5)), figure{"size", cost.bytes / 1024, "KiB"})
-		if calm.cpu == nil {
-			calm = cost
-			return
-		}
-		b.atMost(fmt.Sprintf("CPU of /v1/rollouts with %s against calm", subject), cost.cpu.over(calm.cpu), 2, "x")
-		b.atMost(fmt.Sprintf("size of /v1/rollouts with %s against calm", subject), cost.bytes/calm.bytes, 2, "x")
+	compare := func(trouble string, reached func(admin.Rollout) bool) {
+		b.progress("status: %s", trouble)
+		awaitReport(b.t, replica, reached)
+		awaitReport(b.t, calm.replica, func(r admin.Rollout) bool { return len(r.Behind) == 0 })
+		var with, without statusCost
+		b.takeTurns(func() {
+			with = statusCost{}
+			without = statusCost{}
+		}, func() { with.sample(b.t, replica) }, func() { without.sample(b.t, calm.replica) })
+		b.record("status", s, trouble, millis("CPU", with.mean()), millis("calm CPU", without.mean()),
+			figure{"size", with.bytes / 1024, "KiB"}, figure{"calm size", without.bytes / 1024, "KiB"})
+		b.atMost(fmt.Sprintf("CPU of /v1/rollouts with %s against calm", trouble), float64(with.mean())/float64(without.mean()), 2, "x")
+		b.atMost(fmt.Sprintf("size of /v1/rollouts with %s against calm", trouble), with.bytes/without.bytes, 2, "x")
 	}
-	measure("none behind", func(r admin.Rollout) bool { return len(r.Behind) == 0 })
 
 	slow.Freeze()
-	fleet.expect(Goal{xds.Table, 1})
 	w.apps[0].step()
-	fleet.wait()
-	measure("one proxy behind", func(r admin.Rollout) bool { return r.Name != w.apps[0].name || len(r.Behind) == 1 })
+	compare("one proxy behind", func(r admin.Rollout) bool {
+		return r.Name != w.apps[0].name || len(r.Behind) == 1 && strings.HasPrefix(r.Behind[0].ID, o.Name)
+	})
 
 	slow.Kill()
 	fleet.Kill()
-	measure("all lost", func(r admin.Rollout) bool { return r.Proxies == 0 })
+	compare("all lost", func(r admin.Rollout) bool { return r.Proxies == 0 })
 
-	inParallel(len(w.apps), func(i int) { w.apps[i].moveTo(appName(i) + ".moved.test") })
-	measure("all lost, and behind on all", func(r admin.Rollout) bool { return len(r.Behind) > 0 && r.Served[0].Hosts[0] != hostOf(r.Name) })
+	// The calm proxies are away meanwhile, so that they take the new tables at once.
+	calm.fleet.disconnect()
+	inParallel(len(w.apps), func(i int) { w.apps[i].moveTo("moved." + hostOf(w.apps[i].name)) })
+	moved := func(r admin.Rollout) bool { return r.Served[0].Hosts[0] != hostOf(r.Name) }
+	awaitReport(b.t, calm.replica, moved)
+	calm.fleet.connect(false)
+	compare("all lost, and behind on all", moved)
 	replica.Kill()
-	inParallel(len(w.apps), func(i int) { w.apps[i].moveTo(hostOf(appName(i))) })
+	calm.stop()
+	inParallel(len(w.apps), func(i int) { w.apps[i].moveTo(hostOf(w.apps[i].name)) })
 }
 
 // moveTo changes the Rollout's table without an update.
@@ -69,11 +78,13 @@ func (a *app) moveTo(host string) {
 	check(a.t, err)
 }
 
-// allReported says whether every Rollout in the report is as wanted.
-func allReported(t lab.T, replica *lab.Replica, wanted func(admin.Rollout) bool) bool {
-	var report admin.Report
-	fetchReport(t, replica, func(body io.Reader) error { return json.NewDecoder(body).Decode(&report) })
-	return !slices.ContainsFunc(report.Rollouts, func(r admin.Rollout) bool { return !wanted(r) })
+// awaitReport waits until every Rollout in the report is as wanted.
+func awaitReport(t lab.T, replica *lab.Replica, wanted func(admin.Rollout) bool) {
+	lab.Until(t, "the report to be as wanted", func() bool {
+		var report admin.Report
+		fetchReport(t, replica, func(body io.Reader) error { return json.NewDecoder(body).Decode(&report) })
+		return !slices.ContainsFunc(report.Rollouts, func(r admin.Rollout) bool { return !wanted(r) })
+	})
 }
 
 func fetchReport(t lab.T, replica *lab.Replica, read func(io.Reader) error) {
@@ -84,27 +95,24 @@ func fetchReport(t lab.T, replica *lab.Replica, read func(io.Reader) error) {
 	check(t, read(resp.Body))
 }
 
-// statusCost is what one answer takes.
+// statusCost is what the answers so far took.
 type statusCost struct {
-	cpu   samples
-	bytes float64
+	cpu     time.Duration
+	answers int
+	bytes   float64
 }
 
-// statusCost has several answers in each sample, so that each has its share of garbage collection.
-func (b *bench) statusCost(replica *lab.Replica) (cost statusCost) {
-	const rounds, answers = 5, 8
-	for range rounds {
-		settle(replica.Process)
-		before := cpuTime(replica.Process)
-		for range answers {
-			fetchReport(b.t, replica, func(body io.Reader) error {
-				n, err := io.Copy(io.Discard, body)
-				cost.bytes = float64(n)
-				return err
-			})
-		}
-		settle(replica.Process)
-		cost.cpu = append(cost.cpu, (cpuTime(replica.Process)-before)/answers)
-	}
-	return cost
+func (c *statusCost) sample(t lab.T, replica *lab.Replica) {
+	before := cpuTime(replica.Process)
+	fetchReport(t, replica, func(body io.Reader) error {
+		n, err := io.Copy(io.Discard, body)
+		c.bytes = float64(n)
+		return err
+	})
+	settle(replica.Process)
+	c.cpu += cpuTime(replica.Process) - before
+	c.answers++
 }
+
+// mean includes garbage collection, which a median would miss.
+func (c *statusCost) mean() time.Duration { return c.cpu / time.Duration(c.answers) }

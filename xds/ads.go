@@ -84,7 +84,7 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) 
 			req.release()
 			if first && resuming {
 				p.link.pass.leaveIfLate()
-				endTurn = takeTurn(stream.Context(), a.turns, cost)
+				endTurn = takeTurn(stream.Context(), a.turns, cost, maxTurn)
 			} else if !resuming {
 				p.link.pass.leave()
 				endTurn()

@@ -11,7 +11,9 @@ import (
 // gRPC reads a stream's whole window as soon as it comes, and Envoy fills that with its first request.
 // So when all proxies connect at once, a few connections are read at a time. The others wait in the kernel.
 const (
-	entranceWidth = 32
+	entranceWidth = 16
+	// maxStay keeps distant or stalled proxies from slowing the queue much.
+	maxStay = 250 * time.Millisecond
 	// longQueue is the wait after which a proxy is only let into the ledger here, and takes its turn afterwards.
 	longQueue = 2 * time.Second
 	// maxQueue bounds the harm of connections that stall. Envoy gives up on a ping 12 s after it has connected.
@@ -28,12 +30,12 @@ type pass struct {
 	late bool
 }
 
-// enter waits for a place, which is kept until leave, or for maxTurn.
+// enter waits for a place, which is kept until leave, or for maxStay.
 func (p *pass) enter() {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), maxQueue)
 	defer cancel()
-	end := takeTurn(ctx, p.entrance, 1)
+	end := takeTurn(ctx, p.entrance, 1, maxStay)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end = end

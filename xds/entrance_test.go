@@ -21,7 +21,7 @@ func (talkative) Close() error                { return nil }
 func TestAFewConnectionsAreReadAtATimeAndNoneWaitsForEver(t *testing.T) {
 	s := NewServer(Options{})
 	synctest.Test(t, func(t *testing.T) {
-		const crowd = 20 * entranceWidth
+		const crowd = 50 * entranceWidth
 		var read atomic.Int64
 		links := make(chan net.Conn, crowd)
 		for range crowd {
@@ -41,15 +41,15 @@ func TestAFewConnectionsAreReadAtATimeAndNoneWaitsForEver(t *testing.T) {
 		expect("at first", entranceWidth)
 		_ = (<-links).Close()
 		expect("once one has closed", entranceWidth+1)
-		time.Sleep(maxTurn)
+		time.Sleep(maxStay)
 		expect("once the first have stalled", 2*entranceWidth+1)
-		time.Sleep(maxQueue - maxTurn)
+		time.Sleep(maxQueue - maxStay)
 		expect("in the end", crowd)
-		time.Sleep(maxTurn)
+		time.Sleep(maxStay)
 	})
 }
 
-// A place that was kept would come back by itself after maxTurn, so this looks at the pass.
+// A place that was kept would come back by itself after maxStay, so this looks at the pass.
 func TestAServedProxyHasLeftTheEntrance(t *testing.T) {
 	r := startRig(t, Options{})
 	r.putTable("t", "v1")

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/cespare/xxhash/v2"
@@ -196,6 +197,7 @@ func (g *gateway) attach(p *proxy) {
 	g.streams[p.id]++
 	delete(g.lost, p.id)
 	for t := range numTypes {
+		p.subs[t].held = slices.Grow(p.subs[t].held, len(g.catalogs[t].slots))
 		if t.wildcard() {
 			p.subs[t].dirty.FlipRange(0, uint(len(g.catalogs[t].slots)))
 		}

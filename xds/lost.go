@@ -33,7 +33,7 @@ func (g *gateway) detach(p *proxy, now time.Time) *lostProxy {
 	lost.state.Since = now
 	lost.state.Until = now.Add(p.options.Grace)
 	// Without its listener no table counts.
-	if len(p.against(nil).Rejected) == 0 {
+	if len(p.subs[Table].held) > 0 && len(p.against(nil).Rejected) == 0 {
 		lost.tables = p.subs[Table].held
 	}
 	lost.holdings = emptyFingerprint

@@ -81,10 +81,11 @@ func NewServer(options Options) *Server {
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		// Each connection keeps this buffer, and most requests are short.
-		grpc.ReadBufferSize(2 << 10),
-		// A fixed window spares a ping and its answer for each ACK.
-		grpc.StaticStreamWindowSize(64 << 10),
-		grpc.StaticConnWindowSize(128 << 10),
+		grpc.ReadBufferSize(512),
+		// A fixed window spares a ping and its answer for each ACK. A load report that fits
+		// comes in one piece, so that its first part is not kept while the proxy waits for the window.
+		grpc.StaticStreamWindowSize(128 << 10),
+		grpc.StaticConnWindowSize(256 << 10),
 		// The age limit spreads proxies over replicas again after an upgrade, and checks their certificates anew.
 		grpc.KeepaliveParams(keepalive.ServerParameters{
 			Time: 30 * time.Second, Timeout: 30 * time.Second, MaxConnectionAge: 2 * time.Hour, MaxConnectionAgeGrace: time.Second,

@@ -11,7 +11,7 @@ import (
 // A proxy that reconnects lists all that it holds. If all of them were read at once, those lists would
 // be most of the server's memory, so they take turns. Meanwhile flow control keeps the rest in the proxy.
 const (
-	resumeBudget = 16 << 20
+	resumeBudget = 8 << 20
 	// bytesPerResource is about what a proxy says of each: its name, once or twice, and its version.
 	bytesPerResource = 128
 	// maxTurn keeps a proxy that has stalled from holding up the others.
@@ -27,12 +27,12 @@ func (g *gateway) resumeCost() int64 {
 	return int64(min(n*bytesPerResource, resumeBudget/4))
 }
 
-// takeTurn waits until the cost fits the budget, or ctx ends. end may be called more than once.
-func takeTurn(ctx context.Context, budget *semaphore.Weighted, cost int64) (end func()) {
+// takeTurn waits until the cost fits the budget, or ctx ends. The turn lasts until end or the limit. end may be called more than once.
+func takeTurn(ctx context.Context, budget *semaphore.Weighted, cost int64, limit time.Duration) (end func()) {
 	if budget.Acquire(ctx, cost) != nil {
 		return func() {}
 	}
 	release := sync.OnceFunc(func() { budget.Release(cost) })
-	timer := time.AfterFunc(maxTurn, release)
+	timer := time.AfterFunc(limit, release)
 	return func() { timer.Stop(); release() }
 }

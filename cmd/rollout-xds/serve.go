@@ -70,7 +70,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 	}
 	// A step allocates next to nothing, so collecting sooner costs little, and lowers the peak of a mass reconnect.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(50)
+		debug.SetGCPercent(25)
 	}
 	f.gateways.status = gatewayapi.NewStatusWriter()
 	options, err := f.gateways.options()

@@ -19,7 +19,7 @@ import (
 type ProxySet []byte
 
 func encodeSet(members *bitset.BitSet) ProxySet {
-	var set ProxySet
+	set := make(ProxySet, 0, 8*len(members.Words()))
 	for _, word := range members.Words() {
 		set = binary.LittleEndian.AppendUint64(set, word)
 	}
@@ -30,13 +30,14 @@ func (s ProxySet) has(i int) bool { return i/8 < len(s) && s[i/8]&(1<<(i%8)) != 
 
 // lag is the proxies that lack a Rollout's state in one way.
 type lag struct {
-	how gate.Stream
+	how *gate.Stream
 	// members index the fleet's Proxies. Lags share sets, so none may be changed.
 	members *bitset.BitSet
 }
 
 func (l lag) isLike(other lag) bool {
-	a, b := &l.how, &other.how
+	a := l.how
+	b := other.how
 	if a.StaleReplica != "" || b.StaleReplica != "" {
 		return a.StaleReplica == b.StaleReplica
 	}
@@ -113,7 +114,8 @@ func (s *source) pick(wanted func(i int) bool) *bitset.BitSet {
 
 func (s *source) lags(r *Rollout) []lag {
 	var lags []lag
-	for i, stream := range r.Behind {
+	for i := range r.Behind {
+		stream := &r.Behind[i]
 		if i < len(r.BehindSets) {
 			lags = append(lags, lag{stream, s.set(r.BehindSets[i])})
 		} else if place, speaks := s.fleet.Place(stream.ProxyState); speaks {
@@ -135,7 +137,7 @@ func (s *source) stale(gateway string) lag {
 	if s.gateways[gateway] == nil {
 		s.gateways[gateway] = s.pick(func(i int) bool { return s.Proxies[i].Gateway == gateway })
 	}
-	return lag{gate.Stream{StaleReplica: s.Replicas[0].Address}, s.gateways[gateway]}
+	return lag{&gate.Stream{StaleReplica: s.Replicas[0].Address}, s.gateways[gateway]}
 }
 
 // blamer words the reasons about lags, once for all the Rollouts that have the same.
@@ -155,7 +157,7 @@ func (b blamer) reasons(lags []lag) []gate.Reason {
 	// The order is that of each way's first proxy, as in the plugin's reasons.
 	slices.SortFunc(lags, func(x, y lag) int { return first(x.members) - first(y.members) })
 	for _, l := range lags {
-		way := gate.WayOf(l.how)
+		way := gate.WayOf(*l.how)
 		if members[way] == nil {
 			ways = append(ways, way)
 			members[way] = l.members

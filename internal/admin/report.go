@@ -74,7 +74,15 @@ type sighting struct {
 // merge joins reports. Merging a report twice changes nothing, so peers may overlap.
 func merge(reports []Report) Report {
 	all := Report{Replicas: []Replica{}, Rollouts: []Rollout{}, Problems: []rollout.Problem{}}
-	var problems []rollout.Problem
+	seen := map[rollout.Problem]bool{}
+	addProblems := func(problems []rollout.Problem) {
+		for _, p := range problems {
+			if !seen[p] {
+				seen[p] = true
+				all.Problems = append(all.Problems, p)
+			}
+		}
+	}
 	for i := range reports {
 		report := &reports[i]
 		for _, replica := range report.Replicas {
@@ -82,7 +90,7 @@ func merge(reports []Report) Report {
 				all.Replicas = append(all.Replicas, replica)
 			}
 		}
-		problems = append(problems, withoutWarnings(report.Problems)...)
+		addProblems(withoutWarnings(report.Problems))
 		all.Proxies = append(all.Proxies, report.Proxies...)
 	}
 	fleet := gate.NewFleet(all.Proxies)
@@ -95,16 +103,9 @@ func merge(reports []Report) Report {
 		r, behind, warnings := judge(sightings[id], blame)
 		all.Rollouts = append(all.Rollouts, r)
 		lags = append(lags, behind)
-		problems = append(problems, warnings...)
+		addProblems(warnings)
 	}
 	all.listBehind(lags)
-	seen := map[rollout.Problem]bool{}
-	for _, p := range problems {
-		if !seen[p] {
-			seen[p] = true
-			all.Problems = append(all.Problems, p)
-		}
-	}
 	return all
 }
 

@@ -62,10 +62,10 @@ type Reason struct {
 	proxies []proxyKey
 }
 
-// finish sorts the reasons, drops repeats, and says when each expires.
+// finish sorts the reasons, drops repeats, and says when each expires. It works in place.
 func finish(reasons []Reason, limited bool, deadline time.Time) []Reason {
 	slices.SortStableFunc(reasons, func(a, b Reason) int { return slices.Index(order, a.Type) - slices.Index(order, b.Type) })
-	var out []Reason
+	out := reasons[:0]
 	for _, r := range reasons {
 		if slices.ContainsFunc(out, func(known Reason) bool { return known.Cause == r.Cause }) {
 			continue
