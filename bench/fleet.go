@@ -214,6 +214,9 @@ func startFleet(t lab.T, o FleetOptions) *remoteFleet {
 
 // reportLoad connects the proxies again, now with load reports, and waits until each has sent one.
 func (f *remoteFleet) reportLoad() {
+	if !hasFilesFor(2 * f.proxies) {
+		f.t.Logf("ulimit -n is too low for Envoy's two connections each, so these %d proxies report load on their ADS connection", f.proxies)
+	}
 	f.disconnect()
 	check(f.t, f.client.Call("Fleet.ReportLoad", true, new(bool)))
 	f.connect(false)

@@ -11,20 +11,23 @@ func (b *bench) reportsCase() {
 	w := b.world("reports", 1)
 	b.progress("reports: one Envoy")
 	r := b.envoyRig(w)
-	updating, _ := r.upstreamRate()
+	r.nextReport()
+	updating, short := r.upstreamRate()
 	r.app.deleteRevision(r.app.promote())
-	// The period that was under way at the end of the update is still a short one.
+	// The periods are short until serve has seen the end of the update.
 	r.nextReport()
 	calm, interval := r.upstreamRate()
+	for tries := 0; tries < 5 && interval < 2*short; tries++ {
+		calm, interval = r.upstreamRate()
+	}
 	b.record("reports", size{1, 1}, ours, figure{"in an update", updating, "B/s"}, figure{"outside one", calm, "B/s"}, millis("between its reports", interval))
 	b.atMost("what an idle Envoy sends outside an update against in one", calm/updating, 0.2, "x")
 	r.stop()
 }
 
-// upstreamRate measures from one load report to the next. It counts all bytes on both connections.
+// upstreamRate is called just after a load report, and measures until the next. It counts all bytes on both connections.
 func (r *envoyRig) upstreamRate() (bytesPerSecond float64, interval time.Duration) {
 	sent := func() int { return r.envoy.Stat(r.app.t, "cluster.rollout-xds.", "upstream_cx_tx_bytes_total") }
-	r.nextReport()
 	before := sent()
 	start := time.Now()
 	r.nextReport()
