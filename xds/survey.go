@@ -151,7 +151,7 @@ type fingerprint uint64
 // The constants are those of 64-bit FNV-1a, which is applied to words here.
 const (
 	emptyFingerprint fingerprint = 14695981039346656037
-	fingerprintPrime             = 1099511628211
+	fingerprintPrime fingerprint = 1099511628211
 )
 
 func (f fingerprint) with(word uint64) fingerprint {
