@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/rpc"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -74,8 +75,6 @@ type fleet struct {
 	made    int
 	// node is what every proxy's node has besides its id and cluster.
 	node []byte
-	// sharing puts each load stream on its proxy's ADS connection, as there are too few files for two.
-	sharing bool
 	// reporting counts the open load streams that have carried a report.
 	reporting atomic.Int64
 }
@@ -83,7 +82,6 @@ type fleet struct {
 func runFleet(o FleetOptions) error {
 	f := &fleet{FleetOptions: o, failure: make(chan error, 1), stop: func() {}}
 	f.goal.Store(new(goal))
-	f.sharing = !hasFilesFor(2 * o.Proxies)
 	server := rpc.NewServer()
 	l, err := net.Listen("tcp", o.Control)
 	if err = errors.Join(err, server.RegisterName("Fleet", f)); err != nil {
@@ -158,7 +156,7 @@ func (f *fleet) Connect(fresh bool, _ *bool) error {
 	f.stop = func() { cancel(); wg.Wait() }
 	for _, p := range f.proxies {
 		wg.Go(func() { p.run(ctx) })
-		if f.LoadReports && !f.sharing {
+		if f.LoadReports {
 			wg.Go(func() { p.reportLoad(ctx) })
 		}
 	}
@@ -198,6 +196,8 @@ type remoteFleet struct {
 	t       lab.T
 	client  *rpc.Client
 	proxies int
+	// reporters is how many reportLoad has turned on.
+	reporters int
 }
 
 func startFleet(t lab.T, o FleetOptions) *remoteFleet {
@@ -214,9 +214,12 @@ func startFleet(t lab.T, o FleetOptions) *remoteFleet {
 
 // reportLoad connects the proxies again, now with load reports, and waits until each has sent one.
 func (f *remoteFleet) reportLoad() {
-	if !hasFilesFor(2 * f.proxies) {
-		f.t.Logf("ulimit -n is too low for Envoy's two connections each, so these %d proxies report load on their ADS connection", f.proxies)
+	// In an update, a thousand proxies send over 60 MB a second, and both of its ends run here.
+	if f.proxies > 1000*runtime.NumCPU() || !hasFilesFor(2*f.proxies) {
+		f.t.Logf("these %d proxies send no load reports: that needs a core for each 1,000, and two open files for each", f.proxies)
+		return
 	}
+	f.reporters = f.proxies
 	f.disconnect()
 	check(f.t, f.client.Call("Fleet.ReportLoad", true, new(bool)))
 	f.connect(false)
@@ -227,7 +230,7 @@ func (f *remoteFleet) awaitReports() {
 	lab.Until(f.t, "a load report from each proxy", func() bool {
 		var count int64
 		check(f.t, f.client.Call("Fleet.Reporting", true, &count))
-		return count == int64(f.proxies)
+		return count >= int64(f.reporters)
 	})
 }
 

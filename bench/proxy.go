@@ -109,9 +109,6 @@ func (p *proxy) session(ctx context.Context) (answered bool) {
 	if p.stream, err = conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, p.fleet.protocol().method); err != nil {
 		return false
 	}
-	if p.fleet.LoadReports && p.fleet.sharing {
-		go p.reportOn(ctx, conn)
-	}
 	p.introduced, p.unacknowledged = false, false
 	p.subs[xds.Cluster].started = true
 	for t := range numTypes {
