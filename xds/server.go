@@ -54,9 +54,11 @@ type Server struct {
 	ready   atomic.Bool
 	// reporters maps each node with a load stream to its *reporter.
 	reporters sync.Map
+	// fresh is what PaceReports was last given.
+	fresh atomic.Pointer[func(gateway string) bool]
 	// links has each open *link as a key.
-	links sync.Map
-	turns *semaphore.Weighted
+	links           sync.Map
+	turns, entrance *semaphore.Weighted
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway
@@ -79,10 +81,11 @@ func NewServer(options Options) *Server {
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		// Each connection keeps this buffer, and most requests are short.
-		grpc.ReadBufferSize(2 << 10),
-		// A fixed window spares a ping and its answer for each ACK.
-		grpc.StaticStreamWindowSize(64 << 10),
-		grpc.StaticConnWindowSize(128 << 10),
+		grpc.ReadBufferSize(512),
+		// A fixed window spares a ping and its answer for each ACK. A load report that fits
+		// comes in one piece, so that its first part is not kept while the proxy waits for the window.
+		grpc.StaticStreamWindowSize(128 << 10),
+		grpc.StaticConnWindowSize(256 << 10),
 		// The age limit spreads proxies over replicas again after an upgrade, and checks their certificates anew.
 		grpc.KeepaliveParams(keepalive.ServerParameters{
 			Time: 30 * time.Second, Timeout: 30 * time.Second, MaxConnectionAge: 2 * time.Hour, MaxConnectionAgeGrace: time.Second,
@@ -94,6 +97,7 @@ func NewServer(options Options) *Server {
 		grpcOptions = append(grpcOptions, grpc.Creds(mutualTLS(options.TLS)), grpc.ReadBufferSize(0))
 	}
 	s := &Server{options: options, grpc: grpc.NewServer(grpcOptions...), turns: semaphore.NewWeighted(resumeBudget), gateways: map[string]*gateway{}}
+	s.entrance = semaphore.NewWeighted(entranceWidth)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
 	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
 	return s
@@ -101,7 +105,7 @@ func NewServer(options Options) *Server {
 
 // Serve blocks until Stop.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.grpc.Serve(linkListener{l, &s.links}); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(linkListener{l, s}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
