@@ -82,9 +82,11 @@ func (b *bench) reconnectCase(s size, r *rig) (highest float64) {
 	// What comes after a proxy thinks that it has everything is counted too.
 	final := func() Outcome {
 		r.fleet.wait()
+		r.fleet.awaitReports()
 		settle(r.server, r.fleet.Process)
 		return r.fleet.wait()
 	}
+	r.fleet.reportLoad()
 	r.fleet.disconnect()
 	took, _ := r.fleet.connect(false)
 	report("reconnect", took, final())

@@ -48,7 +48,7 @@ func parseSize(text string) (s size, err error) {
 }
 
 var (
-	usualCases = slices.Concat([]string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout"}, routedCases)
+	usualCases = slices.Concat([]string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout", "status", "reports"}, routedCases)
 	allCases   = slices.Concat(usualCases, []string{"pods", "soak"})
 )
 
@@ -121,6 +121,7 @@ func run(t lab.T, o options) *report {
 	cases := map[string]func(){
 		"growth": b.growthCase, "bytes": b.bytesCase, "storm": b.stormCase, "stalled": b.stalledCase,
 		"envoy": b.envoyCase, "rollout": b.rolloutCase, "pods": b.podsCase, "soak": b.soakCase,
+		"status": b.statusCase, "reports": b.reportsCase,
 	}
 	maps.Copy(cases, b.routedCaseFuncs())
 	for _, name := range allCases {

@@ -34,7 +34,7 @@ end
 
 var (
 	scopeFallback = constant(&luav3.Lua{DefaultSourceCode: inline(scopeScript), StatPrefix: "scope"})
-	// scopeFound goes on every route, and skipFallback on every table.
+	// scopeFound goes on the routes of exact hosts, and skipFallback on every table.
 	scopeFound   = metadata(scopeFilter, [2]string{"found", "y"})
 	skipFallback = map[string]*anypb.Any{scopeFilter: constant(&routev3.FilterConfig{Disabled: true})}
 )
