@@ -12,6 +12,12 @@
 // foreign endpoints. derive turns a lane into legs, each a weight on a pool, which is a cluster
 // with its endpoints.
 //
-// A Planner runs them at two speeds. A step, a status or a pod reruns derive for that Rollout, and
-// compose for its tables. Anything that bind sees reruns bind, and then only what came out differently.
+// A step, a status or a pod reruns derive for that Rollout, and compose for its tables. bind is a
+// series of stages (bind*.go) of which a change reruns only the jobs that read it; see internal/flow.
+// Its stages pass on these:
+//
+//   - A rule set is the rules of one object, resolved once however many hosts they are on.
+//   - A claim asks for a rule set on a site, which is a host on a listener.
+//   - A layout is the claims that a site has admitted, in order. Sites with the same one can share a table.
+//   - A binding tells a Rollout where it is served, and which Problems hold it.
 package rollout

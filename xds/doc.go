@@ -10,6 +10,8 @@
 //   - A cluster is removed or emptied only once no outdated resource that the proxy may still use
 //     needs it.
 //
+// A host that moves to another table waits until the proxy has that table (move.go).
+//
 // State-of-the-world and delta streams differ only in how messages are read (request.go) and
 // written (response.go). One mutex per gateway guards it and its proxies, and is never held while sending.
 package xds
