@@ -35,9 +35,11 @@ type binder struct {
 
 	alike    *flow.Index[likeness, layout]
 	layouts  *flow.Index[tableKey, layout]
-	loads    *flow.Index[Ref, load]
+	loads    *flow.Index[Ref, copies]
 	tooLarge *flow.Index[Ref, *Problem]
-	refusals *flow.Index[Ref, *refusal]
+	// uninherited marks the objects that are too large only with the copies that other hosts inherit.
+	uninherited *flow.Index[Ref, struct{}]
+	refusals    *flow.Index[Ref, *refusal]
 
 	// These are by Rollout. It is routed if a trusted route object leads to it.
 	routed    *flow.Index[ID, struct{}]
@@ -119,8 +121,9 @@ func (b *binder) makeIndexes() {
 	b.ties = flow.NewIndex[Ref, fieldTies](g)
 	b.alike = flow.NewIndex[likeness, layout](g)
 	b.layouts = flow.NewIndex[tableKey, layout](g)
-	b.loads = flow.NewIndex[Ref, load](g)
+	b.loads = flow.NewIndex[Ref, copies](g)
 	b.tooLarge = flow.NewIndex[Ref, *Problem](g)
+	b.uninherited = flow.NewIndex[Ref, struct{}](g)
 	b.refusals = flow.NewIndex[Ref, *refusal](g)
 	b.routed = flow.NewIndex[ID, struct{}](g)
 	b.ruleNames = flow.NewIndex[ID, string](g)

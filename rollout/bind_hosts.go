@@ -57,8 +57,9 @@ func (b *binder) addRules(id RulesID, set ruleSet, h head) {
 
 // claim is a ruleSet that wants a place on a site.
 type claim struct {
-	rules    RulesID
-	hostPort string
+	rules     RulesID
+	hostPort  string
+	inherited bool
 	order
 }
 

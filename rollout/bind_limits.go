@@ -7,9 +7,11 @@ import (
 
 // The limits after expansion, as weights.
 const (
-	// MaxRoutes bounds the base routes of one object, in all tables together.
+	// MaxRoutes bounds the base routes of one object, counted once for each listener. No other object changes that count.
 	MaxRoutes = 10_000
-	// routesPerTable is allowed on top. A small wildcard rule may be copied into any number of other objects' tables.
+	// maxCopies bounds them in all tables together. Each table is allowed routesPerTable more, as a small
+	// wildcard rule may be inherited by any number of hosts.
+	maxCopies      = 50_000
 	routesPerTable = 8
 	// maxManagedRoutes bounds a Rollout's header and mirror routes, which are repeated before each rule that follows its steps.
 	maxManagedRoutes = 5_000
@@ -24,30 +26,57 @@ func (l *load) add(other load) {
 }
 
 func (r *rule) weigh() int {
-	var backends cost
+	rest := cost(len(r.name))
 	for _, p := range slices.Concat(r.parts, r.mirrors) {
-		backends += itemCost + p.headers.cost() + p.canaryHeaders.cost()
+		rest += itemCost + p.headers.cost() + p.canaryHeaders.cost()
 	}
-	return r.match.weight() + r.policy.weight() + backends.weight()
+	return r.match.weight() + r.policy.weight() + rest.weight()
 }
 
-// limit is the stage that refuses an object's rules, before they are copied, if the copies would weigh too much.
+// copies says in how many tables of one listener a ruleSet is.
+type copies struct {
+	laid
+	listener tableKey
+	tables   int
+}
+
+func (l load) tooMany() bool { return l.weight > maxCopies+routesPerTable*l.copies }
+
+// limit is the stage that refuses an object's rules, before they are copied, if they would weigh too much.
 func (b *binder) limit(object Ref) {
-	var sum load
-	for _, l := range b.loads.Get(object) {
-		sum.add(l)
+	var once int
+	var own, all load
+	seen := map[copies]bool{}
+	for _, c := range b.loads.Get(object) {
+		if first := (copies{laid: laid{rules: c.rules, hostPort: c.hostPort}, listener: c.listener}); !seen[first] {
+			seen[first] = true
+			once += c.weight
+		}
+		all.add(load{c.tables, c.tables * c.weight})
+		if !c.inherited {
+			own.add(load{c.tables, c.tables * c.weight})
+		}
 	}
-	limit := MaxRoutes + routesPerTable*sum.copies
-	if sum.weight <= limit {
+	p := Problem{Code: CodeTooManyRoutes, Severity: Error, Object: object, Field: "spec", Fix: "use fewer or smaller matches"}
+	switch {
+	case once > MaxRoutes:
+		p.Cause = fmt.Sprintf("its rules come to %d routes on all ports, over the limit of %d, so all are left out", once, MaxRoutes)
+		b.tooLarge.Add(object, &p)
+	case own.tooMany():
+		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so all are left out", own.weight, own.copies, maxCopies)
+		p.Fix += ", or give all of its hosts the same rules, so that they share a table"
+		b.tooLarge.Add(object, &p)
+	case all.tooMany():
+		// Other objects' hosts bring this about, so it holds no step.
+		p.Severity = Warning
+		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so hosts that only other routes name do not fall back to them",
+			all.weight, all.copies, maxCopies)
+		p.Fix += ", or name its own hosts"
+		b.uninherited.Add(object, struct{}{})
+	default:
 		return
 	}
-	p := Problem{
-		Code: CodeTooManyRoutes, Severity: Error, Object: object, Field: "spec",
-		Cause: fmt.Sprintf("its rules come to %d routes in all tables, over the limit of %d, so all are left out", sum.weight, limit),
-		Fix:   "use fewer or smaller matches, or give all of its hosts the same rules, so that they share a table",
-	}
 	b.report(p)
-	b.tooLarge.Add(object, &p)
 }
 
 // limitManaged leaves out managed routes that would weigh too much. A neighbour's rules lose theirs first, and hold no step.

@@ -147,8 +147,9 @@ func (b *binder) resolveBackends(route *BaseRoute, r *rule, rep *report) {
 		return found
 	}
 	var backends []resolved
+	isArm := o.Arms(route)
 	for _, backend := range route.Backends {
-		if !o.IsArm(route, backend) {
+		if !isArm(backend) {
 			backends = append(backends, resolve(backend))
 		}
 	}

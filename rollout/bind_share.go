@@ -28,8 +28,9 @@ type laid struct {
 	rules    RulesID
 	hostPort string
 	// joins says that it is in the same tier as the one before.
-	joins  bool
-	weight int
+	joins     bool
+	inherited bool
+	weight    int
 }
 
 // likeness is equal for the hosts that can share a table.
@@ -51,9 +52,9 @@ func (b *binder) lay(at site, claims []claimant) {
 	text := fmt.Appendln(nil, at.port, isWildcard(at.host))
 	for i, c := range claims {
 		joins := i > 0 && c.sameTier(claims[i-1])
-		l.sets = append(l.sets, laid{c.rules, c.hostPort, joins, c.weight})
+		l.sets = append(l.sets, laid{c.rules, c.hostPort, joins, c.inherited, c.weight})
 		source := c.source()
-		for _, word := range []string{string(source.Kind), source.Namespace, source.Name, c.rules.Variant, c.hostPort, strconv.FormatBool(joins)} {
+		for _, word := range []string{string(source.Kind), source.Namespace, source.Name, c.rules.Variant, c.hostPort, strconv.FormatBool(joins), strconv.FormatBool(c.inherited)} {
 			text = append(append(text, word...), 0)
 		}
 		if c.byHost && !isWildcard(at.host) {
@@ -100,7 +101,7 @@ func (b *binder) share(like likeness) {
 		b.layouts.Add(tableKey{like.gateway, tableName(l.port, name)}, layout{l.port, group, l.sets})
 	}
 	for _, set := range l.sets {
-		b.loads.Add(set.rules.Source, load{copies: len(groups), weight: len(groups) * set.weight})
+		b.loads.Add(set.rules.Source, copies{set, tableKey{like.gateway, tableName(l.port, "")}, len(groups)})
 	}
 }
 

@@ -52,7 +52,7 @@ func (b *binder) rulesOf(l layout) (rules []*rule) {
 		if !set.joins {
 			endTier()
 		}
-		if b.tooLarge.Has(set.rules.Source) {
+		if b.tooLarge.Has(set.rules.Source) || set.inherited && b.uninherited.Has(set.rules.Source) {
 			continue
 		}
 		for _, r := range b.sets.One(set.rules) {

@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"math"
-	"reflect"
 	"regexp"
 	"slices"
 )
@@ -101,7 +100,7 @@ func (r *rule) split(traffics map[ID]traffic, diverted int) []Destination {
 			if l.stable {
 				d.Headers = p.headers
 			}
-			same := func(o Destination) bool { return o.Cluster == d.Cluster && reflect.DeepEqual(o.Headers, d.Headers) }
+			same := func(o Destination) bool { return o.Cluster == d.Cluster && o.Headers.equal(&d.Headers) }
 			if at := slices.IndexFunc(split, same); at >= 0 {
 				split[at].Weight += d.Weight
 			} else if d.Weight > 0 {
@@ -110,6 +109,14 @@ func (r *rule) split(traffics map[ID]traffic, diverted int) []Destination {
 		}
 	}
 	return split
+}
+
+func (h *Headers) equal(other *Headers) bool {
+	return h.Request.equal(&other.Request) && h.Response.equal(&other.Response)
+}
+
+func (e *HeaderEdits) equal(other *HeaderEdits) bool {
+	return slices.Equal(e.Set, other.Set) && slices.Equal(e.Add, other.Add) && slices.Equal(e.Remove, other.Remove)
 }
 
 // scale makes the weights add up to total exactly, by rounding their running sum.

@@ -70,11 +70,13 @@ func TestAnObjectPastALimitLosesOnlyItsOwnRules(t *testing.T) {
 	const untouched = "2 tables, 2 scopes, 1 routes"
 	vs := func(hosts, rules string) string { return virtualService("big", "istio0.test, "+hosts, rules) }
 	for text, problem := range map[string]string{
-		vs(list(1024, "h#.test"), paths(1, "own0-stable")):                                  "spec.hosts: it has 1025 hosts, over the limit of 1024",
-		vs("", "{match: ["+list(10_001, "{port: #}")+"], route: []}"):                       "it has 10001 routes, over the limit of 10000",
-		vs("", "{route: ["+list(101, "{destination: {host: a#}}")+"]}"):                     "101 destinations in one rule, over the limit of 100",
-		strings.Replace(vs("", paths(1, "a")), "ns/edge", "ns/edge, "+list(128, "g#"), 1):   "129 gateways, over the limit of 128",
-		vs("", list(3, "{match: ["+list(4, "{port: 80, uri: {exact: /#}}")+"], "+body+"}")): "routes in all tables, over the limit of 10008",
+		vs(list(1024, "h#.test"), paths(1, "own0-stable")):                                                                                          "spec.hosts: it has 1025 hosts, over the limit of 1024",
+		vs("", "{match: ["+list(10_001, "{port: #}")+"], route: []}"):                                                                               "routes, where each KiB of a rule counts its matches once more, over the limit of 10000",
+		vs("", "{route: ["+list(101, "{destination: {host: a#}}")+"]}"):                                                                             "101 destinations in one rule, over the limit of 100",
+		strings.Replace(vs("", paths(1, "a")), "ns/edge", "ns/edge, "+list(128, "g#"), 1):                                                           "129 gateways, over the limit of 128",
+		vs("", "{name: "+strings.Repeat("n", 50_000)+", match: ["+list(2000, "{port: #}")+"], route: []}"):                                          "it has 98",
+		vs("", "{headers: {request: {set: {"+list(1000, "x-#: a")+"}}}, match: ["+list(3000, "{port: #}")+"]}"):                                     "over the limit of 10000",
+		vs("", "{match: ["+list(2, "{uri: {regex: '#"+strings.Repeat("[a-z]{0,1000}", 16)+"'}}")+"], route: [{destination: {host: own0-stable}}]}"): "routes on all ports, over the limit of 10000",
 	} {
 		c := newCrowd(t, 1)
 		c.write(text)
@@ -87,9 +89,6 @@ func TestAnObjectPastALimitLosesOnlyItsOwnRules(t *testing.T) {
 	}
 }
 
-// body is the largest that a route may have.
-var body = "directResponse: {status: 200, body: {string: " + strings.Repeat("x", 1<<20) + "}}"
-
 func TestHostsThatCannotShareCountAgainstTheLimit(t *testing.T) {
 	c := newCrowd(t, 1)
 	texts := []string{virtualService("big", list(60, "h#.test"), pairs(200, "own0"))}
@@ -97,7 +96,9 @@ func TestHostsThatCannotShareCountAgainstTheLimit(t *testing.T) {
 		texts = append(texts, virtualService(fmt.Sprint("small", i), fmt.Sprintf("h%d.test", i), paths(1, "istio0-stable")))
 	}
 	c.write(texts...)
-	c.expect("sixty tables", istioGateway, "62 tables, 62 scopes, 61 routes", "VirtualService ns/big: spec: its rules come to 12000 routes in all tables")
+	c.expect("within it", istioGateway, "62 tables, 62 scopes, 12061 routes")
+	c.write(virtualService("big", list(60, "h#.test"), pairs(900, "own0")))
+	c.expect("past it", istioGateway, "62 tables, 62 scopes, 61 routes", "error TooManyRoutes: VirtualService ns/big: spec: its rules come to 54000 routes in 60 tables")
 	if got := c.State(rollout.ID{Namespace: "ns", Name: "own0"}).Problems; len(got) != 1 {
 		t.Errorf("the Rollout behind it has the Problems %v", got)
 	}
@@ -106,15 +107,38 @@ func TestHostsThatCannotShareCountAgainstTheLimit(t *testing.T) {
 	}
 }
 
+func TestOtherRoutesHostsCannotCostAWildcardItsOwnRules(t *testing.T) {
+	c := newCrowd(t, 1)
+	wide := strings.NewReplacer("hostnames: [wide.test], ", "", "{path: {value: /w}}", list(128, "{path: {value: /w#}}"), "backendRefs",
+		"filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: a, value: "+strings.Repeat("v", 4000)+"}]}}], backendRefs")
+	c.write(wide.Replace(httpRoute("wide", "own0", "/w", 0)), httpRoute("few", "istio0", "/api", 0))
+	c.expect("one host inherits it", "ns/public", "3 tables, 3 scopes, 258 routes")
+	var texts []string
+	for i := range 90 {
+		texts = append(texts, httpRoute(fmt.Sprint("more", i), "istio0", "/api", 0))
+	}
+	c.write(texts...)
+	c.expect("too many would", "ns/public", "93 tables, 93 scopes, 220 routes", "warning TooManyRoutes: HTTPRoute ns/wide")
+}
+
+func TestARolloutIsHeldByTheLeftOutVirtualServiceThatItLists(t *testing.T) {
+	c := newCrowd(t, 1)
+	c.write(virtualService("istio0", list(1025, "h#.test"), toBoth("istio0", 0)))
+	c.expect("hosts", istioGateway, "1 tables, 1 scopes, 0 routes", "Rollout ns/istio0", "VirtualService ns/istio0")
+	c.write(ninePorts, strings.Replace(virtualService("istio0", list(1000, "h#.test"), toBoth("istio0", 0)), "ns/edge", "big", 1))
+	c.expect("hosts times ports", istioGateway, "10 tables, 10 scopes, 0 routes", "Rollout ns/istio0", "VirtualService ns/istio0")
+}
+
+var ninePorts = document("networking.istio.io/v1", "Gateway", "big",
+	"spec: {selector: {istio: ingressgateway}, servers: ["+list(9, "{port: {number: 10#, protocol: HTTP}, hosts: ['*']}")+"]}")
+
 func TestAGatewayPastTheLimitLosesOnlyItsOwnServers(t *testing.T) {
 	c := newCrowd(t, 1)
 	c.write(document("networking.istio.io/v1", "Gateway", "big",
 		"spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 81, protocol: HTTP}, hosts: ["+list(1025, "h#.test")+"]}]}"))
 	c.expect("a Gateway", istioGateway, "2 tables, 2 scopes, 1 routes", "IstioGateway ns/big: spec.servers: it has 1025 hosts")
 
-	c.write(
-		document("networking.istio.io/v1", "Gateway", "big", "spec: {selector: {istio: ingressgateway}, servers: ["+list(9, "{port: {number: 10#, protocol: HTTP}, hosts: ['*']}")+"]}"),
-		strings.Replace(virtualService("big", list(1000, "h#.test"), paths(1, "own0-stable")), "ns/edge", "big", 1))
+	c.write(ninePorts, strings.Replace(virtualService("big", list(1000, "h#.test"), paths(1, "own0-stable")), "ns/edge", "big", 1))
 	c.expect("hosts times ports", istioGateway, "11 tables, 11 scopes, 1 routes", "for each port and server, are over the limit of 8192")
 }
 

@@ -7,7 +7,8 @@ import (
 )
 
 // Binding may take long, and a step must not wait for it. So it can run on another goroutine, while the
-// Planner goes on with the bindings that it has. A Rollout whose profile changes waits in its old version meanwhile.
+// Planner goes on with the bindings that it has. A Rollout whose profile changes waits in its old version meanwhile,
+// but for an abort.
 
 // bindQueue holds what the binder has yet to see.
 type bindQueue struct {
@@ -113,7 +114,9 @@ func (p *Planner) checkProfiles() {
 		switch {
 		case q.next.hasProfile(id):
 			q.next.rollouts[id] = r
+			p.abortAhead(r)
 		case q.underWay.hasProfile(id):
+			p.abortAhead(r)
 		case p.rollouts[id] != r:
 			swap(p.rollouts, id, r)
 			if q.plainReaders {
@@ -121,6 +124,16 @@ func (p *Planner) checkProfiles() {
 			}
 		}
 	}
+}
+
+// abortAhead lays an abort over the version in effect. That keeps its resourceVersion, so nothing newer counts as confirmed.
+func (p *Planner) abortAhead(r *Rollout) {
+	if r == nil || !r.Status.Abort || p.rollouts[r.ID] == nil || p.rollouts[r.ID].UID != r.UID {
+		return
+	}
+	aborted := *p.rollouts[r.ID]
+	aborted.Status = r.Status
+	p.rollouts[r.ID] = &aborted
 }
 
 func (p *Planner) setGateways(changed map[string]*servedGateway) {

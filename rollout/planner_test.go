@@ -257,6 +257,26 @@ func TestAChangeCostsOnlyWhatItTouches(t *testing.T) {
 	step("the old pod is gone", "no cluster rollout/ns/app/v1/8080/h1, no endpoints rollout/ns/app/v1/8080/h1")
 }
 
+func TestOnlyAnAbortGoesAheadOfItsRolloutsBinding(t *testing.T) {
+	a := app{meta: "resourceVersion: '1'", status: updating + weights(20, 80)}
+	p := planned(t, append(pods("v1", "v2"), a.doc())...)
+	write := func(version, status string) *State {
+		p.Put(app{meta: "resourceVersion: '" + version + "'", config: "{hosts: [b.test]}", status: status}.doc().object(t))
+		p.FlushBound()
+		return p.State(ID{"ns", "app"})
+	}
+	state := write("2", updating+weights(50, 50))
+	equal(t, "the canary's weight", state.Split[0].Weight, 20)
+	bind := p.StartBinding()
+	state = write("3", updating+weights(50, 50)+", abort: true")
+	equal(t, "aborted, at the old version", fmt.Sprint(state.Aborted, len(state.Split), state.ResourceVersion), "true 11")
+	bind()
+	p.EndBinding()
+	p.FlushBound()
+	state = p.State(ID{"ns", "app"})
+	equal(t, "aborted, once bound", fmt.Sprint(state.Aborted, state.Served[0].Hosts, state.ResourceVersion), "true [b.test]3")
+}
+
 func TestAGatewayGetsOnlyItsOwnCertificates(t *testing.T) {
 	secret := func(name string) doc {
 		return doc{KindSecret, "{metadata: {name: " + name + ", namespace: ns}, data: {tls.crt: Y3J0, tls.key: a2V5}}"}

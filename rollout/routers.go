@@ -93,11 +93,21 @@ func (s *subject) namesManagedRoute(route *BaseRoute) bool {
 	})
 }
 
-// IsArm reports whether one of Argo's routers added a backend to a rule for an experiment. Such a
+// Arms gives the test of whether one of Argo's routers added a backend to a rule for an experiment. Such a
 // backend is not served: its weight is in the Rollout's status too, and its Service may go before it does.
 // Of the backends only the Services and subsets are read.
-func (o *Objects) IsArm(route *BaseRoute, backend Backend) bool {
-	return slices.ContainsFunc(o.editors(route), func(s *subject) bool {
+func (o *Objects) Arms(route *BaseRoute) func(Backend) bool {
+	var editors []*subject
+	for _, s := range o.editors(route) {
+		if len(s.arms) > 0 && !slices.Contains(editors, s) {
+			editors = append(editors, s)
+		}
+	}
+	return func(backend Backend) bool { return o.isArm(editors, route, backend) }
+}
+
+func (o *Objects) isArm(editors []*subject, route *BaseRoute, backend Backend) bool {
+	return slices.ContainsFunc(editors, func(s *subject) bool {
 		inReach := o.meant(s, route, backend).Namespace == s.ref.Namespace
 		if !inReach || !s.namesArm(backend) || !o.lists(s, route.Source) || !o.follows(s, route) {
 			return false

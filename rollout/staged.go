@@ -39,6 +39,13 @@ type Rule struct {
 // Rank orders the rules within a tier. It is compared from the left, and the highest is tried first.
 type Rank [6]int
 
+// Tier is rules that are tried together. Those of equal Rank keep their order.
+type Tier struct {
+	Rules []RulesID
+	// Inherited rules are a wildcard's, on a host that only another object names.
+	Inherited bool
+}
+
 // AddGateway declares a gateway. Its routes come from the Reader that declared it.
 func (s *Stages) AddGateway(g Gateway) {
 	s.binder.declared.Add(g.Name, declaration{g, s.reader})
@@ -71,9 +78,8 @@ func (s *Stages) EachRules(run func([]Rule)) {
 	}, s.binder.given)
 }
 
-// Place gives all of a Reader's rules on one host, which is as in a BaseRoute. The tiers are tried in
-// turn. Within one, rules of equal Rank keep their order.
-func (s *Stages) Place(gateway string, port uint32, host string, tiers ...[]RulesID) {
+// Place gives all of a Reader's rules on one host, which is as in a BaseRoute. The tiers are tried in turn.
+func (s *Stages) Place(gateway string, port uint32, host string, tiers ...Tier) {
 	b := s.binder
 	readers := b.listening.Get(site{gateway: gateway, port: port})
 	if !slices.Contains(readers, s.reader) && !slices.Contains(readers, builtIn) {
@@ -81,10 +87,10 @@ func (s *Stages) Place(gateway string, port uint32, host string, tiers ...[]Rule
 	}
 	name, hostPort := splitHost(host)
 	position := 0
-	for tier, ids := range tiers {
-		for _, id := range ids {
+	for i, tier := range tiers {
+		for _, id := range tier.Rules {
 			b.placed.Add(id, struct{}{})
-			b.claims.Add(site{gateway, port, name}, claim{id, hostPort, order{s.reader, tier, position}})
+			b.claims.Add(site{gateway, port, name}, claim{id, hostPort, tier.Inherited, order{s.reader, i, position}})
 			position++
 		}
 	}

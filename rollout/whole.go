@@ -46,7 +46,7 @@ func (s *Stages) placeAll(routes []BaseRoute) {
 	}
 	distinct := map[Ref][][]Rule{}
 	for _, at := range sites {
-		var tiers [][]RulesID
+		var tiers []Tier
 		for _, run := range runs[at] {
 			source := run[0].Source
 			i := slices.IndexFunc(distinct[source], func(other []Rule) bool { return reflect.DeepEqual(other, run) })
@@ -59,7 +59,7 @@ func (s *Stages) placeAll(routes []BaseRoute) {
 			if isNew {
 				s.AddRules(id, run)
 			}
-			tiers = append(tiers, []RulesID{id})
+			tiers = append(tiers, Tier{Rules: []RulesID{id}})
 		}
 		s.Place(at.gateway, at.port, at.host, tiers...)
 	}

@@ -98,8 +98,9 @@ func (r *reader) resolveRule(route *resolved, rule *rule) action {
 	a := action{rule: rule}
 	usable, plain := false, true
 	written := rule.outline(route.Ref)
+	isArm := r.Arms(written)
 	for i, ref := range rule.backends {
-		if r.IsArm(written, written.Backends[i]) {
+		if isArm(written.Backends[i]) {
 			continue
 		}
 		backend, needsTLS := lookUp(ref)

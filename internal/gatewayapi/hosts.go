@@ -103,18 +103,18 @@ func (r *reader) serveHost(at hostKey) {
 	if g.owner(l.Port, at.host) != l {
 		return
 	}
-	var tiers [][]rollout.RulesID
+	var tiers []rollout.Tier
 	if l.served() {
 		tiers = r.tiers(at)
 	}
 	if len(tiers) == 0 && at.host != "*" {
-		tiers = [][]rollout.RulesID{{g.notFound(l)}}
+		tiers = []rollout.Tier{{Rules: []rollout.RulesID{g.notFound(l)}}}
 	}
 	r.Place(g.ID.String(), uint32(l.Port)+r.PortOffset, at.host, tiers...)
 }
 
 // tiers has the oldest route first in each, which breaks the ties between matches.
-func (r *reader) tiers(at hostKey) (tiers [][]rollout.RulesID) {
+func (r *reader) tiers(at hostKey) (tiers []rollout.Tier) {
 	seen := map[rollout.Ref]bool{}
 	for pattern := range rollout.Widening(at.host) {
 		var routes []attachment
@@ -129,7 +129,7 @@ func (r *reader) tiers(at hostKey) (tiers [][]rollout.RulesID) {
 			tier = append(tier, rollout.RulesID{Source: a.Ref, Variant: a.variant})
 		}
 		if len(tier) > 0 {
-			tiers = append(tiers, tier)
+			tiers = append(tiers, rollout.Tier{Rules: tier, Inherited: pattern != at.host})
 		}
 		if slices.ContainsFunc(routes, func(a attachment) bool { return a.catchesAll }) {
 			break

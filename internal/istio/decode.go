@@ -54,8 +54,7 @@ type decoded[T proto.Message] struct {
 	created time.Time
 	spec    T
 	faults
-	// oversize is set if the object is past a limit. Its rules or servers are then not decoded.
-	oversize *rollout.Problem
+	size
 }
 
 // decode is nil for an object that does not exist.
@@ -69,7 +68,7 @@ func decode[T proto.Message](r *reader, ref rollout.Ref, limit limiter) *decoded
 	d := &decoded[T]{Ref: ref, created: doc.Created, spec: message.Interface().(T), faults: faults{object: ref}}
 	spec := doc.Spec
 	if limit != nil {
-		spec, d.oversize = limit(ref, spec)
+		spec, d.size = limit(ref, spec)
 	}
 	d.message(message, spec, "spec")
 	d.seen = nil

@@ -24,10 +24,11 @@ func outline(source rollout.Ref, rule *networking.HTTPRoute) *rollout.BaseRoute 
 func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *place) {
 	weighted := len(rule.Route) > 1 && slices.ContainsFunc(rule.Route, func(d *networking.HTTPRouteDestination) bool { return d.Weight > 0 })
 	written := outline(route.Source, rule)
+	isArm := r.Arms(written)
 	var hosts, fields []string
 	for i, d := range rule.Route {
 		field := index(route.Field+".route", i)
-		if r.IsArm(written, written.Backends[i]) {
+		if isArm(written.Backends[i]) {
 			continue
 		}
 		backend := r.backend(f, d.Destination, field+".destination", at)

@@ -31,5 +31,5 @@ func (r *reader) serveHost(at hostKey) {
 	for _, w := range wishes {
 		rules = append(rules, w.rules)
 	}
-	r.Place(at.gateway, at.port, at.host, r.refusalAt(at), redirect, rules)
+	r.Place(at.gateway, at.port, at.host, rollout.Tier{Rules: r.refusalAt(at)}, rollout.Tier{Rules: redirect}, rollout.Tier{Rules: rules})
 }

@@ -16,8 +16,16 @@ const (
 	maxPlaces = 8192
 )
 
-// limiter counts before anything is decoded. Past a limit it gives the Problem, and a spec with no more than says whose object it is.
-type limiter func(rollout.Ref, json.RawMessage) (json.RawMessage, *rollout.Problem)
+// size is what a limiter has counted.
+type size struct {
+	// routes is what reading the rules once costs.
+	routes int
+	// oversize is set if the object is past a limit. Its rules or servers are then not decoded.
+	oversize *rollout.Problem
+}
+
+// limiter counts before anything is decoded. Past a limit it gives a spec with no more than says whose object it is.
+type limiter func(rollout.Ref, json.RawMessage) (json.RawMessage, size)
 
 // items counts those of a list, whatever they are.
 type items []struct{}
@@ -28,15 +36,22 @@ func countable[T any](spec json.RawMessage) (counted T) {
 	return counted
 }
 
-func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMessage, *rollout.Problem) {
+func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMessage, size) {
 	vs := countable[struct {
 		Hosts    items
 		Gateways []string
-		HTTP     []struct{ Match, Route, Mirrors items }
+		HTTP     []json.RawMessage
 	}](spec)
 	routes, widest := 0, 0
-	for _, rule := range vs.HTTP {
-		routes += routesOf(len(rule.Match), len(rule.Route)+len(rule.Mirrors))
+	for _, text := range vs.HTTP {
+		rule := countable[struct {
+			Match          json.RawMessage
+			Route, Mirrors items
+		}](text)
+		// Each match gets a copy of the rest of its rule.
+		const bytesPerRoute = 1024
+		matches := max(1, len(countable[items](rule.Match)))
+		routes += matches*(1+(len(text)-len(rule.Match))/bytesPerRoute) + len(rule.Match)/bytesPerRoute
 		widest = max(widest, len(rule.Route)+len(rule.Mirrors))
 	}
 	var p *rollout.Problem
@@ -48,16 +63,13 @@ func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMess
 	case widest > maxDestinations:
 		p = oversize(object, "spec.http", "destinations in one rule", widest, maxDestinations)
 	case routes > rollout.MaxRoutes:
-		p = oversize(object, "spec.http", "routes", routes, rollout.MaxRoutes)
+		p = oversize(object, "spec.http", "routes, where each KiB of a rule counts its matches once more", routes, rollout.MaxRoutes)
 	default:
-		return spec, nil
+		return spec, size{routes: routes}
 	}
 	rest, _ := json.Marshal(map[string][]string{"gateways": vs.Gateways[:min(len(vs.Gateways), maxGateways)]})
-	return rest, p
+	return rest, size{oversize: p}
 }
-
-// routesOf counts a rule's matches. One with many destinations counts as several, as each match has them all.
-func routesOf(matches, destinations int) int { return max(1, matches) * (1 + destinations/10) }
 
 // limitPlaces bounds what is known only once the Gateways have been looked at.
 func (r *reading) limitPlaces(places []*place) *rollout.Problem {
@@ -70,17 +82,13 @@ func (r *reading) limitPlaces(places []*place) *rollout.Problem {
 	for _, at := range places {
 		ways[at.way()] = true
 	}
-	routes := 0
-	for _, rule := range r.vs.spec.Http {
-		routes += len(ways) * routesOf(len(rule.Match), len(rule.Route)+len(rule.Mirrors))
-	}
-	if routes > rollout.MaxRoutes {
+	if routes := len(ways) * r.vs.routes; routes > rollout.MaxRoutes {
 		return oversize(r.vs.Ref, "spec.http", "routes on all of its ports", routes, rollout.MaxRoutes)
 	}
 	return nil
 }
 
-func limitGateway(object rollout.Ref, spec json.RawMessage) (json.RawMessage, *rollout.Problem) {
+func limitGateway(object rollout.Ref, spec json.RawMessage) (json.RawMessage, size) {
 	gateway := countable[struct {
 		Selector json.RawMessage
 		Servers  []struct{ Hosts items }
@@ -90,10 +98,10 @@ func limitGateway(object rollout.Ref, spec json.RawMessage) (json.RawMessage, *r
 		hosts += max(1, len(server.Hosts))
 	}
 	if hosts <= maxHosts {
-		return spec, nil
+		return spec, size{}
 	}
 	rest, _ := json.Marshal(map[string]json.RawMessage{"selector": gateway.Selector})
-	return rest, oversize(object, "spec.servers", "hosts", hosts, maxHosts)
+	return rest, size{oversize: oversize(object, "spec.servers", "hosts", hosts, maxHosts)}
 }
 
 func oversize(object rollout.Ref, field, what string, count, limit int) *rollout.Problem {

@@ -61,13 +61,17 @@ func (f *faults) include(problems ...rollout.Problem) {
 	}
 }
 
-// byRule keeps the search for one rule's Problems short.
-func (f *faults) byRule() map[string]faults {
-	rules := map[string]faults{}
+// rulePart finds the match that a field is in, or else its rule.
+var rulePart = regexp.MustCompile(`^spec\.http\[\d+\](\.match\[\d+\])?`)
+
+// byPart keeps the search for the Problems of one match, or of the rest of its rule, short.
+func (f *faults) byPart() map[string]faults {
+	parts := map[string]faults{}
 	for _, p := range f.list {
-		rules[p.Rule] = faults{object: f.object, list: append(rules[p.Rule].list, p)}
+		part := rulePart.FindString(p.Field)
+		parts[part] = faults{object: f.object, list: append(parts[part].list, p)}
 	}
-	return rules
+	return parts
 }
 
 func (f *faults) fail(code rollout.Code, field, cause, fix string) {

@@ -51,6 +51,8 @@ type reader struct {
 	serversAt *flow.Index[hostKey, *server]
 	wishes    *flow.Index[hostKey, wish]
 
+	// leftOut holds why a VirtualService that is ours to serve is past a limit.
+	leftOut *flow.Index[rollout.ID, *rollout.Problem]
 	// inUse holds the Problems of an object's parts that are in use, and undecoded those of its decoding.
 	inUse, undecoded *flow.Index[rollout.Ref, rollout.Problem]
 }
@@ -71,6 +73,7 @@ func NewReader(options Options) rollout.StagedReader {
 			servers:          flow.NewIndex[rollout.ID, *server](g),
 			serversAt:        flow.NewIndex[hostKey, *server](g),
 			wishes:           flow.NewIndex[hostKey, wish](g),
+			leftOut:          flow.NewIndex[rollout.ID, *rollout.Problem](g),
 			inUse:            flow.NewIndex[rollout.Ref, rollout.Problem](g),
 			undecoded:        flow.NewIndex[rollout.Ref, rollout.Problem](g),
 		}

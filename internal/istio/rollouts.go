@@ -40,8 +40,8 @@ func (r *reader) checkVirtualService(f *faults, w *rollout.Wiring, ref rollout.R
 		f.fail(VirtualServiceNotFound, ref.Field+".name", "there is no "+ref.Object.String(), r.suggestObject(rollout.KindVirtualService, local))
 		return
 	}
-	if vs.oversize != nil && vs.Namespace == w.Rollout.Namespace && r.inUse.Has(vs.Ref) {
-		f.fail(vs.oversize.Code, ref.Field+".name", vs.String()+" is past a limit, so its rules are left out", vs.oversize.Fix)
+	if p := r.leftOut.One(vs.ID); p != nil {
+		f.fail(p.Code, ref.Field+".name", vs.String()+" is past a limit, so its rules are left out", p.Fix)
 	}
 	// Argo looks for the routes only in an object that has HTTP rules.
 	if len(vs.spec.Http) == 0 {

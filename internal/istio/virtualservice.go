@@ -31,7 +31,7 @@ func (r *reader) readVirtualService(id rollout.ID) {
 		return
 	}
 	read := &reading{
-		reader: r, vs: vs, used: faults{object: vs.Ref}, ruleFaults: vs.byRule(), settings: map[settingsKey]settings{},
+		reader: r, vs: vs, used: faults{object: vs.Ref}, ruleFaults: vs.byPart(), settings: map[settingsKey]settings{},
 		// Its tcp and tls routes carry other traffic.
 		broken: vs.failed("spec", "spec.http[", "spec.tcp", "spec.tls"),
 	}
@@ -45,6 +45,7 @@ func (r *reader) readVirtualService(id rollout.ID) {
 	}
 	if p := cmp.Or(vs.oversize, read.limitPlaces(places)); p != nil {
 		r.use(*p)
+		r.leftOut.Add(id, p)
 		return
 	}
 	for _, a := range read.answers {
@@ -102,9 +103,8 @@ func (r *reading) route(at *place, i, j int, match *networking.HTTPMatchRequest)
 	vs, rule := r.vs, r.vs.spec.Http[i]
 	field := index("spec.http", i)
 	matchField := index(field+".match", j)
-	undecoded := r.ruleFaults[field]
 	f := &faults{object: vs.Ref}
-	f.include(slices.Concat(undecoded.at(matchField), undecoded.at(field, field+".match["))...)
+	f.include(slices.Concat(r.ruleFaults[matchField].list, r.ruleFaults[field].list)...)
 	if !applies(match, at, vs.Namespace) || !f.sourceFits(match, matchField, at) || !f.possible(match, matchField) {
 		f.list = slices.DeleteFunc(f.list, func(p rollout.Problem) bool { return p.Code != UnreachableIstioRule })
 		return nil, f
