@@ -29,6 +29,9 @@ type binder struct {
 	listening *flow.Index[site, int]
 	withheld  *flow.Index[string, struct{}]
 
+	// unreadRoutes are the kinds for lack of which some routes are unknown.
+	unreadRoutes *flow.Index[struct{}, Kind]
+
 	sets  *flow.Index[RulesID, ruleSet]
 	heads *flow.Index[RulesID, *head]
 	ties  *flow.Index[Ref, fieldTies]
@@ -86,6 +89,7 @@ func newReadingBinder(options Options) *binder {
 	flow.Once(g, b.declareBuiltIn)
 	flow.Each(g, b.chooseGateway, b.declared, b.withholding)
 	b.addReaders()
+	flow.Once(g, b.noteUnreadGateways)
 	flow.Each(g, b.withholdUnread, b.declared)
 	return b
 }
@@ -116,6 +120,7 @@ func (b *binder) makeIndexes() {
 	b.problems = flow.NewIndex[Ref, Problem](g)
 	b.listening = flow.NewIndex[site, int](g)
 	b.withheld = flow.NewIndex[string, struct{}](g)
+	b.unreadRoutes = flow.NewIndex[struct{}, Kind](g)
 	b.sets = flow.NewIndex[RulesID, ruleSet](g)
 	b.heads = flow.NewIndex[RulesID, *head](g)
 	b.ties = flow.NewIndex[Ref, fieldTies](g)

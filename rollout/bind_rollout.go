@@ -54,6 +54,7 @@ func (b *binder) bindRollout(id ID) {
 		}
 	}
 
+	b.checkUnread(s, &rep)
 	bound.checkRuleNames(ruleNames, &rep)
 	if len(bound.uses) == 0 && s.config.root != "" && !slices.ContainsFunc(rep.problems, isError) {
 		rep.fail(CodeNotServed, s.config.root, "no gateway serves this Rollout", b.waysToServe())

@@ -46,6 +46,8 @@ func (b *binder) withholdUnread(gateway string) {
 		what := "objects of kind " + string(ref.Kind)
 		if ref.Name != "" {
 			what = ref.String()
+		} else if ref.Kind != KindEndpointSlice {
+			b.unreadRoutes.Add(struct{}{}, ref.Kind)
 		}
 		b.withholding.Add(gateway, struct{}{})
 		b.report(Problem{
@@ -54,4 +56,23 @@ func (b *binder) withholdUnread(gateway string) {
 			Fix:   "mend the Problem KindUnreadable",
 		})
 	}
+}
+
+// noteUnreadGateways covers the gateways that are not even known to exist.
+func (b *binder) noteUnreadGateways() {
+	for _, kind := range []Kind{KindGatewayClass, KindGateway, KindIstioGateway} {
+		if b.objects.Unread(Ref{Kind: kind}) {
+			b.unreadRoutes.Add(struct{}{}, kind)
+		}
+	}
+}
+
+// checkUnread holds a Rollout that routes which cannot be read may lead to. Their proxies would miss its steps.
+func (b *binder) checkUnread(s *subject, rep *report) {
+	kinds := b.unreadRoutes.Get(struct{}{})
+	if len(kinds) == 0 || len(s.services) == 0 && !b.objects.owners.exposed.Has(s.ref.ID) {
+		return
+	}
+	rep.fail(codeGatewayWithheld, "", "objects of kind "+string(slices.Min(kinds))+" cannot be read, so a gateway that can follow no step may lead to this Rollout's Services",
+		"mend the Problem KindUnreadable")
 }

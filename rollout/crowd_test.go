@@ -179,3 +179,30 @@ func BenchmarkEdit(b *testing.B) {
 		}
 	}
 }
+
+func TestRoutesThatCannotBeReadHoldOnlyTheRolloutsThatTheyMayLeadTo(t *testing.T) {
+	c := newCrowd(t, 1)
+	noService := strings.Replace(app("alone", "plugins: {rollout-xds/envoy: {hosts: [alone.test]}}", "")[0], "stableService: alone-stable, canaryService: alone-canary,", "", 1)
+	c.write(noService)
+	held := func(name string) bool { return len(c.State(rollout.ID{Namespace: "ns", Name: name}).Problems) > 0 }
+	for kind, holds := range map[rollout.Kind]bool{
+		rollout.KindHTTPRoute: true, rollout.KindGateway: true, rollout.KindVirtualService: true, rollout.KindSecret: false, rollout.KindNamespace: false,
+	} {
+		unread := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(kind)}}}}
+		c.Put(unread)
+		c.Flush()
+		if held("own0") != holds || held("alone") {
+			t.Errorf("with no list of %s: a Rollout with Services is held: %t, and one with none: %t", kind, held("own0"), held("alone"))
+		}
+		c.write(service("late", "app: alone"))
+		if held("alone") != holds {
+			t.Errorf("with no list of %s: a Rollout that a Service selects is held: %t", kind, held("alone"))
+		}
+		c.Delete(rollout.Ref{Kind: rollout.KindService, ID: rollout.ID{Namespace: "ns", Name: "late"}})
+		c.Delete(unread.Ref)
+		c.Flush()
+	}
+	if held("own0") {
+		t.Error("still held")
+	}
+}

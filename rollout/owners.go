@@ -11,6 +11,8 @@ type owners struct {
 	byLabel *flow.Index[label, *subject]
 	// naming holds the Rollouts whose strategy names a Service, and selected those whose template it selects.
 	naming, selected *flow.Index[ID, *subject]
+	// exposed marks the Rollouts that are among the selected.
+	exposed *flow.Index[ID, struct{}]
 	// listing holds the Rollouts that give an object to one of Argo's routers by name.
 	listing *flow.Index[Ref, *subject]
 }
@@ -21,7 +23,7 @@ func (o *Objects) indexOwners() {
 	g := o.graph
 	o.owners = owners{
 		byLabel: flow.NewIndex[label, *subject](g), naming: flow.NewIndex[ID, *subject](g),
-		selected: flow.NewIndex[ID, *subject](g), listing: flow.NewIndex[Ref, *subject](g),
+		selected: flow.NewIndex[ID, *subject](g), exposed: flow.NewIndex[ID, struct{}](g), listing: flow.NewIndex[Ref, *subject](g),
 	}
 	flow.Each(g, o.fileRollout, o.Changes(KindRollout))
 	flow.Each(g, o.followSelector, o.Changes(KindService), o.owners.naming)
@@ -67,6 +69,7 @@ func (o *Objects) followSelector(id ID) {
 	slices.SortFunc(found, oldestFirst)
 	for _, s := range found {
 		o.owners.selected.Add(id, s)
+		o.owners.exposed.Add(s.ref.ID, struct{}{})
 	}
 }
 

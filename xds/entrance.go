@@ -3,6 +3,7 @@ package xds
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -23,6 +24,7 @@ const (
 // pass is one connection's way through the entrance.
 type pass struct {
 	entrance *semaphore.Weighted
+	queued   *atomic.Int64
 
 	mu sync.Mutex
 	// end gives the place back. It is nil until there is one.
@@ -35,11 +37,23 @@ func (p *pass) enter() {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), maxQueue)
 	defer cancel()
+	p.queued.Add(1)
 	end := takeTurn(ctx, p.entrance, 1, maxStay)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end = end
 	p.late = time.Since(start) > longQueue
+	if p.late {
+		// It is not in the ledger until its first request has been read.
+		time.AfterFunc(longQueue, func() { p.queued.Add(-1) })
+	} else {
+		p.queued.Add(-1)
+	}
+}
+
+// Admitting reports whether proxies that have connected since a time may still be waiting to enter the ledger.
+func (s *Server) Admitting(since time.Time) bool {
+	return s.queued.Load() > 0 && time.Since(since) < maxQueue+2*longQueue
 }
 
 func (p *pass) leave() {

@@ -22,6 +22,7 @@ func TestAFewConnectionsAreReadAtATimeAndNoneWaitsForEver(t *testing.T) {
 	s := NewServer(Options{})
 	synctest.Test(t, func(t *testing.T) {
 		const crowd = 50 * entranceWidth
+		start := time.Now()
 		var read atomic.Int64
 		links := make(chan net.Conn, crowd)
 		for range crowd {
@@ -45,7 +46,13 @@ func TestAFewConnectionsAreReadAtATimeAndNoneWaitsForEver(t *testing.T) {
 		expect("once the first have stalled", 2*entranceWidth+1)
 		time.Sleep(maxQueue - maxStay)
 		expect("in the end", crowd)
-		time.Sleep(maxStay)
+		if !s.Admitting(start) {
+			t.Error("the last have only just been let in, and none is said to be on its way")
+		}
+		time.Sleep(longQueue)
+		if synctest.Wait(); s.Admitting(start) {
+			t.Error("some are still said to be on their way")
+		}
 	})
 }
 

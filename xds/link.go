@@ -65,7 +65,7 @@ func (l linkListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	accepted := &link{Conn: conn, open: &l.server.links, pass: pass{entrance: l.server.entrance}}
+	accepted := &link{Conn: conn, open: &l.server.links, pass: pass{entrance: l.server.entrance, queued: &l.server.queued}}
 	// With TLS the handshake comes first: it has a short time limit, and keeps strangers out of the queue.
 	accepted.entering = l.server.options.TLS == nil
 	accepted.open.Store(accepted, true)

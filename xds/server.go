@@ -59,6 +59,8 @@ type Server struct {
 	// links has each open *link as a key.
 	links           sync.Map
 	turns, entrance *semaphore.Weighted
+	// queued counts the connections that wait at the entrance.
+	queued atomic.Int64
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway

@@ -65,10 +65,14 @@ func (l *Loop) Ready() bool {
 	return l.view.ready
 }
 
-// ServingSince is when the replica last began to take proxies, or zero.
+// ServingSince is when the replica last began to take proxies, or zero. While the first of them
+// still queue it is now, so that no step ends for want of knowing them.
 func (l *Loop) ServingSince() time.Time {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
+	if l.options.Server.Admitting(l.view.servingSince) {
+		return time.Now()
+	}
 	return l.view.servingSince
 }
 
