@@ -40,7 +40,7 @@ type copies struct {
 	tables   int
 }
 
-func (l load) tooMany() bool { return l.weight > maxCopies+routesPerTable*l.copies }
+func (l load) limit() int { return maxCopies + routesPerTable*l.copies }
 
 // limit is the stage that refuses an object's rules, before they are copied, if they would weigh too much.
 func (b *binder) limit(object Ref) {
@@ -62,15 +62,15 @@ func (b *binder) limit(object Ref) {
 	case once > MaxRoutes:
 		p.Cause = fmt.Sprintf("its rules come to %d routes on all ports, over the limit of %d, so all are left out", once, MaxRoutes)
 		b.tooLarge.Add(object, &p)
-	case own.tooMany():
-		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so all are left out", own.weight, own.copies, maxCopies)
+	case own.weight > own.limit():
+		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so all are left out", own.weight, own.copies, own.limit())
 		p.Fix += ", or give all of its hosts the same rules, so that they share a table"
 		b.tooLarge.Add(object, &p)
-	case all.tooMany():
+	case all.weight > all.limit():
 		// Other objects' hosts bring this about, so it holds no step.
 		p.Severity = Warning
 		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so hosts that only other routes name do not fall back to them",
-			all.weight, all.copies, maxCopies)
+			all.weight, all.copies, all.limit())
 		p.Fix += ", or name its own hosts"
 		b.uninherited.Add(object, struct{}{})
 	default:
@@ -79,28 +79,23 @@ func (b *binder) limit(object Ref) {
 	b.report(p)
 }
 
-// limitManaged leaves out managed routes that would weigh too much. A neighbour's rules lose theirs first, and hold no step.
-func (b *binding) limitManaged(d *derived, rep *report) {
+// managed weighs the routes that some matches put before these rules. Each is a copy of its rule, and both weights count the route itself.
+func (l load) managed(matches load) int {
+	return matches.copies*l.weight + l.copies*(matches.weight-matches.copies)
+}
+
+// limitNeighbours keeps the managed routes off other namespaces' rules if they would weigh too much. That holds no step.
+func (b *binding) limitNeighbours(d *derived) {
+	if b.neighbours.copies == 0 {
+		return
+	}
 	var matches load
 	for _, route := range d.traffic.managed {
 		for _, m := range route.Matches {
 			matches.add(load{1, m.weight()})
 		}
 	}
-	// Each is a copy of its rule, and a weight counts the route itself once.
-	before := func(rules load) int {
-		return matches.copies*rules.weight + rules.copies*(matches.weight-matches.copies)
-	}
-	switch own := before(b.own); {
-	case own > maxManagedRoutes:
-		rep.fail(CodeTooManyRoutes, "spec.strategy.canary.steps",
-			fmt.Sprintf("the header and mirror routes come to %d routes, over the limit of %d, as each match goes before each of %d base routes; they are left out", own, maxManagedRoutes, b.own.copies),
-			"use fewer or smaller matches, or name the rules that follow the steps in routes")
-		d.traffic.managed = nil
-		for i := range d.state.Managed {
-			d.state.Managed[i].Live = false
-		}
-	case own+before(b.neighbours) > maxManagedRoutes:
+	if b.own.managed(matches)+b.neighbours.managed(matches) > maxManagedRoutes {
 		d.traffic.ownRulesOnly = true
 		d.state.Notes = append(d.state.Notes, fmt.Sprintf("the rules of other namespaces get no header or mirror route, as there would be more than %d in all", maxManagedRoutes))
 	}

@@ -54,5 +54,5 @@ func (c *config) refuse(err error, rep *report) {
 		rep.fail(CodeInvalidConfig, c.root, past.Cause, "write it shorter, with no aliases; its hosts are not served until then")
 		return
 	}
-	rep.fail(CodeInvalidConfig, c.root, "is neither YAML nor JSON: "+err.Error(), "write it as in {hosts: [shop.example.com]}")
+	rep.fail(CodeInvalidConfig, c.root, "is neither YAML nor JSON: "+err.Error(), `write it as in {hosts: [shop.example.com, "*.example.com"]}, with a wildcard in quotes`)
 }

@@ -67,14 +67,14 @@ func derive(v view, r *Rollout, b *binding) derived {
 	state.Asked = r.asked(revisions, readyPods)
 	state.Split = r.inEffect(state.Asked, revisions, hasReady)
 	state.Next = r.next(revisions)
-	state.Managed = managedRoutes(r, b.config, r.walksSteps(v), &rep)
+	state.Managed = managedRoutes(r, b, r.walksSteps(v), &rep)
 	for i := range state.Managed {
 		state.Managed[i].Live = hasReady(r.Status.CurrentPodHash)
 	}
 
 	out := derived{endpoints: map[string][]Endpoints{}, state: state}
 	out.traffic = traffic{lanes: map[unique.Handle[laneSpec]]lane{}, managed: state.Managed, sticky: b.config.sticky, total: uint32(r.MaxWeight())}
-	b.limitManaged(&out, &rep)
+	b.limitNeighbours(&out)
 	if r.byPods() {
 		out.traffic.total = 10_000
 	}

@@ -72,7 +72,7 @@ func TestAnObjectPastALimitLosesOnlyItsOwnRules(t *testing.T) {
 	for text, problem := range map[string]string{
 		vs(list(1024, "h#.test"), paths(1, "own0-stable")):                                                                                          "spec.hosts: it has 1025 hosts, over the limit of 1024",
 		vs("", "{match: ["+list(10_001, "{port: #}")+"], route: []}"):                                                                               "routes, where each KiB of a rule counts its matches once more, over the limit of 10000",
-		vs("", "{route: ["+list(101, "{destination: {host: a#}}")+"]}"):                                                                             "101 destinations in one rule, over the limit of 100",
+		vs("", "{route: ["+list(101, "{destination: {host: a#}}")+"]}"):                                                                             "101 destinations in spec.http[0], over the limit of 100",
 		strings.Replace(vs("", paths(1, "a")), "ns/edge", "ns/edge, "+list(128, "g#"), 1):                                                           "129 gateways, over the limit of 128",
 		vs("", "{name: "+strings.Repeat("n", 50_000)+", match: ["+list(2000, "{port: #}")+"], route: []}"):                                          "it has 98",
 		vs("", "{headers: {request: {set: {"+list(1000, "x-#: a")+"}}}, match: ["+list(3000, "{port: #}")+"]}"):                                     "over the limit of 10000",
@@ -156,8 +156,7 @@ func TestTooManyManagedRoutesLeaveTheBaseRoutes(t *testing.T) {
 	}
 
 	c.write(virtualService("big", "big.test", pairs(80, "big")))
-	c.expect("past the limit", istioGateway, "4 tables, 4 scopes, 151 routes", "error TooManyRoutes: Rollout ns/big: spec.strategy.canary.steps: the header and mirror routes come to 5120")
-	if c.State(id).Managed[0].Live {
-		t.Error("a route that is left out is called live")
-	}
+	c.expect("past the limit", istioGateway, "4 tables, 4 scopes, 151 routes", "error TooManyRoutes: Rollout ns/big: spec.strategy.canary.steps[0].setHeaderRoute.match: the managed routes would come to 5120")
+	c.write(app("big", "plugins: {rollout-xds/envoy: {}}", "{pause: {}}, "+regexStep(64))...)
+	c.expect("before that step", istioGateway, "4 tables, 4 scopes, 151 routes", "steps[1].setHeaderRoute.match")
 }

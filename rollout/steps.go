@@ -25,6 +25,8 @@ type stepFolder struct {
 	// slots are the routes in effect, and matches and weight their sums.
 	slots           map[string]weighedRoute
 	matches, weight int
+	// rules are the base routes that they go before.
+	rules load
 
 	checker                    *matchChecker
 	invalid, unlisted, tooMany *series
@@ -42,7 +44,7 @@ func (w *weighedRoute) add(m Match, c cost) {
 
 // managedRoutes folds the steps up to the current one. It checks every step, so that a bad one is
 // known long before it is reached. It also reports the lists that Decode has cut.
-func managedRoutes(r *Rollout, c *config, walking bool, rep *report) []ManagedRoute {
+func managedRoutes(r *Rollout, b *binding, walking bool, rep *report) []ManagedRoute {
 	for _, cut := range r.Spec.cuts {
 		cut.report(rep)
 	}
@@ -51,11 +53,12 @@ func managedRoutes(r *Rollout, c *config, walking bool, rep *report) []ManagedRo
 		return nil
 	}
 	f := newStepFolder(r.Routing().ManagedRoutes, rep)
+	f.rules = b.own
 	var routes []ManagedRoute
 	for i, step := range r.Steps() {
 		if h := step.SetHeaderRoute; h != nil {
 			field := fmt.Sprintf("%s[%d].setHeaderRoute", stepsField, i)
-			f.fill(field, f.headerRoute(h, field, r.needsAllHeaders(c, h, field, rep)))
+			f.fill(field, f.headerRoute(h, field, r.needsAllHeaders(b.config, h, field, rep)))
 		}
 		if m := step.SetMirrorRoute; m != nil {
 			field := fmt.Sprintf("%s[%d].setMirrorRoute", stepsField, i)
@@ -113,6 +116,13 @@ func (f *stepFolder) fill(field string, route weighedRoute) {
 		if f.tooMany.next() {
 			f.tooMany.fail(field+".match", fmt.Sprintf("the managed routes would cost a proxy as much as %d plain routes, over the limit of %d", weight, maxManagedWeight),
 				"write + or * in place of a long repeat such as {1,1000}, or remove an earlier route")
+		}
+	case f.rules.managed(load{matches, weight}) > maxManagedRoutes:
+		if f.tooMany.next() {
+			f.tooMany.fail(field+".match",
+				fmt.Sprintf("the managed routes would come to %d routes, over the limit of %d: each of %d matches goes before each of %d base routes, counted in each host's table",
+					f.rules.managed(load{matches, weight}), maxManagedRoutes, matches, f.rules.copies),
+				"join matches in a regex, or name the rules that follow the steps in routes")
 		}
 	case len(route.Matches) > 0:
 		f.slots[route.Name] = route

@@ -50,7 +50,7 @@ func planCommand() *cobra.Command {
 func printWalk(out statusPrinter, walk inspect.Walk) {
 	out.line(bold, "%s", walk.ID)
 	for _, at := range walk.Served {
-		out.row(unstyled, "Hosts", "%s on gateway %s", strings.Join(at.Hosts, ", "), at.Gateway)
+		out.row(unstyled, "Hosts", "%s on gateway %s", hostsText(at.Hosts), at.Gateway)
 	}
 	if len(walk.Served) == 0 {
 		out.row(yellow, "Hosts", "none: no gateway serves it with these flags")

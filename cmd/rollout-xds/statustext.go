@@ -99,7 +99,7 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 		p.row(unstyled, "Argo", "%s", r.Message)
 	}
 	for _, at := range r.Served {
-		p.row(unstyled, "Hosts", "%s on gateway %s", strings.Join(at.Hosts, ", "), at.Gateway)
+		p.row(unstyled, "Hosts", "%s on gateway %s", hostsText(at.Hosts), at.Gateway)
 	}
 	p.split(r)
 	for _, route := range r.Managed {
@@ -214,4 +214,13 @@ func (p statusPrinter) proxies(report admin.Report) {
 			p.line(yellow, "Replica %s is not in sync with its source of objects, so what it serves may be stale", replica.Address)
 		}
 	}
+}
+
+// hostsText keeps to a line or two. The JSON has them all.
+func hostsText(hosts []string) string {
+	const most = 8
+	if len(hosts) <= most {
+		return strings.Join(hosts, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(hosts[:most], ", "), len(hosts)-most)
 }

@@ -84,3 +84,9 @@ func TestStatusSaysAllUpToDateOnlyWhenItIsSo(t *testing.T) {
 		}
 	}
 }
+
+func TestManyHostsFitOnALine(t *testing.T) {
+	if got := hostsText(strings.Fields("a b c d e f g h i j")); got != "a, b, c, d, e, f, g, h and 2 more" {
+		t.Errorf("got %q", got)
+	}
+}

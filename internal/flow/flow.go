@@ -34,7 +34,7 @@ type job struct {
 }
 
 // Source is a Signal or an Index, whose keys are those of a stage's jobs.
-type Source[K comparable] interface{ signal() *Signal[K] }
+type Source[K comparable] interface{ Keys() *Signal[K] }
 
 type stage[K comparable] struct {
 	graph   *Graph
@@ -50,7 +50,7 @@ type stage[K comparable] struct {
 func Each[K comparable](g *Graph, run func(K), sources ...Source[K]) {
 	s := newStage(g, run)
 	for _, source := range sources {
-		signal := source.signal()
+		signal := source.Keys()
 		signal.stages = append(signal.stages, s)
 		s.sources = append(s.sources, signal)
 	}

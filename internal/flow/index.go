@@ -38,7 +38,8 @@ type entry[V any] struct {
 	value V
 }
 
-func (x *Index[K, V]) signal() *Signal[K] { return x.values }
+// Keys makes an Index a Source.
+func (x *Index[K, V]) Keys() *Signal[K] { return x.values }
 
 // Add may be called only by a job.
 func (x *Index[K, V]) Add(key K, value V) {

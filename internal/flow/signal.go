@@ -14,7 +14,8 @@ func NewSignal[K comparable](g *Graph) *Signal[K] {
 	return &Signal[K]{graph: g, seed: maphash.MakeSeed()}
 }
 
-func (s *Signal[K]) signal() *Signal[K] { return s }
+// Keys makes a Signal a Source.
+func (s *Signal[K]) Keys() *Signal[K] { return s }
 
 func (s *Signal[K]) hash(key K) uint64 { return maphash.Comparable(s.seed, key) }
 

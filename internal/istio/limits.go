@@ -42,8 +42,8 @@ func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMess
 		Gateways []string
 		HTTP     []json.RawMessage
 	}](spec)
-	routes, widest := 0, 0
-	for _, text := range vs.HTTP {
+	routes, widest, widestRule := 0, 0, 0
+	for i, text := range vs.HTTP {
 		rule := countable[struct {
 			Match          json.RawMessage
 			Route, Mirrors items
@@ -52,7 +52,10 @@ func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMess
 		const bytesPerRoute = 1024
 		matches := max(1, len(countable[items](rule.Match)))
 		routes += matches*(1+(len(text)-len(rule.Match))/bytesPerRoute) + len(rule.Match)/bytesPerRoute
-		widest = max(widest, len(rule.Route)+len(rule.Mirrors))
+		if n := len(rule.Route) + len(rule.Mirrors); n > widest {
+			widest = n
+			widestRule = i
+		}
 	}
 	var p *rollout.Problem
 	switch {
@@ -61,7 +64,8 @@ func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMess
 	case len(vs.Gateways) > maxGateways:
 		p = oversize(object, "spec.gateways", "gateways", len(vs.Gateways), maxGateways)
 	case widest > maxDestinations:
-		p = oversize(object, "spec.http", "destinations in one rule", widest, maxDestinations)
+		p = oversize(object, "spec.http", "destinations in "+index("spec.http", widestRule), widest, maxDestinations)
+		p.Fix = "give that rule fewer"
 	case routes > rollout.MaxRoutes:
 		p = oversize(object, "spec.http", "routes, where each KiB of a rule counts its matches once more", routes, rollout.MaxRoutes)
 	default:

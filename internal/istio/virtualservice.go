@@ -46,6 +46,7 @@ func (r *reader) readVirtualService(id rollout.ID) {
 	if p := cmp.Or(vs.oversize, read.limitPlaces(places)); p != nil {
 		r.use(*p)
 		r.leftOut.Add(id, p)
+		r.Advise("mend its VirtualService, if that has the Problem " + string(p.Code))
 		return
 	}
 	for _, a := range read.answers {
