@@ -3,6 +3,7 @@ package limit
 import (
 	"bytes"
 	"fmt"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -64,7 +65,8 @@ func hasName(text []byte, sign byte) bool {
 // CheckTags must come before any parsing: the parser itself copies a %TAG directive's prefix into each tag.
 func (r *Room) CheckTags(text []byte) error {
 	// In UTF-16, which the parser reads too, a zero stands beside each ASCII letter.
-	if bytes.IndexByte(text, 0) >= 0 {
+	wide := bytes.IndexByte(text, 0) >= 0
+	if wide {
 		text = bytes.ReplaceAll(text, []byte{0}, nil)
 	}
 	if !bytes.Contains(text, []byte("%TAG")) {
@@ -72,13 +74,30 @@ func (r *Room) CheckTags(text []byte) error {
 	}
 	tags := bytes.Count(text, []byte("!"))
 	for line := range bytes.Lines(text) {
-		_, directive, _ := bytes.Cut(line, []byte("%TAG"))
-		r.Bytes -= tags * len(directive)
+		r.Bytes -= tags * len(tagDirective(line, wide))
 	}
 	if r.Bytes < 0 {
 		return &Error{Cause: "YAML %TAG directives expand past the limit of " + r.Limit}
 	}
 	return nil
+}
+
+// tagDirective returns what follows the first %TAG that starts a line and has a blank after it. For the
+// parser a line also starts after a carriage return, a byte order mark or one of Unicode's line breaks.
+// In UTF-16 some of those look like ASCII, so there any place counts.
+func tagDirective(line []byte, wide bool) []byte {
+	for at := 0; ; {
+		before, rest, _ := bytes.Cut(line[at:], []byte("%TAG"))
+		if len(rest) == 0 {
+			return nil
+		}
+		at += len(before)
+		starts := wide || at == 0 || line[at-1] == '\r' || line[at-1] >= utf8.RuneSelf
+		if starts && (rest[0] == ' ' || rest[0] == '\t') {
+			return rest
+		}
+		at += len("%TAG")
+	}
 }
 
 // CheckTree measures a parsed document's depth and its aliases, and stops at the limit.

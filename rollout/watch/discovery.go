@@ -93,6 +93,9 @@ func (a *api) discover(ctx context.Context, path string) discovery {
 	if err := fetch(ctx, a.live.client.Get().AbsPath(path), &d); !apierrors.IsNotFound(err) {
 		d.err = err
 	}
+	if ctx.Err() != nil {
+		return d // The next session must not inherit this one's end.
+	}
 	d.expires = time.Now().Add(max(minBackoff/2, retryAfter(d.err)))
 	if a.discovery.byPath == nil {
 		a.discovery.byPath = map[string]discovery{}

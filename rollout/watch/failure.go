@@ -48,16 +48,16 @@ func (s *streak) add(err error, now time.Time) {
 // recover draws the conclusions from a failed attempt, and waits until the next is due.
 func (f *follower) recover(ctx, session context.Context, cause error) {
 	if isOutdated(cause) || apierrors.IsNotFound(cause) || apierrors.IsBadRequest(cause) {
-		f.position = ""
-		f.partial = nil
+		f.startOver()
 	}
-	err := f.explain(session, cause)
+	err := f.explain(ctx, cause)
 	f.streak.add(err, time.Now())
 	absent := errors.Is(err, errNotInstalled)
 	doubtful := apierrors.IsUnauthorized(err) || absent && f.store.holdsAny(f.kind)
 	switch {
 	case doubtful && time.Since(f.streak.first) < longPatience:
 	case absent && f.kind.Optional:
+		f.startOver()
 		f.store.absent(f.kind)
 		f.awaitChange(ctx, false)
 		return
@@ -75,7 +75,16 @@ func (f *follower) recover(ctx, session context.Context, cause error) {
 			f.refuse(errors.New(problem.Cause + "; " + problem.Fix))
 		}
 	}
-	sleep(session, f.backoff.next(time.Now(), cause))
+	due := time.Now().Add(f.backoff.next(time.Now(), cause))
+	if !sleep(session, time.Until(due)) && wentSilent(session) {
+		sleep(ctx, time.Until(due))
+	}
+}
+
+// startOver makes the next attempt a list, from its first page.
+func (f *follower) startOver() {
+	f.position = ""
+	f.partial = nil
 }
 
 // isOutdated is true when the position, or a list's token, is of no more use.
@@ -86,14 +95,19 @@ func isOutdated(err error) bool {
 
 // explain looks behind Forbidden, which is also the answer for a kind that does not exist. And it is
 // the answer to everything, discovery too, from an API server that has yet to load its RBAC rules.
-func (f *follower) explain(session context.Context, err error) error {
+func (f *follower) explain(ctx context.Context, err error) error {
 	if apierrors.IsNotFound(err) {
 		return errNotInstalled
 	}
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
+	session := f.link.await(ctx)
 	installed, failure := f.api.installed(session, f.kind.Resource)
+	for failure != nil && wentSilent(session) && ctx.Err() == nil {
+		session = f.link.await(ctx)
+		installed, failure = f.api.installed(session, f.kind.Resource)
+	}
 	if failure != nil {
 		return errors.New("discovery failed: " + brief(failure).Error())
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,8 +20,8 @@ const (
 	minWatch = 5 * time.Minute
 	// The API server sends a bookmark 2 s before a watch's time is up, so this is the shortest that gets one.
 	catchUpWatch = 3 * time.Second
-	// catchUpPatience is how long a watch may stay behind without moving.
-	catchUpPatience = 2 * catchUpWatch
+	// maxFruitless is how many of those may end in a row without moving. A time would punish a slow server.
+	maxFruitless = 3
 	// A watch that ends sooner has failed, and is not opened again at once.
 	shortestWatch = time.Second
 	// When this many break in a row, the next event is taken to be one that the server cannot send.
@@ -48,6 +49,8 @@ type follower struct {
 	partial  *partialList
 	// broken counts the watches that have opened and then failed at this position.
 	broken int
+	// suspect is set from such a failure until a watch ends well. Meanwhile, that one opens proves nothing.
+	suspect bool
 }
 
 func (f *follower) run(ctx context.Context) {
@@ -55,18 +58,29 @@ func (f *follower) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		session := f.link.await(ctx)
 		if session != last {
+			f.rejoin(last)
 			last = session
-			f.backoff.reset()
-			f.streak = streak{}
 		}
 		err := f.attempt(ctx, session)
 		notBefore := time.Now().Add(retryAfter(err))
-		if err != nil && session.Err() == nil {
+		answeredLate := wentSilent(session) && statusCode(err) != 0
+		if err != nil && (session.Err() == nil || answeredLate) {
 			f.recover(ctx, session, err)
 		}
 		// An outage cuts a backoff short, but not a wait that the server has asked for.
 		sleep(ctx, time.Until(notBefore))
 	}
+}
+
+// rejoin forgets the failures that an outage may have caused. Silence causes none.
+func (f *follower) rejoin(last context.Context) {
+	if last != nil && wentSilent(last) {
+		f.streak.first = time.Now() // The server may have restarted, and gets its longPatience anew.
+		return
+	}
+	f.backoff.reset()
+	f.streak = streak{}
+	f.suspect = false
 }
 
 // attempt lists if it must, and then watches once.
@@ -91,8 +105,28 @@ func (f *follower) attempt(ctx, session context.Context) error {
 		}
 		fresh = true
 	}
+	return f.follow(session, fresh)
+}
+
+// follow watches once. The watch counts when it opens or, after one that broke, when it has lasted.
+func (f *follower) follow(session context.Context, fresh bool) error {
 	defer f.store.watchEnded(f.kind)
-	return f.watch(session, wait.Jitter(minWatch, 1), func() bool { return f.store.watching(session, f.kind, fresh) }, nil)
+	var trial sync.WaitGroup
+	defer trial.Wait()
+	ctx, cancel := context.WithCancel(session)
+	defer cancel()
+	accept := func() bool {
+		if !f.suspect {
+			return f.store.watching(ctx, f.kind, fresh)
+		}
+		trial.Go(func() {
+			if sleep(ctx, shortestWatch) && !f.store.watching(ctx, f.kind, fresh) {
+				cancel()
+			}
+		})
+		return true
+	}
+	return f.watch(ctx, wait.Jitter(minWatch, 1), accept, nil)
 }
 
 // catchUp returns once the store has all that was written before the call. A watch alone gives no
@@ -113,16 +147,23 @@ func (f *follower) catchUp(session context.Context) error {
 		order, err := resourceversion.CompareResourceVersion(f.position, target)
 		return err == nil && order >= 0
 	}
-	for moved := time.Now(); !reached(); {
-		if time.Since(moved) > catchUpPatience {
+	for fruitless := 0; !reached(); {
+		if fruitless == maxFruitless {
 			return errBehind
+		}
+		if fruitless > 0 {
+			// A consistent read makes the server bring its cache up to date.
+			if _, err := f.api.newestVersion(session, f.kind.Resource, f.apiVersion); err != nil {
+				return err
+			}
 		}
 		from := f.position
 		if err := f.watch(session, catchUpWatch, nil, reached); err != nil {
 			return err
 		}
+		fruitless++
 		if f.position != from {
-			moved = time.Now()
+			fruitless = 0
 		}
 	}
 	return nil
@@ -133,16 +174,19 @@ func (f *follower) catchUp(session context.Context) error {
 func (f *follower) watch(session context.Context, timeout time.Duration, accept, done func() bool) error {
 	options := metav1.ListOptions{Watch: true, ResourceVersion: f.position, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(timeout.Seconds()))}
 	request := f.api.all(f.kind.Resource, f.apiVersion, options)
+	asked := time.Now()
 	return stream(session, request, timeout+maxPatience, func(body io.Reader) error {
+		opened := time.Now()
 		if accept != nil && !accept() {
 			return nil
 		}
-		opened := time.Now()
 		decoder := json.NewDecoder(body)
 		for done == nil || !done() {
 			event, i, err := readEvent(decoder, f.kind.Kind)
 			if err != nil {
-				return f.ended(err, time.Since(opened))
+				// A slow server may open a watch only when its time is nearly up.
+				short := time.Since(opened) < shortestWatch && time.Since(asked) < timeout
+				return f.ended(err, short)
 			}
 			f.apply(event, i)
 		}
@@ -151,18 +195,21 @@ func (f *follower) watch(session context.Context, timeout time.Duration, accept,
 }
 
 // ended is nil for a watch that may resume at once.
-func (f *follower) ended(err error, lasted time.Duration) error {
+func (f *follower) ended(err error, short bool) error {
 	switch {
 	case apierrors.IsTooManyRequests(err):
+		f.suspect = true
 		return err
 	case statusCode(err) != 0:
-	case lasted < shortestWatch:
+	case short:
 		err = errShortWatch
 	default:
 		f.streak = streak{}
 		f.broken = 0
+		f.suspect = false
 		return nil
 	}
+	f.suspect = f.suspect || !isOutdated(err)
 	f.broken++
 	if f.broken == maxBroken {
 		f.broken = 0

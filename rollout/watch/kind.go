@@ -34,7 +34,7 @@ type kind struct {
 	rollout.Resource
 	versions map[rollout.ID]string
 	state    state
-	// since is when it began to resume, or last got a page.
+	// since is when it began to resume, or last got a page, or when an outage ended.
 	since time.Time
 	// known is set by the first list.
 	known   bool
@@ -179,28 +179,52 @@ func (s *store) denied(k *kind, problem rollout.Problem) {
 	})
 }
 
-// failed records why a kind cannot be read. When that counts is up to review.
+// failed records why a kind cannot be read. When that counts is up to review, but for a required kind
+// after an outage: it has had its try, and must not hold back the others' news.
 func (s *store) failed(k *kind, problem rollout.Problem) (everSynced bool) {
 	s.change(func(*Batch) {
 		k.problem = &problem
 		everSynced = s.everSynced
+		if everSynced && !k.Optional && k.state == waiting && s.unreachable == "" {
+			k.state = failing
+		}
 	})
 	return everSynced
+}
+
+// indispensable is true of a required kind without which no change may be delivered. Once the Sink has
+// had them all, only Rollouts are waited for without end.
+func (s *store) indispensable(k *kind) bool {
+	if k.Optional || k.inSync() {
+		return false
+	}
+	return !s.everSynced || k.state == waiting || k.Kind == rollout.KindRollout
+}
+
+func (s *store) overdue(k *kind, now time.Time) bool {
+	switch {
+	case k.state != waiting:
+		return false
+	case k.Optional:
+		return min(now.Sub(k.since), now.Sub(s.requiredMissed)) > optionalGrace
+	default:
+		return s.everSynced && s.unreachable == "" && now.Sub(k.since) > maxPatience
+	}
 }
 
 // review gives up waiting for the kinds whose time is over.
 func (s *store) review(now time.Time, patience time.Duration) {
 	s.change(func(batch *Batch) {
-		if slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.Optional && !k.inSync() }) {
+		if slices.ContainsFunc(s.kinds, s.indispensable) {
 			s.requiredMissed = now
 		}
 		for _, k := range s.kinds {
 			lapsed := k.state == resuming && now.Sub(k.since) > patience
-			overdue := k.state == waiting && min(now.Sub(k.since), now.Sub(s.requiredMissed)) > optionalGrace
+			overdue := s.overdue(k, now)
 			if !lapsed && !overdue {
 				continue
 			}
-			if k.denied || k.Optional && k.problem == nil {
+			if k.denied || (k.Optional || overdue) && k.problem == nil {
 				k.problem = new(k.unreadable("the API server has not answered in time"))
 			}
 			k.state = failing
@@ -211,7 +235,7 @@ func (s *store) review(now time.Time, patience time.Duration) {
 }
 
 // cutOff makes each kind prove itself again, but for the optional ones that had nothing to prove.
-func (s *store) cutOff(cause string) {
+func (s *store) cutOff(cause string, silent bool) {
 	s.change(func(*Batch) {
 		s.unreachable = cause
 		s.requiredMissed = time.Now()
@@ -219,6 +243,9 @@ func (s *store) cutOff(cause string) {
 			s.held = map[rollout.Ref]rollout.Object{}
 		}
 		for _, k := range s.kinds {
+			if silent && k.state == failing && k.problem != nil {
+				continue // Its failure is its own, and so is the wait for its next try.
+			}
 			if !k.Optional || k.state == following || k.state == resuming {
 				k.state = waiting
 				k.problem = nil
@@ -227,4 +254,13 @@ func (s *store) cutOff(cause string) {
 	})
 }
 
-func (s *store) reachable() { s.change(func(*Batch) { s.unreachable = "" }) }
+func (s *store) reachable() {
+	s.change(func(*Batch) {
+		s.unreachable = ""
+		for _, k := range s.kinds {
+			if k.state == waiting {
+				k.since = time.Now()
+			}
+		}
+	})
+}

@@ -23,7 +23,15 @@ const (
 	maxPatience = 30 * time.Second
 	// maxProbeBackoff is low because the probe costs little, and nothing else shows that an outage begins or ends.
 	maxProbeBackoff = 2 * time.Second
+	// maxProbePause holds whatever Retry-After says, as a freeze goes unseen until the next probe.
+	maxProbePause = 2 * maxProbeBackoff
 )
+
+// errSilent ends a session whose server may only be slow.
+var errSilent = errors.New("the API server is silent")
+
+// wentSilent is true of a session that ended so. Such a server must not be asked more for it.
+func wentSilent(session context.Context) bool { return errors.Is(context.Cause(session), errSilent) }
 
 // link says whether the API server answers. A session is the time between two outages.
 type link struct {
@@ -32,7 +40,7 @@ type link struct {
 
 	mu      sync.Mutex
 	session context.Context // nil in an outage
-	end     context.CancelFunc
+	end     context.CancelCauseFunc
 	began   chan struct{}
 	allowed time.Duration
 }
@@ -64,16 +72,16 @@ func (l *link) up(ctx context.Context) bool {
 	if l.session != nil {
 		return false
 	}
-	l.session, l.end = context.WithCancel(ctx)
+	l.session, l.end = context.WithCancelCause(ctx)
 	close(l.began)
 	return true
 }
 
-func (l *link) down() {
+func (l *link) down(cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.session != nil {
-		l.end()
+		l.end(cause)
 		l.session = nil
 		l.began = make(chan struct{})
 	}
@@ -129,7 +137,7 @@ func (c *cluster) monitor(ctx context.Context) {
 		if err == nil {
 			pace.reset()
 		} else {
-			delay = pace.next(time.Now(), err)
+			delay = min(pace.next(time.Now(), err), maxProbePause)
 		}
 		sleep(ctx, delay)
 	}
@@ -137,8 +145,13 @@ func (c *cluster) monitor(ctx context.Context) {
 
 // outage ends the watches, which will resume. A list goes on, as the server may only be slow.
 func (c *cluster) outage(err error) {
-	c.link.down()
-	c.store.cutOff(fmt.Sprintf("the API server at %s does not answer: %v", c.host, brief(err)))
+	silent := errors.Is(err, context.DeadlineExceeded)
+	if silent {
+		c.link.down(errSilent)
+	} else {
+		c.link.down(nil)
+	}
+	c.store.cutOff(fmt.Sprintf("the API server at %s does not answer: %v", c.host, brief(err)), silent)
 	// A dead connection would be used again.
 	c.api.live.dialer.CloseAll()
 	if c.listing.Load() == 0 {

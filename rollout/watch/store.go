@@ -16,7 +16,7 @@ type store struct {
 	kinds []*kind
 
 	mu sync.Mutex
-	// held gathers changes until every kind is in sync, at the start and after an outage, so that
+	// held gathers changes until every kind has had its turn, at the start and after an outage, so that
 	// new Pods never meet old Rollouts. A nil value is a deletion. The map is nil at other times.
 	held        map[rollout.Ref]rollout.Object
 	unreachable string
@@ -25,7 +25,7 @@ type store struct {
 	synced      bool
 	everSynced  bool
 	blind       bool
-	// requiredMissed is when a required kind was last found out of sync.
+	// requiredMissed is when a required kind was last waited for.
 	requiredMissed time.Time
 }
 
@@ -51,7 +51,7 @@ func (s *store) change(edit func(*Batch)) {
 	edit(&batch)
 	synced := !slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.inSync() })
 	if s.held != nil {
-		batch = s.hold(batch, synced)
+		batch = s.hold(batch)
 	}
 	if len(batch.Put)+len(batch.Delete) > 0 {
 		s.sink.Apply(batch)
@@ -73,15 +73,15 @@ func (s *store) change(edit func(*Batch)) {
 	}
 }
 
-// hold adds to the held changes, and returns them all once the store is in sync.
-func (s *store) hold(batch Batch, synced bool) (all Batch) {
+// hold adds to the held changes, and returns them all once no kind is waited for.
+func (s *store) hold(batch Batch) (all Batch) {
 	for _, object := range batch.Put {
 		s.held[object.Metadata().Ref] = object
 	}
 	for _, ref := range batch.Delete {
 		s.held[ref] = nil
 	}
-	if !synced {
+	if slices.ContainsFunc(s.kinds, func(k *kind) bool { return k.state == waiting || s.indispensable(k) }) {
 		return all
 	}
 	for ref, object := range s.held {

@@ -21,6 +21,9 @@ type recorder struct {
 	history  []string // a line for each Batch and each change of sync
 	problems []rollout.Problem
 	synced   bool
+
+	unreachable bool
+	outages     int
 }
 
 func start(t *testing.T, source Source) *recorder {
@@ -64,6 +67,11 @@ func (r *recorder) Problems(problems []rollout.Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.problems = problems
+	unreachable := slices.ContainsFunc(problems, func(p rollout.Problem) bool { return p.Code == APIServerUnreachable })
+	if unreachable && !r.unreachable {
+		r.outages++
+	}
+	r.unreachable = unreachable
 }
 
 // await runs done under the lock.
