@@ -196,8 +196,9 @@ func slowList(t *testing.T, s *scene) {
 	s.start(t)
 	s.awaitCalls(lab.List, "pods", 1)
 	s.awaitCalls(lab.Watch, "rollouts", 1)
-	s.Play(each(map[string]lab.Fault{"list pods": lab.Delay(12 * time.Second), "probe services": first(2, hang)}))
+	s.Play(each(map[string]lab.Fault{"list pods": lab.Delay(12 * time.Second), "probe services": hang}))
 	s.awaitProblem("APIServerUnreachable")
+	s.Play(lab.When(lab.List, "pods", lab.Delay(12*time.Second)))
 	s.expectSyncWith("running")
 	s.expectOneListEach()
 }
