@@ -55,7 +55,7 @@ func New(options Options) *Loop {
 		follow:    make(chan push),
 		planner:   rollout.NewPlanner(options.Planner),
 		publisher: publisher{server: options.Server, extra: map[string][]xds.Key{}, failures: failures{}},
-		view:      view{states: map[rollout.ID]*rollout.State{}, changed: make(chan struct{})},
+		view:      view{states: map[rollout.ID]*rollout.State{}, updates: map[string]int{}, changed: make(chan struct{})},
 	}
 }
 

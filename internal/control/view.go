@@ -18,16 +18,21 @@ type view struct {
 	// servingSince is when proxies could first connect, or come back after they were let go.
 	servingSince time.Time
 	states       map[rollout.ID]*rollout.State
-	problems     []rollout.Problem
-	failures     failures
-	changed      chan struct{}
+	// updates counts the Rollouts in an update, by gateway.
+	updates  map[string]int
+	problems []rollout.Problem
+	failures failures
+	changed  chan struct{}
 }
 
 func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
 	for _, id := range u.Gone {
+		v.countUpdate(v.states[id], -1)
 		delete(v.states, id)
 	}
 	for _, state := range u.States {
+		v.countUpdate(v.states[state.ID], -1)
+		v.countUpdate(state, 1)
 		v.states[state.ID] = state
 	}
 	switch {

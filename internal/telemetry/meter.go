@@ -20,7 +20,8 @@ import (
 type Source interface {
 	Ready() bool
 	Rollouts() []*rollout.State
-	RolloutsWhere(func(*rollout.State) bool) []*rollout.State
+	// Updating gives a new set of the gateways with an update under way.
+	Updating() map[string]bool
 	Rollout(rollout.ID) *rollout.State
 	Problems() []rollout.Problem
 	Proxies() []xds.ProxyState

@@ -4,8 +4,6 @@ import (
 	"context"
 	"maps"
 	"time"
-
-	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 const (
@@ -19,13 +17,15 @@ const (
 // the gateways with an update under way, and all of them while someone reads the recent counts.
 func (m *Meter) Pace(ctx context.Context, pace func(fresh func(gateway string) bool)) {
 	var known map[string]bool
+	var knownWatched bool
 	var unwatched <-chan time.Time
 	for {
 		changed := m.source.Changed()
-		gateways := m.freshGateways(unwatched != nil)
-		if known == nil || !maps.Equal(gateways, known) {
+		gateways, watched := m.source.Updating(), unwatched != nil
+		if known == nil || !maps.Equal(gateways, known) || watched != knownWatched {
 			known = gateways
-			pace(func(gateway string) bool { return gateways[gateway] })
+			knownWatched = watched
+			pace(func(gateway string) bool { return watched || gateways[gateway] })
 		}
 		time.Sleep(lookEvery)
 		select {
@@ -38,31 +38,6 @@ func (m *Meter) Pace(ctx context.Context, pace func(fresh func(gateway string) b
 			unwatched = nil
 		}
 	}
-}
-
-func (m *Meter) freshGateways(watched bool) map[string]bool {
-	gateways := map[string]bool{}
-	m.source.RolloutsWhere(func(state *rollout.State) bool {
-		if watched || updating(state) {
-			for _, at := range state.Served {
-				gateways[at.Gateway] = true
-			}
-		}
-		return false
-	})
-	return gateways
-}
-
-// updating holds from when a second revision is named until the last pod of the other is gone.
-// A first deploy has one revision, but its cluster is new, and Envoy counts it only from its next period.
-func updating(state *rollout.State) bool {
-	live := 0
-	for _, r := range state.Revisions {
-		if r.Pods > 0 || r.Role != "" && !state.Aborted {
-			live++
-		}
-	}
-	return live > 1 || state.Phase == "Progressing"
 }
 
 // noteRead never blocks.

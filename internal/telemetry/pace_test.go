@@ -12,31 +12,9 @@ import (
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-func TestWhatCountsAsAnUpdate(t *testing.T) {
-	stable := rollout.Revision{Role: rollout.Stable, Pods: 1}
-	for name, c := range map[string]struct {
-		state rollout.State
-		want  bool
-	}{
-		"at rest":                 {rollout.State{Revisions: []rollout.Revision{stable}}, false},
-		"a first deploy":          {rollout.State{Revisions: []rollout.Revision{stable}, Phase: "Progressing"}, true},
-		"a canary with no pod":    {rollout.State{Revisions: []rollout.Revision{stable, {Role: rollout.Canary}}}, true},
-		"old pods winding down":   {rollout.State{Revisions: []rollout.Revision{stable, {Pods: 1}}}, true},
-		"old weights, no pod":     {rollout.State{Revisions: []rollout.Revision{stable, {}}}, false},
-		"aborted, with pods":      {rollout.State{Revisions: []rollout.Revision{stable, {Role: rollout.Canary, Pods: 1}}, Aborted: true}, true},
-		"aborted and scaled down": {rollout.State{Revisions: []rollout.Revision{stable, {Role: rollout.Canary}}, Aborted: true}, false},
-	} {
-		if got := updating(&c.state); got != c.want {
-			t.Errorf("%s: got %t", name, got)
-		}
-	}
-}
-
 func TestCountsAreFreshOnAnUpdatesGatewaysAndWhileTheyAreRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newReplica(t, admin.Options{})
-		r.states[0].Served = []rollout.Placement{{Gateway: "updating"}}
-		r.states = append(r.states, &rollout.State{Served: []rollout.Placement{{Gateway: "calm"}}})
 		ctx, cancel := context.WithCancel(t.Context())
 		paces := make(chan func(string) bool)
 		go r.Pace(ctx, func(fresh func(string) bool) { paces <- fresh })

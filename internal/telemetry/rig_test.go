@@ -43,6 +43,8 @@ func (r *replica) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.Sta
 	return slices.DeleteFunc(slices.Clone(r.states), func(state *rollout.State) bool { return !wanted(state) })
 }
 
+func (r *replica) Updating() map[string]bool { return map[string]bool{"updating": true} }
+
 func (r *replica) Rollout(id rollout.ID) *rollout.State {
 	if i := slices.IndexFunc(r.states, func(s *rollout.State) bool { return s.ID == id }); i >= 0 {
 		return r.states[i]
