@@ -28,7 +28,7 @@ func (l *load) add(other load) {
 func (r *rule) weigh() int {
 	rest := cost(len(r.name))
 	for _, p := range slices.Concat(r.parts, r.mirrors) {
-		rest += itemCost + p.headers.cost() + p.canaryHeaders.cost()
+		rest += itemCost + p.headers.orNone().cost() + p.canaryHeaders.orNone().cost()
 	}
 	return r.match.weight() + r.policy.weight() + rest.weight()
 }

@@ -44,13 +44,27 @@ type part struct {
 
 	weight  uint32
 	percent float64
-	// The two differ where one part stands for a stable and a canary backend.
-	headers, canaryHeaders Headers
+	// The two differ where one part stands for a stable and a canary backend. Most have none, and so nil.
+	headers, canaryHeaders *Headers
 	// divertsAll makes a header route take the other parts' shares too, as under Argo's own routers.
 	divertsAll bool
 }
 
 func (p part) follows() bool { return p.rollout.Name != "" && p.lane.Value().side == bothSides }
+
+func (b *Backend) edits() *Headers {
+	if b.Headers.equal(&Headers{}) {
+		return nil
+	}
+	return new(b.Headers)
+}
+
+func (h *Headers) orNone() Headers {
+	if h == nil {
+		return Headers{}
+	}
+	return *h
+}
 
 // resolved is a backend, with what it stands for.
 type resolved struct {
@@ -192,7 +206,7 @@ func ruleName(source Ref, name string) string {
 
 // resolve finds what a backend stands for. The fault of an Invalid one has been reported by its Reader.
 func (o *Objects) resolve(backend Backend, field string, rep *report) resolved {
-	r := resolved{Backend: backend, part: part{weight: backend.Weight, headers: backend.Headers, canaryHeaders: backend.Headers}}
+	r := resolved{Backend: backend, part: part{weight: backend.Weight, headers: backend.edits(), canaryHeaders: backend.edits()}}
 	service := o.Service(backend.Service)
 	switch owners := o.ownersOf(backend); {
 	case len(owners) == 1:

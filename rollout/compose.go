@@ -96,9 +96,9 @@ func (r *rule) split(traffics map[ID]traffic, diverted int) []Destination {
 			legs = scale(legs, uint64(t.total))
 		}
 		for _, l := range legs {
-			d := Destination{l.cluster, l.weight, p.canaryHeaders}
+			d := Destination{l.cluster, l.weight, p.canaryHeaders.orNone()}
 			if l.stable {
-				d.Headers = p.headers
+				d.Headers = p.headers.orNone()
 			}
 			same := func(o Destination) bool { return o.Cluster == d.Cluster && o.Headers.equal(&d.Headers) }
 			if at := slices.IndexFunc(split, same); at >= 0 {

@@ -73,7 +73,7 @@ func (o *Objects) join(s *subject, route *BaseRoute, pair pair, backends []resol
 		canary:   pair.canary.reachBeside(pair.stable),
 		pingPong: pair.canary.side == pingSide,
 	}
-	joint := part{rollout: s.ref.ID, headers: pair.stable.Headers, canaryHeaders: pair.canary.Headers}
+	joint := part{rollout: s.ref.ID, headers: pair.stable.edits(), canaryHeaders: pair.canary.edits()}
 	if spec.pingPong {
 		joint.canaryHeaders = joint.headers
 	}

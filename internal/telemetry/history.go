@@ -10,8 +10,10 @@ const slots = int64(maxWindow/time.Second) + 1
 
 // history is a ring of one revision's requests, a slot for each second.
 type history struct {
-	newest int64
-	ring   [slots]struct{ requests, errors uint32 }
+	newest   int64
+	requests [slots]uint32
+	// errors is nil until the first, as many revisions never have one.
+	errors *[slots]uint32
 }
 
 // spread shares a report's counts evenly among the seconds that it covers, up to last.
@@ -28,19 +30,29 @@ func (h *history) add(second int64, requests, errors uint64) {
 	if second <= h.newest-slots {
 		return
 	}
+	if errors > 0 && h.errors == nil {
+		h.errors = new([slots]uint32)
+	}
 	for s := max(h.newest+1, second-slots+1); s <= second; s++ {
-		h.ring[s%slots].requests, h.ring[s%slots].errors = 0, 0
+		h.requests[s%slots] = 0
+		if h.errors != nil {
+			h.errors[s%slots] = 0
+		}
 	}
 	h.newest = max(h.newest, second)
-	h.ring[second%slots].requests += uint32(requests)
-	h.ring[second%slots].errors += uint32(errors)
+	h.requests[second%slots] += uint32(requests)
+	if errors > 0 {
+		h.errors[second%slots] += uint32(errors)
+	}
 }
 
 // sum covers the seconds from first up to, but not including, end.
 func (h *history) sum(first, end int64) (c Count) {
 	for s := max(first, h.newest-slots+1, 0); s < min(end, h.newest+1); s++ {
-		c.Requests += uint64(h.ring[s%slots].requests)
-		c.Errors += uint64(h.ring[s%slots].errors)
+		c.Requests += uint64(h.requests[s%slots])
+		if h.errors != nil {
+			c.Errors += uint64(h.errors[s%slots])
+		}
 	}
 	return c
 }
