@@ -186,7 +186,7 @@ func rootCommand() *cobra.Command {
 	flags.StringVar(&o.Protocol, "protocol", "delta", "delta or sotw")
 	flags.BoolVar(&o.LoadReports, "load-reports", false, "have serve's simulated proxies send load reports too, as they always do in the soak")
 	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, if that gives more than --samples")
-	flags.IntVar(&o.Samples, "samples", 10, "the fewest samples that a comparison takes")
+	flags.IntVar(&o.Samples, "samples", 30, "the fewest samples that a comparison takes")
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
 	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case, and in each sample of the request case")
