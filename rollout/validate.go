@@ -143,7 +143,7 @@ func (r BaseRoute) Validate() error {
 // splitHost takes a valid port off a host.
 func splitHost(s string) (host, port string) {
 	host, port, _ = strings.Cut(s, ":")
-	if !isPort(port) || !isNumber(port) || strings.HasPrefix(host, "*") {
+	if !isPort(port) || !isNumber(port) || isWildcard(host) {
 		return s, ""
 	}
 	return host, port

@@ -10,13 +10,12 @@ import (
 
 // staged makes a Reader one job, which looks at everything.
 func (read Reader) staged(s *Stages) {
-	reading := flow.NewIndex[struct{}, Reading](s.Graph)
+	routes := flow.NewIndex[struct{}, []BaseRoute](s.Graph)
 	flow.Once(s.Graph, func() {
 		s.anyChange.Read(struct{}{})
 		r := read(s.Objects)
 		// The Reader may use its slices again.
-		r.Routes = slices.Clone(r.Routes)
-		reading.Add(struct{}{}, Reading{Routes: r.Routes})
+		routes.Add(struct{}{}, slices.Clone(r.Routes))
 		for _, g := range r.Gateways {
 			s.AddGateway(g)
 		}
@@ -25,7 +24,7 @@ func (read Reader) staged(s *Stages) {
 			s.Advise(r.Advice)
 		}
 	})
-	flow.Once(s.Graph, func() { s.placeAll(reading.One(struct{}{}).Routes) })
+	flow.Once(s.Graph, func() { s.placeAll(routes.One(struct{}{})) })
 }
 
 // placeAll makes a tier of each run of one object's routes on a host. Equal runs become the same rules, so that hosts can share a table.

@@ -89,20 +89,6 @@ func (f failures) addTo(cohort *xds.Cohort, gateway string, questions []xds.Ques
 	}
 }
 
-// RolloutsWhere is Rollouts for those who ask often and want few. A turn waits for wanted, so it must be quick.
-func (l *Loop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
-	var states []*rollout.State
-	l.viewMu.RLock()
-	for _, state := range l.view.states {
-		if wanted(state) {
-			states = append(states, state)
-		}
-	}
-	l.viewMu.RUnlock()
-	slices.SortFunc(states, func(a, b *rollout.State) int { return a.Compare(b.ID) })
-	return states
-}
-
 // push is what one event sent to one gateway.
 type push struct {
 	since     time.Time

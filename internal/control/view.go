@@ -1,7 +1,6 @@
 package control
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -97,8 +96,18 @@ func (l *Loop) Rollout(id rollout.ID) *rollout.State {
 
 // Rollouts are sorted by namespace and name.
 func (l *Loop) Rollouts() []*rollout.State {
+	return l.RolloutsWhere(func(*rollout.State) bool { return true })
+}
+
+// RolloutsWhere is Rollouts for those who ask often and want few. A turn waits for wanted, so it must be quick.
+func (l *Loop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
+	var states []*rollout.State
 	l.viewMu.RLock()
-	states := slices.Collect(maps.Values(l.view.states))
+	for _, state := range l.view.states {
+		if wanted(state) {
+			states = append(states, state)
+		}
+	}
 	l.viewMu.RUnlock()
 	slices.SortFunc(states, func(a, b *rollout.State) int { return a.Compare(b.ID) })
 	return states

@@ -78,9 +78,7 @@ func limitVirtualService(object rollout.Ref, spec json.RawMessage) (json.RawMess
 // limitPlaces bounds what is known only once the Gateways have been looked at.
 func (r *reading) limitPlaces(places []*place) *rollout.Problem {
 	if r.offers > maxPlaces {
-		p := oversize(r.vs.Ref, "spec.hosts", "", 0, 0)
-		p.Cause = fmt.Sprintf("its hosts, counted for each port and server, are over the limit of %d, so all of it is left out", maxPlaces)
-		return p
+		return leftOut(r.vs.Ref, "spec.hosts", fmt.Sprintf("its hosts, counted for each port and server, are over the limit of %d", maxPlaces))
 	}
 	ways := map[string]bool{}
 	for _, at := range places {
@@ -109,9 +107,13 @@ func limitGateway(object rollout.Ref, spec json.RawMessage) (json.RawMessage, si
 }
 
 func oversize(object rollout.Ref, field, what string, count, limit int) *rollout.Problem {
+	return leftOut(object, field, fmt.Sprintf("it has %d %s, over the limit of %d", count, what, limit))
+}
+
+func leftOut(object rollout.Ref, field, cause string) *rollout.Problem {
 	return &rollout.Problem{
 		Code: rollout.CodeTooManyRoutes, Severity: rollout.Error, Object: object, Field: field,
-		Cause: fmt.Sprintf("it has %d %s, over the limit of %d, so all of it is left out", count, what, limit),
+		Cause: cause + ", so all of it is left out",
 		Fix:   "use wildcard hosts or fewer matches, or split it into several objects",
 	}
 }
