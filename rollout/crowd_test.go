@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/internal/flow"
-	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
-	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

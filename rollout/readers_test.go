@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
-	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

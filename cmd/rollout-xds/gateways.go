@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
-	"github.com/rollout-xds/rollout-xds/internal/istio"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/internal/istio"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

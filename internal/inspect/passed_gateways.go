@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/internal/istio"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

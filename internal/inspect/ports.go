@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

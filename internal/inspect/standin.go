@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/rollout-xds/rollout-xds/internal/gatewayapi"
-	"github.com/rollout-xds/rollout-xds/internal/istio"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 

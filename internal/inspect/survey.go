@@ -3,7 +3,7 @@ package inspect
 import (
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/internal/istio"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
