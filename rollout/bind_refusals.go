@@ -39,7 +39,7 @@ func (b *binder) noteRefusals(host hostSpec) {
 const everyRequest = "every request"
 
 func requestsOf(m Match) string {
-	if m.anyPath() && len(m.Headers)+len(m.Query) == 0 {
+	if m.TakesAll() {
 		return everyRequest
 	}
 	return everyRequest + " with " + m.Describe()

@@ -141,7 +141,7 @@ func (r *rule) narrow(step Match) []Match {
 	if step.Path == (Text{}) {
 		return []Match{m}
 	}
-	if m.anyPath() && r.policy.RewritePath == nil {
+	if m.AnyPath() && r.policy.RewritePath == nil {
 		m.Path = step.Path
 		return []Match{m}
 	}

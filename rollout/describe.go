@@ -37,6 +37,13 @@ func (c Condition) Describe() string {
 	return text
 }
 
-func (m Match) anyPath() bool {
-	return m.Path == Text{} || m.Path.Value == "/" && (m.Path.Op == Prefix || m.Path.Op == Segment)
+// AnyPath reports whether the match has no test of the path, or one for the prefix "/".
+func (m Match) AnyPath() bool {
+	if m.Path == (Text{}) {
+		return true
+	}
+	return m.Path.Value == "/" && (m.Path.Op == Prefix || m.Path.Op == Segment)
 }
+
+// TakesAll reports whether every request matches. It does not look into a regex.
+func (m Match) TakesAll() bool { return m.AnyPath() && len(m.Headers) == 0 && len(m.Query) == 0 }

@@ -12,6 +12,9 @@ type Resource struct {
 	Optional bool
 	// FilesOnly kinds are not watched in a cluster, where a ReplicaSet says the same.
 	FilesOnly bool
+	// FailClosed kinds restrict requests. While one cannot be read, a source hands over a Document of that
+	// kind with no name and an empty spec, which stands for an object that applies everywhere.
+	FailClosed bool
 }
 
 // Resources lists every kind that is read.
@@ -23,6 +26,11 @@ func Resources() []Resource {
 	optional := func(kind Kind, group, plural string, versions ...string) Resource {
 		r := required(kind, group, plural, versions...)
 		r.Optional = true
+		return r
+	}
+	policy := func(kind Kind, plural string) Resource {
+		r := optional(kind, security, plural, "v1", "v1beta1")
+		r.FailClosed = true
 		return r
 	}
 	deployments := optional(KindDeployment, "apps", "deployments", "v1")
@@ -47,8 +55,8 @@ func Resources() []Resource {
 		optional(KindVirtualService, network, "virtualservices", "v1", "v1beta1", "v1alpha3"),
 		optional(KindDestinationRule, network, "destinationrules", "v1", "v1beta1", "v1alpha3"),
 		istioGateways,
-		optional(KindAuthorizationPolicy, security, "authorizationpolicies", "v1", "v1beta1"),
-		optional(KindRequestAuthentication, security, "requestauthentications", "v1", "v1beta1"),
+		policy(KindAuthorizationPolicy, "authorizationpolicies"),
+		policy(KindRequestAuthentication, "requestauthentications"),
 		optional(KindPeerAuthentication, security, "peerauthentications", "v1", "v1beta1"),
 	}
 }

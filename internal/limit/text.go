@@ -5,6 +5,12 @@ import "strings"
 
 const ellipsis = " ... "
 
+// The sizes in bytes to which the parts of a message to a user are clipped.
+const (
+	MaxField   = 512
+	MaxMessage = 1024
+)
+
 // Clip cuts the middle out of a text of over size bytes. A message that quotes a long value has its
 // subject before the value, and its reason after it.
 func Clip(text string, size int) string {

@@ -1,4 +1,4 @@
-package rollout
+package spelling
 
 import (
 	"fmt"
@@ -53,7 +53,10 @@ func TestNearnessAgreesWithTheTable(t *testing.T) {
 
 func TestNearestFindsATypoInALongName(t *testing.T) {
 	long := strings.Repeat("abc", 40)
-	equal(t, "nearest", Nearest(long+"-prmiary-"+long, []string{long + "-other-" + long, long + "-primary-" + long}), long+"-primary-"+long)
+	want := long + "-primary-" + long
+	if got := Nearest(long+"-prmiary-"+long, []string{long + "-other-" + long, want}); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
 }
 
 // BenchmarkNearest compares a name with 1,000 of the longest, which differ from it over 64 bytes.
