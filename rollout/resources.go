@@ -15,6 +15,9 @@ type Resource struct {
 	// FailClosed kinds restrict requests. While one cannot be read, a source hands over a Document of that
 	// kind with no name and an empty spec, which stands for an object that applies everywhere.
 	FailClosed bool
+	// NeededFor lets an operator tell whether a right that was left out is missed. It completes
+	// "only ... need them", and is empty for a kind that no one feature accounts for.
+	NeededFor string
 }
 
 // Resources lists every kind that is read.
@@ -33,6 +36,10 @@ func Resources() []Resource {
 		r.FailClosed = true
 		return r
 	}
+	neededFor := func(features string, r Resource) Resource {
+		r.NeededFor = features
+		return r
+	}
 	deployments := optional(KindDeployment, "apps", "deployments", "v1")
 	deployments.FilesOnly = true
 	istioGateways := optional(KindIstioGateway, network, "gateways", "v1", "v1beta1", "v1alpha3")
@@ -43,10 +50,11 @@ func Resources() []Resource {
 		required(KindPod, "", "pods", "v1"),
 		required(KindService, "", "services", "v1"),
 		deployments,
-		optional(KindEndpointSlice, "discovery.k8s.io", "endpointslices", "v1"),
-		optional(KindSecret, "", "secrets", "v1"),
-		optional(KindNamespace, "", "namespaces", "v1"),
-		optional(KindGatewayClass, gateway, "gatewayclasses", "v1", "v1beta1"),
+		neededFor("pods that are not a Rollout's, such as a Deployment's,",
+			optional(KindEndpointSlice, "discovery.k8s.io", "endpointslices", "v1")),
+		neededFor("HTTPS listeners", optional(KindSecret, "", "secrets", "v1")),
+		neededFor("listeners that choose namespaces by label", optional(KindNamespace, "", "namespaces", "v1")),
+		neededFor("Gateway objects", optional(KindGatewayClass, gateway, "gatewayclasses", "v1", "v1beta1")),
 		optional(KindGateway, gateway, "gateways", "v1", "v1beta1"),
 		optional(KindHTTPRoute, gateway, "httproutes", "v1", "v1beta1"),
 		optional(KindGRPCRoute, gateway, "grpcroutes", "v1", "v1alpha2"),
@@ -57,7 +65,8 @@ func Resources() []Resource {
 		istioGateways,
 		policy(KindAuthorizationPolicy, "authorizationpolicies"),
 		policy(KindRequestAuthentication, "requestauthentications"),
-		optional(KindPeerAuthentication, security, "peerauthentications", "v1", "v1beta1"),
+		neededFor("warnings of mutual TLS",
+			optional(KindPeerAuthentication, security, "peerauthentications", "v1", "v1beta1")),
 	}
 }
 

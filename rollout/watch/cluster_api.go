@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,14 +30,17 @@ const stallTimeout = 90 * time.Second
 
 var errStalled = errors.New("the answer has stalled")
 
-// api makes the requests, in JSON. Lists have a connection of their own, so that a large one
-// delays no event, and is not lost when the other connection is given up.
+// api makes the requests to the API server, in JSON.
 type api struct {
-	live, bulk *connection
-	namespace  string
-	discovery  discoveryCache
+	// live is for watches and small requests. It is closed in every outage.
+	live *connection
+	// bulk is for lists, so that a large one delays no event, and can outlast an outage.
+	bulk      *connection
+	namespace string
+	discovery discoveryCache
 }
 
+// connection is a client whose sockets can be closed under it.
 type connection struct {
 	client *rest.RESTClient
 	dialer *connrotation.Dialer
@@ -54,7 +58,7 @@ func newAPI(cfg *rest.Config, namespace string) (*api, error) {
 func newConnection(cfg *rest.Config) (*connection, error) {
 	cfg = rest.CopyConfig(cfg)
 	if cfg.Dial == nil {
-		cfg.Dial = (&net.Dialer{Timeout: minPatience}).DialContext
+		cfg.Dial = (&net.Dialer{Timeout: minAnswerTimeout}).DialContext
 	}
 	dialer := connrotation.NewDialer(cfg.Dial)
 	cfg.Dial = dialer.DialContext
@@ -63,6 +67,7 @@ func newConnection(cfg *rest.Config) (*connection, error) {
 	cfg.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	cfg.ContentType = runtime.ContentTypeJSON
 	cfg.AcceptContentTypes = runtime.ContentTypeJSON
+	// This package has its own timeouts and backoff.
 	cfg.Timeout = 0
 	cfg.QPS = -1
 	cfg.RateLimiter = nil
@@ -86,8 +91,8 @@ func (c *connection) get(r rollout.Resource, version, namespace string, options 
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
-// all lists or watches every object of a kind that may be of use.
-func (a *api) all(r rollout.Resource, version string, options metav1.ListOptions) *rest.Request {
+// listOrWatch builds the request for all objects of a kind that may be of use.
+func (a *api) listOrWatch(r rollout.Resource, version string, options metav1.ListOptions) *rest.Request {
 	if r.Kind == rollout.KindSecret {
 		options.FieldSelector = secretSelector
 	}
@@ -97,13 +102,10 @@ func (a *api) all(r rollout.Resource, version string, options metav1.ListOptions
 	return a.bulk.get(r, version, a.namespace, options)
 }
 
-// newestVersion asks for one object that does not exist. That is cheap, and yet a consistent read:
-// the answer needs the server's storage, and has its present resourceVersion.
+// newestVersion returns the resourceVersion that the server's storage has reached. It lists one name
+// that does not exist, which is cheap and yet a consistent read.
 func (a *api) newestVersion(ctx context.Context, r rollout.Resource, version string) (string, error) {
-	namespace := a.namespace
-	if namespace == "" {
-		namespace = metav1.NamespaceDefault
-	}
+	namespace := cmp.Or(a.namespace, metav1.NamespaceDefault)
 	request := a.live.get(r, version, namespace, metav1.ListOptions{FieldSelector: "metadata.name=rollout-xds.probe"})
 	var list struct{ Metadata metav1.ListMeta }
 	err := fetch(ctx, request, &list)
@@ -112,11 +114,13 @@ func (a *api) newestVersion(ctx context.Context, r rollout.Resource, version str
 
 // fetch decodes a small answer.
 func fetch[T any](ctx context.Context, request *rest.Request, into *T) error {
-	return stream(ctx, request, stallTimeout, func(body io.Reader) error { return json.NewDecoder(body).Decode(into) })
+	return stream(ctx, request, stallTimeout, func(body io.Reader) error {
+		return json.NewDecoder(body).Decode(into)
+	})
 }
 
-// stream makes a request once, and hands its answer to read. The answer may pause for as long as silence.
-func stream(ctx context.Context, request *rest.Request, silence time.Duration, read func(io.Reader) error) error {
+// stream makes a request once, and hands its body to read. It fails if the body pauses for over maxPause.
+func stream(ctx context.Context, request *rest.Request, maxPause time.Duration, read func(io.Reader) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
@@ -124,7 +128,7 @@ func stream(ctx context.Context, request *rest.Request, silence time.Duration, r
 	body, err := open(ctx, request)
 	if err == nil {
 		defer body.Close()
-		err = read(stallReader{body, stall, silence})
+		err = read(stallReader{body: body, stall: stall, maxPause: maxPause})
 	}
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -132,14 +136,14 @@ func stream(ctx context.Context, request *rest.Request, silence time.Duration, r
 	return err
 }
 
-// stallReader gives each read its time anew.
+// stallReader restarts the stall timer at each read.
 type stallReader struct {
-	body    io.Reader
-	stall   *time.Timer
-	silence time.Duration
+	body     io.Reader
+	stall    *time.Timer
+	maxPause time.Duration
 }
 
 func (r stallReader) Read(p []byte) (int, error) {
-	r.stall.Reset(r.silence)
+	r.stall.Reset(r.maxPause)
 	return r.body.Read(p)
 }

@@ -29,6 +29,7 @@ const maxRetryAfter = 5 * time.Minute
 type backoff struct {
 	limit time.Duration
 	delay wait.DelayFunc
+	// ended is when the last wait was over. After backoffReset with no other, the delay starts small again.
 	ended time.Time
 }
 
@@ -37,7 +38,8 @@ func (b *backoff) reset() { b.delay = nil }
 // next is the time to wait after err, which is no less than the server asked for.
 func (b *backoff) next(now time.Time, err error) time.Duration {
 	if b.delay == nil || now.Sub(b.ended) > backoffReset {
-		b.delay = wait.Backoff{Duration: minBackoff, Cap: b.limit, Factor: 2, Jitter: 1, Steps: math.MaxInt}.DelayFunc()
+		doubling := wait.Backoff{Duration: minBackoff, Cap: b.limit, Factor: 2, Jitter: 1, Steps: math.MaxInt}
+		b.delay = doubling.DelayFunc()
 	}
 	delay := max(b.delay(), retryAfter(err))
 	b.ended = now.Add(delay)
@@ -49,7 +51,7 @@ func retryAfter(err error) time.Duration {
 	return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 }
 
-// open leaves retries to the caller, and puts the Retry-After header into the error.
+// open sends a request with no retries, and puts the Retry-After header into the error.
 // client-go drops that header when the body is a Status.
 func open(ctx context.Context, request *rest.Request) (io.ReadCloser, error) {
 	var seconds int32
@@ -80,6 +82,7 @@ func (r retryAfterReader) RoundTrip(request *http.Request) (*http.Response, erro
 // WrappedRoundTripper lets client-go reach the transport, to close its idle connections.
 func (r retryAfterReader) WrappedRoundTripper() http.RoundTripper { return r.next }
 
+// sleep reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():

@@ -14,23 +14,24 @@ import (
 
 // item is one decoded object.
 type item struct {
-	ref     rollout.Ref
-	version string
-	object  rollout.Object // nil if it is of no use, or if err is set
-	err     error
+	ref             rollout.Ref
+	resourceVersion string
+	object          rollout.Object // nil if it is of no use, or if err is set
+	err             error
 }
 
 func decodeItem(kind rollout.Kind, raw []byte) *item {
 	object, err := rollout.Decode(kind, raw)
 	if err == nil && object != nil {
-		return &item{ref: object.Metadata().Ref, version: object.Metadata().ResourceVersion, object: object}
+		meta := object.Metadata()
+		return &item{ref: meta.Ref, resourceVersion: meta.ResourceVersion, object: object}
 	}
 	i := identify(kind, raw)
 	i.err = err
 	return i
 }
 
-// identify reads only an object's name and version, which the API server has checked.
+// identify reads only an object's name and resourceVersion, which the API server has checked.
 func identify(kind rollout.Kind, raw []byte) *item {
 	var head struct {
 		Metadata struct {
@@ -39,7 +40,7 @@ func identify(kind rollout.Kind, raw []byte) *item {
 		} `json:"metadata"`
 	}
 	_ = json.Unmarshal(raw, &head)
-	return &item{ref: rollout.Ref{Kind: kind, ID: head.Metadata.ID}, version: head.Metadata.ResourceVersion}
+	return &item{ref: rollout.Ref{Kind: kind, ID: head.Metadata.ID}, resourceVersion: head.Metadata.ResourceVersion}
 }
 
 // page is a part of a list.
@@ -54,7 +55,8 @@ func readList(body io.Reader, decode func(raw []byte) *item) (*page, error) {
 	decoder := json.NewDecoder(body)
 	var raw json.RawMessage
 	readItems := func() error {
-		if open, err := decoder.Token(); err != nil || open == nil {
+		bracket, err := decoder.Token()
+		if err != nil || bracket == nil { // "items" may be null.
 			return err
 		}
 		for decoder.More() {
@@ -63,24 +65,26 @@ func readList(body io.Reader, decode func(raw []byte) *item) (*page, error) {
 			}
 			list.Items = append(list.Items, decode(raw))
 		}
-		_, err := decoder.Token()
+		_, err = decoder.Token() // ]
 		return err
 	}
-	_, err := decoder.Token()
+	_, err := decoder.Token() // {
 	for err == nil && decoder.More() {
 		var key json.Token
-		switch key, err = decoder.Token(); key {
+		key, err = decoder.Token()
+		switch key {
 		case "items":
 			err = readItems()
 		case "metadata":
 			err = decoder.Decode(&list.ListMeta)
-		case nil:
+		case nil: // err is set, and ends the loop.
 		default:
 			err = decoder.Decode(&raw)
 		}
 	}
 	if err == nil {
-		_, err = decoder.Token() // without the closing brace, a list that was cut short would delete the rest
+		// Insist on the closing brace: a list that was cut short would delete the objects that it lacks.
+		_, err = decoder.Token()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the list: %w", err)

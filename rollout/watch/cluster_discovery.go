@@ -18,11 +18,11 @@ import (
 // maxRecheck, with jitter, finds a new right or CRD within 30 s.
 const maxRecheck = 15 * time.Second
 
-// rechecks paces the kinds that are absent or denied. They ask together, so that they share the answers
-// of discovery, and so that a Gateway is not found long before its routes or its policies.
+// rechecks tells the kinds that are absent or denied when to ask again. They ask together, so that they
+// share the answers of discovery, and so that no object is found long before those that go with it.
 type rechecks struct {
 	mu   sync.Mutex
-	next chan struct{}
+	next chan struct{} // closed at the next recheck
 }
 
 func (r *rechecks) run(ctx context.Context) {
@@ -35,6 +35,7 @@ func (r *rechecks) run(ctx context.Context) {
 	}
 }
 
+// await waits for the next recheck. It reports false if ctx ended first.
 func (r *rechecks) await(ctx context.Context) bool {
 	r.mu.Lock()
 	next := r.next
@@ -52,6 +53,7 @@ type discoveryCache struct {
 	byPath map[string]discovery
 }
 
+// discovery is the answer for /apis, which has Groups, or for a group's version, which has Resources.
 type discovery struct {
 	Groups    []metav1.APIGroup    `json:"groups"`
 	Resources []metav1.APIResource `json:"resources"`
@@ -94,7 +96,7 @@ func (a *api) discover(ctx context.Context, path string) discovery {
 		d.err = err
 	}
 	if ctx.Err() != nil {
-		return d // The next session must not inherit this one's end.
+		return d // Do not cache a cancellation: the next session would get it.
 	}
 	d.expires = time.Now().Add(max(minBackoff/2, retryAfter(d.err)))
 	if a.discovery.byPath == nil {
@@ -105,7 +107,7 @@ func (a *api) discover(ctx context.Context, path string) discovery {
 }
 
 // allowed asks whether a kind may be listed and watched. Every account may ask that, and unlike a
-// try it leaves no denial in the audit log.
+// refused list it leaves no denial in the audit log.
 func (a *api) allowed(ctx context.Context, r rollout.Resource) (bool, error) {
 	for _, verb := range []string{"list", "watch"} {
 		var review authorizationv1.SelfSubjectAccessReview

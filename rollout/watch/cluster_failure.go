@@ -12,20 +12,12 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// longPatience is for what a server that is starting may wrongly say, where believing it would
-// end the process or delete objects. A CRD that is really removed loses its objects first.
-const longPatience = 10 * time.Second
+// startupGrace is how long a 401, or a 404 for a kind that has objects, is not believed. An API server
+// that is starting may give either wrongly, and to believe it would end the process or delete objects.
+// A CRD that is really removed loses its objects first.
+const startupGrace = 10 * time.Second
 
 var errNotInstalled = errors.New("not installed")
-
-// neededFor lets an operator tell whether a right that was left out is missed.
-var neededFor = map[rollout.Kind]string{
-	rollout.KindSecret:             "HTTPS listeners",
-	rollout.KindEndpointSlice:      "pods that are not a Rollout's, such as a Deployment's,",
-	rollout.KindNamespace:          "listeners that choose namespaces by label",
-	rollout.KindPeerAuthentication: "warnings of mutual TLS",
-	rollout.KindGatewayClass:       "Gateway objects",
-}
 
 // streak is a run of failures with one reason.
 type streak struct {
@@ -45,38 +37,48 @@ func (s *streak) add(err error, now time.Time) {
 	s.count++
 }
 
-// recover draws the conclusions from a failed attempt, and waits until the next is due.
-func (f *follower) recover(ctx, session context.Context, cause error) {
+// handleFailure tells the store what a failed attempt means, and waits until the next is due.
+func (f *follower) handleFailure(ctx, session context.Context, cause error) {
 	if isOutdated(cause) || apierrors.IsNotFound(cause) || apierrors.IsBadRequest(cause) {
 		f.startOver()
 	}
-	err := f.explain(ctx, cause)
+	err := f.diagnose(ctx, cause)
 	f.streak.add(err, time.Now())
 	absent := errors.Is(err, errNotInstalled)
-	doubtful := apierrors.IsUnauthorized(err) || absent && f.store.holdsAny(f.kind)
+	vanished := absent && f.store.hasObjects(f.kind)
+	mayBeStarting := vanished || apierrors.IsUnauthorized(err)
 	switch {
-	case doubtful && time.Since(f.streak.first) < longPatience:
+	case mayBeStarting && time.Since(f.streak.first) < startupGrace:
+		// Only try again.
 	case absent && f.kind.Optional:
 		f.startOver()
-		f.store.absent(f.kind)
-		f.awaitChange(ctx, false)
+		f.store.markAbsent(f.kind)
+		f.awaitReopening(ctx, f.isInstalled)
 		return
 	case f.streak.count == 1 && isOutdated(err):
-		return // The server is well, and news waits for the list.
-	case f.streak.count == 1: // New rights take a moment to arrive.
+		return // The server is well, and changes wait for the new list, so skip the backoff.
+	case f.streak.count == 1:
+		// Try again before reporting it: new rights take a moment to arrive.
 	case apierrors.IsForbidden(err) && f.kind.Optional:
-		f.store.denied(f.kind, f.problem(err))
-		f.awaitChange(ctx, true)
+		f.store.markDenied(f.kind, f.problem(err))
+		f.awaitReopening(ctx, f.isNoLongerDenied)
 		return
 	default:
 		problem := f.problem(err)
-		everSynced := f.store.failed(f.kind, problem)
-		if !everSynced && (absent || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)) {
-			f.refuse(errors.New(problem.Cause + "; " + problem.Fix))
+		everSynced := f.store.markFailed(f.kind, problem)
+		misconfigured := absent || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
+		if misconfigured && !everSynced {
+			f.failStart(errors.New(problem.Cause + "; " + problem.Fix))
 		}
 	}
+	f.backOff(ctx, session, cause)
+}
+
+// backOff waits before the next attempt. An outage cuts the wait short, unless it is a silent one.
+func (f *follower) backOff(ctx, session context.Context, cause error) {
 	due := time.Now().Add(f.backoff.next(time.Now(), cause))
-	if !sleep(session, time.Until(due)) && wentSilent(session) {
+	interrupted := !sleep(session, time.Until(due))
+	if interrupted && endedInSilence(session) {
 		sleep(ctx, time.Until(due))
 	}
 }
@@ -89,27 +91,30 @@ func (f *follower) startOver() {
 
 // isOutdated is true when the position, or a list's token, is of no more use.
 func isOutdated(err error) bool {
-	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) ||
-		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) || errors.Is(err, errBehind) || errors.Is(err, errWentBack)
+	return apierrors.IsResourceExpired(err) ||
+		apierrors.IsGone(err) ||
+		apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge) ||
+		errors.Is(err, errBehind) ||
+		errors.Is(err, errWentBack)
 }
 
-// explain looks behind Forbidden, which is also the answer for a kind that does not exist. And it is
-// the answer to everything, discovery too, from an API server that has yet to load its RBAC rules.
-func (f *follower) explain(ctx context.Context, err error) error {
+// diagnose finds out whether Forbidden is a real denial. It is also the answer for a kind that does not
+// exist, and the answer to everything, discovery too, from an API server that has yet to load its RBAC rules.
+func (f *follower) diagnose(ctx context.Context, err error) error {
 	if apierrors.IsNotFound(err) {
 		return errNotInstalled
 	}
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
-	session := f.link.await(ctx)
+	session := f.health.await(ctx)
 	installed, failure := f.api.installed(session, f.kind.Resource)
-	for failure != nil && wentSilent(session) && ctx.Err() == nil {
-		session = f.link.await(ctx)
+	for failure != nil && endedInSilence(session) && ctx.Err() == nil {
+		session = f.health.await(ctx)
 		installed, failure = f.api.installed(session, f.kind.Resource)
 	}
 	if failure != nil {
-		return errors.New("discovery failed: " + brief(failure).Error())
+		return errors.New("discovery failed: " + rootCause(failure).Error())
 	}
 	if !installed {
 		return errNotInstalled
@@ -117,32 +122,36 @@ func (f *follower) explain(ctx context.Context, err error) error {
 	return err
 }
 
-// awaitChange returns when a kind that is absent, or else denied, is worth another attempt.
-func (f *follower) awaitChange(ctx context.Context, denied bool) {
+// awaitReopening asks worthTrying at each recheck of a kind that is off, and returns once that says true.
+func (f *follower) awaitReopening(ctx context.Context, worthTrying func(session context.Context) (bool, error)) {
 	for f.rechecks.await(ctx) {
-		changed, err := f.changed(f.link.await(ctx), denied)
-		if changed {
-			f.store.reopened(f.kind)
+		ok, err := worthTrying(f.health.await(ctx))
+		if ok {
+			f.store.reopen(f.kind)
 			return
 		}
 		sleep(ctx, retryAfter(err))
 	}
 }
 
-func (f *follower) changed(session context.Context, denied bool) (bool, error) {
+func (f *follower) isInstalled(session context.Context) (bool, error) {
 	installed, err := f.api.installed(session, f.kind.Resource)
+	return installed && err == nil, err
+}
+
+// isNoLongerDenied is also true of a kind that has been removed, so that the next attempt marks it absent.
+func (f *follower) isNoLongerDenied(session context.Context) (bool, error) {
+	installed, err := f.isInstalled(session)
 	if err != nil {
 		return false, err
-	}
-	if !denied {
-		return installed, nil
 	}
 	if !installed {
 		return true, nil
 	}
 	allowed, err := f.api.allowed(session, f.kind.Resource)
-	// Where the question is itself refused, only a try can tell.
-	return allowed || err != nil && isAnswer(err) && !apierrors.IsTooManyRequests(err), err
+	// If the access review is itself refused, only an attempt can tell.
+	reviewRefused := err != nil && isAnswer(err) && !apierrors.IsTooManyRequests(err)
+	return allowed || reviewRefused, err
 }
 
 // problem words a failure that has lasted.
@@ -165,14 +174,14 @@ func (f *follower) problem(err error) rollout.Problem {
 		if k.Optional {
 			problem.Severity = rollout.Warning
 		}
-		if need := neededFor[k.Kind]; need != "" {
-			problem.Cause = name + " may not be read; only " + need + " need them"
+		if k.NeededFor != "" {
+			problem.Cause = name + " may not be read; only " + k.NeededFor + " need them"
 		}
 	case apierrors.IsUnauthorized(err):
 		problem.Cause = "the API server does not accept the credentials"
 		problem.Fix = "renew the kubeconfig or the ServiceAccount's token"
 	default:
-		return k.unreadable(brief(err).Error())
+		return k.unreadable(rootCause(err).Error())
 	}
 	return problem
 }

@@ -16,16 +16,18 @@ import (
 )
 
 const (
-	// A watch lasts from once to twice this long, as client-go's does.
+	// minWatch is the least time that a watch asks for. Jitter adds up to as much again, as in client-go.
 	minWatch = 5 * time.Minute
-	// The API server sends a bookmark 2 s before a watch's time is up, so this is the shortest that gets one.
+	// catchUpWatch is the shortest watch that gets a bookmark: the API server sends one 2 s before the time is up.
 	catchUpWatch = 3 * time.Second
-	// maxFruitless is how many of those may end in a row without moving. A time would punish a slow server.
-	maxFruitless = 3
-	// A watch that ends sooner has failed, and is not opened again at once.
+	// maxIdleWatches is how many catch-up watches in a row may end without moving the position.
+	// It is a count, as a deadline would fail a server that is only slow.
+	maxIdleWatches = 3
+	// shortestWatch is how long a watch must last. One that ends sooner has failed, and the next waits for a backoff.
 	shortestWatch = time.Second
-	// When this many break in a row, the next event is taken to be one that the server cannot send.
-	maxBroken = 6
+	// maxBrokenWatches is how many may break at one position. After that the next event is taken to be one
+	// that the server cannot send, and a new list gets past it.
+	maxBrokenWatches = 6
 )
 
 var (
@@ -38,7 +40,7 @@ var (
 // watch has caught up, and it lists again after most errors, from the first page.
 type follower struct {
 	*cluster
-	kind    *kind
+	kind    *watchedKind
 	backoff backoff
 	streak  streak
 
@@ -47,68 +49,75 @@ type follower struct {
 	// position is the resourceVersion that the store has reached. It is empty when a list is due.
 	position string
 	partial  *partialList
-	// broken counts the watches that have opened and then failed at this position.
-	broken int
-	// suspect is set from such a failure until a watch ends well. Meanwhile, that one opens proves nothing.
-	suspect bool
+	// brokenWatches counts the watches that have opened and then failed at this position.
+	brokenWatches int
+	// onTrial is set from such a failure until a watch ends well. Meanwhile a watch is accepted only
+	// after it has lasted for shortestWatch.
+	onTrial bool
 }
 
 func (f *follower) run(ctx context.Context) {
 	var last context.Context
 	for ctx.Err() == nil {
-		session := f.link.await(ctx)
+		session := f.health.await(ctx)
 		if session != last {
-			f.rejoin(last)
+			f.enterSession(last)
 			last = session
 		}
 		err := f.attempt(ctx, session)
 		notBefore := time.Now().Add(retryAfter(err))
-		answeredLate := wentSilent(session) && statusCode(err) != 0
+		// An error that comes with an outage says nothing about the kind, unless a slow server did send it.
+		answeredLate := endedInSilence(session) && statusCode(err) != 0
 		if err != nil && (session.Err() == nil || answeredLate) {
-			f.recover(ctx, session, err)
+			f.handleFailure(ctx, session, err)
 		}
 		// An outage cuts a backoff short, but not a wait that the server has asked for.
 		sleep(ctx, time.Until(notBefore))
 	}
 }
 
-// rejoin forgets the failures that an outage may have caused. Silence causes none.
-func (f *follower) rejoin(last context.Context) {
-	if last != nil && wentSilent(last) {
-		f.streak.first = time.Now() // The server may have restarted, and gets its longPatience anew.
+// enterSession forgets the failures that the outage after the last session may have caused.
+// A silent outage causes none, so the failures from before it still count.
+func (f *follower) enterSession(last context.Context) {
+	if last != nil && endedInSilence(last) {
+		f.streak.first = time.Now() // The server may have restarted, and gets its startupGrace anew.
 		return
 	}
 	f.backoff.reset()
 	f.streak = streak{}
-	f.suspect = false
+	f.onTrial = false
 }
 
-// attempt lists if it must, and then watches once.
+// attempt brings the kind up to date if it has to, and then watches once.
 func (f *follower) attempt(ctx, session context.Context) error {
-	fresh := false
+	fresh := true
 	switch {
 	case f.position == "":
 		list, err := f.list(ctx, session)
-		if err != nil || list.session.Err() != nil {
-			return err // A list from before an outage has to catch up like any other position.
+		if err != nil {
+			return err
 		}
-		// A slow list is old when it ends. Another would be no newer, so a watch that stays behind has to do.
-		if time.Since(list.began) > minPatience {
+		if list.session.Err() != nil {
+			return nil // The list began before an outage, so the next attempt must catch up from it.
+		}
+		// A slow list is old when it ends. Another would be no newer, so go on even if the catch-up stays behind.
+		if time.Since(list.began) > minAnswerTimeout {
 			if err := f.catchUp(session); err != nil && !errors.Is(err, errBehind) {
 				return err
 			}
 		}
-		fresh = true
-	case !f.store.mayResume(f.kind):
+	case f.store.mayResume(f.kind):
+		fresh = false
+	default:
 		if err := f.catchUp(session); err != nil {
 			return err
 		}
-		fresh = true
 	}
 	return f.follow(session, fresh)
 }
 
-// follow watches once. The watch counts when it opens or, after one that broke, when it has lasted.
+// follow runs one long watch, and tells the store when it is accepted and when it ends.
+// fresh says that a list or a catch-up has just ended.
 func (f *follower) follow(session context.Context, fresh bool) error {
 	defer f.store.watchEnded(f.kind)
 	var trial sync.WaitGroup
@@ -116,11 +125,11 @@ func (f *follower) follow(session context.Context, fresh bool) error {
 	ctx, cancel := context.WithCancel(session)
 	defer cancel()
 	accept := func() bool {
-		if !f.suspect {
-			return f.store.watching(ctx, f.kind, fresh)
+		if !f.onTrial {
+			return f.store.acceptWatch(ctx, f.kind, fresh)
 		}
 		trial.Go(func() {
-			if sleep(ctx, shortestWatch) && !f.store.watching(ctx, f.kind, fresh) {
+			if sleep(ctx, shortestWatch) && !f.store.acceptWatch(ctx, f.kind, fresh) {
 				cancel()
 			}
 		})
@@ -138,7 +147,7 @@ func (f *follower) catchUp(session context.Context) error {
 	}
 	order, err := resourceversion.CompareResourceVersion(f.position, target)
 	if err != nil {
-		return errBehind
+		return errBehind // Versions that are not numbers have no order, so only a new list will do.
 	}
 	if order > 0 {
 		return errWentBack
@@ -147,11 +156,11 @@ func (f *follower) catchUp(session context.Context) error {
 		order, err := resourceversion.CompareResourceVersion(f.position, target)
 		return err == nil && order >= 0
 	}
-	for fruitless := 0; !reached(); {
-		if fruitless == maxFruitless {
+	for idle := 0; !reached(); {
+		if idle == maxIdleWatches {
 			return errBehind
 		}
-		if fruitless > 0 {
+		if idle > 0 {
 			// A consistent read makes the server bring its cache up to date.
 			if _, err := f.api.newestVersion(session, f.kind.Resource, f.apiVersion); err != nil {
 				return err
@@ -161,9 +170,9 @@ func (f *follower) catchUp(session context.Context) error {
 		if err := f.watch(session, catchUpWatch, nil, reached); err != nil {
 			return err
 		}
-		fruitless++
+		idle++
 		if f.position != from {
-			fruitless = 0
+			idle = 0
 		}
 	}
 	return nil
@@ -172,10 +181,15 @@ func (f *follower) catchUp(session context.Context) error {
 // watch applies events from the position on, until the stream ends. It stops early if accept, which
 // is called when the stream opens, says false, or if done says true after an event. Both may be nil.
 func (f *follower) watch(session context.Context, timeout time.Duration, accept, done func() bool) error {
-	options := metav1.ListOptions{Watch: true, ResourceVersion: f.position, AllowWatchBookmarks: true, TimeoutSeconds: new(int64(timeout.Seconds()))}
-	request := f.api.all(f.kind.Resource, f.apiVersion, options)
+	options := metav1.ListOptions{
+		Watch:               true,
+		ResourceVersion:     f.position,
+		AllowWatchBookmarks: true,
+		TimeoutSeconds:      new(int64(timeout.Seconds())),
+	}
+	request := f.api.listOrWatch(f.kind.Resource, f.apiVersion, options)
 	asked := time.Now()
-	return stream(session, request, timeout+maxPatience, func(body io.Reader) error {
+	return stream(session, request, timeout+maxAnswerTimeout, func(body io.Reader) error {
 		opened := time.Now()
 		if accept != nil && !accept() {
 			return nil
@@ -186,7 +200,7 @@ func (f *follower) watch(session context.Context, timeout time.Duration, accept,
 			if err != nil {
 				// A slow server may open a watch only when its time is nearly up.
 				short := time.Since(opened) < shortestWatch && time.Since(asked) < timeout
-				return f.ended(err, short)
+				return f.judgeEnd(err, short)
 			}
 			f.apply(event, i)
 		}
@@ -194,25 +208,29 @@ func (f *follower) watch(session context.Context, timeout time.Duration, accept,
 	})
 }
 
-// ended is nil for a watch that may resume at once.
-func (f *follower) ended(err error, short bool) error {
+// judgeEnd is given the error that ended a watch's stream. It returns nil for an ordinary end,
+// after which the watch may resume at once.
+func (f *follower) judgeEnd(err error, short bool) error {
 	switch {
 	case apierrors.IsTooManyRequests(err):
-		f.suspect = true
+		// The position is not at fault, so this does not count towards a new list.
+		f.onTrial = true
 		return err
-	case statusCode(err) != 0:
+	case statusCode(err) != 0: // The server sent an ERROR event.
 	case short:
 		err = errShortWatch
 	default:
 		f.streak = streak{}
-		f.broken = 0
-		f.suspect = false
+		f.brokenWatches = 0
+		f.onTrial = false
 		return nil
 	}
-	f.suspect = f.suspect || !isOutdated(err)
-	f.broken++
-	if f.broken == maxBroken {
-		f.broken = 0
+	if !isOutdated(err) {
+		f.onTrial = true
+	}
+	f.brokenWatches++
+	if f.brokenWatches == maxBrokenWatches {
+		f.brokenWatches = 0
 		f.position = ""
 	}
 	return err
@@ -220,11 +238,11 @@ func (f *follower) ended(err error, short bool) error {
 
 func (f *follower) apply(event kwatch.EventType, i *item) {
 	if event != kwatch.Bookmark {
-		f.link.heard.Store(time.Now().UnixNano())
-		f.store.event(f.kind, i, event == kwatch.Deleted)
+		f.health.lastEvent.Store(time.Now().UnixNano())
+		f.store.applyEvent(f.kind, i, event == kwatch.Deleted)
 	}
-	if i.version != "" {
-		f.position = i.version
-		f.broken = 0
+	if i.resourceVersion != "" {
+		f.position = i.resourceVersion
+		f.brokenWatches = 0
 	}
 }

@@ -19,41 +19,44 @@ import (
 const (
 	probeEvery = time.Second
 	// The server has this long to answer. One that has shown itself to be slow gets more.
-	minPatience = 4 * time.Second
-	maxPatience = 30 * time.Second
+	minAnswerTimeout = 4 * time.Second
+	maxAnswerTimeout = 30 * time.Second
 	// maxProbeBackoff is low because the probe costs little, and nothing else shows that an outage begins or ends.
 	maxProbeBackoff = 2 * time.Second
-	// maxProbePause holds whatever Retry-After says, as a freeze goes unseen until the next probe.
+	// maxProbePause overrides a longer Retry-After, as a freeze goes unseen until the next probe.
 	maxProbePause = 2 * maxProbeBackoff
 )
 
-// errSilent ends a session whose server may only be slow.
+// errSilent is the cause of a session that ended because probes timed out. The server may only be slow.
 var errSilent = errors.New("the API server is silent")
 
-// wentSilent is true of a session that ended so. Such a server must not be asked more for it.
-func wentSilent(session context.Context) bool { return errors.Is(context.Cause(session), errSilent) }
+// endedInSilence reports whether a session ended with errSilent. Followers then keep their backoff,
+// so that a slow server gets no more requests for being slow.
+func endedInSilence(session context.Context) bool {
+	return errors.Is(context.Cause(session), errSilent)
+}
 
-// link says whether the API server answers. A session is the time between two outages.
-type link struct {
-	// heard is when the last event came, in Unix nanoseconds. A bookmark does not count, as it needs no storage.
-	heard atomic.Int64
+// health says whether the API server answers, and hands out the session.
+type health struct {
+	// lastEvent is in Unix nanoseconds. A bookmark does not count, as the server can send one without its storage.
+	lastEvent atomic.Int64
 
 	mu      sync.Mutex
 	session context.Context // nil in an outage
 	end     context.CancelCauseFunc
-	began   chan struct{}
-	allowed time.Duration
+	began   chan struct{} // closed when a session begins
+	timeout time.Duration
 }
 
-func newLink() *link { return &link{began: make(chan struct{}), allowed: minPatience} }
+func newHealth() *health { return &health{began: make(chan struct{}), timeout: minAnswerTimeout} }
 
-// await returns the session, once there is one. If ctx ends first, it returns that.
-func (l *link) await(ctx context.Context) context.Context {
+// await returns the session, once there is one. If ctx ends first, it returns ctx.
+func (h *health) await(ctx context.Context) context.Context {
 	for {
-		l.mu.Lock()
-		session := l.session
-		began := l.began
-		l.mu.Unlock()
+		h.mu.Lock()
+		session := h.session
+		began := h.began
+		h.mu.Unlock()
 		if session != nil {
 			return session
 		}
@@ -65,45 +68,47 @@ func (l *link) await(ctx context.Context) context.Context {
 	}
 }
 
-// up begins a session, and reports false if there is one.
-func (l *link) up(ctx context.Context) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.session != nil {
+// beginSession reports false if there is one already.
+func (h *health) beginSession(ctx context.Context) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.session != nil {
 		return false
 	}
-	l.session, l.end = context.WithCancelCause(ctx)
-	close(l.began)
+	h.session, h.end = context.WithCancelCause(ctx)
+	close(h.began)
 	return true
 }
 
-func (l *link) down(cause error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.session != nil {
-		l.end(cause)
-		l.session = nil
-		l.began = make(chan struct{})
+func (h *health) endSession(cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.session != nil {
+		h.end(cause)
+		h.session = nil
+		h.began = make(chan struct{})
 	}
 }
 
-func (l *link) patience() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.allowed
+// answerTimeout is how long the server may take to answer a probe, or to open the next watch.
+func (h *health) answerTimeout() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.timeout
 }
 
-// took adapts the patience to the time of the last probe.
-func (l *link) took(d time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.allowed = min(max(2*d, minPatience), maxPatience)
+// adaptTimeout allows twice the time that the last probe took.
+func (h *health) adaptTimeout(took time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.timeout = min(max(2*took, minAnswerTimeout), maxAnswerTimeout)
 }
 
-// monitor probes until ctx ends. An outage is two probes in a row that fail or go unanswered, with no event meanwhile.
+// monitor probes until ctx ends. An outage is two requests in a row that fail or go unanswered,
+// with no watch event meanwhile.
 func (c *cluster) monitor(ctx context.Context) {
 	pace := backoff{limit: maxProbeBackoff}
-	var failedAt time.Time
+	var failedAt time.Time // zero unless the last probe failed
 	for {
 		began := time.Now()
 		err := c.probe(ctx)
@@ -111,24 +116,24 @@ func (c *cluster) monitor(ctx context.Context) {
 			return
 		}
 		took := time.Since(began)
-		heard := time.Unix(0, c.link.heard.Load())
-		silent := errors.Is(err, context.DeadlineExceeded)
+		lastEvent := time.Unix(0, c.health.lastEvent.Load())
 		delay := probeEvery
 		switch {
 		case isAnswer(err):
-			c.link.took(took)
-			if c.link.up(ctx) {
+			c.health.adaptTimeout(took)
+			if c.health.beginSession(ctx) {
 				c.log.Info("connected to the API server", zap.String("server", c.host))
-				c.store.reachable()
-				delay = 0 // That probe may have waited out a freeze, so the next must show the true pace.
+				c.store.markReachable()
+				delay = 0 // This probe may have waited out a freeze, so measure the server's speed again at once.
 			}
-		case silent:
-			c.link.took(took)
-			if time.Since(heard) > took/2 {
-				c.outage(err)
+		case errors.Is(err, context.DeadlineExceeded):
+			c.health.adaptTimeout(took)
+			// Both of the probe's requests timed out. The second was sent halfway through.
+			if time.Since(lastEvent) > took/2 {
+				c.beginOutage(err)
 			}
-		case heard.Before(failedAt):
-			c.outage(err)
+		case lastEvent.Before(failedAt):
+			c.beginOutage(err)
 		}
 		failedAt = time.Time{}
 		if !isAnswer(err) {
@@ -143,42 +148,45 @@ func (c *cluster) monitor(ctx context.Context) {
 	}
 }
 
-// outage ends the watches, which will resume. A list goes on, as the server may only be slow.
-func (c *cluster) outage(err error) {
+// beginOutage ends the watches, which will resume. A list goes on, as the server may only be slow.
+func (c *cluster) beginOutage(err error) {
 	silent := errors.Is(err, context.DeadlineExceeded)
 	if silent {
-		c.link.down(errSilent)
+		c.health.endSession(errSilent)
 	} else {
-		c.link.down(nil)
+		c.health.endSession(nil)
 	}
-	c.store.cutOff(fmt.Sprintf("the API server at %s does not answer: %v", c.host, brief(err)), silent)
-	// A dead connection would be used again.
+	c.store.markUnreachable(fmt.Sprintf("the API server at %s does not answer: %v", c.host, rootCause(err)), silent)
+	// The client would otherwise go on using a dead connection.
 	c.api.live.dialer.CloseAll()
-	if c.listing.Load() == 0 {
+	if c.pagesInFlight.Load() == 0 {
 		c.api.bulk.dialer.CloseAll()
 	}
 }
 
-// probe asks a second time when half of the patience is gone, so that one slow request is no outage.
+// probe asks a second time when half of the timeout is gone, so that one slow request is no outage.
 func (c *cluster) probe(ctx context.Context) error {
-	patience := c.link.patience()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	timeout := c.health.answerTimeout()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	results := make(chan error, 2)
 	ask := func() {
 		_, err := c.api.newestVersion(ctx, rollout.Resource{Plural: "services", Namespaced: true}, "v1")
 		results <- err
 	}
-	again := time.AfterFunc(patience/2, ask)
+	again := time.AfterFunc(timeout/2, ask)
 	defer again.Stop()
 	go ask()
 	return <-results
 }
 
-// isAnswer is true of a refusal too.
+// isAnswer reports whether the server showed itself to be working. A refusal, such as 403 or 429, does.
 func isAnswer(err error) bool {
+	if err == nil {
+		return true
+	}
 	code := statusCode(err)
-	return err == nil || code != 0 && code < http.StatusInternalServerError
+	return code != 0 && code < http.StatusInternalServerError
 }
 
 // statusCode is 0 unless the server sent the error.
@@ -189,8 +197,8 @@ func statusCode(err error) int32 {
 	return 0
 }
 
-// brief drops the URL and the local port, which would make each attempt a new Problem.
-func brief(err error) error {
+// rootCause drops the URL and the local port, which would make each attempt a new Problem.
+func rootCause(err error) error {
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		err = inner
 	}

@@ -2,7 +2,6 @@ package watch
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -11,115 +10,92 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// optionalGrace is how long a sync waits for an optional kind that makes no progress, once the required ones are there.
+// optionalGrace is how long a sync waits for an optional kind that makes no progress, once the
+// required ones are there.
 const optionalGrace = 5 * time.Second
 
+// state says how current a kind's objects are. A healthy kind goes from waiting to following, and
+// then passes through resuming each time that its watch is renewed.
 type state uint8
 
 const (
-	// waiting is the state at the start, and after an outage.
+	// waiting has yet to list or catch up, at the start or after an outage.
 	waiting state = iota
 	// following has a watch that has caught up.
 	following
 	// resuming is between two watches. It counts as in sync for a few seconds.
 	resuming
-	// failing keeps the objects that it has. For an optional kind it counts as in sync.
+	// failing cannot be read, and keeps the objects that it has. For an optional kind it counts as in sync.
 	failing
 	// off is an optional kind that is absent or denied.
 	off
 )
 
-// kind is one kind's part of a store, under its lock.
-type kind struct {
+// watchedKind is what the store knows of one kind. The store's lock guards it.
+type watchedKind struct {
 	rollout.Resource
-	versions map[rollout.ID]string
-	state    state
-	// since is when it began to resume, or last got a page, or when an outage ended.
-	since time.Time
-	// known is set by the first list.
-	known   bool
+	// resourceVersions has an entry for each object that the Sink has been given.
+	resourceVersions map[rollout.ID]string
+	state            state
+	// since starts the kind's deadline: when it began to resume, or last got a page, or when an outage ended.
+	since      time.Time
+	everListed bool
+	// denied is set while RBAC forbids an optional kind.
 	denied  bool
 	problem *rollout.Problem
-	// edits counts what lists and events have brought.
+	// edits counts the lists and events, so that a read by name can tell whether one overtook it.
 	edits int
 	// missing are the Secrets that a read by name did not find, sorted.
 	missing []rollout.ID
-	// standIn is what the Sink has in place of the objects that cannot be seen, if anything.
+	// standIn is the one that the Sink has, if any.
 	standIn *rollout.Document
 }
 
-func (k *kind) name() string {
+func (k *watchedKind) name() string {
 	return schema.GroupResource{Group: k.Group, Resource: k.Plural}.String()
 }
 
-func (k *kind) inSync() bool { return k.state != waiting && (k.state != failing || k.Optional) }
+func (k *watchedKind) inSync() bool {
+	if k.state == failing {
+		return k.Optional
+	}
+	return k.state != waiting
+}
 
-func (k *kind) unreadable(cause string) rollout.Problem {
+func (k *watchedKind) unreadable(cause string) rollout.Problem {
 	return rollout.Problem{
-		Code: KindUnreadable, Severity: rollout.Error, Cause: k.name() + " cannot be read: " + cause,
-		Fix: "look for the cause in the API server's log",
+		Code:     KindUnreadable,
+		Severity: rollout.Error,
+		Cause:    k.name() + " cannot be read: " + cause,
+		Fix:      "look for the cause in the API server's log",
 	}
 }
 
-// wantedStandIn keeps the rules from taking an object that cannot be seen for one that does not exist.
-func (k *kind) wantedStandIn() *rollout.Document {
-	if !k.Optional || k.state != failing && !k.denied {
-		return nil
-	}
-	unread := rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(k.Kind)}}}
-	switch {
-	case k.Kind == rollout.KindAuthorizationPolicy || k.Kind == rollout.KindRequestAuthentication:
-		// A policy with no name applies everywhere, so the gateways that one might guard fail closed.
-		return &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
-	case k.denied:
-		return nil // The operator has turned the kind off.
-	case k.Kind == rollout.KindSecret:
-		missing, _ := json.Marshal(k.missing) // IDs always encode.
-		return &rollout.Document{Meta: unread, Spec: missing}
-	case !k.known:
-		return &rollout.Document{Meta: unread}
-	default:
-		return nil
-	}
-}
-
-// settleStandIn goes into the batch that changes the kind's state, so the Sink never sees one without the other.
-func (k *kind) settleStandIn(batch *Batch) {
-	wanted := k.wantedStandIn()
-	switch {
-	case wanted == nil && k.standIn != nil:
-		batch.Delete = append(batch.Delete, k.standIn.Ref)
-	case wanted != nil && (k.standIn == nil || !slices.Equal(wanted.Spec, k.standIn.Spec)):
-		batch.Put = append(batch.Put, wanted)
-	}
-	k.standIn = wanted
-}
-
-// restate changes a kind's state.
-func (s *store) restate(k *kind, edit func(*Batch)) {
+// changeKind is change for an edit that may give a kind a stand-in, or take it away.
+func (s *store) changeKind(k *watchedKind, edit func(*Batch)) {
 	s.change(func(batch *Batch) {
 		edit(batch)
-		k.settleStandIn(batch)
+		k.updateStandIn(batch)
 	})
 }
 
-func (s *store) isFailing(k *kind) bool {
+func (s *store) isFailing(k *watchedKind) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return k.state == failing
 }
 
 // mayResume is true while the last watch ended only a moment ago.
-func (s *store) mayResume(k *kind) bool {
+func (s *store) mayResume(k *watchedKind) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return k.state == resuming && !k.denied
 }
 
-// watching accepts a watch that has opened, unless it may have missed something: it must be fresh from
-// a list or from catching up, or follow the last watch closely.
-func (s *store) watching(session context.Context, k *kind, fresh bool) (accepted bool) {
-	s.restate(k, func(*Batch) {
+// acceptWatch takes a watch that has opened as proof that the kind is current, unless it may have missed
+// something. It must be fresh, that is, come straight after a list or a catch-up, or else renew the last watch.
+func (s *store) acceptWatch(session context.Context, k *watchedKind, fresh bool) (accepted bool) {
+	s.changeKind(k, func(*Batch) {
 		accepted = session.Err() == nil && (fresh || k.state == resuming)
 		if accepted {
 			k.state = following
@@ -131,12 +107,12 @@ func (s *store) watching(session context.Context, k *kind, fresh bool) (accepted
 	return accepted
 }
 
-func (s *store) watchEnded(k *kind) { s.resume(k, following) }
+func (s *store) watchEnded(k *watchedKind) { s.resume(k, following) }
 
-// reopened gives a kind that was off the time of a resuming one to show its objects.
-func (s *store) reopened(k *kind) { s.resume(k, off) }
+// reopen is for a kind that was off and may now be read. It stays in sync for a few seconds while it lists.
+func (s *store) reopen(k *watchedKind) { s.resume(k, off) }
 
-func (s *store) resume(k *kind, from state) {
+func (s *store) resume(k *watchedKind, from state) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if k.state == from {
@@ -145,7 +121,8 @@ func (s *store) resume(k *kind, from state) {
 	}
 }
 
-func (s *store) advanced(k *kind) {
+// noteProgress restarts the deadline of a kind that is waited for.
+func (s *store) noteProgress(k *watchedKind) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if k.state == waiting {
@@ -153,98 +130,105 @@ func (s *store) advanced(k *kind) {
 	}
 }
 
-func (s *store) listed(k *kind, items []*item) {
-	s.advanced(k)
-	s.restate(k, func(batch *Batch) {
+func (s *store) applyList(k *watchedKind, items []*item) {
+	s.noteProgress(k)
+	s.changeKind(k, func(batch *Batch) {
 		s.replace(batch, k, items)
-		k.known = true
+		k.everListed = true
 	})
 }
 
-func (s *store) absent(k *kind) {
-	s.restate(k, func(batch *Batch) {
+// markAbsent turns off an optional kind that the cluster does not have, and deletes its objects.
+func (s *store) markAbsent(k *watchedKind) {
+	s.changeKind(k, func(batch *Batch) {
 		s.replace(batch, k, nil)
 		k.state = off
-		k.known = false
+		k.everListed = false
 		k.denied = false
 		k.problem = nil
 	})
 }
 
-func (s *store) denied(k *kind, problem rollout.Problem) {
-	s.restate(k, func(*Batch) {
+// markDenied turns off an optional kind that RBAC forbids. It keeps its objects.
+func (s *store) markDenied(k *watchedKind, problem rollout.Problem) {
+	s.changeKind(k, func(*Batch) {
 		k.state = off
 		k.denied = true
 		k.problem = &problem
 	})
 }
 
-// failed records why a kind cannot be read. When that counts is up to review, but for a required kind
-// after an outage: it has had its try, and must not hold back the others' news.
-func (s *store) failed(k *kind, problem rollout.Problem) (everSynced bool) {
+// markFailed records why a kind cannot be read. As a rule, review decides when it counts as failing.
+// A required kind that fails after an outage does so at once, so as not to hold back the others' changes.
+func (s *store) markFailed(k *watchedKind, problem rollout.Problem) (everSynced bool) {
 	s.change(func(*Batch) {
 		k.problem = &problem
 		everSynced = s.everSynced
-		if everSynced && !k.Optional && k.state == waiting && s.unreachable == "" {
+		afterOutage := everSynced && k.state == waiting && s.unreachable == ""
+		if afterOutage && !k.Optional {
 			k.state = failing
 		}
 	})
 	return everSynced
 }
 
-// indispensable is true of a required kind without which no change may be delivered. Once the Sink has
-// had them all, only Rollouts are waited for without end.
-func (s *store) indispensable(k *kind) bool {
+// blocksDelivery is true of a required kind that all changes must wait for. Before the first sync that
+// is any of them. After it, a failing kind is no longer waited for, unless it is Rollouts.
+func (s *store) blocksDelivery(k *watchedKind) bool {
 	if k.Optional || k.inSync() {
 		return false
 	}
 	return !s.everSynced || k.state == waiting || k.Kind == rollout.KindRollout
 }
 
-func (s *store) overdue(k *kind, now time.Time) bool {
+// overdue is true of a waiting kind that has made no progress for too long.
+func (s *store) overdue(k *watchedKind, now time.Time) bool {
 	switch {
 	case k.state != waiting:
 		return false
 	case k.Optional:
-		return min(now.Sub(k.since), now.Sub(s.requiredMissed)) > optionalGrace
+		return min(now.Sub(k.since), now.Sub(s.lastBlocked)) > optionalGrace
 	default:
-		return s.everSynced && s.unreachable == "" && now.Sub(k.since) > maxPatience
+		return s.everSynced && s.unreachable == "" && now.Sub(k.since) > maxAnswerTimeout
 	}
 }
 
-// review gives up waiting for the kinds whose time is over.
-func (s *store) review(now time.Time, patience time.Duration) {
+// review marks as failing the kinds that have been waiting or resuming for too long.
+func (s *store) review(now time.Time, resumeTimeout time.Duration) {
 	s.change(func(batch *Batch) {
-		if slices.ContainsFunc(s.kinds, s.indispensable) {
-			s.requiredMissed = now
+		if slices.ContainsFunc(s.kinds, s.blocksDelivery) {
+			s.lastBlocked = now
 		}
 		for _, k := range s.kinds {
-			lapsed := k.state == resuming && now.Sub(k.since) > patience
+			lapsed := k.state == resuming && now.Sub(k.since) > resumeTimeout
 			overdue := s.overdue(k, now)
 			if !lapsed && !overdue {
 				continue
 			}
-			if k.denied || (k.Optional || overdue) && k.problem == nil {
+			unexplained := k.problem == nil && (k.Optional || overdue)
+			// A denial is out of date here: the kind was reopened, and then did not answer.
+			if unexplained || k.denied {
 				k.problem = new(k.unreadable("the API server has not answered in time"))
 			}
 			k.state = failing
 			k.denied = false
-			k.settleStandIn(batch)
+			k.updateStandIn(batch)
 		}
 	})
 }
 
-// cutOff makes each kind prove itself again, but for the optional ones that had nothing to prove.
-func (s *store) cutOff(cause string, silent bool) {
+// markUnreachable begins an outage. Each kind must then catch up again, except for the optional
+// ones that were off or failing already.
+func (s *store) markUnreachable(cause string, silent bool) {
 	s.change(func(*Batch) {
 		s.unreachable = cause
-		s.requiredMissed = time.Now()
-		if s.held == nil {
-			s.held = map[rollout.Ref]rollout.Object{}
+		s.lastBlocked = time.Now()
+		if s.pending == nil {
+			s.pending = map[rollout.Ref]rollout.Object{}
 		}
 		for _, k := range s.kinds {
 			if silent && k.state == failing && k.problem != nil {
-				continue // Its failure is its own, and so is the wait for its next try.
+				continue // It failed for a reason of its own. It stays in its backoff, so do not wait for it.
 			}
 			if !k.Optional || k.state == following || k.state == resuming {
 				k.state = waiting
@@ -254,7 +238,8 @@ func (s *store) cutOff(cause string, silent bool) {
 	})
 }
 
-func (s *store) reachable() {
+// markReachable ends an outage, and restarts the deadlines of the kinds that are waited for.
+func (s *store) markReachable() {
 	s.change(func(*Batch) {
 		s.unreachable = ""
 		for _, k := range s.kinds {

@@ -16,10 +16,10 @@ const pageSize = 500
 
 // partialList is the pages so far. It outlasts a failure, so that the list goes on at the page that failed.
 type partialList struct {
-	session context.Context
+	session context.Context // the one in which it began
 	began   time.Time
 	items   []*item
-	next    string
+	next    string // the continue token
 }
 
 // list reads the remaining pages into the store, and sets the position. An outage does not end it.
@@ -36,13 +36,13 @@ func (f *follower) list(ctx, session context.Context) (*partialList, error) {
 		list.items = append(list.items, p.Items...)
 		list.next = p.Continue
 		if list.next != "" {
-			f.store.advanced(f.kind)
+			f.store.noteProgress(f.kind)
 			continue
 		}
 		if p.ResourceVersion == "" {
 			return nil, errors.New("the list has no resourceVersion")
 		}
-		f.store.listed(f.kind, list.items)
+		f.store.applyList(f.kind, list.items)
 		list.items = nil
 		f.position = p.ResourceVersion
 		f.partial = nil
@@ -50,25 +50,27 @@ func (f *follower) list(ctx, session context.Context) (*partialList, error) {
 	}
 }
 
-// nextPage begins a list in the first of the kind's versions that the cluster serves.
+// nextPage reads the page that token names. With no token, it begins a list in the first of the
+// kind's API versions that the cluster serves.
 func (f *follower) nextPage(ctx context.Context, token string) (p *page, err error) {
 	if token != "" {
 		return f.readPage(ctx, token)
 	}
 	for _, version := range f.kind.Versions {
 		f.apiVersion = version
-		if p, err = f.readPage(ctx, ""); !apierrors.IsNotFound(err) {
+		p, err = f.readPage(ctx, "")
+		if !apierrors.IsNotFound(err) {
 			break
 		}
 	}
 	return p, err
 }
 
-// readPage gives no resourceVersion: with one, a cache that lags might answer, and undo an abort.
+// readPage asks for no resourceVersion: with one, a cache that lags might answer, and undo an abort.
 func (f *follower) readPage(ctx context.Context, token string) (p *page, err error) {
-	f.listing.Add(1)
-	defer f.listing.Add(-1)
-	request := f.api.all(f.kind.Resource, f.apiVersion, metav1.ListOptions{Limit: pageSize, Continue: token})
+	f.pagesInFlight.Add(1)
+	defer f.pagesInFlight.Add(-1)
+	request := f.api.listOrWatch(f.kind.Resource, f.apiVersion, metav1.ListOptions{Limit: pageSize, Continue: token})
 	err = stream(ctx, request, stallTimeout, func(body io.Reader) (err error) {
 		p, err = readList(body, f.decode)
 		return err
@@ -76,11 +78,11 @@ func (f *follower) readPage(ctx context.Context, token string) (p *page, err err
 	return p, err
 }
 
-// decode keeps a second list from building a second copy. Secrets are the exception, as a read by
-// name may replace the first copy before the list ends.
+// decode lets go of an object that the Sink already has, so that a repeated list does not double the memory.
+// It keeps Secrets, as a read by name may replace the Sink's copy before the list ends.
 func (f *follower) decode(raw []byte) *item {
 	i := decodeItem(f.kind.Kind, raw)
-	if f.kind.Kind != rollout.KindSecret && f.store.holds(f.kind, i) {
+	if f.kind.Kind != rollout.KindSecret && f.store.hasVersion(f.kind, i) {
 		i.object = nil
 	}
 	return i

@@ -20,10 +20,10 @@ const rereadEvery = time.Minute
 // secretSink is a Sink that can tell which Secrets its listeners name.
 type secretSink interface{ Secrets() []rollout.ID }
 
-// readSecretsByName stands in for the watch while that fails. One Secret that cannot be decrypted
-// fails every list and watch of them, but not a get of another.
-func (c *cluster) readSecretsByName(ctx context.Context, k *kind, sink secretSink) {
-	due := map[rollout.ID]time.Time{}
+// readSecretsByName gets the Secrets that are in use one by one, while their watch fails. One Secret
+// that cannot be decrypted fails every list and watch of them, but not a get of another.
+func (c *cluster) readSecretsByName(ctx context.Context, k *watchedKind, sink secretSink) {
+	due := map[rollout.ID]time.Time{} // when to read each Secret again
 	pace := backoff{limit: maxBackoff}
 	for sleep(ctx, reviewEvery) {
 		if !c.store.isFailing(k) {
@@ -36,10 +36,8 @@ func (c *cluster) readSecretsByName(ctx context.Context, k *kind, sink secretSin
 			if _, recent := due[id]; recent {
 				continue
 			}
-			err := c.readSecret(c.link.await(ctx), k, id)
-			// An internal error or a denial is that Secret's own, and must not delay the others.
-			own := statusCode(err) == http.StatusInternalServerError || apierrors.IsForbidden(err)
-			if err == nil || own && retryAfter(err) == 0 {
+			err := c.readSecret(c.health.await(ctx), k, id)
+			if err == nil || concernsOneSecret(err) {
 				due[id] = time.Now().Add(rereadEvery)
 			} else if !sleep(ctx, pace.next(time.Now(), err)) {
 				return
@@ -48,33 +46,44 @@ func (c *cluster) readSecretsByName(ctx context.Context, k *kind, sink secretSin
 	}
 }
 
-func (c *cluster) readSecret(session context.Context, k *kind, id rollout.ID) error {
+// concernsOneSecret is true of an error that is no reason to delay the reads of other Secrets.
+func concernsOneSecret(err error) bool {
+	if retryAfter(err) != 0 {
+		return false
+	}
+	return statusCode(err) == http.StatusInternalServerError || apierrors.IsForbidden(err)
+}
+
+func (c *cluster) readSecret(session context.Context, k *watchedKind, id rollout.ID) error {
 	edits := c.store.editsOf(k)
 	var found *item
 	// A watch would not see a Secret of another namespace either.
 	if c.api.namespace == "" || c.api.namespace == id.Namespace {
 		request := c.api.live.get(k.Resource, "v1", id.Namespace, metav1.ListOptions{}).Name(id.Name)
 		var raw json.RawMessage
-		// A request with an error of its own has a name that no Secret can have.
-		if err := fetch(session, request, &raw); err == nil {
+		err := fetch(session, request, &raw)
+		// client-go refuses to build a request for a name that no Secret can have.
+		invalidName := request.Error() != nil
+		if err == nil {
 			found = decodeItem(k.Kind, raw)
-		} else if !apierrors.IsNotFound(err) && request.Error() == nil {
+		} else if !apierrors.IsNotFound(err) && !invalidName {
 			return err
 		}
 	}
-	c.store.readByName(k, id, found, edits)
+	c.store.applyReadByName(k, id, found, edits)
 	return nil
 }
 
-func (s *store) editsOf(k *kind) int {
+func (s *store) editsOf(k *watchedKind) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return k.edits
 }
 
-// readByName takes a Secret, or with nil its absence, unless a list or an event may have overtaken it.
-func (s *store) readByName(k *kind, id rollout.ID, found *item, edits int) {
-	s.restate(k, func(batch *Batch) {
+// applyReadByName records a Secret, or its absence if found is nil. edits is the kind's count from
+// before the read: if a list or an event has come since, the read may be stale, and is dropped.
+func (s *store) applyReadByName(k *watchedKind, id rollout.ID, found *item, edits int) {
+	s.changeKind(k, func(batch *Batch) {
 		if k.state != failing || k.edits != edits {
 			return
 		}
@@ -84,7 +93,7 @@ func (s *store) readByName(k *kind, id rollout.ID, found *item, edits int) {
 			s.put(batch, k, found)
 		}
 		k.missing = slices.DeleteFunc(k.missing, func(other rollout.ID) bool { return other == id })
-		if _, held := k.versions[id]; !held {
+		if _, exists := k.resourceVersions[id]; !exists {
 			k.missing = append(k.missing, id)
 			slices.SortFunc(k.missing, rollout.ID.Compare)
 		}

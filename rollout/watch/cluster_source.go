@@ -20,7 +20,7 @@ const (
 	ObjectUndecodable    rollout.Code = "ObjectUndecodable"
 )
 
-// reviewEvery is how often the kinds' deadlines are looked at.
+// reviewEvery is how often the store looks for kinds that have taken too long.
 const reviewEvery = 500 * time.Millisecond
 
 // Cluster watches an API server: one namespace, or all if namespace is empty. It needs only the
@@ -33,11 +33,16 @@ func Cluster(cfg *rest.Config, namespace string, log *zap.Logger) Source {
 		}
 		defer api.live.dialer.CloseAll()
 		defer api.bulk.dialer.CloseAll()
-		ctx, refuse := context.WithCancelCause(parent)
-		defer refuse(nil)
+		ctx, cancel := context.WithCancelCause(parent)
+		defer cancel(nil)
 		c := &cluster{
-			api: api, store: newStore(sink), link: newLink(), rechecks: rechecks{next: make(chan struct{})},
-			host: cfg.Host, log: log, refuse: refuse,
+			api:       api,
+			store:     newStore(sink),
+			health:    newHealth(),
+			rechecks:  rechecks{next: make(chan struct{})},
+			host:      cfg.Host,
+			log:       log,
+			failStart: cancel,
 		}
 		c.run(ctx)
 		if parent.Err() != nil {
@@ -47,32 +52,34 @@ func Cluster(cfg *rest.Config, namespace string, log *zap.Logger) Source {
 	}
 }
 
+// cluster is what the goroutines of one Cluster source share.
 type cluster struct {
 	api      *api
 	store    *store
-	link     *link
+	health   *health
 	rechecks rechecks
-	// listing counts the pages that are being read.
-	listing atomic.Int32
+	// pagesInFlight counts the list requests under way. An outage leaves their connection open.
+	pagesInFlight atomic.Int32
 
-	host   string
-	log    *zap.Logger
-	refuse func(error) // ends a source that cannot start
+	host string
+	log  *zap.Logger
+	// failStart makes the Source return the error.
+	failStart func(error)
 }
 
 func (c *cluster) run(ctx context.Context) {
-	var parts sync.WaitGroup
-	defer parts.Wait()
-	parts.Go(func() { c.monitor(ctx) })
-	parts.Go(func() { c.rechecks.run(ctx) })
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { c.monitor(ctx) })
+	wg.Go(func() { c.rechecks.run(ctx) })
 	for _, k := range c.store.kinds {
 		f := &follower{cluster: c, kind: k, backoff: backoff{limit: maxBackoff}}
-		parts.Go(func() { f.run(ctx) })
+		wg.Go(func() { f.run(ctx) })
 		if sink, ok := c.store.sink.(secretSink); ok && k.Kind == rollout.KindSecret {
-			parts.Go(func() { c.readSecretsByName(ctx, k, sink) })
+			wg.Go(func() { c.readSecretsByName(ctx, k, sink) })
 		}
 	}
 	for sleep(ctx, reviewEvery) {
-		c.store.review(time.Now(), c.link.patience())
+		c.store.review(time.Now(), c.health.answerTimeout())
 	}
 }

@@ -9,89 +9,105 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// store passes the followers' findings to the Sink. It keeps each object's version, to tell what
-// a new list changes, and no copy of the object.
+// store passes what the followers find to the Sink. It keeps each object's resourceVersion, to tell
+// what a new list changes, and no copy of the object.
 type store struct {
 	sink  Sink
-	kinds []*kind
+	kinds []*watchedKind
 
 	mu sync.Mutex
-	// held gathers changes until every kind has had its turn, at the start and after an outage, so that
+	// pending gathers changes while some kind is still waited for, at the start and after an outage, so that
 	// new Pods never meet old Rollouts. A nil value is a deletion. The map is nil at other times.
-	held        map[rollout.Ref]rollout.Object
+	pending map[rollout.Ref]rollout.Object
+	// unreachable is the cause of the present outage, or empty.
 	unreachable string
+	// undecodable has the error of each object that could not be decoded.
 	undecodable map[rollout.Ref]string
-	problems    []rollout.Problem
-	synced      bool
+	// lastBlocked is when a required kind was last waited for. The optional kinds' grace counts from then.
+	lastBlocked time.Time
 	everSynced  bool
-	blind       bool
-	// requiredMissed is when a required kind was last waited for.
-	requiredMissed time.Time
+
+	// What the Sink was last told.
+	problems []rollout.Problem
+	synced   bool
+	blind    bool
 }
 
-// blindSink is a Sink that also wants to know when no news of Pods reaches it. That is worse than
-// out of sync, which one route kind can cause.
+// blindSink is a Sink that also wants to know when changes of Pods do not reach it. That is worse than
+// being out of sync, which one route kind can cause.
 type blindSink interface{ Blind(bool) }
 
 func newStore(sink Sink) *store {
-	s := &store{sink: sink, held: map[rollout.Ref]rollout.Object{}, undecodable: map[rollout.Ref]string{}, requiredMissed: time.Now()}
+	s := &store{
+		sink:        sink,
+		pending:     map[rollout.Ref]rollout.Object{},
+		undecodable: map[rollout.Ref]string{},
+		lastBlocked: time.Now(),
+	}
 	for _, r := range rollout.Resources() {
 		if !r.FilesOnly {
-			s.kinds = append(s.kinds, &kind{Resource: r, versions: map[rollout.ID]string{}})
+			s.kinds = append(s.kinds, &watchedKind{Resource: r, resourceVersions: map[rollout.ID]string{}})
 		}
 	}
 	return s
 }
 
-// change runs edit, and then tells the Sink what came of it.
+// change runs edit under the lock, and then tells the Sink what came of it.
 func (s *store) change(edit func(*Batch)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var batch Batch
 	edit(&batch)
-	synced := !slices.ContainsFunc(s.kinds, func(k *kind) bool { return !k.inSync() })
-	if s.held != nil {
-		batch = s.hold(batch)
+	if s.pending != nil {
+		batch = s.holdBack(batch)
 	}
-	if len(batch.Put)+len(batch.Delete) > 0 {
+	if !batch.isEmpty() {
 		s.sink.Apply(batch)
 	}
+	s.reportStatus()
+}
+
+// reportStatus tells the Sink of any change in the Problems or the sync.
+func (s *store) reportStatus() {
 	if problems := s.collectProblems(); !slices.Equal(problems, s.problems) {
 		s.problems = problems
 		s.sink.Problems(problems)
 	}
+	synced := !slices.ContainsFunc(s.kinds, func(k *watchedKind) bool { return !k.inSync() })
 	if synced != s.synced {
 		s.synced = synced
 		s.everSynced = true
 		s.sink.Synced(synced)
 	}
-	noPods := slices.ContainsFunc(s.kinds, func(k *kind) bool { return k.Kind == rollout.KindPod && !k.inSync() })
-	blind := s.everSynced && (noPods || s.held != nil)
+	podsOutOfSync := slices.ContainsFunc(s.kinds, func(k *watchedKind) bool {
+		return k.Kind == rollout.KindPod && !k.inSync()
+	})
+	blind := s.everSynced && (podsOutOfSync || s.pending != nil)
 	if sink, ok := s.sink.(blindSink); ok && blind != s.blind {
 		s.blind = blind
 		sink.Blind(blind)
 	}
 }
 
-// hold adds to the held changes, and returns them all once no kind is waited for.
-func (s *store) hold(batch Batch) (all Batch) {
+// holdBack adds to the pending changes. It returns nothing until no kind is waited for, and then all of them.
+func (s *store) holdBack(batch Batch) (all Batch) {
 	for _, object := range batch.Put {
-		s.held[object.Metadata().Ref] = object
+		s.pending[object.Metadata().Ref] = object
 	}
 	for _, ref := range batch.Delete {
-		s.held[ref] = nil
+		s.pending[ref] = nil
 	}
-	if slices.ContainsFunc(s.kinds, func(k *kind) bool { return k.state == waiting || s.indispensable(k) }) {
+	if slices.ContainsFunc(s.kinds, func(k *watchedKind) bool { return k.state == waiting || s.blocksDelivery(k) }) {
 		return all
 	}
-	for ref, object := range s.held {
+	for ref, object := range s.pending {
 		if object == nil {
 			all.Delete = append(all.Delete, ref)
 		} else {
 			all.Put = append(all.Put, object)
 		}
 	}
-	s.held = nil
+	s.pending = nil
 	return all
 }
 
@@ -116,7 +132,7 @@ func (s *store) collectProblems() (problems []rollout.Problem) {
 	return problems
 }
 
-func (s *store) event(k *kind, i *item, deleted bool) {
+func (s *store) applyEvent(k *watchedKind, i *item, deleted bool) {
 	s.change(func(batch *Batch) {
 		k.edits++
 		if deleted {
@@ -127,31 +143,31 @@ func (s *store) event(k *kind, i *item, deleted bool) {
 	})
 }
 
-func (s *store) put(batch *Batch, k *kind, i *item) {
+func (s *store) put(batch *Batch, k *watchedKind, i *item) {
 	delete(s.undecodable, i.ref)
 	switch {
 	case i.err != nil:
 		s.undecodable[i.ref] = i.err.Error()
-	case k.versions[i.ref.ID] == i.version:
-	case i.object == nil:
+	case k.resourceVersions[i.ref.ID] == i.resourceVersion: // The Sink has it already.
+	case i.object == nil: // It is of no use, though an earlier version may have been.
 		s.drop(batch, k, i.ref.ID)
 	default:
-		k.versions[i.ref.ID] = i.version
+		k.resourceVersions[i.ref.ID] = i.resourceVersion
 		batch.Put = append(batch.Put, i.object)
 	}
 }
 
-func (s *store) drop(batch *Batch, k *kind, id rollout.ID) {
+func (s *store) drop(batch *Batch, k *watchedKind, id rollout.ID) {
 	ref := rollout.Ref{Kind: k.Kind, ID: id}
 	delete(s.undecodable, ref)
-	if _, known := k.versions[id]; known {
-		delete(k.versions, id)
+	if _, known := k.resourceVersions[id]; known {
+		delete(k.resourceVersions, id)
 		batch.Delete = append(batch.Delete, ref)
 	}
 }
 
 // replace makes a list's items the kind's objects, and changes only those that differ.
-func (s *store) replace(batch *Batch, k *kind, items []*item) {
+func (s *store) replace(batch *Batch, k *watchedKind, items []*item) {
 	k.edits++
 	maps.DeleteFunc(s.undecodable, func(ref rollout.Ref, _ string) bool { return ref.Kind == k.Kind })
 	listed := make(map[rollout.ID]bool, len(items))
@@ -159,21 +175,22 @@ func (s *store) replace(batch *Batch, k *kind, items []*item) {
 		listed[i.ref.ID] = true
 		s.put(batch, k, i)
 	}
-	for id := range k.versions {
+	for id := range k.resourceVersions {
 		if !listed[id] {
 			s.drop(batch, k, id)
 		}
 	}
 }
 
-func (s *store) holds(k *kind, i *item) bool {
+// hasVersion reports whether the Sink has been given this very version of an object.
+func (s *store) hasVersion(k *watchedKind, i *item) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return k.versions[i.ref.ID] == i.version
+	return k.resourceVersions[i.ref.ID] == i.resourceVersion
 }
 
-func (s *store) holdsAny(k *kind) bool {
+func (s *store) hasObjects(k *watchedKind) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(k.versions) > 0
+	return len(k.resourceVersions) > 0
 }

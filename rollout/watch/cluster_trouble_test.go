@@ -104,7 +104,7 @@ func (s *scene) expectLists(want int, resources ...string) {
 	s.t.Helper()
 	for _, resource := range resources {
 		got := len(s.Calls(lab.List, resource))
-		most := want + len(s.Calls(lab.Watch, resource))/maxFruitless
+		most := want + len(s.Calls(lab.Watch, resource))/maxIdleWatches
 		if got < want || got > most {
 			s.t.Errorf("%d lists of %s, want %d to %d", got, resource, want, most)
 		}

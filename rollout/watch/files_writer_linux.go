@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// writerOf asks for a read lease, which the kernel refuses while anyone has the file open for
-// writing. Only a file's owner may ask, and not on every file system.
+// writerOf finds out by asking for a read lease, which the kernel refuses while anyone has the file
+// open for writing. Only a file's owner may ask, and not on every file system.
 func writerOf(f *os.File) writer {
 	_, _, errno := syscall.Syscall(syscall.SYS_FCNTL, f.Fd(), syscall.F_SETLEASE, syscall.F_RDLCK)
 	switch {

@@ -1,7 +1,3 @@
-// Package watch feeds the rules with objects, from an API server or from a folder of manifests.
-//
-// Both sources keep the same promises: a change arrives as one Batch that holds only what changed,
-// and an object that cannot be read keeps its last good form and is reported as a Problem.
 package watch
 
 import (
@@ -16,6 +12,8 @@ type Batch struct {
 	Put    []rollout.Object
 	Delete []rollout.Ref
 }
+
+func (b *Batch) isEmpty() bool { return len(b.Put) == 0 && len(b.Delete) == 0 }
 
 // Sink takes what a Source finds. It is safe for concurrent use, and never blocks for long.
 type Sink interface {

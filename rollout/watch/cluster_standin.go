@@ -1,0 +1,45 @@
+package watch
+
+import (
+	"encoding/json"
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// wantedStandIn returns the stand-in that the kind's state calls for, or nil. Without one, an object
+// that cannot be seen would be taken for one that does not exist.
+func (k *watchedKind) wantedStandIn() *rollout.Document {
+	unreadable := k.state == failing || k.denied
+	if !k.Optional || !unreadable {
+		return nil
+	}
+	unread := rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(k.Kind)}}}
+	switch {
+	case k.FailClosed:
+		// An object with no name applies everywhere, so every gateway that a real one might guard fails closed.
+		return &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
+	case k.denied:
+		return nil // The operator has turned the kind off.
+	case k.Kind == rollout.KindSecret:
+		missing, _ := json.Marshal(k.missing) // IDs always encode.
+		return &rollout.Document{Meta: unread, Spec: missing}
+	case !k.everListed:
+		return &rollout.Document{Meta: unread}
+	default:
+		return nil // The Sink keeps the objects that it was last given.
+	}
+}
+
+// updateStandIn adds any change of the stand-in to the batch that changes the kind's state, so that
+// the Sink never sees one without the other.
+func (k *watchedKind) updateStandIn(batch *Batch) {
+	wanted := k.wantedStandIn()
+	switch {
+	case wanted == nil && k.standIn != nil:
+		batch.Delete = append(batch.Delete, k.standIn.Ref)
+	case wanted != nil && (k.standIn == nil || !slices.Equal(wanted.Spec, k.standIn.Spec)):
+		batch.Put = append(batch.Put, wanted)
+	}
+	k.standIn = wanted
+}
