@@ -11,8 +11,8 @@ const (
 	MaxMessage = 1024
 )
 
-// Clip cuts the middle out of a text of over size bytes. A message that quotes a long value has its
-// subject before the value, and its reason after it.
+// Clip cuts the middle out of a text of over size bytes. It keeps both ends because a message that
+// quotes a long value has its subject before the value, and its reason after it.
 func Clip(text string, size int) string {
 	if len(text) <= size {
 		return text

@@ -24,15 +24,15 @@ func TooDeep(line int) *Error {
 	return &Error{line, fmt.Sprintf("the document is nested deeper than the limit of %d levels", MaxDepth)}
 }
 
-// Room is what expanding may still add to a text. The YAML libraries bound only the share of values
-// that come from aliases, and so let a long string be repeated without end.
+// Room is how much aliases and %TAG directives may still add to a text. The YAML libraries bound only the
+// share of values that come from aliases, and so let a long string be repeated without end.
 type Room struct {
 	Bytes, Values int
 	// Limit says how much there was at first, for the Error.
 	Limit string
 }
 
-// Check takes from the room what a document would add to itself, and expands nothing. A syntax
+// Check subtracts from the room what expanding a document would add, without expanding it. A syntax
 // error is returned as the library gives it, and any other is an *Error.
 func (r *Room) Check(text []byte) error {
 	if err := r.CheckTags(text); err != nil {
@@ -48,7 +48,8 @@ func (r *Room) Check(text []byte) error {
 	return r.CheckTree(&document)
 }
 
-// hasName reports whether an anchor's name may follow a sign. The host *.example.com is no alias.
+// hasName reports whether sign, & or *, is anywhere followed by what could be an anchor's name.
+// The host *.example.com is no alias.
 func hasName(text []byte, sign byte) bool {
 	for {
 		_, rest, found := bytes.Cut(text, []byte{sign})
@@ -62,7 +63,8 @@ func hasName(text []byte, sign byte) bool {
 	}
 }
 
-// CheckTags must come before any parsing: the parser itself copies a %TAG directive's prefix into each tag.
+// CheckTags subtracts what %TAG directives would add. It must come before any parsing, as the parser
+// itself copies a directive's prefix into each tag.
 func (r *Room) CheckTags(text []byte) error {
 	// In UTF-16, which the parser reads too, a zero stands beside each ASCII letter.
 	wide := bytes.IndexByte(text, 0) >= 0
@@ -105,7 +107,7 @@ func (r *Room) CheckTree(document *yaml.Node) error {
 	return r.walk(document, -1, nil)
 }
 
-// walk is given the outermost alias that is being expanded, if any.
+// walk visits n as if its aliases were expanded. alias is the outermost one that led here, or nil.
 func (r *Room) walk(n *yaml.Node, depth int, alias *yaml.Node) error {
 	if n.Alias != nil {
 		if alias == nil {
@@ -125,7 +127,9 @@ func (r *Room) walk(n *yaml.Node, depth int, alias *yaml.Node) error {
 	}
 	for _, child := range n.Content {
 		if alias != nil && child == alias {
-			return &Error{alias.Line, fmt.Sprintf("anchor %.100q contains itself, and so nests past the limit of %d levels", alias.Value, MaxDepth)}
+			cause := fmt.Sprintf("anchor %.100q contains itself, and so nests past the limit of %d levels",
+				alias.Value, MaxDepth)
+			return &Error{alias.Line, cause}
 		}
 		if err := r.walk(child, depth+1, alias); err != nil {
 			return err
@@ -144,7 +148,7 @@ func DeepJSON(raw []byte) bool {
 			i++
 		case c == '"':
 			quoted = !quoted
-		case quoted:
+		case quoted: // A bracket in a string does not count.
 		case c == '{' || c == '[':
 			depth++
 		case c == '}' || c == ']':

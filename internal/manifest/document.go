@@ -25,6 +25,7 @@ type document struct {
 	root   *yamlnode.Node
 }
 
+// split cuts a file into its documents.
 func split(data []byte) ([]*document, *Error) {
 	if len(data) > MaxSize {
 		return nil, errTooLarge()
@@ -34,7 +35,8 @@ func split(data []byte) ([]*document, *Error) {
 		return nil, &Error{Cause: err.Error()}
 	}
 	// YAML takes a lone CR for a line end too, and would read only the first of several documents.
-	data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	if documents, ok := splitJSON(data); ok {
 		return documents, nil
 	}
@@ -47,7 +49,9 @@ func splitJSON(data []byte) (documents []*document, ok bool) {
 		return nil, false
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
-	for lines, counted := 0, 0; ; {
+	lines := 0 // in data[:counted]
+	counted := 0
+	for {
 		var raw json.RawMessage
 		if err := decoder.Decode(&raw); err != nil {
 			return documents, errors.Is(err, io.EOF)
@@ -62,7 +66,9 @@ func splitJSON(data []byte) (documents []*document, ok bool) {
 // splitYAML cuts at each line that starts with ---, as kubectl does.
 func splitYAML(data []byte) ([]*document, *Error) {
 	var documents []*document
-	var start, end, offset, number int
+	// The document so far is data[start:end], and has offset lines before it.
+	var start, end, offset int
+	number := 0
 	cut := func() {
 		if text := data[start:end]; len(bytes.TrimSpace(text)) > 0 {
 			documents = append(documents, &document{text: text, offset: offset})
@@ -71,11 +77,13 @@ func splitYAML(data []byte) ([]*document, *Error) {
 	for line := range bytes.Lines(data) {
 		number++
 		if rest, ok := bytes.CutPrefix(line, []byte("---")); ok {
-			if rest = bytes.TrimSpace(rest); len(rest) > 0 && rest[0] != '#' {
+			rest = bytes.TrimSpace(rest)
+			if len(rest) > 0 && rest[0] != '#' {
 				return nil, &Error{Line: number, Cause: "only a comment may follow the document separator ---"}
 			}
 			cut()
-			start, offset = end+len(line), number
+			start = end + len(line)
+			offset = number
 		}
 		end += len(line)
 	}
@@ -91,7 +99,8 @@ func (d *document) toJSON(room *limit.Room) ([]byte, *Error) {
 			return nil, err
 		}
 		var err error
-		if raw, err = yaml.YAMLToJSON(d.text); err != nil {
+		raw, err = yaml.YAMLToJSON(d.text)
+		if err != nil {
 			return nil, d.syntaxError(err)
 		}
 	}
@@ -119,7 +128,8 @@ func (d *document) tree() (*yamlnode.Node, error) {
 var yamlPosition = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
 func (d *document) syntaxError(err error) *Error {
-	line, cause := 1, err.Error()
+	line := 1
+	cause := err.Error()
 	if m := yamlPosition.FindStringSubmatch(cause); m != nil {
 		cause = cause[len(m[0]):]
 		if n, err := strconv.Atoi(m[1]); err == nil {
@@ -135,8 +145,10 @@ func (d *document) syntaxError(err error) *Error {
 	return &Error{Line: d.offset + line, Cause: "invalid YAML: " + cause}
 }
 
-// A Helm action that is not inside a quoted string. Argo's own {{args.x}} does not match.
-var helmAction = regexp.MustCompile(`(?m)^[^"'#\n]*\{\{(?:-|\s*(?:[.$]|/\*|(?:if|range|with|include|template|define|toYaml|tpl|required|default|printf)\s))`)
+// helmAction finds a Helm action that is not inside a quoted string. Argo's own {{args.x}} does not match.
+var helmAction = regexp.MustCompile(`(?m)^[^"'#\n]*\{\{(?:-|\s*(?:[.$]|/\*|(?:` + helmKeywords + `)\s))`)
+
+const helmKeywords = "if|range|with|include|template|define|toYaml|tpl|required|default|printf"
 
 // templateLine returns the line of the document's first Helm action, or 0.
 func (d *document) templateLine() int {

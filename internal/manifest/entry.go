@@ -38,7 +38,8 @@ func (e *Entry) TextLine(field string, n int) int {
 	return e.Line(field)
 }
 
-// addEntry also moves an object that names no namespace into the File's. object is nil if it is not read.
+// addEntry records an object as it is written, and puts one that names no namespace into the File's.
+// object is nil for a kind that is not read.
 func (f *File) addEntry(at place, raw []byte, h header, object rollout.Object) {
 	e := &Entry{Group: h.group(), Read: object != nil, File: f.Name, text: raw, at: at}
 	var written struct {

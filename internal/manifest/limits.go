@@ -15,8 +15,6 @@ const (
 	maxAliasGrowth = 20
 	// maxAliasValues bounds the values that aliases add to all documents together, as MaxSize does their bytes.
 	maxAliasValues = 4_000_000
-	// maxCause bounds a message, which may quote a value.
-	maxCause = 1024
 )
 
 func errTooLarge() *Error {
@@ -32,12 +30,14 @@ func fileRoom() *limit.Room {
 	return &limit.Room{
 		Bytes:  MaxSize,
 		Values: maxAliasValues,
-		Limit:  fmt.Sprintf("%d times the document's size, or of %d MiB or %d values in a file", maxAliasGrowth, MaxSize>>20, maxAliasValues),
+		Limit: fmt.Sprintf("%d times the document's size, or of %d MiB or %d values in a file",
+			maxAliasGrowth, MaxSize>>20, maxAliasValues),
 	}
 }
 
 // checkAliases takes from the file's room what expanding the document would add.
 func (d *document) checkAliases(room *limit.Room) *Error {
+	// One document may use only its own share of the room, so hide the rest during the check.
 	heldBack := max(0, room.Bytes-maxAliasGrowth*len(d.text))
 	room.Bytes -= heldBack
 	err := room.Check(d.text)

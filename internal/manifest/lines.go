@@ -34,15 +34,15 @@ func (p place) line(field string) int {
 		return p.document.offset + 1
 	}
 	line := max(node.Line, 1)
-	for path := p.prefix + field; ; {
-		if path = strings.TrimPrefix(path, "."); path == "" {
-			break
-		}
-		var label *yamlnode.Node
-		if label, node, path = descend(node, path); node == nil {
+	path := strings.TrimPrefix(p.prefix+field, ".")
+	for path != "" {
+		label, value, rest := descend(node, path)
+		if value == nil {
 			break
 		}
 		line = label.Line
+		node = value
+		path = strings.TrimPrefix(rest, ".")
 	}
 	return p.document.offset + line
 }
@@ -77,7 +77,8 @@ func (p place) isLiteral(field string) bool {
 	return node != nil && node.Style&yamlnode.LiteralStyle != 0
 }
 
-// descend follows a path's first step. A key may hold dots, so the longest one that fits is taken.
+// descend follows a path's first step, which is a key, [INDEX] or ["KEY"]. label is the node whose line
+// names the step: a map's key or a list's item. A key may hold dots, so the longest one that fits is taken.
 func descend(n *yamlnode.Node, path string) (label, value *yamlnode.Node, rest string) {
 	if n.Alias != nil {
 		n = n.Alias
@@ -85,23 +86,35 @@ func descend(n *yamlnode.Node, path string) (label, value *yamlnode.Node, rest s
 	inner, afterBracket, bracketed := strings.Cut(path[1:], "]")
 	bracketed = bracketed && path[0] == '['
 	if n.Kind == yamlnode.SequenceNode {
-		if i, err := strconv.Atoi(inner); bracketed && err == nil && i >= 0 && i < len(n.Content) {
+		i, err := strconv.Atoi(inner)
+		isIndex := bracketed && err == nil
+		if isIndex && i >= 0 && i < len(n.Content) {
 			return n.Content[i], n.Content[i], afterBracket
 		}
 		return nil, nil, ""
 	}
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key := n.Content[i]
-		after, fits := strings.CutPrefix(path, key.Value)
-		fits = fits && key.Value != "" && (after == "" || after[0] == '.' || after[0] == '[')
+		after, fits := cutKey(path, key.Value)
 		if bracketed {
-			after, fits = afterBracket, strings.Trim(inner, `"`) == key.Value
+			after = afterBracket
+			fits = strings.Trim(inner, `"`) == key.Value
 		}
-		if fits && (label == nil || len(after) <= len(rest)) {
-			label, value, rest = key, n.Content[i+1], after
+		longest := label == nil || len(after) <= len(rest)
+		if fits && longest {
+			label = key
+			value = n.Content[i+1]
+			rest = after
 		}
 	}
 	return label, value, rest
+}
+
+// cutKey takes key off the front of path, if a step of the path ends there.
+func cutKey(path, key string) (rest string, ok bool) {
+	rest, ok = strings.CutPrefix(path, key)
+	endsStep := rest == "" || rest[0] == '.' || rest[0] == '['
+	return rest, ok && key != "" && endsStep
 }
 
 func (p place) errorf(field, format string, args ...any) *Error {

@@ -15,6 +15,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -55,6 +56,9 @@ type File struct {
 	places map[rollout.Ref]place
 }
 
+// offline reports whether the File comes from Read, and so keeps Entries.
+func (f *File) offline() bool { return f.namespace != "" }
+
 // Read parses what r holds for the offline commands, and stops reading at the size limit. An object
 // that names no namespace is in the one given, or else in "default".
 func Read(file string, r io.Reader, namespace string) (*File, error) {
@@ -77,7 +81,7 @@ func parse(file string, data []byte, namespace string) (*File, error) {
 	}
 	if err != nil {
 		err.File = file
-		err.Cause = limit.Clip(err.Cause, maxCause)
+		err.Cause = limit.Clip(err.Cause, limit.MaxMessage)
 		return nil, err
 	}
 	return f, nil
@@ -89,7 +93,7 @@ func (f *File) addDocument(d *document, room *limit.Room) *Error {
 		err = f.add(place{document: d}, raw, header{})
 	}
 	if err != nil {
-		// Whatever else is said of a template would mislead.
+		// A template fails in many ways, and none of their messages would name the real cause.
 		if line := d.templateLine(); line > 0 {
 			return &Error{Line: line, Cause: "this looks like an unrendered Helm template; render it first, with helm template"}
 		}
@@ -122,29 +126,37 @@ func (f *File) add(at place, raw []byte, h header) *Error {
 	if err := kjson.UnmarshalCaseSensitivePreserveInts(raw, &h); err != nil {
 		return at.decodeError("", err)
 	}
-	offline := f.namespace != ""
-	if offline && isKustomization(h, at) {
+	if f.offline() && isKustomization(h, at) {
 		return at.errorf("", "%s", renderFirst("a kustomization", "kustomize build FOLDER"))
 	}
 	if h.Kind == "" || h.APIVersion == "" {
 		return at.errorf("", "the object lacks apiVersion or kind")
 	}
 	if itemKind, isList := strings.CutSuffix(h.Kind, "List"); isList && h.Items != nil {
-		var items []json.RawMessage
-		if json.Unmarshal(h.Items, &items) != nil {
-			return at.errorf("items", "items must be a list")
-		}
-		for i, item := range items {
-			inner := place{at.document, fmt.Sprintf("%sitems[%d].", at.prefix, i)}
-			if err := f.add(inner, item, header{APIVersion: h.APIVersion, Kind: itemKind}); err != nil {
-				return err
-			}
-		}
-		return nil
+		return f.addItems(at, h.Items, header{APIVersion: h.APIVersion, Kind: itemKind})
 	}
+	return f.addObject(at, raw, h)
+}
+
+// addItems takes a list's items. defaults has the type of those that name none.
+func (f *File) addItems(at place, raw []byte, defaults header) *Error {
+	var items []json.RawMessage
+	if json.Unmarshal(raw, &items) != nil {
+		return at.errorf("items", "items must be a list")
+	}
+	for i, item := range items {
+		inner := place{at.document, fmt.Sprintf("%sitems[%d].", at.prefix, i)}
+		if err := f.add(inner, item, defaults); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *File) addObject(at place, raw []byte, h header) *Error {
 	resource, ok := resourceOf(h)
 	if !ok {
-		if offline {
+		if f.offline() {
 			f.addEntry(at, raw, h, nil)
 		}
 		return at.misspeltKind(h)
@@ -156,7 +168,7 @@ func (f *File) add(at place, raw []byte, h header) *Error {
 	if object == nil {
 		return nil
 	}
-	if offline {
+	if f.offline() {
 		f.addEntry(at, raw, h, object)
 	}
 	f.Objects = append(f.Objects, object)
@@ -169,13 +181,12 @@ var (
 	kindName  = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
 )
 
-// misspeltKind refuses what can be no other kind, and so would be skipped in silence.
+// misspeltKind refuses a kind that can only be a mistake: one of ours in the wrong case, or no name at
+// all. Any other kind that is not read is skipped in silence.
 func (at place) misspeltKind(h header) *Error {
 	for _, r := range resources {
-		if meant := (header{APIVersion: h.APIVersion, Kind: r.APIKind}); strings.EqualFold(h.Kind, r.APIKind) {
-			if _, ok := resourceOf(meant); ok {
-				return at.errorf("kind", "there is no kind %q; did you mean %q?", h.Kind, r.APIKind)
-			}
+		if r.Group == h.group() && strings.EqualFold(h.Kind, r.APIKind) {
+			return at.errorf("kind", "there is no kind %q; %s", h.Kind, spelling.Suggest(r.APIKind))
 		}
 	}
 	if !kindName.MatchString(h.Kind) {

@@ -30,7 +30,8 @@ func renderFirst(what, command string) string {
 	return fmt.Sprintf("this is %s; render it first, with `%s`, and pipe that to -f -", what, command)
 }
 
-// ListRendered is List, but for the folders of Kustomize and Helm. Each of those gives one file, for Unrendered.
+// ListRendered is List, except that a folder of Kustomize or Helm gives only its kustomization or
+// Chart.yaml, which Unrendered then reports.
 func ListRendered(dir string) ([]string, error) {
 	var sources []string
 	inSource := func(path string) bool {
@@ -55,12 +56,16 @@ func isKustomization(h header, at place) bool {
 	if h.Kind != "" && h.APIVersion != "" {
 		return h.group() == "kustomize.config.k8s.io"
 	}
+	if h.Kind != "" {
+		return h.Kind == "Kustomization"
+	}
 	resources := at.node("resources")
-	return h.Kind == "Kustomization" || h.Kind == "" && resources != nil && resources.ShortTag() == "!!seq"
+	return resources != nil && resources.ShortTag() == "!!seq"
 }
 
 var plainWord = regexp.MustCompile(`^[-\w./]+$`)
 
+// shellWord quotes text for a command that the user may paste.
 func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text

@@ -27,7 +27,8 @@ var clusterFields = []protoreflect.FullName{
 // lose the lines, refuse YAML that Envoy takes, and validate nothing inside an Any.
 func (n node) message(m protoreflect.Message) bool {
 	before := n.d.faults
-	switch packed, isAny := m.Interface().(*anypb.Any); {
+	packed, isAny := m.Interface().(*anypb.Any)
+	switch {
 	case isAny:
 		n.pack(packed)
 	case m.Descriptor().ParentFile().Package() == "google.protobuf":
@@ -37,7 +38,7 @@ func (n node) message(m protoreflect.Message) bool {
 			value.setField(m, key)
 		}
 	}
-	// The inner messages have passed, so what fails now is on these lines.
+	// Validate only if the inner messages have passed. A failure is then this message's own, and gets its line.
 	if v, ok := m.Interface().(interface{ Validate() error }); ok && n.d.faults == before {
 		if err := v.Validate(); err != nil {
 			n.fail("", "%v", err)
@@ -46,6 +47,7 @@ func (n node) message(m protoreflect.Message) bool {
 	return n.d.faults == before
 }
 
+// pack reads a map with "@type" into an Any.
 func (n node) pack(into *anypb.Any) {
 	if !n.is(yaml.MappingNode, `a map with "@type"`) {
 		return
@@ -82,8 +84,8 @@ func (n node) pack(into *anypb.Any) {
 
 // wellKnown reads a duration, a wrapped scalar or a Struct.
 func (n node) wellKnown(m protoreflect.Message) {
-	name, fields := m.Descriptor().Name(), m.Descriptor().Fields()
-	if wrapped := fields.ByName("value"); wrapped != nil {
+	name := m.Descriptor().Name()
+	if wrapped := m.Descriptor().Fields().ByName("value"); wrapped != nil {
 		m.Set(wrapped, n.value(wrapped, m.NewField(wrapped)))
 		return
 	}
@@ -100,6 +102,7 @@ func (n node) wellKnown(m protoreflect.Message) {
 	}
 }
 
+// setField reads n into the field of m that key names.
 func (n node) setField(m protoreflect.Message, key node) {
 	fields := m.Descriptor().Fields()
 	fd := fields.ByName(protoreflect.Name(key.Value))
@@ -120,7 +123,8 @@ func (n node) setField(m protoreflect.Message, key node) {
 	case fd.IsMap():
 		entries := m.Mutable(fd).Map()
 		for k, v := range n.entries() {
-			entries.Set(k.value(fd.MapKey(), fd.MapKey().Default()).MapKey(), v.value(fd.MapValue(), entries.NewValue()))
+			mapKey := k.value(fd.MapKey(), fd.MapKey().Default()).MapKey()
+			entries.Set(mapKey, v.value(fd.MapValue(), entries.NewValue()))
 		}
 	case fd.IsList():
 		list := m.Mutable(fd).List()
@@ -130,7 +134,7 @@ func (n node) setField(m protoreflect.Message, key node) {
 	default:
 		m.Set(fd, n.value(fd, m.NewField(fd)))
 		if slices.Contains(clusterFields, fd.FullName()) {
-			n.d.calls = append(n.d.calls, n)
+			n.d.clusterRefs = append(n.d.clusterRefs, n)
 		}
 	}
 }
@@ -180,6 +184,7 @@ func (n node) enum(values protoreflect.EnumValueDescriptors) protoreflect.EnumNu
 		}
 		known = append(known, string(v.Name()))
 	}
-	n.fail(n.d.suggest(n.Value, known, "use one of "+strings.Join(known, ", ")), "unknown value %q", n.Value)
+	fix := n.d.didYouMean(n.Value, known, "use one of "+strings.Join(known, ", "))
+	n.fail(fix, "unknown value %q", n.Value)
 	return 0
 }

@@ -10,17 +10,20 @@ import (
 	"golang.org/x/net/http/httpguts"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 func readGateway(name, n node, builtIn []string) gateway {
+	// A gateway that comes from a Gateway object is named NAMESPACE/NAME.
 	fromObject := strings.Contains(name.Value, "/")
 	if len(builtIn) > 0 && !fromObject && !slices.Contains(builtIn, name.Value) {
-		name.fail(n.d.suggest(name.Value, builtIn, "use a name from --gateway, or a Gateway's NAMESPACE/NAME"), "no built-in gateway has this name")
+		fix := n.d.didYouMean(name.Value, builtIn, "use a name from --gateway, or a Gateway's NAMESPACE/NAME")
+		name.fail(fix, "no built-in gateway has this name")
 	}
 	g := gateway{line: name.Line}
-	n.d.calls = nil
+	n.d.clusterRefs = nil
 	n.fields(map[string]func(node){
 		"accessLog":      g.readAccessLog,
 		"revisionHeader": g.readRevisionHeader,
@@ -41,14 +44,20 @@ func readGateway(name, n node, builtIn []string) gateway {
 	if fromObject && len(g.owners) > 0 {
 		name.fail("use the Gateway's allowedRoutes", "hostOwners is for built-in gateways")
 	}
-	// Envoy would accept the filter, and then refuse every request or let every one pass.
+	g.checkClusterRefs(n.d.clusterRefs)
+	return g
+}
+
+// checkClusterRefs refuses a call to a cluster that is not defined. Envoy would accept such a filter,
+// and then refuse every request or let every one pass.
+func (g *gateway) checkClusterRefs(refs []node) {
 	defined := g.clusterNames()
-	for _, call := range n.d.calls {
-		if _, ok := slices.BinarySearch(defined, call.Value); !ok {
-			call.fail(n.d.suggest(call.Value, defined, "add it to this gateway's clusters"), "cluster %q is not defined", call.Value)
+	for _, ref := range refs {
+		if _, ok := slices.BinarySearch(defined, ref.Value); !ok {
+			fix := ref.d.didYouMean(ref.Value, defined, "add it to this gateway's clusters")
+			ref.fail(fix, "cluster %q is not defined", ref.Value)
 		}
 	}
-	return g
 }
 
 func (g *gateway) readAccessLog(n node) {
@@ -68,7 +77,8 @@ func (g *gateway) readRevisionHeader(n node) {
 	g.RevisionHeader = strings.ToLower(name)
 	// Envoy rejects every route table for the first of these, and the others frame the response.
 	unfit := []string{"host", "connection", "content-length", "transfer-encoding", "upgrade"}
-	if ok && (!httpguts.ValidHeaderFieldName(name) || len(name) > 256 || slices.Contains(unfit, g.RevisionHeader)) {
+	valid := httpguts.ValidHeaderFieldName(name) && len(name) <= 256 && !slices.Contains(unfit, g.RevisionHeader)
+	if ok && !valid {
 		n.fail("use a name such as x-revision", "%q cannot be the name of this header", name)
 	}
 }
@@ -79,7 +89,10 @@ func (g *gateway) readRanges(n node) {
 		prefix, err := netip.ParsePrefix(item.Value)
 		if err != nil {
 			item.fail("write it as in 10.0.0.0/8", "%q is not an address range", item.Value)
-		} else if prefix = prefix.Masked(); !seen[prefix] {
+			continue
+		}
+		prefix = prefix.Masked()
+		if !seen[prefix] {
 			seen[prefix] = true
 			g.TrustedRanges = append(g.TrustedRanges, prefix)
 		}
@@ -89,7 +102,7 @@ func (g *gateway) readRanges(n node) {
 func (g *gateway) readOwners(n node) {
 	g.owners = map[string][]string{}
 	for host, value := range n.entries() {
-		if host.Value != "*" && len(validation.IsDNS1123Subdomain(strings.TrimPrefix(host.Value, "*."))) > 0 {
+		if !hostname.Valid(host.Value) {
 			host.fail(`write a lower-case name with no port, or "*.suffix"`, "%q is not a valid host", host.Value)
 		}
 		namespaces := []string{}
@@ -107,7 +120,7 @@ func (g *gateway) readFilters(n node) {
 	for _, item := range n.oneOrMany() {
 		f := &hcmv3.HttpFilter{}
 		switch {
-		case !item.message(f.ProtoReflect()):
+		case !item.message(f.ProtoReflect()): // It has reported why.
 		case f.GetTypedConfig() == nil:
 			item.fail("", "the filter has no typed_config")
 		case f.GetTypedConfig().MessageName() == "envoy.extensions.filters.http.router.v3.Router":
@@ -128,7 +141,7 @@ func (g *gateway) readClusters(n node) {
 		ok := item.message(c.ProtoReflect())
 		_, ours := rollout.Cluster(c.GetName()).Parts()
 		switch {
-		case !ok:
+		case !ok: // message has reported why.
 		case ours || strings.HasPrefix(c.GetName(), snapshot.Reserved):
 			item.fail("choose another", "the name %q is reserved", c.GetName())
 		case seen[c.GetName()]:

@@ -19,13 +19,15 @@ const (
 	maxFreeKeys = 2000
 
 	maxProblems = 50
-	maxField    = 512
-	maxMessage  = 1024
 )
 
 // decodeWithinLimits reads a stream's next document, and expands nothing.
 func decodeWithinLimits(text string, stream *yaml.Decoder, document *yaml.Node) error {
-	room := limit.Room{Bytes: maxAliasBytes, Values: maxAliasValues, Limit: fmt.Sprintf("%d MiB or %d values", maxAliasBytes>>20, maxAliasValues)}
+	room := limit.Room{
+		Bytes:  maxAliasBytes,
+		Values: maxAliasValues,
+		Limit:  fmt.Sprintf("%d MiB or %d values", maxAliasBytes>>20, maxAliasValues),
+	}
 	if err := room.CheckTags([]byte(text)); err != nil {
 		return err
 	}
@@ -38,7 +40,7 @@ func decodeWithinLimits(text string, stream *yaml.Decoder, document *yaml.Node) 
 	return checkNodes(document)
 }
 
-// checkNodes finds what decoding the document would, and words it as the library does. The library's
+// checkNodes finds the errors that decoding the document would, and words them as the library does. The library's
 // own search for repeated keys is quadratic, in time and in messages.
 func checkNodes(n *yaml.Node) error {
 	if n.Kind == yaml.ScalarNode && n.Style&yaml.TaggedStyle != 0 {
@@ -58,17 +60,17 @@ func checkNodes(n *yaml.Node) error {
 }
 
 func checkKeys(mapping *yaml.Node) error {
-	type spelling struct {
+	type writtenKey struct {
 		kind  yaml.Kind
 		value string
 	}
-	lines := map[spelling]int{}
+	lines := map[writtenKey]int{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key := pair[0]
 		if target(key).Kind != yaml.ScalarNode {
 			return fmt.Errorf("yaml: line %d: a map or a list cannot be a key", key.Line)
 		}
-		written := spelling{key.Kind, key.Value}
+		written := writtenKey{key.Kind, key.Value}
 		if first, repeated := lines[written]; repeated {
 			return fmt.Errorf("yaml: line %d: mapping key %q already defined at line %d", key.Line, key.Value, first)
 		}
@@ -105,8 +107,10 @@ func withRest(listed []rollout.Problem, total int) []rollout.Problem {
 	}
 	last := listed[len(listed)-1]
 	return append(listed, rollout.Problem{
-		Code: last.Code, Severity: last.Severity, File: last.File,
-		Cause: fmt.Sprintf("%d more Problems are not listed, past the limit of %d", total-len(listed), maxProblems),
-		Fix:   "mend the listed ones first",
+		Code:     last.Code,
+		Severity: last.Severity,
+		File:     last.File,
+		Cause:    fmt.Sprintf("%d more Problems are not listed, past the limit of %d", total-len(listed), maxProblems),
+		Fix:      "mend the listed ones first",
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -22,10 +23,10 @@ import (
 type decoder struct {
 	path     string
 	problems []rollout.Problem
-	// faults counts those past maxProblems too.
+	// faults counts all Problems, including those past maxProblems, which are not listed.
 	faults int
-	// calls are the cluster names met since the current gateway began.
-	calls []node
+	// clusterRefs are the fields of the current gateway that name a cluster to call.
+	clusterRefs []node
 }
 
 func (d *decoder) report(code rollout.Code, line int, field, cause, fix string) {
@@ -34,35 +35,43 @@ func (d *decoder) report(code rollout.Code, line int, field, cause, fix string) 
 		return
 	}
 	d.problems = append(d.problems, rollout.Problem{
-		Code: code, Severity: rollout.Error, File: d.path, Line: line, Field: field,
-		Cause: limit.Clip(cause, maxMessage), Fix: limit.Clip(fix, maxMessage),
+		Code:     code,
+		Severity: rollout.Error,
+		File:     d.path,
+		Line:     line,
+		Field:    field,
+		Cause:    limit.Clip(cause, limit.MaxMessage),
+		Fix:      limit.Clip(fix, limit.MaxMessage),
 	})
 }
 
 func (d *decoder) full() bool { return len(d.problems) == maxProblems }
 
-// suggest spares the search for a Problem that will only be counted.
-func (d *decoder) suggest(name string, known []string, otherwise string) string {
+// didYouMean is spelling.DidYouMean, but skips the search for a Problem that will only be counted.
+func (d *decoder) didYouMean(name string, known []string, otherwise string) string {
 	if d.full() {
 		return otherwise
 	}
-	return suggest(name, known, otherwise)
+	return spelling.DidYouMean(name, known, otherwise)
 }
 
 var yamlError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?(?:line (\d+): )?(.*)`)
 
+// document parses the file's one YAML document.
 func (d *decoder) document(text string) (root node, ok bool) {
 	var first, second yaml.Node
 	stream := yaml.NewDecoder(strings.NewReader(text))
 	err := decodeWithinLimits(text, stream, &first)
 	past, isPast := errors.AsType[*limit.Error](err)
+	onlyNull := err == nil && first.Content[0].Tag == "!!null"
 	switch {
 	case isPast:
 		d.report(codeInvalid, past.Line, "", past.Cause, "write it with fewer aliases and levels")
-	case errors.Is(err, io.EOF) || err == nil && first.Content[0].Tag == "!!null":
+	case errors.Is(err, io.EOF) || onlyNull:
 		d.report(codeInvalid, 0, "", "the file is empty", `to ask for the defaults, write "gateways: {}"`)
 	case err != nil:
-		line, cause := 1, err.Error()
+		line := 1
+		cause := err.Error()
 		if m := yamlError.FindStringSubmatch(cause); m != nil {
 			line, _ = strconv.Atoi(m[1])
 			cause = m[2]
@@ -71,7 +80,7 @@ func (d *decoder) document(text string) (root node, ok bool) {
 	case !errors.Is(stream.Decode(&second), io.EOF):
 		d.report(codeInvalid, second.Line, "", "the file has a second YAML document", "put all gateways in one")
 	default:
-		return node{first.Content[0], "", d}, true
+		return node{Node: first.Content[0], d: d}, true
 	}
 	return node{}, false
 }
@@ -84,15 +93,17 @@ type node struct {
 }
 
 func (n node) child(value *yaml.Node, field string) node {
-	field = limit.Clip(n.field+limit.Clip(field, maxField), maxField)
-	return node{target(value), strings.TrimPrefix(field, "."), n.d}
+	field = limit.Clip(field, limit.MaxField)
+	path := limit.Clip(n.field+field, limit.MaxField)
+	return node{Node: target(value), field: strings.TrimPrefix(path, "."), d: n.d}
 }
 
 func (n node) fail(fix, format string, args ...any) {
 	n.d.report(codeInvalid, n.Line, n.field, fmt.Sprintf(format, args...), fix)
 }
 
-// is refuses a key with no value too: that is how a block that lost its indentation looks.
+// is reports a fault unless n is of the given kind. A key with no value is a fault too: that is how
+// a block that lost its indentation looks.
 func (n node) is(kind yaml.Kind, what string) bool {
 	ok := n.Kind == kind && n.Tag != "!!null"
 	if !ok {
@@ -111,7 +122,8 @@ func (n node) entries() iter.Seq2[node, node] {
 			}
 			for pair := range slices.Chunk(queue[0].Content, 2) {
 				field := "." + pair[0].Value
-				key, value := n.child(pair[0], field), n.child(pair[1], field)
+				key := n.child(pair[0], field)
+				value := n.child(pair[1], field)
 				if key.Tag == "!!merge" {
 					queue = append(queue, value.oneOrMany()...)
 				} else if !seen[key.Value] && !yield(key, value) {
@@ -135,14 +147,8 @@ func (n node) fields(known map[string]func(node)) {
 }
 
 func (n node) unknown(known []string) {
-	n.fail(n.d.suggest(n.Value, known, "the fields here are "+strings.Join(known, ", ")), "unknown field")
-}
-
-func suggest(name string, known []string, otherwise string) string {
-	if nearest := rollout.Nearest(name, known); nearest != "" {
-		return fmt.Sprintf("did you mean %q?", nearest)
-	}
-	return otherwise
+	fix := n.d.didYouMean(n.Value, known, "the fields here are "+strings.Join(known, ", "))
+	n.fail(fix, "unknown field")
 }
 
 // oneOrMany takes a single value for a list of one, as Envoy does.
@@ -162,7 +168,8 @@ func (n node) text() (string, bool) { return n.Value, n.is(yaml.ScalarNode, "tex
 // scalar reads a number or a boolean, quoted or not.
 func scalar[T bool | int32 | int64 | uint32 | uint64 | float32 | float64](n node) T {
 	var value T
-	if n.Kind != yaml.ScalarNode || n.Tag == "!!null" || json.Unmarshal([]byte(strings.ToLower(n.Value)), &value) != nil {
+	isScalar := n.Kind == yaml.ScalarNode && n.Tag != "!!null"
+	if !isScalar || json.Unmarshal([]byte(strings.ToLower(n.Value)), &value) != nil {
 		n.fail("", "expected a value of type %T", value)
 	}
 	return value

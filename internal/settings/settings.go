@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
@@ -23,7 +24,7 @@ const (
 	codeUnknownType rollout.Code = "SettingsTypeUnknown"
 	codeUnused      rollout.Code = "SettingsUnused"
 
-	interval = 250 * time.Millisecond
+	pollEvery = 250 * time.Millisecond
 )
 
 // File is a valid settings file. It never changes. A nil *File has the defaults for every gateway.
@@ -75,8 +76,13 @@ func (f *File) Unused(gateways []rollout.Gateway) []rollout.Problem {
 	var problems []rollout.Problem
 	for _, name := range unused[:min(len(unused), maxProblems)] {
 		problems = append(problems, rollout.Problem{
-			Code: codeUnused, Severity: rollout.Warning, File: f.path, Line: f.gateways[name].line, Field: limit.Clip("gateways."+name, maxField),
-			Cause: "no gateway has this name", Fix: suggest(name, known, "correct the name, or create the Gateway"),
+			Code:     codeUnused,
+			Severity: rollout.Warning,
+			File:     f.path,
+			Line:     f.gateways[name].line,
+			Field:    limit.Clip("gateways."+name, limit.MaxField),
+			Cause:    "no gateway has this name",
+			Fix:      spelling.DidYouMean(name, known, "correct the name, or create the Gateway"),
 		})
 	}
 	return withRest(problems, len(unused))
@@ -114,7 +120,7 @@ func Parse(path, text string, lineOf func(int) int, builtIn ...rollout.Gateway) 
 // Watch calls changed with what Load would return, once soon after it starts and then after each
 // change, until ctx ends. It polls, which also works across a mounted ConfigMap's symlinks.
 func Watch(ctx context.Context, path string, changed func(*File, []rollout.Problem), builtIn ...rollout.Gateway) error {
-	ticker := time.NewTicker(interval)
+	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	var last, reported content
 	for {
@@ -143,7 +149,8 @@ func read(path string) content {
 	}
 	defer f.Close()
 	var text bytes.Buffer
-	switch n, err := text.ReadFrom(io.LimitReader(f, maxSize+1)); {
+	n, err := text.ReadFrom(io.LimitReader(f, maxSize+1))
+	switch {
 	case err != nil:
 		return content{path: path, failure: err.Error()}
 	case n > maxSize:
