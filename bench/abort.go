@@ -19,7 +19,8 @@ var adminClient = &http.Client{Transport: &http.Transport{}, Timeout: longestWai
 // confirm waits, with the plugin's call, until each proxy has acknowledged that version of the Rollout.
 // A proxy's own count of changed tables would not tell this Rollout's from those of the writes before it.
 func (r *routedRig) confirm(a *app, resourceVersion string) error {
-	resp, err := adminClient.Get(fmt.Sprintf("%s/v1/rollouts/%s/%s/wait?timeout=%v&resourceVersion=%s", r.replica.URL, a.namespace, a.name, lab.Patience, resourceVersion))
+	resp, err := adminClient.Get(fmt.Sprintf("%s/v1/rollouts/%s/%s/wait?timeout=%v&resourceVersion=%s",
+		r.replica.URL, a.namespace, a.name, lab.Patience, resourceVersion))
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,9 @@ func (b *bench) abortCase() {
 		clear(behind)
 	}, samplers...)
 	for i, c := range edits {
-		b.record("abort", size{len(w.apps), b.fewProxies()}, "behind "+c.name, append(behind[i].figures(), millis("idle", calm[i].quantile(0.5)))...)
-		b.atMost(fmt.Sprintf("an abort behind %s at %d against an idle one", c.name, len(w.apps)), behind[i].over(calm[i]), 2, "x")
+		b.record("abort", size{len(w.apps), b.fewProxies()}, "behind "+c.name,
+			append(behind[i].figures(), millis("idle", calm[i].quantile(0.5)))...)
+		b.atMost(fmt.Sprintf("an abort behind %s at %d against an idle one", c.name, len(w.apps)),
+			behind[i].over(calm[i]), 2, "x")
 	}
 }

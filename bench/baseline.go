@@ -89,8 +89,13 @@ func runBaseline(o RivalOptions) error {
 	}
 }
 
-func inform[List runtime.Object](ctx context.Context, list func(context.Context, metav1.ListOptions) (List, error),
-	watchFor func(context.Context, metav1.ListOptions) (watch.Interface, error), object runtime.Object, selector string, changed chan<- struct{},
+func inform[List runtime.Object](
+	ctx context.Context,
+	list func(context.Context, metav1.ListOptions) (List, error),
+	watchFor func(context.Context, metav1.ListOptions) (watch.Interface, error),
+	object runtime.Object,
+	selector string,
+	changed chan<- struct{},
 ) cache.Store {
 	notify := func(any) {
 		select {
@@ -100,7 +105,11 @@ func inform[List runtime.Object](ctx context.Context, list func(context.Context,
 	}
 	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: object,
-		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, o any) { notify(o) }},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    notify,
+			DeleteFunc: notify,
+			UpdateFunc: func(_, o any) { notify(o) },
+		},
 		ListerWatcher: &cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
 				o.LabelSelector = selector
@@ -136,21 +145,32 @@ func baselineResources(stores []cache.Store) map[string][]types.Resource {
 	}
 	// A store lists in any order, and delta xDS would take each new order for a change.
 	slices.SortFunc(table.VirtualHosts, func(a, b *routev3.VirtualHost) int { return strings.Compare(a.Name, b.Name) })
-	manager, _ := anypb.New(&hcmv3.HttpConnectionManager{StatPrefix: "http", RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{
-		Rds: &hcmv3.Rds{ConfigSource: ads, RouteConfigName: table.Name},
-	}})
+	manager, _ := anypb.New(&hcmv3.HttpConnectionManager{
+		StatPrefix: "http",
+		RouteSpecifier: &hcmv3.HttpConnectionManager_Rds{
+			Rds: &hcmv3.Rds{ConfigSource: ads, RouteConfigName: table.Name},
+		},
+	})
 	out := map[string][]types.Resource{
 		xds.Table.URL(): {table},
-		xds.Listener.URL(): {&listenerv3.Listener{Name: "http", Address: socket("127.0.0.1", 10000), FilterChains: []*listenerv3.FilterChain{{
-			Filters: []*listenerv3.Filter{{Name: "http", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: manager}}},
-		}}}},
+		xds.Listener.URL(): {&listenerv3.Listener{
+			Name:    "http",
+			Address: socket("127.0.0.1", 10000),
+			FilterChains: []*listenerv3.FilterChain{{
+				Filters: []*listenerv3.Filter{{Name: "http", ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: manager}}},
+			}},
+		}},
 	}
 	for name, hosts := range endpoints {
 		slices.SortFunc(hosts, func(a, b *endpointv3.LbEndpoint) int {
-			return strings.Compare(a.GetEndpoint().Address.GetSocketAddress().Address, b.GetEndpoint().Address.GetSocketAddress().Address)
+			return strings.Compare(
+				a.GetEndpoint().Address.GetSocketAddress().Address,
+				b.GetEndpoint().Address.GetSocketAddress().Address)
 		})
 		out[xds.Cluster.URL()] = append(out[xds.Cluster.URL()], &clusterv3.Cluster{
-			Name: name, ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS}, EdsClusterConfig: &clusterv3.Cluster_EdsClusterConfig{EdsConfig: ads},
+			Name:                 name,
+			ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
+			EdsClusterConfig:     &clusterv3.Cluster_EdsClusterConfig{EdsConfig: ads},
 		})
 		out[xds.Endpoints.URL()] = append(out[xds.Endpoints.URL()], &endpointv3.ClusterLoadAssignment{
 			ClusterName: name, Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: hosts}},
@@ -178,7 +198,9 @@ func virtualHost(r *unstructured.Unstructured) *routev3.VirtualHost {
 		}
 	}
 	return &routev3.VirtualHost{Name: r.GetName(), Domains: []string{hostOf(r.GetName())}, Routes: []*routev3.Route{{
-		Match:  &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
-		Action: &routev3.Route_Route{Route: &routev3.RouteAction{ClusterSpecifier: &routev3.RouteAction_WeightedClusters{WeightedClusters: split}}},
+		Match: &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/"}},
+		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
+			ClusterSpecifier: &routev3.RouteAction_WeightedClusters{WeightedClusters: split},
+		}},
 	}}}
 }

@@ -23,7 +23,8 @@ func (b *bench) atEachSize() {
 		b.progress("%v: connecting", s)
 		r := b.ourRig(w, s.Proxies)
 		if b.runs("start") {
-			b.record("start", s, ours, millis("server ready", r.started), millis("all proxies served", r.synced), b.peakMemory(r),
+			b.record("start", s, ours,
+				millis("server ready", r.started), millis("all proxies served", r.synced), b.peakMemory(r),
 				figure{"of which the binary", memory(b.t, r.server, mapped), "MiB"})
 		}
 		if b.runs("step") {
@@ -72,10 +73,12 @@ func (b *bench) stepCase(s size, w *world, r *rig) {
 func (b *bench) reconnectCase(s size, r *rig) (highest float64) {
 	b.progress("%v: reconnecting", s)
 	report := func(name string, took time.Duration, out Outcome) (resent float64) {
-		resent = float64(out.Resources[xds.Listener] + out.Resources[xds.Cluster] + out.Resources[xds.Scope] + out.Resources[xds.Table])
+		resent = float64(out.Resources[xds.Listener] + out.Resources[xds.Cluster] +
+			out.Resources[xds.Scope] + out.Resources[xds.Table])
 		peak := b.peakMemory(r)
 		highest = max(highest, peak.Value)
-		b.record(name, s, ours, millis("all proxies served", took), figure{"sent a proxy", float64(sum(out.Bytes)) / float64(s.Proxies), "B"},
+		b.record(name, s, ours, millis("all proxies served", took),
+			figure{"sent a proxy", float64(sum(out.Bytes)) / float64(s.Proxies), "B"},
 			figure{"listeners, clusters and routes sent", resent, ""}, peak)
 		return resent
 	}
@@ -104,8 +107,10 @@ func (b *bench) reconnectCase(s size, r *rig) (highest float64) {
 
 // growthCase times the same step among few Rollouts and among many.
 func (b *bench) growthCase() {
-	few, many := size{slices.Min(b.Hosts), b.Size.Proxies}, size{slices.Max(b.Hosts), b.Size.Proxies}
-	small, large := b.world("size", few.Rollouts), b.world("size", many.Rollouts)
+	few := size{slices.Min(b.Hosts), b.Size.Proxies}
+	many := size{slices.Max(b.Hosts), b.Size.Proxies}
+	small := b.world("size", few.Rollouts)
+	large := b.world("size", many.Rollouts)
 	b.progress("growth: %v against %v", few, many)
 	rigs := map[size]*rig{few: b.ourRig(small, few.Proxies), many: b.ourRig(large, many.Proxies)}
 	b.stepInTurns(rigs[few], rigs[many])
@@ -138,7 +143,8 @@ func (b *bench) bytesCase() {
 			podResources = max(podResources, float64(sum(out.Resources))/float64(s.Proxies))
 		}
 		stepBytes := float64(r.bytes) / float64(s.Proxies)
-		b.record("bytes", s, protocol, figure{"a step", stepBytes, "B"}, figure{"a pod", podBytes, "B"}, figure{"resources a pod", podResources, ""})
+		b.record("bytes", s, protocol,
+			figure{"a step", stepBytes, "B"}, figure{"a pod", podBytes, "B"}, figure{"resources a pod", podResources, ""})
 		b.atMost("sent to a proxy for a step, over "+protocol, stepBytes, 2047, "B")
 		b.atMost("resources sent for a pod, over "+protocol, podResources, 1, "")
 		r.stop()
@@ -158,7 +164,8 @@ func (r *rig) storm() (whole, tail time.Duration) {
 
 // churnPods starts and ends a pod every 20 ms, until stop returns how many there were.
 func churnPods(w *world) (stop func() int) {
-	done, count := make(chan struct{}), 0
+	done := make(chan struct{})
+	count := 0
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for tick := time.Tick(20 * time.Millisecond); ; count++ {
@@ -181,19 +188,30 @@ func (b *bench) stormCase() {
 	var whole, tail samples
 	var cpu time.Duration
 	stop := churnPods(w)
-	b.takeTurns(func() { whole, tail, cpu = nil, nil, cpuTime(r.server) }, func() {
+	reset := func() {
+		whole = nil
+		tail = nil
+		cpu = cpuTime(r.server)
+	}
+	b.takeTurns(reset, func() {
 		all, last := r.storm()
-		whole, tail = append(whole, all), append(tail, last)
+		whole = append(whole, all)
+		tail = append(tail, last)
 	})
 	cpu = cpuTime(r.server) - cpu
-	b.record("storm", b.Size, ours, append(whole.figures(), millis("after the last write", tail.quantile(0.5)), figure{"Rollouts", float64(len(w.busy())), ""},
-		figure{"pods churned", float64(stop()), ""}, millis("CPU a storm", cpu/time.Duration(len(whole))), b.peakMemory(r))...)
+	b.record("storm", b.Size, ours, append(whole.figures(),
+		millis("after the last write", tail.quantile(0.5)),
+		figure{"Rollouts", float64(len(w.busy())), ""},
+		figure{"pods churned", float64(stop()), ""},
+		millis("CPU a storm", cpu/time.Duration(len(whole))),
+		b.peakMemory(r))...)
 	r.stop()
 }
 
 // stalledCase times nine tenths of the proxies alone, and beside a tenth whose process is stopped.
 func (b *bench) stalledCase() {
-	w, tenth := b.world("size", b.Size.Rollouts), max(b.Size.Proxies/10, 1)
+	w := b.world("size", b.Size.Rollouts)
+	tenth := max(b.Size.Proxies/10, 1)
 	b.progress("stalled: %v", b.Size)
 	r := b.ourRig(w, max(b.Size.Proxies-tenth, 1))
 	o := b.fleetOptions(r.replica.XDS, tenth)
@@ -216,7 +234,13 @@ func (b *bench) stalledCase() {
 		}
 		*into = append(*into, r.steps...)
 	}
-	b.takeTurns(func() { alone, beside = nil, nil }, func() { steps(&alone) }, func() { stall(func() { steps(&beside) }) })
+	reset := func() {
+		alone = nil
+		beside = nil
+	}
+	stepAlone := func() { steps(&alone) }
+	stepBeside := func() { stall(func() { steps(&beside) }) }
+	b.takeTurns(reset, stepAlone, stepBeside)
 	b.record("stalled", b.Size, "none stalled", alone.figures()...)
 	b.record("stalled", b.Size, "a tenth stalled", beside.figures()...)
 	b.atMost("a step beside stalled proxies against one without", beside.over(alone), 1.2, "x")
@@ -231,7 +255,10 @@ func (b *bench) stalledCase() {
 			peaks[i] = b.peakMemory(r).Value
 		}
 	})
-	b.record("stalled memory", b.Size, ours, figure{"changes", float64(5 * len(w.busy())), ""}, figure{"peak after them", peaks[0], "MiB"}, figure{"after as many again", peaks[1], "MiB"})
+	b.record("stalled memory", b.Size, ours,
+		figure{"changes", float64(5 * len(w.busy())), ""},
+		figure{"peak after them", peaks[0], "MiB"},
+		figure{"after as many again", peaks[1], "MiB"})
 	b.atMost("peak memory as stalled proxies fall twice as far behind", peaks[1]/peaks[0], 1.1, "x")
 	stalled.Kill()
 	r.stop()
@@ -255,6 +282,7 @@ func (b *bench) podsCase() {
 		a.addPod(a.stable, model)
 	})
 	with := measure()
-	b.record("pods", s, ours, figure{"pods", float64(b.Pods), ""}, figure{"peak without", without, "MiB"}, figure{"peak with", with, "MiB"})
+	b.record("pods", s, ours,
+		figure{"pods", float64(b.Pods), ""}, figure{"peak without", without, "MiB"}, figure{"peak with", with, "MiB"})
 	b.atMost(fmt.Sprintf("memory that %d full-size pods add", b.Pods), with-without, 100, "MiB")
 }

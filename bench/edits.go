@@ -10,7 +10,7 @@ import (
 // change is one kind of write to a mixed world.
 type change struct {
 	name string
-	// of picks the Rollout that write and undo are given.
+	// of is the routing of the Rollout that write and undo are given.
 	of routing
 	// write is given a number from 1 to 50 that differs from the last, and a name that is new.
 	write func(a *app, n int, name string)
@@ -18,7 +18,7 @@ type change struct {
 	undo func(a *app, name string)
 	// route, if any, names the HTTPRoute whose status serve must then write.
 	route func(a *app, name string) string
-	// silent changes nothing that a proxy has.
+	// silent is set if the write changes nothing that a proxy has.
 	silent bool
 }
 
@@ -120,8 +120,11 @@ func (b *bench) measure(name string, costs []*cost) {
 		}
 	}, samplers...)
 	for _, c := range costs {
-		b.record(name, size{len(c.rig.apps), b.fewProxies()}, c.name, millis("CPU, median", c.cpu.quantile(0.5)), millis("mean", c.cpu.mean()),
-			figure{"samples", float64(len(c.cpu)), ""}, figure{"sent a proxy", float64(c.sent) / float64(len(c.cpu)*b.fewProxies()), "B"})
+		b.record(name, size{len(c.rig.apps), b.fewProxies()}, c.name,
+			millis("CPU, median", c.cpu.quantile(0.5)),
+			millis("mean", c.cpu.mean()),
+			figure{"samples", float64(len(c.cpu)), ""},
+			figure{"sent a proxy", float64(c.sent) / float64(len(c.cpu)*b.fewProxies()), "B"})
 	}
 }
 

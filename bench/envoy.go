@@ -34,12 +34,18 @@ func (r *envoyRig) stop() {
 
 // flip moves all traffic to the other revision, and times from just before the write until a request is answered there.
 func (r *envoyRig) flip() {
-	weight, to := 100, r.app.canary
+	weight := 100
+	to := r.app.canary
 	if r.app.weight == 100 {
-		weight, to = 0, r.app.stable
+		weight = 0
+		to = r.app.stable
 	}
-	written, start := make(chan struct{}), time.Now()
-	go func() { r.app.setWeight(weight); close(written) }()
+	written := make(chan struct{})
+	start := time.Now()
+	go func() {
+		r.app.setWeight(weight)
+		close(written)
+	}()
 	// The pause leaves the cores to what is being timed.
 	for ; ; time.Sleep(100 * time.Microsecond) {
 		got := r.client.Send()
@@ -64,7 +70,8 @@ func (b *bench) envoyCase() {
 		b.progress("envoy: starting with %d hosts", n)
 		w.apps[0].setWeight(0)
 		r := b.envoyRig(w)
-		rigs, flips = append(rigs, r), append(flips, r.flip)
+		rigs = append(rigs, r)
+		flips = append(flips, r.flip)
 	}
 	b.takeTurns(func() {
 		for _, r := range rigs {
@@ -72,11 +79,13 @@ func (b *bench) envoyCase() {
 		}
 	}, flips...)
 	for i, r := range rigs {
-		b.record("envoy", size{hosts[i], 1}, ours, append(r.steps.figures(), figure{"Envoy's peak memory", memory(b.t, r.envoy.Process, peak), "MiB"})...)
+		b.record("envoy", size{hosts[i], 1}, ours,
+			append(r.steps.figures(), figure{"Envoy's peak memory", memory(b.t, r.envoy.Process, peak), "MiB"})...)
 		r.stop()
 	}
 	if last := len(hosts) - 1; last > 0 && b.Protocol == "delta" {
-		b.atMost(fmt.Sprintf("a step through Envoy at %d hosts against %d", hosts[last], hosts[0]), rigs[last].steps.over(rigs[0].steps), 1.5, "x")
+		b.atMost(fmt.Sprintf("a step through Envoy at %d hosts against %d", hosts[last], hosts[0]),
+			rigs[last].steps.over(rigs[0].steps), 1.5, "x")
 	}
 }
 

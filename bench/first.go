@@ -84,7 +84,8 @@ func (b *bench) firstCase() {
 				others++
 			}
 		}
-		b.record("first", size{len(r.apps), 1}, fmt.Sprintf("among %d HTTPRoutes", others), append(r.took.figures(), millis("CPU of serve", r.serverCPU.quantile(0.5)))...)
+		b.record("first", size{len(r.apps), 1}, fmt.Sprintf("among %d HTTPRoutes", others),
+			append(r.took.figures(), millis("CPU of serve", r.serverCPU.quantile(0.5)))...)
 		r.envoy.Kill()
 		r.stop()
 	}

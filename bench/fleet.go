@@ -84,7 +84,8 @@ func runFleet(o FleetOptions) error {
 	f.goal.Store(new(goal))
 	server := rpc.NewServer()
 	l, err := net.Listen("tcp", o.Control)
-	if err = errors.Join(err, server.RegisterName("Fleet", f)); err != nil {
+	err = errors.Join(err, server.RegisterName("Fleet", f))
+	if err != nil {
 		return err
 	}
 	server.Accept(l)
@@ -181,7 +182,8 @@ func (f *fleet) Wait(_ bool, out *Outcome) error {
 	}
 	out.Last = g.last
 	for t := range numTypes {
-		out.Bytes[t], out.Resources[t] = g.bytes[t].Load(), g.resources[t].Load()
+		out.Bytes[t] = g.bytes[t].Load()
+		out.Resources[t] = g.resources[t].Load()
 	}
 	if sample := g.first.Load(); sample != nil {
 		out.Sample = *sample
@@ -214,9 +216,10 @@ func startFleet(t lab.T, o FleetOptions) *remoteFleet {
 
 // reportLoad connects the proxies again, now with load reports, and waits until each has sent one.
 func (f *remoteFleet) reportLoad() {
-	// In an update, a thousand proxies send over 60 MB a second, and both of its ends run here.
+	// During an update a thousand proxies send over 60 MB a second, and this machine both sends and receives it.
 	if f.proxies > 1000*runtime.NumCPU() || !hasFilesFor(2*f.proxies) {
-		f.t.Logf("these %d proxies send no load reports: that needs a core for each 1,000, and two open files for each", f.proxies)
+		f.t.Logf("these %d proxies send no load reports: that needs a core for each 1,000, and two open files for each",
+			f.proxies)
 		return
 	}
 	f.reporters = f.proxies

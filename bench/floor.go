@@ -40,7 +40,8 @@ func runFloor(o RivalOptions) error {
 	if err != nil {
 		return err
 	}
-	watch, err := dynamic.NewForConfigOrDie(config).Resource(lab.Rollouts).Namespace(o.Namespace).Watch(context.Background(), metav1.ListOptions{})
+	rollouts := dynamic.NewForConfigOrDie(config).Resource(lab.Rollouts).Namespace(o.Namespace)
+	watch, err := rollouts.Watch(context.Background(), metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,10 @@ func runFloor(o RivalOptions) error {
 	go func() {
 		for event := range watch.ResultChan() {
 			if r, ok := event.Object.(*unstructured.Unstructured); ok {
-				table, _ := proto.Marshal(&routev3.RouteConfiguration{Name: "floor", VirtualHosts: []*routev3.VirtualHost{virtualHost(r)}})
+				table, _ := proto.Marshal(&routev3.RouteConfiguration{
+					Name:         "floor",
+					VirtualHosts: []*routev3.VirtualHost{virtualHost(r)},
+				})
 				f.broadcast(f.response(xds.Table, r.GetResourceVersion(), table))
 			}
 		}
@@ -60,7 +64,11 @@ func runFloor(o RivalOptions) error {
 		return err
 	}
 	// With fixed windows grpc-go sends no pings of its own, as in serve.
-	server := grpc.NewServer(grpc.ForceServerCodecV2(rawCodec{}), grpc.StaticStreamWindowSize(64<<10), grpc.StaticConnWindowSize(128<<10))
+	server := grpc.NewServer(
+		grpc.ForceServerCodecV2(rawCodec{}),
+		grpc.StaticStreamWindowSize(64<<10),
+		grpc.StaticConnWindowSize(128<<10),
+	)
 	ads := discoveryv3.AggregatedDiscoveryService_ServiceDesc
 	ads.Streams = append([]grpc.StreamDesc{}, ads.Streams...)
 	for i := range ads.Streams {

@@ -75,12 +75,7 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 	var err error
 	verdict := "served"
 	end := time.Now().Add(2 * b.Duration)
-	enough := func() bool {
-		// One abort that takes a second settles the matter.
-		settled := len(behind) >= 3 || len(behind) > 0 && behind[0] > time.Second
-		return len(behind) == b.Samples || settled && time.Now().After(end)
-	}
-	for err == nil && !enough() {
+	for err == nil && !b.enoughAborts(behind, end) {
 		h.undo(tenant)
 		idle(server)
 		h.deliver(decoy, n)
@@ -98,7 +93,8 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 	}
 	if err == nil {
 		var refused bool
-		if refused, err = r.hasProblem(tenant.name); refused {
+		refused, err = r.hasProblem(tenant.name)
+		if refused {
 			verdict = "refused"
 		}
 	}
@@ -113,11 +109,22 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 	subject := h.describe(n)
 	s := size{len(w.apps), min(b.Size.Proxies, 2)}
 	b.record("hostile", s, subject+": "+verdict, millis("CPU", cpu.quantile(0.5)), g.peak("peak memory"),
-		millis("an abort behind it", behind.quantile(0.5)), millis("idle", calm.quantile(0.5)), figure{"samples", float64(len(behind)), ""},
+		millis("an abort behind it", behind.quantile(0.5)), millis("idle", calm.quantile(0.5)),
+		figure{"samples", float64(len(behind)), ""},
 		millis("a restart", took), again.peak("its peak"))
 	b.atMostIf(fate, "an abort behind "+subject+" against an idle one", behind.over(calm), 2, "x")
 	b.atMostIf(fate, "peak memory with "+subject, g.peak("").Value, memoryCap, "MiB")
 	b.atMostIf(restartFate, "peak memory of a restart with "+subject, again.peak("").Value, memoryCap, "MiB")
+}
+
+// enoughAborts takes fewer samples than were asked for once the time is up: three, or one that took over a second.
+func (b *bench) enoughAborts(aborts samples, end time.Time) bool {
+	if len(aborts) == b.Samples {
+		return true
+	}
+	verySlow := len(aborts) > 0 && aborts[0] > time.Second
+	conclusive := len(aborts) >= 3 || verySlow
+	return conclusive && time.Now().After(end)
 }
 
 // atMostIf is missed whatever the value if the server came to a bad end, which it then names.
@@ -178,5 +185,8 @@ func (b *bench) attackEnvoy(h hostileObject, n int, w *world) {
 		subject += ": " + fate
 	}
 	h.undo(tenant)
-	b.record("hostile to Envoy", size{len(w.apps), 1}, subject, millis("Envoy's CPU", time.Duration(g.cpu.Load())-cpu), figure{"peak without", without, "MiB"}, g.peak("peak with"))
+	b.record("hostile to Envoy", size{len(w.apps), 1}, subject,
+		millis("Envoy's CPU", time.Duration(g.cpu.Load())-cpu),
+		figure{"peak without", without, "MiB"},
+		g.peak("peak with"))
 }

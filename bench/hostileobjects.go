@@ -15,7 +15,7 @@ type hostileObject struct {
 	// sizes are tried, and then ten times the last, or as much of that as the API server takes.
 	sizes    []int
 	describe func(n int) string
-	// write returns the version of the last object that it wrote, whose kind is last.
+	// write returns the version of the last object that it wrote. The field last is that object's kind.
 	write func(a *app, n int) ([]byte, error)
 	last  kind
 	// undo may be called whether or not there was a write.
@@ -95,7 +95,8 @@ func canaryStrategy(steps, managedRoutes, hosts string) string {
 // writeWideRollout puts the header step first, as a Rollout in mid-update is at its second.
 func writeWideRollout(a *app, hosts int) ([]byte, error) {
 	matches := list(regexesFor(hosts), func(i int) string {
-		return fmt.Sprintf(`{"headerName": "x-tester-%d", "headerValue": {"regex": "(qa|beta)-%[1]d-[a-z0-9]{1,64}(\\.[a-z]{2,32})*"}}`, i)
+		return fmt.Sprintf(`{"headerName": "x-tester-%d", `+
+			`"headerValue": {"regex": "(qa|beta)-%[1]d-[a-z0-9]{1,64}(\\.[a-z]{2,32})*"}}`, i)
 	})
 	steps := fmt.Sprintf(`[{"setHeaderRoute": {"name": "testers", "match": %s}}, {"pause": {}}]`, matches)
 	return a.tryPatch(rolloutKind, a.name, canaryStrategy(steps, `[{"name": "testers"}]`, a.manyHosts(hosts)))
@@ -107,7 +108,8 @@ func writeMisspeltRoutes(a *app, n int) ([]byte, error) {
 		return fmt.Sprintf(`"%s-%s-%05d"`, letter, strings.Repeat("checkout", 30), i)
 	}
 	rules := list(n, func(i int) string {
-		return fmt.Sprintf(`{"name": %s, "match": [{"uri": {"prefix": "/%d/"}}], "route": %s}`, name(i, "a"), i, a.destinations(0))
+		return fmt.Sprintf(`{"name": %s, "match": [{"uri": {"prefix": "/%d/"}}], "route": %s}`,
+			name(i, "a"), i, a.destinations(0))
 	})
 	if _, err := a.tryPatch(virtualServiceKind, a.name, `"spec": {"http": `+rules+`}`); err != nil {
 		return nil, err

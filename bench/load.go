@@ -40,7 +40,8 @@ func loadCommand() *cobra.Command {
     --server http://127.0.0.1:18080 --rollout shop/cart --header x-revision`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.URL = args[0]; o.Rate <= 0 || duration <= 0 {
+			o.URL = args[0]
+			if o.Rate <= 0 || duration <= 0 {
 				return errors.New("--rate and --duration must be above 0")
 			}
 			ctx, cancel := context.WithTimeout(cmd.Context(), duration)
@@ -61,7 +62,8 @@ func loadCommand() *cobra.Command {
 	flags.DurationVar(&duration, "duration", time.Minute, "how long to go on; Ctrl-C ends it sooner")
 	flags.StringVar(&o.Server, "server", "", "the `URL` of the admin API, to compare the split with the one asked for")
 	flags.StringVar(&o.Rollout, "rollout", "", "the Rollout behind the URL, as `NAMESPACE/NAME`")
-	flags.StringVar(&o.Header, "header", "", "the response header that holds the hash or version that answered; see the setting revisionHeader")
+	flags.StringVar(&o.Header, "header", "",
+		"the response header that holds the hash or version that answered; see the setting revisionHeader")
 	flags.StringVar(&o.TokenFile, "token-file", "", "the admin API's token")
 	flags.StringVar(&o.CAFile, "tls-ca", "", "the CA of the admin API's certificate")
 	flags.StringVar(&out, "out", "", "a `folder` for the results as JSON")
@@ -80,16 +82,29 @@ type phase struct {
 	answers map[string]int
 }
 
+// answer is a request that succeeded: when it was sent, and the header that names who answered.
+type answer struct {
+	sent time.Time
+	by   string
+}
+
+// connect returns a client of the admin API, once it has answered for the Rollout.
+func (o loadOptions) connect(ctx context.Context) (*admin.Client, error) {
+	token, tokenErr := admin.LoadToken(o.TokenFile)
+	client, clientErr := admin.NewClient([]string{o.Server}, token, o.CAFile)
+	if err := errors.Join(tokenErr, clientErr); err != nil {
+		return nil, err
+	}
+	_, err := o.ask(ctx, client)
+	return client, err
+}
+
 func (o loadOptions) run(ctx context.Context, r *report) error {
 	phases := make(chan []*phase, 1)
 	if o.Server == "" {
 		phases <- nil
 	} else {
-		token, err := admin.LoadToken(o.TokenFile)
-		client, clientErr := admin.NewClient([]string{o.Server}, token, o.CAFile)
-		if err = errors.Join(err, clientErr); err == nil {
-			_, err = o.ask(ctx, client)
-		}
+		client, err := o.connect(ctx)
 		if err != nil {
 			return err
 		}
@@ -105,26 +120,34 @@ func (o loadOptions) run(ctx context.Context, r *report) error {
 	}
 	attacker := vegeta.NewAttacker(vegeta.MaxBody(0), vegeta.Redirects(vegeta.NoFollow), vegeta.Proxy(nil))
 	defer context.AfterFunc(ctx, func() { attacker.Stop() })()
-	type answer struct {
-		sent time.Time
-		by   string
-	}
 	var answers []answer
 	var metrics vegeta.Metrics
-	for result := range attacker.Attack(vegeta.NewStaticTargeter(target), vegeta.Rate{Freq: o.Rate, Per: time.Second}, 0, "") {
-		if metrics.Add(result); result.Error == "" {
+	rate := vegeta.Rate{Freq: o.Rate, Per: time.Second}
+	for result := range attacker.Attack(vegeta.NewStaticTargeter(target), rate, 0, "") {
+		metrics.Add(result)
+		if result.Error == "" {
 			answers = append(answers, answer{result.Timestamp, result.Headers.Get(o.Header)})
 		}
 	}
 	metrics.Close()
 	failed := float64(int(metrics.Requests) - len(answers))
-	r.record("load", size{}, o.URL, figure{"requests", float64(metrics.Requests), ""}, figure{"a second", metrics.Rate, ""}, figure{"failed", failed, ""},
-		millis("median", metrics.Latencies.P50), millis("p99", metrics.Latencies.P99), millis("slowest", metrics.Latencies.Max))
+	r.record("load", size{}, o.URL,
+		figure{"requests", float64(metrics.Requests), ""},
+		figure{"a second", metrics.Rate, ""},
+		figure{"failed", failed, ""},
+		millis("median", metrics.Latencies.P50),
+		millis("p99", metrics.Latencies.P99),
+		millis("slowest", metrics.Latencies.Max))
 	r.Errors = metrics.Errors[:min(len(metrics.Errors), 10)]
 	r.atMost("requests that failed", failed, 0, "")
+	r.recordSplits(<-phases, answers)
+	return nil
+}
 
+// recordSplits compares the answers in each phase with the split that was asked for.
+func (r *report) recordSplits(phases []*phase, answers []answer) {
 	worst := math.Inf(-1)
-	for _, p := range <-phases {
+	for _, p := range phases {
 		for _, a := range answers {
 			if a.sent.After(p.from) && a.sent.Before(p.to) {
 				p.answers[a.by]++
@@ -135,7 +158,6 @@ func (o loadOptions) run(ctx context.Context, r *report) error {
 	if worst >= 0 {
 		r.atMost("the split's distance from the one asked for", worst, 5, "standard deviations")
 	}
-	return nil
 }
 
 func (o loadOptions) ask(ctx context.Context, client *admin.Client) (admin.Rollout, error) {
@@ -147,7 +169,8 @@ func (o loadOptions) ask(ctx context.Context, client *admin.Client) (admin.Rollo
 		}
 		errs = append(errs, reply.Err)
 	}
-	return admin.Rollout{}, errors.Join(fmt.Errorf("%s tells nothing of Rollout %s", o.Server, o.Rollout), errors.Join(errs...))
+	unknown := fmt.Errorf("%s tells nothing of Rollout %s", o.Server, o.Rollout)
+	return admin.Rollout{}, errors.Join(unknown, errors.Join(errs...))
 }
 
 // follow polls the Rollout. A request that is sent between two phases counts in neither.
@@ -185,12 +208,13 @@ func (p *phase) compare(r *report) float64 {
 		if i < 0 || requests == 0 {
 			continue
 		}
-		revision, want := p.state.Revisions[i], float64(share.Weight)/weights
+		revision := p.state.Revisions[i]
+		want := float64(share.Weight) / weights
 		got := float64(p.answers[revision.Hash])
 		if revision.Version != "" && revision.Version != revision.Hash {
 			got += float64(p.answers[revision.Version])
 		}
-		// At 100% the deviation is 0, and one stray request counts as ten.
+		// At 100% the standard deviation is 0. Taking it as 0.1 makes one stray request count as ten.
 		worst = max(worst, math.Abs(got-requests*want)/max(math.Sqrt(requests*want*(1-want)), 0.1))
 		r.record("split", size{}, strings.TrimSpace(cmp.Or(revision.Version, revision.Hash)+" "+string(share.Role)),
 			figure{"asked", 100 * want, "%"}, figure{"measured", 100 * got / requests, "%"}, figure{"requests", requests, ""})

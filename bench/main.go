@@ -37,19 +37,23 @@ func (s size) String() string {
 }
 
 func parseSize(text string) (s size, err error) {
-	if _, err := fmt.Sscanf(text, "%dx%d", &s.Rollouts, &s.Proxies); err != nil || s.String() != text || min(s.Rollouts, s.Proxies) < 1 {
+	_, err = fmt.Sscanf(text, "%dx%d", &s.Rollouts, &s.Proxies)
+	if err != nil || s.String() != text || min(s.Rollouts, s.Proxies) < 1 {
 		return s, fmt.Errorf("%q is not a size: write ROLLOUTSxPROXIES, as in 1000x100", text)
 	}
 	var files syscall.Rlimit
 	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) == nil && uint64(s.Proxies)+100 > files.Max {
-		return s, fmt.Errorf("%v needs an open file for each proxy, and the limit is %d: raise it with ulimit -n, or choose other sizes", s, files.Max)
+		return s, fmt.Errorf("%v needs an open file for each proxy, and the limit is %d: "+
+			"raise it with ulimit -n, or choose other sizes", s, files.Max)
 	}
 	return s, nil
 }
 
 var (
-	usualCases = slices.Concat([]string{"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout", "status", "reports"}, routedCases)
-	allCases   = slices.Concat(usualCases, []string{"pods", "soak"})
+	usualCases = slices.Concat([]string{
+		"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout", "status", "reports",
+	}, routedCases)
+	allCases = slices.Concat(usualCases, []string{"pods", "soak"})
 )
 
 type options struct {
@@ -75,7 +79,8 @@ func (o *options) runs(name string) bool { return slices.Contains(o.Cases, name)
 func (o *options) complete(sizes []string, single string) (err error) {
 	for _, text := range sizes {
 		s, sizeErr := parseSize(text)
-		o.Sizes, err = append(o.Sizes, s), errors.Join(err, sizeErr)
+		o.Sizes = append(o.Sizes, s)
+		err = errors.Join(err, sizeErr)
 	}
 	var sizeErr error
 	o.Size, sizeErr = parseSize(single)
@@ -87,7 +92,9 @@ func (o *options) complete(sizes []string, single string) (err error) {
 	switch {
 	case o.Protocol != "delta" && o.Protocol != "sotw":
 		return errors.New("--protocol is delta or sotw")
-	case len(o.Hosts) == 0 || min(slices.Min(o.Hosts), o.Pods, o.Rate, o.Hostile, o.Samples) < 1 || min(o.Duration, o.Soak) <= 0:
+	case len(o.Hosts) == 0 ||
+		min(slices.Min(o.Hosts), o.Pods, o.Rate, o.Hostile, o.Samples) < 1 ||
+		min(o.Duration, o.Soak) <= 0:
 		return errors.New("--hosts, --pods, --rate, --hostile, --samples, --duration and --soak must be above 0")
 	case len(o.Routed) != 2 || o.Routed[0] < fewestRouted || o.Routed[1] <= o.Routed[0]:
 		return fmt.Errorf("--routed takes two rising numbers, from %d up", fewestRouted)
@@ -110,8 +117,15 @@ type bench struct {
 
 func run(t lab.T, o options) *report {
 	load, _ := os.ReadFile("/proc/loadavg")
-	machine := fmt.Sprintf("%d cores, %s/%s, load average %.4s at the start, %s xDS", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, load, o.Protocol)
-	b := &bench{options: o, report: &report{Machine: machine, Options: &o}, t: t, worlds: map[string]*world{}, began: time.Now()}
+	machine := fmt.Sprintf("%d cores, %s/%s, load average %.4s at the start, %s xDS",
+		runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, load, o.Protocol)
+	b := &bench{
+		options: o,
+		report:  &report{Machine: machine, Options: &o},
+		t:       t,
+		worlds:  map[string]*world{},
+		began:   time.Now(),
+	}
 	b.progress("starting the API server")
 	lab.Binary(t) // It may have to be built, which is no part of a cold start.
 	b.cluster = lab.StartCluster(t, lab.ClusterOptions{Bare: true})
@@ -178,19 +192,26 @@ func rootCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringSliceVar(&o.Cases, "cases", usualCases, "which to run; there are also pods and soak")
-	flags.StringSliceVar(&sizes, "sizes", []string{"10x10", "1000x100", "100x1000", "1000x1000", "10x10000"}, "ROLLOUTSxPROXIES for start, step and reconnect")
+	flags.StringSliceVar(&sizes, "sizes", []string{"10x10", "1000x100", "100x1000", "1000x1000", "10x10000"},
+		"ROLLOUTSxPROXIES for start, step and reconnect")
 	flags.StringVar(&single, "size", "1000x100", "ROLLOUTSxPROXIES for the other cases")
-	flags.IntSliceVar(&o.Hosts, "hosts", []int{10, 1000, 5000}, "the numbers of Rollouts for envoy; growth takes the least and the most")
-	flags.IntSliceVar(&o.Routed, "routed", []int{500, 5000}, "the two numbers of Rollouts for edits, noise, abort and first; hostile and shapes take the lesser")
-	flags.IntVar(&o.Hostile, "hostile", 100, "the size of the hostile objects, in `percent`; under 100, none is tried at ten times its size")
+	flags.IntSliceVar(&o.Hosts, "hosts", []int{10, 1000, 5000},
+		"the numbers of Rollouts for envoy; growth takes the least and the most")
+	flags.IntSliceVar(&o.Routed, "routed", []int{500, 5000},
+		"the two numbers of Rollouts for edits, noise, abort and first; hostile and shapes take the lesser")
+	flags.IntVar(&o.Hostile, "hostile", 100,
+		"the size of the hostile objects, in `percent`; under 100, none is tried at ten times its size")
 	flags.StringVar(&o.Protocol, "protocol", "delta", "delta or sotw")
-	flags.BoolVar(&o.LoadReports, "load-reports", false, "have serve's simulated proxies send load reports too, as they always do in the soak")
-	flags.DurationVar(&o.Duration, "duration", 5*time.Second, "how long each comparison takes samples, if that gives more than --samples")
+	flags.BoolVar(&o.LoadReports, "load-reports", false,
+		"have serve's simulated proxies send load reports too, as they always do in the soak")
+	flags.DurationVar(&o.Duration, "duration", 5*time.Second,
+		"how long each comparison takes samples, if that gives more than --samples")
 	flags.IntVar(&o.Samples, "samples", 30, "the fewest samples that a comparison takes")
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
 	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case, and in each sample of the request case")
-	flags.BoolVar(&o.RequestParts, "request-parts", false, "in the request case, also run our config without each of its parts")
+	flags.BoolVar(&o.RequestParts, "request-parts", false,
+		"in the request case, also run our config without each of its parts")
 	flags.StringVar(&out, "out", "bench/out", "the `folder` for results.json and step.svg")
 	cmd.AddCommand(loadCommand())
 	return cmd
@@ -200,7 +221,8 @@ func main() {
 	playRole()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := rootCommand().ExecuteContext(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		os.Exit(2)
 	}
 }

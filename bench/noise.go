@@ -26,7 +26,8 @@ func unused(pair string) []change {
 	}, {
 		name: "a new Namespace",
 		write: func(a *app, _ int, name string) {
-			_, err := a.cluster.Core.CoreV1().Namespaces().Create(context.Background(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			_, err := a.cluster.Core.CoreV1().Namespaces().Create(context.Background(), namespace, metav1.CreateOptions{})
 			check(a.t, err)
 		},
 	}}
@@ -39,7 +40,8 @@ var othersWrites = []change{{
 }, {
 	name: "another's status on a VirtualService", of: virtualService,
 	write: func(a *app, n int, _ string) {
-		a.patch(virtualServiceKind, a.name, fmt.Sprintf(`"status": {"conditions": [{"type": "Reconciled", "status": "True", "message": "%d proxies"}]}`, n), "status")
+		const status = `"status": {"conditions": [{"type": "Reconciled", "status": "True", "message": "%d proxies"}]}`
+		a.patch(virtualServiceKind, a.name, fmt.Sprintf(status, n), "status")
 	},
 }, {
 	name: "Argo's weights in a VirtualService", of: virtualService,
@@ -70,7 +72,11 @@ func (a *app) writeForeignStatus(n int) {
 	parents = append(parents, map[string]any{
 		"controllerName": controller, "parentRef": map[string]any{"name": "other"},
 		"conditions": []any{map[string]any{
-			"type": "Accepted", "status": "True", "reason": "Accepted", "message": fmt.Sprint("pass ", n), "lastTransitionTime": "2026-01-01T00:00:00Z",
+			"type":               "Accepted",
+			"status":             "True",
+			"reason":             "Accepted",
+			"message":            fmt.Sprint("pass ", n),
+			"lastTransitionTime": "2026-01-01T00:00:00Z",
 		}},
 	})
 	check(a.t, unstructured.SetNestedSlice(route.Object, parents, "status", "parents"))
@@ -83,7 +89,8 @@ func keyPair(t lab.T, ca certs.Pair, name string) string {
 	pair, err := certs.IssueServer(ca, []string{hostOf(name)}, time.Now().Add(24*time.Hour))
 	check(t, err)
 	encode := base64.StdEncoding.EncodeToString
-	return fmt.Sprintf(`"type": "kubernetes.io/tls", "data": {"tls.crt": %q, "tls.key": %q}`, encode(pair.Cert), encode(pair.Key))
+	return fmt.Sprintf(`"type": "kubernetes.io/tls", "data": {"tls.crt": %q, "tls.key": %q}`,
+		encode(pair.Cert), encode(pair.Key))
 }
 
 // createCertificates gives each a listener, on as many Gateways as that takes. It returns their names.
@@ -93,10 +100,12 @@ func (w *world) createCertificates(ca certs.Pair, n int) (gateways []string) {
 	inParallel(n, func(i int) { w.create(secretKind, name(i), keyPair(w.t, ca, name(i))) })
 	for from := 0; from < n; from += listenersEach {
 		listeners := list(min(listenersEach, n-from), func(i int) string {
-			return fmt.Sprintf(`{"name": %[1]q, "port": 443, "protocol": "HTTPS", "hostname": %[2]q, "tls": {"certificateRefs": [{"name": %[1]q}]}}`,
+			return fmt.Sprintf(`{"name": %[1]q, "port": 443, "protocol": "HTTPS", "hostname": %[2]q, `+
+				`"tls": {"certificateRefs": [{"name": %[1]q}]}}`,
 				name(from+i), hostOf(name(from+i)))
 		})
-		w.create(gatewayKind, name(from), fmt.Sprintf(`"spec": {"gatewayClassName": %q, "listeners": %s}`, gatewayClass, listeners))
+		w.create(gatewayKind, name(from),
+			fmt.Sprintf(`"spec": {"gatewayClassName": %q, "listeners": %s}`, gatewayClass, listeners))
 		gateways = append(gateways, name(from))
 	}
 	return gateways

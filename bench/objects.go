@@ -42,7 +42,8 @@ func (w *world) objects(k kind) dynamic.ResourceInterface {
 // create takes the object's fields but for its type and metadata.
 func (w *world) create(k kind, name, fields string) *unstructured.Unstructured {
 	var o unstructured.Unstructured
-	check(w.t, o.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": %q, "kind": %q, "metadata": {"name": %[3]q, "labels": {"app": %[3]q}}, %[4]s}`,
+	check(w.t, o.UnmarshalJSON(fmt.Appendf(nil,
+		`{"apiVersion": %q, "kind": %q, "metadata": {"name": %[3]q, "labels": {"app": %[3]q}}, %[4]s}`,
 		k.apiVersion, k.name, name, fields)))
 	created, err := w.objects(k).Create(context.Background(), &o, metav1.CreateOptions{})
 	check(w.t, err)
@@ -94,7 +95,8 @@ func (w *world) deliver(k kind, name string, write func() (version []byte, err e
 
 // patch merges fields into an object.
 func (w *world) patch(k kind, name, fields string, subresource ...string) *unstructured.Unstructured {
-	o, err := w.objects(k).Patch(context.Background(), name, types.MergePatchType, []byte("{"+fields+"}"), metav1.PatchOptions{}, subresource...)
+	o, err := w.objects(k).
+		Patch(context.Background(), name, types.MergePatchType, []byte("{"+fields+"}"), metav1.PatchOptions{}, subresource...)
 	check(w.t, err)
 	return o
 }

@@ -92,9 +92,15 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 
 func (f *fleet) connection() (*grpc.ClientConn, error) {
 	// Envoy's windows are large and fixed too.
-	return grpc.NewClient("passthrough:///"+f.Server, grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithContextDialer(dial), grpc.WithStaticStreamWindowSize(16<<20), grpc.WithStaticConnWindowSize(24<<20), grpc.WithDisableRetry(),
-		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(1<<30)))
+	return grpc.NewClient(
+		"passthrough:///"+f.Server,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(dial),
+		grpc.WithStaticStreamWindowSize(16<<20),
+		grpc.WithStaticConnWindowSize(24<<20),
+		grpc.WithDisableRetry(),
+		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(rawCodec{}), grpc.MaxCallRecvMsgSize(1<<30)),
+	)
 }
 
 // session serves one connection, and reports whether the server answered on it.
@@ -106,14 +112,18 @@ func (p *proxy) session(ctx context.Context) (answered bool) {
 	defer conn.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	if p.stream, err = conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, p.fleet.protocol().method); err != nil {
+	bothWays := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
+	p.stream, err = conn.NewStream(ctx, bothWays, p.fleet.protocol().method)
+	if err != nil {
 		return false
 	}
-	p.introduced, p.unacknowledged = false, false
+	p.introduced = false
+	p.unacknowledged = false
 	p.subs[xds.Cluster].started = true
 	for t := range numTypes {
 		if sub := &p.subs[t]; sub.started {
-			sub.answered, sub.nonce = false, ""
+			sub.answered = false
+			sub.nonce = ""
 			p.open(t)
 		}
 	}
@@ -151,9 +161,11 @@ func (p *proxy) open(t xds.Type) {
 
 // send completes a request. A state-of-the-world one always repeats the nonce, the version and every name.
 func (p *proxy) send(t xds.Type, b []byte, ack bool) {
-	sub, numbers := &p.subs[t], p.fleet.protocol()
+	sub := &p.subs[t]
+	numbers := p.fleet.protocol()
 	if p.fleet.SotW {
-		if b = appendField(nil, sotw.version, sub.version); named(t) {
+		b = appendField(nil, sotw.version, sub.version)
+		if named(t) {
 			for name := range sub.held {
 				b = appendField(b, sotw.subscribe, name.Value())
 			}
@@ -180,13 +192,17 @@ func (p *proxy) withNode(number protowire.Number, rest []byte) mem.BufferSlice {
 }
 
 func (p *proxy) receive(raw []byte) error {
-	r, goal := parseResponse(raw), p.fleet.goal.Load()
+	r := parseResponse(raw)
+	goal := p.fleet.goal.Load()
 	if p.round != goal.round {
-		p.round, p.reached = goal.round, false
+		p.round = goal.round
+		p.reached = false
 		clear(p.changed)
 	}
 	sub := &p.subs[r.typ]
-	sub.answered, sub.version, sub.nonce = true, r.version, r.nonce
+	sub.answered = true
+	sub.version = r.version
+	sub.nonce = r.nonce
 	p.fleet.count(r.typ, len(raw), len(r.resources))
 	if err := p.store(r, goal); err != nil {
 		return err
@@ -203,7 +219,7 @@ func (p *proxy) receive(raw []byte) error {
 	default:
 		p.send(r.typ, nil, true)
 	}
-	// At its start Envoy does not wait with the ACK, but with asking for listeners.
+	// While it starts, Envoy sends this ACK at once, and waits for the endpoints before it asks for listeners.
 	if p.unacknowledged && (endpoints.missing == 0 || !p.subs[xds.Listener].started) {
 		p.unacknowledged = false
 		p.send(xds.Cluster, nil, true)
@@ -212,11 +228,19 @@ func (p *proxy) receive(raw []byte) error {
 		p.open(xds.Listener)
 	}
 
-	if !p.reached && (goal.Changes == 0 && p.synced() || goal.Changes > 0 && len(p.changed) >= goal.Changes) {
+	if !p.reached && p.meets(goal) {
 		p.reached = true
 		goal.reach()
 	}
 	return nil
+}
+
+// meets reports whether the proxy has had the goal's changes or, if it names none, has all its config.
+func (p *proxy) meets(goal *goal) bool {
+	if goal.Changes == 0 {
+		return p.synced()
+	}
+	return len(p.changed) >= goal.Changes
 }
 
 // store takes in the resources of a response.
@@ -235,7 +259,8 @@ func (p *proxy) store(r response, goal *goal) error {
 			body = field(resource, 2)
 			version = unique.Make(strconv.FormatUint(xxhash.Sum64(body), 36))
 		} else {
-			body, version = field(field(resource, 2), 2), intern(field(resource, 1))
+			body = field(field(resource, 2), 2)
+			version = intern(field(resource, 1))
 		}
 		// Each of the five types has its name first.
 		name := intern(field(body, 1))
@@ -311,19 +336,22 @@ func (p *proxy) want(t xds.Type, from map[text]text, refers func(key, value text
 			continue
 		}
 		version, had := sub.held[name]
-		if wanted[name] = version; !had {
+		wanted[name] = version
+		if !had {
 			b = appendField(b, delta.subscribe, name.Value())
 			sub.missing++
 		}
 	}
 	for name, version := range sub.held {
 		if _, kept := wanted[name]; !kept {
-			if b = appendField(b, delta.unsubscribe, name.Value()); version == (text{}) {
+			b = appendField(b, delta.unsubscribe, name.Value())
+			if version == (text{}) {
 				sub.missing--
 			}
 		}
 	}
-	if sub.held = wanted; len(b) > 0 {
+	sub.held = wanted
+	if len(b) > 0 {
 		sub.started = true
 		p.send(t, b, false)
 	}
@@ -333,7 +361,10 @@ func (p *proxy) want(t xds.Type, from map[text]text, refers func(key, value text
 // tables that are up to date.
 func (p *proxy) synced() bool {
 	for t := range numTypes {
-		if sub := &p.subs[t]; sub.missing > 0 || sub.started && !sub.answered && (p.fleet.SotW || t != xds.Table) {
+		sub := &p.subs[t]
+		answerDue := p.fleet.SotW || t != xds.Table
+		unanswered := sub.started && !sub.answered && answerDue
+		if sub.missing > 0 || unanswered {
 			return false
 		}
 	}

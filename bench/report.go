@@ -61,11 +61,13 @@ func (r *report) record(name string, s size, subject string, figures ...figure) 
 }
 
 func (r *report) atMost(name string, value, limit float64, unit string) {
-	r.Targets = append(r.Targets, target{figure{name, value, unit}, "at most " + figure{"", limit, unit}.amount(), value <= limit})
+	bound := "at most " + figure{"", limit, unit}.amount()
+	r.Targets = append(r.Targets, target{figure{name, value, unit}, bound, value <= limit})
 }
 
 func (r *report) atLeast(name string, value, limit float64, unit string) {
-	r.Targets = append(r.Targets, target{figure{name, value, unit}, "at least " + figure{"", limit, unit}.amount(), value >= limit})
+	bound := "at least " + figure{"", limit, unit}.amount()
+	r.Targets = append(r.Targets, target{figure{name, value, unit}, bound, value >= limit})
 }
 
 type samples []time.Duration
@@ -94,7 +96,8 @@ func (s samples) figures() []figure {
 	return []figure{millis("median", s.quantile(0.5)), millis("p99", s.quantile(0.99)), {"samples", float64(len(s)), ""}}
 }
 
-// write prints a table for each case and one of the targets. If there is a folder, it saves the JSON and the chart there.
+// write prints a table for each case, and one of the targets. If there is a folder, it saves the JSON
+// and the chart there.
 func (r *report) write(w io.Writer, folder string) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, r.Machine)
@@ -120,7 +123,11 @@ func (r *report) write(w io.Writer, folder string) error {
 	}
 	fmt.Fprint(table, "\nTARGET\t\tmeasured\tbound\n")
 	for _, t := range r.Targets {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", map[bool]string{true: "met", false: "MISSED"}[t.Met], t.Name, t.amount(), t.Bound)
+		verdict := "MISSED"
+		if t.Met {
+			verdict = "met"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", verdict, t.Name, t.amount(), t.Bound)
 	}
 	for _, text := range r.Errors {
 		fmt.Fprintf(table, "failure: %q\n", text)

@@ -17,7 +17,8 @@ import (
 // loadRetry is Envoy's fixed wait after a load stream has ended.
 const loadRetry = 5 * time.Second
 
-// reportLoad keeps a load stream open until ctx ends. With the bootstrap's one stream for each connection, it has its own.
+// reportLoad keeps a load stream open until ctx ends. The stream has a connection of its own, as the
+// bootstrap allows only one stream on each.
 func (p *proxy) reportLoad(ctx context.Context) {
 	for ctx.Err() == nil {
 		if conn, err := p.fleet.connection(); err == nil {
@@ -33,7 +34,8 @@ func (p *proxy) reportLoad(ctx context.Context) {
 
 // reportOn serves one load stream. As in Envoy, each response and each report starts a period of the server's length.
 func (p *proxy) reportOn(ctx context.Context, conn *grpc.ClientConn) {
-	stream, err := conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}, loadv3.LoadReportingService_StreamLoadStats_FullMethodName)
+	bothWays := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
+	stream, err := conn.NewStream(ctx, bothWays, loadv3.LoadReportingService_StreamLoadStats_FullMethodName)
 	if err != nil || stream.SendMsg(p.withNode(1, nil)) != nil {
 		return
 	}

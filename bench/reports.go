@@ -20,12 +20,16 @@ func (b *bench) reportsCase() {
 	for tries := 0; tries < 5 && interval < 2*short; tries++ {
 		calm, interval = r.upstreamRate()
 	}
-	b.record("reports", size{1, 1}, ours, figure{"in an update", updating, "B/s"}, figure{"outside one", calm, "B/s"}, millis("between its reports", interval))
+	b.record("reports", size{1, 1}, ours,
+		figure{"in an update", updating, "B/s"},
+		figure{"outside one", calm, "B/s"},
+		millis("between its reports", interval))
 	b.atMost("what an idle Envoy sends outside an update against in one", calm/updating, 0.2, "x")
 	r.stop()
 }
 
-// upstreamRate is called just after a load report, and measures until the next. It counts all bytes on both connections.
+// upstreamRate is called just after a load report, and measures until the next. It counts all bytes
+// on both connections.
 func (r *envoyRig) upstreamRate() (bytesPerSecond float64, interval time.Duration) {
 	sent := func() int { return r.envoy.Stat(r.app.t, "cluster.rollout-xds.", "upstream_cx_tx_bytes_total") }
 	before := sent()

@@ -19,11 +19,15 @@ static_resources:
         typed_config:
           "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: http
-          route_config: {virtual_hosts: [{name: all, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: app}}]}]}
-          http_filters: [{name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}]
+          route_config:
+            virtual_hosts: [{name: all, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: app}}]}]
+          http_filters:
+          - {name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}
   clusters:
   - name: app
-    load_assignment: {cluster_name: app, endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: %[3]d}}}}]}]}
+    load_assignment:
+      cluster_name: app
+      endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: %[2]s, port_value: %[3]d}}}}]}]
 `
 
 const (
@@ -56,7 +60,8 @@ func (b *bench) requestCase() {
 	answerAt(b.t, fmt.Sprint(a.stable.backend.IP, ":", lab.Port))
 
 	ip := lab.IP(b.t)
-	static := startStatic(b.t, "a minimal static config", ip, hostOf(a.name), fmt.Sprintf(staticConfig, ip, a.stable.backend.IP, lab.Port, staticPort, staticAdminPort))
+	static := startStatic(b.t, "a minimal static config", ip, hostOf(a.name),
+		fmt.Sprintf(staticConfig, ip, a.stable.backend.IP, lab.Port, staticPort, staticAdminPort))
 	exact := &requester{name: "an exact host", envoy: envoy.Process, address: envoy.Addr, host: hostOf(a.name)}
 	wildcard := &requester{name: "a wildcard host", envoy: envoy.Process, address: envoy.Addr, host: hostOf("shop.wild")}
 	all := []*requester{static, exact, wildcard}
@@ -74,7 +79,8 @@ func (b *bench) requestCase() {
 		}
 	}, samplers...)
 	for _, r := range all {
-		b.record("request", size{1, 1}, r.name, figure{"Envoy's CPU", float64(r.cpu.quantile(0.5)) / float64(time.Microsecond), "µs"},
+		b.record("request", size{1, 1}, r.name,
+			figure{"Envoy's CPU", float64(r.cpu.quantile(0.5)) / float64(time.Microsecond), "µs"},
 			figure{"against the static config", r.cpu.pairedOver(static.cpu), "x"}, figure{"samples", float64(len(r.cpu)), ""})
 		r.envoy.Kill()
 	}

@@ -12,7 +12,11 @@ import (
 )
 
 // requestHeaders are a browser's, as some of Envoy's work is for each header.
-const requestHeaders = "User-Agent: Mozilla/5.0 (X11; Linux x86_64)\r\nAccept: text/html\r\nAccept-Language: en\r\nAccept-Encoding: gzip\r\nCookie: session=0123456789abcdef\r\n"
+const requestHeaders = "User-Agent: Mozilla/5.0 (X11; Linux x86_64)\r\n" +
+	"Accept: text/html\r\n" +
+	"Accept-Language: en\r\n" +
+	"Accept-Encoding: gzip\r\n" +
+	"Cookie: session=0123456789abcdef\r\n"
 
 // requester keeps one Envoy busy. An Envoy that waited for each request would spend most of its CPU on
 // waking up, which is the same for any config.
@@ -71,9 +75,12 @@ func readOK(answers *bufio.Reader) error {
 func answerAt(t lab.T, address string) {
 	l, err := net.Listen("tcp", address)
 	check(t, err)
-	server := &http.Server{ReadHeaderTimeout: lab.Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, _ = io.WriteString(w, "ok\n")
-	})}
+	server := &http.Server{
+		ReadHeaderTimeout: lab.Patience,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, "ok\n")
+		}),
+	}
 	t.Cleanup(func() { _ = server.Close() })
 	go func() { _ = server.Serve(l) }()
 }

@@ -36,7 +36,9 @@ type part struct {
 
 func withoutFilter(name string) func(*copied) {
 	return func(c *copied) {
-		c.manager.HttpFilters = slices.DeleteFunc(c.manager.HttpFilters, func(f *hcmv3.HttpFilter) bool { return f.Name == snapshot.Reserved+"."+name })
+		c.manager.HttpFilters = slices.DeleteFunc(c.manager.HttpFilters, func(f *hcmv3.HttpFilter) bool {
+			return f.Name == snapshot.Reserved+"."+name
+		})
 	}
 }
 
@@ -83,10 +85,17 @@ func dumped[M proto.Message](t lab.T, envoy *lab.Envoy, resource string) (entrie
 
 // copyConfig reads what the Envoy has for a Rollout with one revision, which is all that it serves.
 func copyConfig(t lab.T, envoy *lab.Envoy, a *app) *copied {
-	c := &copied{listener: new(listenerv3.Listener), manager: new(hcmv3.HttpConnectionManager), table: new(routev3.RouteConfiguration), cluster: new(clusterv3.Cluster)}
-	check(t, dumped[*adminv3.ListenersConfigDump_DynamicListener](t, envoy, "dynamic_listeners")[0].ActiveState.Listener.UnmarshalTo(c.listener))
+	c := &copied{
+		listener: new(listenerv3.Listener),
+		manager:  new(hcmv3.HttpConnectionManager),
+		table:    new(routev3.RouteConfiguration),
+		cluster:  new(clusterv3.Cluster),
+	}
+	listeners := dumped[*adminv3.ListenersConfigDump_DynamicListener](t, envoy, "dynamic_listeners")
+	check(t, listeners[0].ActiveState.Listener.UnmarshalTo(c.listener))
 	check(t, c.listener.FilterChains[0].Filters[0].GetTypedConfig().UnmarshalTo(c.manager))
-	check(t, dumped[*adminv3.ClustersConfigDump_DynamicCluster](t, envoy, "dynamic_active_clusters")[0].Cluster.UnmarshalTo(c.cluster))
+	clusters := dumped[*adminv3.ClustersConfigDump_DynamicCluster](t, envoy, "dynamic_active_clusters")
+	check(t, clusters[0].Cluster.UnmarshalTo(c.cluster))
 	for _, entry := range dumped[*adminv3.RoutesConfigDump_DynamicRouteConfig](t, envoy, "dynamic_route_configs") {
 		check(t, entry.RouteConfig.UnmarshalTo(c.table))
 		if !strings.HasSuffix(c.table.Name, "/*") {
@@ -96,9 +105,12 @@ func copyConfig(t lab.T, envoy *lab.Envoy, a *app) *copied {
 	c.cluster.ClusterDiscoveryType = nil
 	c.cluster.EdsClusterConfig = nil
 	pod := &endpointv3.Endpoint{Address: socket(a.stable.backend.IP, lab.Port)}
-	c.cluster.LoadAssignment = &endpointv3.ClusterLoadAssignment{ClusterName: c.cluster.Name, Endpoints: []*endpointv3.LocalityLbEndpoints{{
-		LbEndpoints: []*endpointv3.LbEndpoint{{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: pod}}},
-	}}}
+	c.cluster.LoadAssignment = &endpointv3.ClusterLoadAssignment{
+		ClusterName: c.cluster.Name,
+		Endpoints: []*endpointv3.LocalityLbEndpoints{{
+			LbEndpoints: []*endpointv3.LbEndpoint{{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: pod}}},
+		}},
+	}
 	return c
 }
 
@@ -107,22 +119,27 @@ func (c *copied) bootstrap(t lab.T, ip, host string) string {
 	port, _, _ := strings.Cut(c.table.Name, "/")
 	scopes := c.manager.GetScopedRoutes()
 	scopes.RdsConfigSource = nil
-	scopes.ConfigSpecifier = &hcmv3.ScopedRoutes_ScopedRouteConfigurationsList{ScopedRouteConfigurationsList: &hcmv3.ScopedRouteConfigurationsList{
-		ScopedRouteConfigurations: []*routev3.ScopedRouteConfiguration{{
-			Name: host, RouteConfiguration: c.table,
-			Key: &routev3.ScopedRouteConfiguration_Key{Fragments: []*routev3.ScopedRouteConfiguration_Key_Fragment{{
-				Type: &routev3.ScopedRouteConfiguration_Key_Fragment_StringKey{StringKey: port + "/" + host},
-			}}},
-		}},
-	}}
+	scopes.ConfigSpecifier = &hcmv3.ScopedRoutes_ScopedRouteConfigurationsList{
+		ScopedRouteConfigurationsList: &hcmv3.ScopedRouteConfigurationsList{
+			ScopedRouteConfigurations: []*routev3.ScopedRouteConfiguration{{
+				Name: host, RouteConfiguration: c.table,
+				Key: &routev3.ScopedRouteConfiguration_Key{Fragments: []*routev3.ScopedRouteConfiguration_Key_Fragment{{
+					Type: &routev3.ScopedRouteConfiguration_Key_Fragment_StringKey{StringKey: port + "/" + host},
+				}}},
+			}},
+		},
+	}
 	if c.noScopes {
 		c.manager.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: c.table}
 	}
 	c.listener.Address = socket(ip, staticPort)
 	check(t, c.listener.FilterChains[0].Filters[0].GetTypedConfig().MarshalFrom(c.manager))
 	text, err := protojson.Marshal(&bootstrapv3.Bootstrap{
-		Admin:           &bootstrapv3.Admin{Address: socket(ip, staticAdminPort)},
-		StaticResources: &bootstrapv3.Bootstrap_StaticResources{Listeners: []*listenerv3.Listener{c.listener}, Clusters: []*clusterv3.Cluster{c.cluster}},
+		Admin: &bootstrapv3.Admin{Address: socket(ip, staticAdminPort)},
+		StaticResources: &bootstrapv3.Bootstrap_StaticResources{
+			Listeners: []*listenerv3.Listener{c.listener},
+			Clusters:  []*clusterv3.Cluster{c.cluster},
+		},
 	})
 	check(t, err)
 	return string(text)

@@ -49,7 +49,12 @@ func startRole(t lab.T, r role, name string, ready func() error) *lab.Process {
 	self, err := os.Executable()
 	value, encodeErr := json.Marshal(r)
 	check(t, errors.Join(err, encodeErr))
-	return lab.StartProcess(t, lab.Command{Name: name, Path: self, Env: []string{roleVariable + "=" + string(value)}, Ready: ready})
+	return lab.StartProcess(t, lab.Command{
+		Name:  name,
+		Path:  self,
+		Env:   []string{roleVariable + "=" + string(value)},
+		Ready: ready,
+	})
 }
 
 func check(t lab.T, err error) {
@@ -79,18 +84,27 @@ type rig struct {
 const ours = "rollout-xds"
 
 func (b *bench) serve(w *world, args ...string) *lab.Replica {
-	return lab.Serve(b.t, lab.ServeOptions{Args: append([]string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace}, args...)})
+	return lab.Serve(b.t, lab.ServeOptions{
+		Args: append([]string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace}, args...),
+	})
 }
 
 func (b *bench) fleetOptions(server string, proxies int) FleetOptions {
-	return FleetOptions{Server: server, Name: "proxy", Proxies: proxies, SotW: b.Protocol == "sotw", LoadReports: b.LoadReports}
+	return FleetOptions{
+		Server:      server,
+		Name:        "proxy",
+		Proxies:     proxies,
+		SotW:        b.Protocol == "sotw",
+		LoadReports: b.LoadReports,
+	}
 }
 
 // ourRig starts serve. Each change, if any, is made to the fleet's options.
 func (b *bench) ourRig(w *world, proxies int, changes ...func(*FleetOptions)) *rig {
 	start := time.Now()
 	r := &rig{t: b.t, name: ours, replica: b.serve(w), app: w.apps[0]}
-	r.server, r.started = r.replica.Process, time.Since(start)
+	r.server = r.replica.Process
+	r.started = time.Since(start)
 	o := b.fleetOptions(r.replica.XDS, proxies)
 	for _, change := range changes {
 		change(&o)
@@ -104,7 +118,13 @@ func (b *bench) ourRig(w *world, proxies int, changes ...func(*FleetOptions)) *r
 // that their steps can take turns.
 func (b *bench) rivalRig(name string, shared *world, proxies int) *rig {
 	own := b.world(name, 1)
-	o := &RivalOptions{Kubeconfig: b.cluster.Kubeconfig, Address: lab.IP(b.t) + ":28000", Namespace: own.namespace, Shared: shared.namespace, SotW: b.Protocol == "sotw"}
+	o := &RivalOptions{
+		Kubeconfig: b.cluster.Kubeconfig,
+		Address:    lab.IP(b.t) + ":28000",
+		Namespace:  own.namespace,
+		Shared:     shared.namespace,
+		SotW:       b.Protocol == "sotw",
+	}
 	as := role{Floor: o}
 	if name == "baseline" {
 		as = role{Baseline: o}
@@ -132,7 +152,8 @@ func (r *rig) stop() {
 // step times one step, from just before the write until the last proxy has sent its ACK.
 func (r *rig) step() {
 	r.fleet.expect(Goal{xds.Table, 1})
-	cpu, start := cpuTime(r.server), time.Now()
+	cpu := cpuTime(r.server)
+	start := time.Now()
 	r.app.step()
 	out := r.fleet.wait()
 	r.steps = append(r.steps, out.Last.Sub(start))
@@ -159,7 +180,8 @@ func checkWeight(encoded []byte, a *app) error {
 	for _, host := range table.VirtualHosts {
 		if host.Domains[0] == hostOf(a.name) || len(table.VirtualHosts) == 1 {
 			for _, c := range host.Routes[0].GetRoute().GetWeightedClusters().GetClusters() {
-				if total += float64(c.Weight.GetValue()); strings.Contains(c.Name, a.canary.hash) {
+				total += float64(c.Weight.GetValue())
+				if strings.Contains(c.Name, a.canary.hash) {
 					canary += float64(c.Weight.GetValue())
 				}
 			}
@@ -176,7 +198,13 @@ func (b *bench) takeTurns(reset func(), samplers ...func()) {
 	const most = 500
 	warmUp := min(2, b.Samples-1)
 	var end time.Time
-	for round := -warmUp; round < b.Samples || round < most && time.Now().Before(end); round++ {
+	wanted := func(round int) bool {
+		if round < b.Samples {
+			return true
+		}
+		return round < most && time.Now().Before(end)
+	}
+	for round := -warmUp; wanted(round); round++ {
 		if round == 0 {
 			reset()
 			end = time.Now().Add(b.Duration)
@@ -195,12 +223,15 @@ func (b *bench) stepInTurns(rigs ...*rig) {
 	}
 	b.takeTurns(func() {
 		for _, r := range rigs {
-			r.steps, r.cpu, r.bytes = nil, 0, 0
+			r.steps = nil
+			r.cpu = 0
+			r.bytes = 0
 		}
 	}, samplers...)
 }
 
-// settle waits, for a second at most, until the processes are idle: a server is still reading ACKs when the last is sent.
+// settle waits, for a second at most, until the processes are idle: a server is still reading ACKs
+// when the last is sent.
 func settle(processes ...*lab.Process) {
 	const window = 5 * time.Millisecond
 	used := func() (total time.Duration) {
@@ -211,7 +242,8 @@ func settle(processes ...*lab.Process) {
 	}
 	for range time.Second / window {
 		before := used()
-		if time.Sleep(window); used()-before < window/10 {
+		time.Sleep(window)
+		if used()-before < window/10 {
 			return
 		}
 	}

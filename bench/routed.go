@@ -91,7 +91,8 @@ func (b *bench) installRouteAPIs() {
 }
 
 func (w *world) createGateways() {
-	w.create(gatewayKind, publicGateway, fmt.Sprintf(`"spec": {"gatewayClassName": %q, "listeners": [{"name": "http", "port": %d, "protocol": "HTTP"}]}`, gatewayClass, publicPort))
+	w.create(gatewayKind, publicGateway, fmt.Sprintf(`"spec": {"gatewayClassName": %q,
+		"listeners": [{"name": "http", "port": %d, "protocol": "HTTP"}]}`, gatewayClass, publicPort))
 	w.create(istioGatewayKind, istioGateway, `"spec": {"selector": {"istio": "bench"},
 		"servers": [{"hosts": ["*"], "port": {"number": 81, "name": "http", "protocol": "HTTP"}}]}`)
 }
@@ -105,7 +106,8 @@ func (w *world) awaitRouteStatus(name string) (status map[string]any) {
 			Parents []struct{ Conditions []metav1.Condition }
 		}
 		data, err := json.Marshal(status)
-		if err = errors.Join(err, json.Unmarshal(data, &read)); err != nil {
+		err = errors.Join(err, json.Unmarshal(data, &read))
+		if err != nil {
 			return err
 		}
 		for _, parent := range read.Parents {
@@ -130,7 +132,8 @@ type routedRig struct {
 // startRouted returns once serve is ready, and has found no fault in the world.
 func (b *bench) startRouted(w *world) *routedRig {
 	// A server that was killed still holds its Lease.
-	err := b.cluster.Core.CoordinationV1().Leases(w.namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{})
+	err := b.cluster.Core.CoordinationV1().Leases(w.namespace).
+		DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{})
 	if !apierrors.IsNotFound(err) {
 		check(b.t, err)
 	}
@@ -138,7 +141,8 @@ func (b *bench) startRouted(w *world) *routedRig {
 	r.replica = lab.Serve(b.t, lab.ServeOptions{
 		Env: []string{"POD_NAMESPACE=" + w.namespace},
 		Args: []string{
-			"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace, "--bind-address", r.ip, "--port-offset", fmt.Sprint(portOffset),
+			"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace,
+			"--bind-address", r.ip, "--port-offset", fmt.Sprint(portOffset),
 			"--istio-gateway", w.namespace + "/" + istioGateway + ":istio=bench",
 		},
 	})

@@ -101,23 +101,27 @@ func (a *app) httpRouteSpec(name string, r rule) string {
 	}
 	return fmt.Sprintf(`"spec": {"parentRefs": [{"name": %q}], "hostnames": %s, "rules": [{
 		"matches": [{"path": {"type": "PathPrefix", "value": %q}}], "timeouts": {"request": "%ds"},
-		"backendRefs": [{"name": "%[5]s", "port": 80, "weight": %[6]d}, {"name": "%[5]s-canary", "port": 80, "weight": %[7]d}]}]}`,
+		"backendRefs": [{"name": "%[5]s", "port": 80, "weight": %[6]d},
+			{"name": "%[5]s-canary", "port": 80, "weight": %[7]d}]}]}`,
 		publicGateway, hosts, path, r.timeoutSeconds, a.name, 100-r.canaryWeight, r.canaryWeight)
 }
 
 // virtualServiceSpec leads the host of a name to the Rollout.
 func (a *app) virtualServiceSpec(name string, r rule) string {
-	return fmt.Sprintf(`"spec": {"gateways": [%q], "hosts": [%q], "http": [{"name": "primary", "timeout": "%ds", "route": %s}]}`,
+	return fmt.Sprintf(`"spec": {"gateways": [%q], "hosts": [%q], `+
+		`"http": [{"name": "primary", "timeout": "%ds", "route": %s}]}`,
 		istioGateway, hostOf(name), r.timeoutSeconds, a.destinations(r.canaryWeight))
 }
 
 func (a *app) destinations(canaryWeight int) string {
-	return fmt.Sprintf(`[{"destination": {"host": %[1]q, "subset": "stable"}, "weight": %[2]d}, {"destination": {"host": %[1]q, "subset": "canary"}, "weight": %[3]d}]`,
+	return fmt.Sprintf(`[{"destination": {"host": %[1]q, "subset": "stable"}, "weight": %[2]d}, `+
+		`{"destination": {"host": %[1]q, "subset": "canary"}, "weight": %[3]d}]`,
 		a.name, 100-canaryWeight, canaryWeight)
 }
 
 func (a *app) destinationRuleSpec(canaryHash string) string {
-	return fmt.Sprintf(`"spec": {"host": %q, "subsets": [{"name": "stable", "labels": {%[2]q: %[3]q}}, {"name": "canary", "labels": {%[2]q: %[4]q}}]}`,
+	return fmt.Sprintf(`"spec": {"host": %q, "subsets": [`+
+		`{"name": "stable", "labels": {%[2]q: %[3]q}}, {"name": "canary", "labels": {%[2]q: %[4]q}}]}`,
 		a.name, rollout.HashLabel, a.stable.hash, canaryHash)
 }
 

@@ -46,7 +46,7 @@ func (b *bench) shapesCase() {
 		stepIn("a step, with HTTPRoutes that have no hostnames", b.routedWorld("hostless", n, hostlessRoute)),
 	}
 
-	// The two that it has already make it 2,000 beside 500 Rollouts.
+	// 2,000 pods when the other shapes have 500 Rollouts. The Rollout starts with two of them.
 	pods := 4 * n
 	big := b.routedWorld("big", 1, ownHost)
 	a := big.apps[0]
@@ -54,14 +54,19 @@ func (b *bench) shapesCase() {
 	inParallel(pods-2, func(int) { a.addPod(a.stable, nil) })
 	step := stepIn(fmt.Sprintf("a step, with %d pods", pods), big)
 	var extra string
-	shapes = append(shapes, step, &shape{name: fmt.Sprintf("one pod of %d comes or goes", pods), rig: step.rig, changes: xds.Endpoints, write: func() {
-		if extra == "" {
-			extra = a.addPod(a.stable, nil)
-			return
-		}
-		a.deletePod(extra)
-		extra = ""
-	}})
+	shapes = append(shapes, step, &shape{
+		name:    fmt.Sprintf("one pod of %d comes or goes", pods),
+		rig:     step.rig,
+		changes: xds.Endpoints,
+		write: func() {
+			if extra == "" {
+				extra = a.addPod(a.stable, nil)
+				return
+			}
+			a.deletePod(extra)
+			extra = ""
+		},
+	})
 
 	b.progress("shapes: stepping")
 	var samplers []func()
@@ -77,7 +82,8 @@ func (b *bench) shapesCase() {
 	}, samplers...)
 	for _, s := range shapes {
 		sent := float64(s.sent) / float64(len(s.took)*b.fewProxies())
-		b.record("shapes", size{len(s.rig.apps), b.fewProxies()}, s.name, append(s.took.figures(), millis("CPU", s.cpu.quantile(0.5)), figure{"sent a proxy", sent, "B"})...)
+		b.record("shapes", size{len(s.rig.apps), b.fewProxies()}, s.name,
+			append(s.took.figures(), millis("CPU", s.cpu.quantile(0.5)), figure{"sent a proxy", sent, "B"})...)
 		s.rig.stop()
 	}
 }

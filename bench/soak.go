@@ -20,7 +20,9 @@ func (b *bench) soakCase() {
 	r := b.ourRig(w, b.Size.Proxies, func(o *FleetOptions) { o.LoadReports = true })
 	gauges := []figure{{"resident memory", 0, "MiB"}, {"goroutines", 0, ""}, {"metric series", 0, ""}}
 	history := make([][]float64, len(gauges))
-	start, updates, tick := time.Now(), 0, time.Tick(200*time.Millisecond)
+	start := time.Now()
+	updates := 0
+	tick := time.Tick(200 * time.Millisecond)
 	for reading := 1; reading <= readings; reading++ {
 		for ; time.Since(start) < b.Soak*time.Duration(reading)/readings; updates++ {
 			<-tick
@@ -32,7 +34,8 @@ func (b *bench) soakCase() {
 		}
 		goroutines, series := scrape(b.t, r.replica)
 		for i, value := range []float64{memory(b.t, r.server, resident), goroutines, series} {
-			history[i], gauges[i].Value = append(history[i], value), value
+			history[i] = append(history[i], value)
+			gauges[i].Value = value
 		}
 		b.progress("soak: %d updates, %v", updates, gauges)
 	}
@@ -40,8 +43,12 @@ func (b *bench) soakCase() {
 	// The first quarter is left out: caches fill, and series outlive their revisions for a while.
 	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	for i, g := range gauges {
-		early, late := median(history[i][readings/4:readings/2]), median(history[i][readings*3/4:])
-		b.record("soak", b.Size, g.Name, figure{"second quarter", early, g.Unit}, figure{"last quarter", late, g.Unit}, figure{"updates", float64(updates), ""})
+		early := median(history[i][readings/4 : readings/2])
+		late := median(history[i][readings*3/4:])
+		b.record("soak", b.Size, g.Name,
+			figure{"second quarter", early, g.Unit},
+			figure{"last quarter", late, g.Unit},
+			figure{"updates", float64(updates), ""})
 		b.atMost(fmt.Sprintf("%s late in a soak of %v against early", g.Name, b.Soak), late/early, 1.1, "x")
 	}
 	r.stop()
@@ -52,11 +59,13 @@ func (w *world) update(n int) {
 	i := n % len(w.busy())
 	a := w.apps[i]
 	if n%7 == 0 {
-		check(w.t, w.cluster.Dynamic.Resource(lab.Rollouts).Namespace(w.namespace).Delete(context.Background(), a.name, metav1.DeleteOptions{}))
+		rollouts := w.cluster.Dynamic.Resource(lab.Rollouts).Namespace(w.namespace)
+		check(w.t, rollouts.Delete(context.Background(), a.name, metav1.DeleteOptions{}))
 		a.deleteRevision(a.stable)
 		a.deleteRevision(a.canary)
 		a = w.newApp(fmt.Sprint("new-", n))
-		a.stable, w.apps[i] = a.newRevision(false), a
+		a.stable = a.newRevision(false)
+		w.apps[i] = a
 	} else {
 		a.deletePod(a.addPod(a.canary, nil))
 		a.setWeight(50)

@@ -26,7 +26,7 @@ func (b *bench) statusCase() {
 	b.progress("status: %v", s)
 	calm := b.ourRig(w, s.Proxies)
 	// Lost proxies must outlast the samples.
-	replica := lab.Serve(b.t, lab.ServeOptions{Args: []string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace, "--grace", "1h"}})
+	replica := b.serve(w, "--grace", "1h")
 	fleet := startFleet(b.t, b.fleetOptions(replica.XDS, s.Proxies-1))
 	fleet.connect(true)
 	o := b.fleetOptions(replica.XDS, 1)
@@ -45,14 +45,18 @@ func (b *bench) statusCase() {
 		}, func() { with.sample(b.t, replica) }, func() { without.sample(b.t, calm.replica) })
 		b.record("status", s, trouble, millis("CPU", with.mean()), millis("calm CPU", without.mean()),
 			figure{"size", with.bytes / 1024, "KiB"}, figure{"calm size", without.bytes / 1024, "KiB"})
-		b.atMost(fmt.Sprintf("CPU of /v1/rollouts with %s against calm", trouble), float64(with.mean())/float64(without.mean()), 2, "x")
+		b.atMost(fmt.Sprintf("CPU of /v1/rollouts with %s against calm", trouble),
+			float64(with.mean())/float64(without.mean()), 2, "x")
 		b.atMost(fmt.Sprintf("size of /v1/rollouts with %s against calm", trouble), with.bytes/without.bytes, 2, "x")
 	}
 
 	slow.Freeze()
 	w.apps[0].step()
 	compare("one proxy behind", func(r admin.Rollout) bool {
-		return r.Name != w.apps[0].name || len(r.Behind) == 1 && strings.HasPrefix(r.Behind[0].ID, o.Name)
+		if r.Name != w.apps[0].name {
+			return true
+		}
+		return len(r.Behind) == 1 && strings.HasPrefix(r.Behind[0].ID, o.Name)
 	})
 
 	slow.Kill()
@@ -73,8 +77,10 @@ func (b *bench) statusCase() {
 
 // moveTo changes the Rollout's table without an update.
 func (a *app) moveTo(host string) {
-	patch := fmt.Appendf(nil, `{"spec": {"strategy": {"canary": {"trafficRouting": {"plugins": {%q: {"hosts": [%q]}}}}}}}`, rollout.PluginName, host)
-	_, err := a.cluster.Dynamic.Resource(lab.Rollouts).Namespace(a.namespace).Patch(context.Background(), a.name, types.MergePatchType, patch, metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `{"spec": {"strategy": {"canary": {"trafficRouting": {"plugins": {%q: {"hosts": [%q]}}}}}}}`,
+		rollout.PluginName, host)
+	_, err := a.cluster.Dynamic.Resource(lab.Rollouts).Namespace(a.namespace).
+		Patch(context.Background(), a.name, types.MergePatchType, patch, metav1.PatchOptions{})
 	check(a.t, err)
 }
 

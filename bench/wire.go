@@ -23,8 +23,23 @@ type protocol struct {
 const adsService = "/envoy.service.discovery.v3.AggregatedDiscoveryService/"
 
 var (
-	sotw  = &protocol{method: adsService + "StreamAggregatedResources", version: 1, node: 2, subscribe: 3, typeURL: 4, nonce: 5}
-	delta = &protocol{method: adsService + "DeltaAggregatedResources", node: 1, typeURL: 2, subscribe: 3, unsubscribe: 4, versions: 5, nonce: 6}
+	sotw = &protocol{
+		method:    adsService + "StreamAggregatedResources",
+		version:   1,
+		node:      2,
+		subscribe: 3,
+		typeURL:   4,
+		nonce:     5,
+	}
+	delta = &protocol{
+		method:      adsService + "DeltaAggregatedResources",
+		node:        1,
+		typeURL:     2,
+		subscribe:   3,
+		unsubscribe: 4,
+		versions:    5,
+		nonce:       6,
+	}
 )
 
 // response is a DiscoveryResponse or a DeltaDiscoveryResponse. It points into the received bytes.

@@ -62,7 +62,8 @@ func newWorld(t lab.T, cluster *lab.Cluster, namespace string, rollouts int, rou
 		a := w.newRoutedApp(appName(i), routings[i%len(routings)])
 		answering := i < len(routings)
 		a.stable = a.newRevision(answering)
-		if a.canary = a.stable; i < busyApps {
+		a.canary = a.stable
+		if i < busyApps {
 			a.canary = a.newRevision(answering)
 			a.step()
 		} else {
@@ -93,7 +94,8 @@ func inParallel(n int, do func(i int)) {
 func (w *world) newApp(name string) *app { return w.newRoutedApp(name, ownHost) }
 
 func (w *world) newRoutedApp(name string, r routing) *app {
-	created := w.create(rolloutKind, name, fmt.Sprintf(`"spec": {"replicas": 1, "selector": {"matchLabels": {"app": %[1]q}},
+	created := w.create(rolloutKind, name, fmt.Sprintf(`"spec": {"replicas": 1,
+		"selector": {"matchLabels": {"app": %[1]q}},
 		"template": {"metadata": {"labels": {"app": %[1]q}}, "spec": {"containers": [{"name": "app", "image": "app:v1",
 			"ports": [{"name": "http", "containerPort": %[2]d}], "lifecycle": {"preStop": {"sleep": {"seconds": 5}}}}]}},
 		"strategy": {"canary": {"steps": %[3]s, %[4]s}}}`, name, lab.Port, usualSteps, r.strategy(name)))
@@ -109,16 +111,29 @@ func (a *app) newRevision(answering bool) *revision {
 	labels := map[string]string{"app": a.name, rollout.HashLabel: r.hash}
 	set, err := a.cluster.Core.AppsV1().ReplicaSets(a.namespace).Create(context.Background(), &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: a.name + "-" + r.hash, Labels: labels, Annotations: map[string]string{rollout.RevisionAnnotation: fmt.Sprint(a.revisions)},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Name: a.name, UID: a.uid, Controller: new(true)}},
+			Name:        a.name + "-" + r.hash,
+			Labels:      labels,
+			Annotations: map[string]string{rollout.RevisionAnnotation: fmt.Sprint(a.revisions)},
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: "argoproj.io/v1alpha1",
+				Kind:       "Rollout",
+				Name:       a.name,
+				UID:        a.uid,
+				Controller: new(true),
+			}},
 		},
 		Spec: appsv1.ReplicaSetSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:" + version, Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: lab.Port}}}}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{
+				Name:  "app",
+				Image: "app:" + version,
+				Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: lab.Port}},
+			}}},
 		}},
 	}, metav1.CreateOptions{})
 	check(a.t, err)
-	if r.set = set; answering {
+	r.set = set
+	if answering {
 		r.backend = lab.StartBackend(a.t, version)
 	}
 	r.pod = a.addPod(r, nil)
@@ -129,19 +144,23 @@ var podsMade atomic.Int64
 
 // addPod starts a ready pod of the revision, shaped like model if there is one, and returns its name.
 func (a *app) addPod(r *revision, model *corev1.Pod) string {
-	n, pods := podsMade.Add(1), a.cluster.Core.CoreV1().Pods(a.namespace)
+	n := podsMade.Add(1)
+	pods := a.cluster.Core.CoreV1().Pods(a.namespace)
 	pod := cmp.Or(model, &corev1.Pod{Spec: r.set.Spec.Template.Spec}).DeepCopy()
 	status := pod.Status
 	pod.Name = fmt.Sprintf("%s-%05x", r.set.Name, n)
 	for key, value := range r.set.Labels {
 		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
 	}
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(r.set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))}
+	owner := metav1.NewControllerRef(r.set, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))
+	pod.OwnerReferences = []metav1.OwnerReference{*owner}
 	pod, err := pods.Create(context.Background(), pod, metav1.CreateOptions{})
 	check(a.t, err)
 
 	// No request goes to these addresses, and the lab hands out none from this block.
-	status.PodIP, status.Phase, status.QOSClass = fmt.Sprintf("127.255.%d.%d", n/254%256, 1+n%254), corev1.PodRunning, pod.Status.QOSClass
+	status.PodIP = fmt.Sprintf("127.255.%d.%d", n/254%256, 1+n%254)
+	status.Phase = corev1.PodRunning
+	status.QOSClass = pod.Status.QOSClass
 	if r.backend != nil && r.pod == "" {
 		status.PodIP = r.backend.IP
 	}
@@ -168,7 +187,8 @@ func (a *app) deletePod(name string) {
 
 func (a *app) deleteRevision(r *revision) {
 	a.deletePod(r.pod)
-	check(a.t, a.cluster.Core.AppsV1().ReplicaSets(a.namespace).Delete(context.Background(), r.set.Name, metav1.DeleteOptions{}))
+	sets := a.cluster.Core.AppsV1().ReplicaSets(a.namespace)
+	check(a.t, sets.Delete(context.Background(), r.set.Name, metav1.DeleteOptions{}))
 }
 
 // step moves to another weight that leaves both revisions some traffic.
@@ -177,20 +197,25 @@ func (a *app) step() { a.setWeight(a.weight%97 + 1) }
 // setWeight is the one write that a step takes.
 func (a *app) setWeight(weight int) {
 	a.weight = weight
-	phase, index := "Paused", 1
+	phase := "Paused"
+	index := 1
 	if a.canary == a.stable {
-		phase, index = "Healthy", 4
+		phase = "Healthy"
+		index = 4
 	}
-	patch := fmt.Appendf(nil, `{"status": {"phase": %q, "currentStepIndex": %d, "stableRS": %[3]q, "currentPodHash": %[4]q, "canary": {"weights": {
+	patch := fmt.Appendf(nil, `{"status": {"phase": %q, "currentStepIndex": %d,
+		"stableRS": %[3]q, "currentPodHash": %[4]q, "canary": {"weights": {
 		"stable": {"podTemplateHash": %[3]q, "weight": %[5]d}, "canary": {"podTemplateHash": %[4]q, "weight": %[6]d}}}}}`,
 		phase, index, a.stable.hash, a.canary.hash, 100-weight, weight)
-	_, err := a.cluster.Dynamic.Resource(lab.Rollouts).Namespace(a.namespace).Patch(context.Background(), a.name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	_, err := a.cluster.Dynamic.Resource(lab.Rollouts).Namespace(a.namespace).
+		Patch(context.Background(), a.name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	check(a.t, err)
 }
 
 // promote makes the canary stable, and returns the revision that it replaces.
 func (a *app) promote() (old *revision) {
-	old, a.stable = a.stable, a.canary
+	old = a.stable
+	a.stable = a.canary
 	a.setWeight(0)
 	return old
 }

@@ -96,7 +96,8 @@ status:
   stableRS: %s
   currentPodHash: %s
   currentStepIndex: %d
-  canary: {weights: {stable: {podTemplateHash: %[3]s, weight: %[6]d}, canary: {podTemplateHash: %[4]s, weight: %[7]d}}}`,
+  canary:
+    weights: {stable: {podTemplateHash: %[3]s, weight: %[6]d}, canary: {podTemplateHash: %[4]s, weight: %[7]d}}`,
 		d.writes, phase, stable, canary, index, 100-weight, weight))}
 	for _, version := range slices.Compact([]string{stable, canary}) {
 		if d.pods[version] == nil {
@@ -117,7 +118,8 @@ func (d *demo) walk() {
 	load := d.client.LoadAt(2, time.Millisecond)
 
 	fmt.Fprintf(d.out, "\nUpdating %s from blue to yellow, through Envoy.\n", example)
-	fmt.Fprintf(d.out, "Each row counts %d plain requests and %[1]d with the header, by the version that answered.\n\n", requests)
+	fmt.Fprintf(d.out,
+		"Each row counts %d plain requests and %[1]d with the header, by the version that answered.\n\n", requests)
 	fmt.Fprintf(d.out, row, "STEP", "PLAIN", "x-canary: yes", "COPIED", "FAILED")
 	d.count("before the update")
 	weight := 0
@@ -125,7 +127,8 @@ func (d *demo) walk() {
 		var name string
 		switch {
 		case s.SetWeight != nil:
-			weight, name = *s.SetWeight, fmt.Sprint("setWeight ", *s.SetWeight)
+			weight = *s.SetWeight
+			name = fmt.Sprint("setWeight ", *s.SetWeight)
 		case s.SetHeaderRoute != nil:
 			name = "setHeaderRoute"
 		case s.SetMirrorRoute != nil && len(s.SetMirrorRoute.Match) > 0:
@@ -143,13 +146,15 @@ func (d *demo) walk() {
 	d.count("promoted")
 
 	counts := load.Stop()
-	fmt.Fprintf(d.out, "\nA constant load ran across all the changes: %d more requests, of which %d failed.\n", counts.Total(), counts.Failed)
+	fmt.Fprintf(d.out, "\nA constant load ran across all the changes: %d more requests, of which %d failed.\n",
+		counts.Total(), counts.Failed)
 }
 
 // count prints a row. Its requests have a path of their own, by which their copies are known.
 func (d *demo) count(name string) {
 	path := fmt.Sprint("/row", d.writes)
-	plain, testers := d.client.Path(path).Sample(requests), d.client.Canary().Sample(requests)
+	plain := d.client.Path(path).Sample(requests)
+	testers := d.client.Canary().Sample(requests)
 	copied := 0
 	for _, pod := range d.pods {
 		for _, r := range pod.Received() {

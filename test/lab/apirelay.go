@@ -48,7 +48,8 @@ func (c Call) Is(verb Verb, resource string) bool { return c.Verb == verb && c.R
 // Fault may answer a call in place of the API server, which is next.
 type Fault func(call Call, w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// APIRelay stands in front of the API server, over TLS and HTTP/2. It records each call, and can play a server in trouble.
+// APIRelay stands in front of the API server, over TLS and HTTP/2. It records each call, and can play
+// a server in trouble.
 type APIRelay struct {
 	// Kubeconfig leads to the relay.
 	Kubeconfig string
@@ -69,11 +70,16 @@ func (c *Cluster) StartAPIRelay(t T, kubeconfig string) *APIRelay {
 	must(t, err)
 	quiet := log.New(io.Discard, "", 0)
 	next := &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, FlushInterval: -1, ErrorLog: quiet,
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      quiet,
 	}
 	relay := &APIRelay{Kubeconfig: filepath.Join(TempDir(t), "kubeconfig")}
 	relay.watches, relay.drop = context.WithCancel(context.Background())
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { relay.serve(w, r, next) }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		relay.serve(w, r, next)
+	}))
 	server.EnableHTTP2 = true
 	server.Config.ErrorLog = quiet
 	server.StartTLS()
@@ -87,7 +93,8 @@ func (c *Cluster) StartAPIRelay(t T, kubeconfig string) *APIRelay {
 	for _, cluster := range config.Clusters {
 		cluster.Server = server.URL
 		cluster.CertificateAuthority = ""
-		cluster.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+		certificate := &pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}
+		cluster.CertificateAuthorityData = pem.EncodeToMemory(certificate)
 	}
 	must(t, clientcmd.WriteToFile(*config, relay.Kubeconfig))
 	return relay
@@ -183,7 +190,8 @@ func Refuse(code, retryAfter int) Fault {
 			w.Header().Set("Retry-After", fmt.Sprint(retryAfter))
 		}
 		w.WriteHeader(code)
-		fmt.Fprintf(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"message":"refused by the relay"}`, code)
+		const status = `{"kind":"Status","apiVersion":"v1","status":"Failure","code":%d,"message":"refused by the relay"}`
+		fmt.Fprintf(w, status, code)
 	}
 }
 

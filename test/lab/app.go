@@ -32,7 +32,8 @@ type App struct {
 // every Envoy serves it. It starts no load.
 func (ns *Namespace) Deploy(r Rollout) *App {
 	ns.t.Helper()
-	r.Namespace, r.Gateway = ns.Name, cmp.Or(r.Gateway, ns.Gateway)
+	r.Namespace = ns.Name
+	r.Gateway = cmp.Or(r.Gateway, ns.Gateway)
 	r = r.withDefaults()
 	ns.Apply(r.YAML())
 	app := ns.App(r.Name, r.Host)
@@ -76,14 +77,16 @@ type Destination struct {
 }
 
 func (a *App) status() (Status, error) {
-	o, err := a.NS.Cluster.Dynamic.Resource(Rollouts).Namespace(a.NS.Name).Get(context.Background(), a.Name, metav1.GetOptions{})
+	o, err := a.NS.Cluster.Dynamic.Resource(Rollouts).Namespace(a.NS.Name).
+		Get(context.Background(), a.Name, metav1.GetOptions{})
 	if err != nil {
 		return Status{}, err
 	}
 	var s Status
 	data, _ := json.Marshal(o.Object["status"])
 	err = json.Unmarshal(data, &s)
-	s.Observed, s.ResourceVersion = s.ObservedGeneration == strconv.FormatInt(o.GetGeneration(), 10), o.GetResourceVersion()
+	s.Observed = s.ObservedGeneration == strconv.FormatInt(o.GetGeneration(), 10)
+	s.ResourceVersion = o.GetResourceVersion()
 	return s, err
 }
 
@@ -99,7 +102,8 @@ func (a *App) Status() Status {
 func (a *App) AwaitRollout(what string, wanted func(Status) bool) (s Status) {
 	a.t.Helper()
 	Await(a.t, a.ID()+" "+what, func() (err error) {
-		if s, err = a.status(); err == nil && (!s.Observed || !wanted(s)) {
+		s, err = a.status()
+		if err == nil && (!s.Observed || !wanted(s)) {
 			err = fmt.Errorf("its status is %+v", s)
 		}
 		return err
@@ -110,7 +114,9 @@ func (a *App) AwaitRollout(what string, wanted func(Status) bool) (s Status) {
 // AwaitHealthy waits until the latest template is fully promoted.
 func (a *App) AwaitHealthy() Status {
 	a.t.Helper()
-	return a.AwaitRollout("to be Healthy", func(s Status) bool { return s.Phase == "Healthy" && s.StableRS == s.CurrentPodHash })
+	return a.AwaitRollout("to be Healthy", func(s Status) bool {
+		return s.Phase == "Healthy" && s.StableRS == s.CurrentPodHash
+	})
 }
 
 // AwaitPause waits until the Rollout is paused at the step, counted from 0. Blue-green has only 0.
@@ -124,7 +130,9 @@ func (a *App) AwaitPause(step int) Status {
 // AwaitAborted waits until Argo has acted on an abort.
 func (a *App) AwaitAborted() Status {
 	a.t.Helper()
-	return a.AwaitRollout("to be aborted", func(s Status) bool { return s.Abort && s.Phase == "Degraded" && s.CurrentStepIndex == 0 })
+	return a.AwaitRollout("to be aborted", func(s Status) bool {
+		return s.Abort && s.Phase == "Degraded" && s.CurrentStepIndex == 0
+	})
 }
 
 // AwaitServed waits until every proxy has what the Rollout's present status asks for.
@@ -163,7 +171,8 @@ func (a *App) PatchStatus(status string) {
 func (a *App) SetImage(version string) Status {
 	a.t.Helper()
 	before := a.Status().CurrentPodHash
-	must(a.t, a.patch(types.JSONPatchType, fmt.Sprintf(`[{op: replace, path: /spec/template/spec/containers/0/image, value: "app:%s"}]`, version)))
+	patch := fmt.Sprintf(`[{op: replace, path: /spec/template/spec/containers/0/image, value: "app:%s"}]`, version)
+	must(a.t, a.patch(types.JSONPatchType, patch))
 	return a.AwaitRollout("to take up "+version, func(s Status) bool { return s.CurrentPodHash != before })
 }
 
@@ -199,8 +208,8 @@ func (a *App) Restart() {
 // Events returns the Rollout's Events.
 func (a *App) Events() []corev1.Event {
 	a.t.Helper()
-	list, err := a.NS.Cluster.Core.CoreV1().Events(a.NS.Name).
-		List(context.Background(), metav1.ListOptions{FieldSelector: "involvedObject.kind=Rollout,involvedObject.name=" + a.Name})
+	options := metav1.ListOptions{FieldSelector: "involvedObject.kind=Rollout,involvedObject.name=" + a.Name}
+	list, err := a.NS.Cluster.Core.CoreV1().Events(a.NS.Name).List(context.Background(), options)
 	must(a.t, err)
 	return list.Items
 }
@@ -211,7 +220,8 @@ func (a *App) AwaitEvent(texts ...string) (found corev1.Event) {
 	Await(a.t, "an Event with "+strings.Join(texts, ", "), func() error {
 		events := a.Events()
 		for i := range events {
-			if found = events[i]; contains(describe(events[i:i+1]), texts...) == nil {
+			found = events[i]
+			if contains(describe(events[i:i+1]), texts...) == nil {
 				return nil
 			}
 		}

@@ -86,7 +86,11 @@ func listen(name, version, ip string, ports []int) (*Backend, error) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	b := &Backend{Name: name, Version: version, IP: ip, Ports: ports, cancel: cancel}
-	b.server = &http.Server{Handler: b, Protocols: new(http.Protocols), BaseContext: func(net.Listener) context.Context { return ctx }}
+	b.server = &http.Server{
+		Handler:     b,
+		Protocols:   new(http.Protocols),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
 	b.server.Protocols.SetHTTP1(true)
 	b.server.Protocols.SetUnencryptedHTTP2(true)
 	for _, port := range ports {
@@ -167,7 +171,8 @@ func (b *Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(cmp.Or(how.Status, http.StatusOK))
 		if r.Header.Get(holdHeader) != "" {
 			c := http.NewResponseController(w)
-			_, _ = c.EnableFullDuplex(), c.Flush()
+			_ = c.EnableFullDuplex()
+			_ = c.Flush()
 		}
 		_, _ = io.Copy(io.Discard, r.Body)
 		_ = json.NewEncoder(w).Encode(got)
@@ -181,7 +186,8 @@ func (b *Backend) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 	}
 	defer func() { _ = conn.CloseNow() }()
 	for err == nil {
-		if _, _, err = conn.Read(r.Context()); err == nil {
+		_, _, err = conn.Read(r.Context())
+		if err == nil {
 			err = conn.Write(r.Context(), websocket.MessageText, []byte(b.Version))
 		}
 	}

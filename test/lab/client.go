@@ -33,7 +33,15 @@ type Client struct {
 
 // NewClient returns a client that sends GET / for the host to the addresses.
 func NewClient(t T, host string, addrs ...string) Client {
-	c := Client{t: t, addrs: addrs, host: host, path: "/", header: http.Header{}, turn: new(atomic.Uint64), inFlight: new(sync.RWMutex)}
+	c := Client{
+		t:        t,
+		addrs:    addrs,
+		host:     host,
+		path:     "/",
+		header:   http.Header{},
+		turn:     new(atomic.Uint64),
+		inFlight: new(sync.RWMutex),
+	}
 	c.http = &http.Client{
 		Transport:     &http.Transport{MaxIdleConnsPerHost: 32, DisableCompression: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -146,13 +154,20 @@ func (c Client) send(ctx context.Context, body io.Reader) (*http.Response, error
 	if err != nil {
 		return nil, err
 	}
-	req.Host, req.Header = c.host, c.header.Clone()
+	req.Host = c.host
+	req.Header = c.header.Clone()
 	return c.http.Do(req)
 }
 
 func read(resp *http.Response) (Response, error) {
 	body, err := io.ReadAll(resp.Body)
-	return Response{resp.StatusCode, resp.Header, string(body), resp.Header.Get(versionHeader), resp.Header.Get(podHeader)}, err
+	return Response{
+		Status:  resp.StatusCode,
+		Header:  resp.Header,
+		Body:    string(body),
+		Version: resp.Header.Get(versionHeader),
+		Pod:     resp.Header.Get(podHeader),
+	}, err
 }
 
 func (c Client) call(ctx context.Context) (Response, error) {
@@ -160,14 +175,20 @@ func (c Client) call(ctx context.Context) (Response, error) {
 		ctx = metadata.AppendToOutgoingContext(ctx, name, c.header.Get(name))
 	}
 	var md metadata.MD
-	if err := c.channels[c.next()].Invoke(ctx, c.path, new(emptypb.Empty), new(emptypb.Empty), grpc.Header(&md)); err != nil {
+	channel := c.channels[c.next()]
+	if err := channel.Invoke(ctx, c.path, new(emptypb.Empty), new(emptypb.Empty), grpc.Header(&md)); err != nil {
 		return Response{}, err
 	}
 	header := http.Header{}
 	for name, values := range md {
 		header[http.CanonicalHeaderKey(name)] = values
 	}
-	return Response{Status: http.StatusOK, Header: header, Version: header.Get(versionHeader), Pod: header.Get(podHeader)}, nil
+	return Response{
+		Status:  http.StatusOK,
+		Header:  header,
+		Version: header.Get(versionHeader),
+		Pod:     header.Get(podHeader),
+	}, nil
 }
 
 // Begin sends a request that has reached its backend when Begin returns, and stays in flight until
@@ -176,7 +197,8 @@ func (c Client) Begin() (finish func() Response) {
 	c.t.Helper()
 	body, upload := io.Pipe()
 	c.t.Cleanup(func() { _ = upload.Close() })
-	resp, err := c.Method(http.MethodPost).With(holdHeader, "true").send(context.Background(), body) //nolint:bodyclose // finish does
+	held := c.Method(http.MethodPost).With(holdHeader, "true")
+	resp, err := held.send(context.Background(), body) //nolint:bodyclose // finish does
 	must(c.t, err)
 	return func() Response {
 		c.t.Helper()

@@ -80,10 +80,14 @@ func StartCluster(t T, o ClusterOptions) *Cluster {
 	} else {
 		o.PodIP = newIP
 	}
-	c.Controllers = StartProcess(t, Command{Name: "kube-controller-manager", Path: Tool(t, "kube-controller-manager"), Args: []string{
-		"--kubeconfig", c.Kubeconfig, "--controllers", controllers, "--leader-elect=false", "--secure-port=0",
-		"--kube-api-qps=500", "--kube-api-burst=500",
-	}})
+	c.Controllers = StartProcess(t, Command{
+		Name: "kube-controller-manager",
+		Path: Tool(t, "kube-controller-manager"),
+		Args: []string{
+			"--kubeconfig", c.Kubeconfig, "--controllers", controllers, "--leader-elect=false", "--secure-port=0",
+			"--kube-api-qps=500", "--kube-api-burst=500",
+		},
+	})
 	c.Apply(t, "", "{apiVersion: v1, kind: Node, metadata: {name: "+nodeName+"}}")
 	c.kubelet = startKubelet(t, c.Core, o.PodIP)
 	return c
@@ -91,10 +95,14 @@ func StartCluster(t T, o ClusterOptions) *Cluster {
 
 func startAPIServer(t T) *Cluster {
 	t.Helper()
-	ip, dir, token := IP(t), TempDir(t), rand.Text()
-	etcd, peer := "http://"+ip+":22379", "http://"+ip+":22380"
+	ip := IP(t)
+	dir := TempDir(t)
+	token := rand.Text()
+	etcd := "http://" + ip + ":22379"
+	peer := "http://" + ip + ":22380"
 	StartProcess(t, Command{Name: "etcd", Path: Tool(t, "etcd"), Ready: Answers(etcd + "/health"), Args: []string{
-		"--data-dir=data", "--unsafe-no-fsync", "--log-level=error", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
+		"--data-dir=data", "--unsafe-no-fsync", "--log-level=error",
+		"--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default=" + peer,
 	}})
 
@@ -107,8 +115,10 @@ func startAPIServer(t T) *Cluster {
 	c.Kubeconfig = c.kubeconfig(t, token)
 	c.Config, err = clientcmd.BuildConfigFromFlags("", c.Kubeconfig)
 	must(t, err)
-	c.Config.QPS, c.Config.WarningHandler = -1, rest.NoWarnings{}
-	c.Core, c.Dynamic = kubernetes.NewForConfigOrDie(c.Config), dynamic.NewForConfigOrDie(c.Config)
+	c.Config.QPS = -1
+	c.Config.WarningHandler = rest.NoWarnings{}
+	c.Core = kubernetes.NewForConfigOrDie(c.Config)
+	c.Dynamic = dynamic.NewForConfigOrDie(c.Config)
 	c.mapper = restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.Core.Discovery()))
 
 	c.APIServer = StartProcess(t, Command{
@@ -119,7 +129,8 @@ func startAPIServer(t T) *Cluster {
 			"--token-auth-file", WriteFile(t, dir, "tokens.csv", token+",admin,admin,system:masters\n"),
 			"--service-account-key-file", signerFile, "--service-account-signing-key-file", signerFile,
 			"--service-account-issuer", c.url, "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16",
-			"--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount", "--enable-priority-and-fairness=false",
+			"--endpoint-reconciler-type=none", "--disable-admission-plugins=ServiceAccount",
+			"--enable-priority-and-fairness=false",
 		},
 		Ready: func() error {
 			if err := c.Core.Discovery().RESTClient().Get().AbsPath("/readyz").Do(context.Background()).Error(); err != nil {
@@ -189,7 +200,8 @@ func (c *Cluster) InstallCRDs(t T, sets ...string) {
 func (c *Cluster) mapping(t T, kind schema.GroupKind, versions ...string) (m *meta.RESTMapping) {
 	t.Helper()
 	Await(t, "the API server to know "+kind.String(), func() (err error) {
-		if m, err = c.mapper.RESTMapping(kind, versions...); err != nil {
+		m, err = c.mapper.RESTMapping(kind, versions...)
+		if err != nil {
 			c.mapper.Reset()
 		}
 		return err
@@ -250,24 +262,39 @@ func (c *Cluster) Kubectl(t T, args ...string) string {
 
 // Rights for an Account.
 var (
-	ReadAll     = rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list", "watch"}}
-	WriteEvents = rbacv1.PolicyRule{APIGroups: []string{"", "events.k8s.io"}, Resources: []string{"events"}, Verbs: []string{"create", "patch", "update"}}
+	ReadAll = rbacv1.PolicyRule{
+		APIGroups: []string{"*"},
+		Resources: []string{"*"},
+		Verbs:     []string{"get", "list", "watch"},
+	}
+	WriteEvents = rbacv1.PolicyRule{
+		APIGroups: []string{"", "events.k8s.io"},
+		Resources: []string{"events"},
+		Verbs:     []string{"create", "patch", "update"},
+	}
 )
 
 // Account returns the kubeconfig of a new account that has these rights in all namespaces.
 func (c *Cluster) Account(t T, rules ...rbacv1.PolicyRule) string {
 	t.Helper()
-	ctx, name := context.Background(), "account-"+strings.ToLower(rand.Text()[:8])
-	_, err := c.Core.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: rules}, metav1.CreateOptions{})
+	ctx := context.Background()
+	name := "account-" + strings.ToLower(rand.Text()[:8])
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name}, Rules: rules}
+	_, err := c.Core.RbacV1().ClusterRoles().Create(ctx, role, metav1.CreateOptions{})
 	must(t, err)
 	c.Apply(t, "default", fmt.Sprintf(`{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
- roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: ServiceAccount, namespace: default, name: %[1]s}]}`, name))
+ roleRef: {kind: ClusterRole, name: %[1]s},
+ subjects: [{kind: ServiceAccount, namespace: default, name: %[1]s}]}`, name))
 	if len(rules) > 0 {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User:               "system:serviceaccount:default:" + name,
-			ResourceAttributes: &authorizationv1.ResourceAttributes{Group: rules[0].APIGroups[0], Resource: rules[0].Resources[0], Verb: rules[0].Verbs[0]},
+			User: "system:serviceaccount:default:" + name,
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Group:    rules[0].APIGroups[0],
+				Resource: rules[0].Resources[0],
+				Verb:     rules[0].Verbs[0],
+			},
 		}}
 		Until(t, "the rights to take effect", func() bool {
 			answer, err := c.Core.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
@@ -280,8 +307,11 @@ func (c *Cluster) Account(t T, rules ...rbacv1.PolicyRule) string {
 // KubeconfigOf returns the kubeconfig of a ServiceAccount that exists.
 func (c *Cluster) KubeconfigOf(t T, namespace, name string) string {
 	t.Helper()
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))}}
-	token, err := c.Core.CoreV1().ServiceAccounts(namespace).CreateToken(context.Background(), name, request, metav1.CreateOptions{})
+	request := &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 3600))},
+	}
+	token, err := c.Core.CoreV1().ServiceAccounts(namespace).
+		CreateToken(context.Background(), name, request, metav1.CreateOptions{})
 	must(t, err)
 	return c.kubeconfig(t, token.Status.Token)
 }
@@ -303,7 +333,8 @@ func (c *Cluster) startArgo(t T, binary string, pluginArgs []string) *Process {
 		}
 	}
 	c.Apply(t, "argo-rollouts", "{apiVersion: v1, kind: Namespace, metadata: {name: argo-rollouts}}",
-		fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: argo-rollouts-config}, data: {trafficRouterPlugins: %q}}", plugins))
+		fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: argo-rollouts-config},
+ data: {trafficRouterPlugins: %q}}`, plugins))
 	dir := TempDir(t)
 	// Argo's copies of the plugin are large, and explain no failure.
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -312,6 +343,9 @@ func (c *Cluster) startArgo(t T, binary string, pluginArgs []string) *Process {
 		// The plugin takes its credentials from Argo's environment, as it does in a pod.
 		Env: []string{"POD_NAMESPACE=argo-rollouts", "KUBECONFIG=" + c.Kubeconfig, "TMPDIR=" + dir},
 		// Argo would bind these two ports on all addresses. Argo 1.8 knows only this spelling of the first.
-		Args: []string{"--kubeconfig", c.Kubeconfig, "--leader-elect=false", "--metricsport=-1", "--healthzPort=-1", "--qps=500", "--burst=500"},
+		Args: []string{
+			"--kubeconfig", c.Kubeconfig, "--leader-elect=false",
+			"--metricsport=-1", "--healthzPort=-1", "--qps=500", "--burst=500",
+		},
 	})
 }

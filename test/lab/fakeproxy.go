@@ -37,7 +37,8 @@ type FakeProxy struct {
 // StartFakeProxy connects a fake proxy of the gateway, and waits for the server's first answer.
 func (r *Replica) StartFakeProxy(t T, gateway, id string) *FakeProxy {
 	t.Helper()
-	conn, err := grpc.NewClient("passthrough:///"+r.XDS, grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	conn, err := grpc.NewClient("passthrough:///"+r.XDS,
+		grpc.WithNoProxy(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
 	p := &FakeProxy{ID: id}
 	t.Cleanup(func() { _ = conn.Close(); p.Release() })
@@ -66,19 +67,33 @@ func (r *Replica) StartFakeProxy(t T, gateway, id string) *FakeProxy {
 }
 
 // answer returns the ACK or NACK, after any change of subscription that the response calls for.
-func (p *FakeProxy) answer(resp *discoveryv3.DiscoveryResponse, requests map[string]*discoveryv3.DiscoveryRequest) (out []*discoveryv3.DiscoveryRequest) {
+func (p *FakeProxy) answer(
+	resp *discoveryv3.DiscoveryResponse,
+	requests map[string]*discoveryv3.DiscoveryRequest,
+) (out []*discoveryv3.DiscoveryRequest) {
 	if url, names := referenced(resp); url != "" && !slices.Equal(names, requests[url].GetResourceNames()) {
 		old := requests[url]
-		requests[url] = &discoveryv3.DiscoveryRequest{TypeUrl: url, ResourceNames: names, VersionInfo: old.GetVersionInfo(), ResponseNonce: old.GetResponseNonce()}
+		requests[url] = &discoveryv3.DiscoveryRequest{
+			TypeUrl:       url,
+			ResourceNames: names,
+			VersionInfo:   old.GetVersionInfo(),
+			ResponseNonce: old.GetResponseNonce(),
+		}
 		out = append(out, requests[url])
 	}
 	old := requests[resp.TypeUrl]
-	req := &discoveryv3.DiscoveryRequest{TypeUrl: resp.TypeUrl, ResourceNames: old.GetResourceNames(), VersionInfo: resp.VersionInfo, ResponseNonce: resp.Nonce}
+	req := &discoveryv3.DiscoveryRequest{
+		TypeUrl:       resp.TypeUrl,
+		ResourceNames: old.GetResourceNames(),
+		VersionInfo:   resp.VersionInfo,
+		ResponseNonce: resp.Nonce,
+	}
 	if resp.TypeUrl == tableType {
 		p.tables.Add(1)
 		p.gate.pass()
 		if reason := p.reason.Load(); reason != nil {
-			req.VersionInfo, req.ErrorDetail = old.GetVersionInfo(), status.New(codes.Internal, *reason).Proto()
+			req.VersionInfo = old.GetVersionInfo()
+			req.ErrorDetail = status.New(codes.Internal, *reason).Proto()
 		}
 	}
 	requests[resp.TypeUrl] = req

@@ -38,7 +38,8 @@ func newIP() (string, error) {
 		a.prefix = fmt.Sprintf("127.%d.%d", 1+rand.IntN(254), rand.IntN(256))
 		claim, err := net.Listen("unix", "@rollout-xds-lab/"+a.prefix)
 		if err == nil {
-			a.claims, a.left = append(a.claims, claim), 254
+			a.claims = append(a.claims, claim)
+			a.left = 254
 		} else if !errors.Is(err, syscall.EADDRINUSE) {
 			return "", err
 		}

@@ -61,21 +61,28 @@ func Ask(t T, address, id string, caCert []byte, pair certs.Pair) map[string]err
 		must(t, err)
 	}
 	// By itself Go would not offer a certificate from a CA that the server does not name.
-	config := &tls.Config{RootCAs: x509.NewCertPool(), GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		return &certificate, nil
-	}}
+	config := &tls.Config{
+		RootCAs: x509.NewCertPool(),
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &certificate, nil
+		},
+	}
 	config.RootCAs.AppendCertsFromPEM(caCert)
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
+	conn, err := grpc.NewClient("passthrough:///"+address,
+		grpc.WithNoProxy(), grpc.WithTransportCredentials(credentials.NewTLS(config)))
 	must(t, err)
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	node := &corev3.Node{Id: id, Cluster: DefaultGateway}
-	ads, loads := discoveryv3.NewAggregatedDiscoveryServiceClient(conn), loadv3.NewLoadReportingServiceClient(conn)
+	ads := discoveryv3.NewAggregatedDiscoveryServiceClient(conn)
+	loads := loadv3.NewLoadReportingServiceClient(conn)
 	return map[string]error{
-		"sotw":  firstAnswer(ctx, ads.StreamAggregatedResources, &discoveryv3.DiscoveryRequest{Node: node, TypeUrl: clusterType}),
-		"delta": firstAnswer(ctx, ads.DeltaAggregatedResources, &discoveryv3.DeltaDiscoveryRequest{Node: node, TypeUrl: clusterType}),
-		"load":  firstAnswer(ctx, loads.StreamLoadStats, &loadv3.LoadStatsRequest{Node: node}),
+		"sotw": firstAnswer(ctx, ads.StreamAggregatedResources,
+			&discoveryv3.DiscoveryRequest{Node: node, TypeUrl: clusterType}),
+		"delta": firstAnswer(ctx, ads.DeltaAggregatedResources,
+			&discoveryv3.DeltaDiscoveryRequest{Node: node, TypeUrl: clusterType}),
+		"load": firstAnswer(ctx, loads.StreamLoadStats, &loadv3.LoadStatsRequest{Node: node}),
 	}
 }
 

@@ -52,14 +52,20 @@ type kubelet struct {
 type podGroup struct{ namespace, version string }
 
 func startKubelet(t T, api kubernetes.Interface, newIP func() (string, error)) *kubelet {
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, time.Second)
 	k := &kubelet{
-		t: t, api: api, newIP: newIP, running: map[string]*Pod{}, behaviours: map[podGroup]Behaviour{},
-		queue: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, time.Second)),
+		t:          t,
+		api:        api,
+		newIP:      newIP,
+		running:    map[string]*Pod{},
+		behaviours: map[podGroup]Behaviour{},
+		queue:      workqueue.NewTypedRateLimitingQueue(retries),
 	}
 	k.store = cache.NewStore(cache.MetaNamespaceKeyFunc)
 	// An informer would back off for up to a minute when the API server is restarted again and again.
 	pods := cache.NewListWatchFromClient(api.CoreV1().RESTClient(), "pods", "", fields.Everything())
-	reflector := cache.NewReflectorWithOptions(pods, &corev1.Pod{}, queueingStore{k.store, k.queue}, cache.ReflectorOptions{
+	store := queueingStore{k.store, k.queue}
+	reflector := cache.NewReflectorWithOptions(pods, &corev1.Pod{}, store, cache.ReflectorOptions{
 		Backoff: &wait.Backoff{Duration: 250 * time.Millisecond},
 	})
 	ctx, cancel := context.WithCancel(context.Background())
@@ -131,12 +137,20 @@ func (k *kubelet) sync(ctx context.Context, key string) error {
 	api := k.api.CoreV1().Pods(pod.Namespace)
 	switch {
 	case over:
-		return api.Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))})
+		return api.Delete(ctx, pod.Name, metav1.DeleteOptions{
+			GracePeriodSeconds: new(int64(0)),
+			Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+		})
 	case pod.Spec.NodeName == "":
 		// Only a pod that is bound to a node gets a grace time.
-		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Kind: "Node", Name: nodeName}}
+		binding := &corev1.Binding{
+			ObjectMeta: metav1.ObjectMeta{Name: pod.Name},
+			Target:     corev1.ObjectReference{Kind: "Node", Name: nodeName},
+		}
 		return api.Bind(ctx, binding, metav1.CreateOptions{})
-	case p == nil || pod.Status.PodIP == p.IP && isReady(pod) != how.Unready:
+	case p == nil:
+		return nil
+	case pod.Status.PodIP == p.IP && isReady(pod) != how.Unready: // The status is up to date.
 		return nil
 	}
 	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
@@ -144,13 +158,20 @@ func (k *kubelet) sync(ctx context.Context, key string) error {
 		ready.Status = corev1.ConditionFalse
 	}
 	pod = pod.DeepCopy()
-	pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{ready}
+	pod.Status.Phase = corev1.PodRunning
+	pod.Status.Conditions = []corev1.PodCondition{ready}
 	pod.Status.ContainerStatuses = nil
 	for _, c := range pod.Spec.Containers { // kubectl counts these
 		running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: !how.Unready, State: running})
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
+			Name:  c.Name,
+			Image: c.Image,
+			Ready: !how.Unready,
+			State: running,
+		})
 	}
-	pod.Status.PodIP, pod.Status.PodIPs = p.IP, []corev1.PodIP{{IP: p.IP}}
+	pod.Status.PodIP = p.IP
+	pod.Status.PodIPs = []corev1.PodIP{{IP: p.IP}}
 	_, err := api.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
 }
@@ -168,7 +189,7 @@ func (k *kubelet) run(key string, pod *corev1.Pod) (p *Pod, how Behaviour, over 
 			time.AfterFunc(grace, func() { k.queue.Add(key) })
 		}
 	}
-	if p != nil && (pod == nil || pod.UID != p.uid || !p.ends.IsZero() && !time.Now().Before(p.ends)) {
+	if p != nil && p.mustEnd(pod) {
 		p.Close()
 		p.ended = true
 		delete(k.running, key)
@@ -184,11 +205,19 @@ func (k *kubelet) run(key string, pod *corev1.Pod) (p *Pod, how Behaviour, over 
 			return nil, how, false
 		}
 		p = &Pod{Backend: b, Namespace: pod.Namespace, kubelet: k, uid: pod.UID}
-		k.running[key], k.pods = p, append(k.pods, p)
+		k.running[key] = p
+		k.pods = append(k.pods, p)
 	}
 	return p, k.behave(p), false
 }
 
+// mustEnd is true once the Pod object is gone or replaced, or its grace time is over.
+func (p *Pod) mustEnd(pod *corev1.Pod) bool {
+	if pod == nil || pod.UID != p.uid {
+		return true
+	}
+	return !p.ends.IsZero() && !time.Now().Before(p.ends)
+}
 func (k *kubelet) start(pod *corev1.Pod) (*Backend, error) {
 	var ports []int
 	for _, c := range pod.Spec.Containers {

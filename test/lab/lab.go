@@ -70,15 +70,19 @@ func Start(t T, o Options) *Lab {
 		names = append(names, "spare-"+strconv.Itoa(i))
 		l.spares <- names[len(names)-1]
 	}
-	account, args := l.Account(t, ReadAll, WriteEvents), slices.Clone(o.ServeArgs)
+	account := l.Account(t, ReadAll, WriteEvents)
+	args := slices.Clone(o.ServeArgs)
 	if o.Mesh {
-		names, args = append(names, MeshGateway), append(args, "--mesh-gateway", MeshGateway)
+		names = append(names, MeshGateway)
+		args = append(args, "--mesh-gateway", MeshGateway)
 		l.mesh = sync.OnceValue(func() []*Envoy { return l.StartEnvoys(t, MeshGateway) })
 	}
-	gateways, pluginArgs := Gateways(t, names...), o.PluginArgs
+	gateways := Gateways(t, names...)
+	pluginArgs := o.PluginArgs
 	ips := make([]string, cmp.Or(o.Replicas, 2))
 	for i := range ips {
-		if ips[i] = IP(t); o.Peers {
+		ips[i] = IP(t)
+		if o.Peers {
 			args = append(args, "--peers", "http://"+ips[i]+":"+AdminPort)
 		}
 	}
@@ -145,7 +149,8 @@ func readyFirst(replicas []*Replica) []string {
 func (l *Lab) Namespace(t T) *Namespace {
 	t.Helper()
 	ns := l.Cluster.Namespace(t)
-	ns.Envoys, ns.Replicas = l.Envoys, l.Replicas
+	ns.Envoys = l.Envoys
+	ns.Replicas = l.Replicas
 	return ns
 }
 
@@ -153,7 +158,8 @@ func (l *Lab) Namespace(t T) *Namespace {
 func (l *Lab) Mesh(t T) *Namespace {
 	t.Helper()
 	ns := l.Namespace(t)
-	ns.Gateway, ns.Envoys = MeshGateway, l.mesh()
+	ns.Gateway = MeshGateway
+	ns.Envoys = l.mesh()
 	return ns
 }
 
@@ -164,7 +170,8 @@ func (l *Lab) Isolated(t T) *Namespace {
 	gateway := l.SpareGateway(t)
 	envoys := l.StartEnvoys(t, gateway)
 	ns := l.Namespace(t)
-	ns.Gateway, ns.Envoys = gateway, envoys
+	ns.Gateway = gateway
+	ns.Envoys = envoys
 	return ns
 }
 

@@ -85,8 +85,10 @@ func (t *tally) send(c Client) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil {
-		if t.counts.Failed++; t.counts.Failed <= 5 {
-			t.counts.Failures = append(t.counts.Failures, fmt.Sprintf("%s %v: %v", time.Now().Format(time.StampMilli), c, err))
+		t.counts.Failed++
+		if t.counts.Failed <= 5 {
+			failure := fmt.Sprintf("%s %v: %v", time.Now().Format(time.StampMilli), c, err)
+			t.counts.Failures = append(t.counts.Failures, failure)
 		}
 		return
 	}
@@ -153,7 +155,8 @@ func (c Client) AwaitStatus(status int) (resp Response) {
 	for _, addr := range c.addrs {
 		c.addrs = []string{addr}
 		Await(c.t, c.String(), func() (err error) {
-			if resp, err = c.Do(); err == nil && resp.Status != status {
+			resp, err = c.Do()
+			if err == nil && resp.Status != status {
 				err = fmt.Errorf("want status %d, got %d: %.200s", status, resp.Status, resp.Body)
 			}
 			return err

@@ -43,9 +43,12 @@ type Rollout struct {
 }
 
 func (r Rollout) withDefaults() Rollout {
-	r.Namespace, r.Name = cmp.Or(r.Namespace, "default"), cmp.Or(r.Name, "app")
+	r.Namespace = cmp.Or(r.Namespace, "default")
+	r.Name = cmp.Or(r.Name, "app")
 	r.Host = cmp.Or(r.Host, r.Name+"."+r.Namespace+".test")
-	r.Gateway, r.Version, r.Replicas = cmp.Or(r.Gateway, DefaultGateway), cmp.Or(r.Version, "v1"), cmp.Or(r.Replicas, 2)
+	r.Gateway = cmp.Or(r.Gateway, DefaultGateway)
+	r.Version = cmp.Or(r.Version, "v1")
+	r.Replicas = cmp.Or(r.Replicas, 2)
 	return r
 }
 
@@ -66,7 +69,8 @@ spec:
       trafficRouting:
         managedRoutes: [{name: header}, {name: mirror}]
         plugins: {%s: {hosts: [%q], gateway: %q}}
-`, r.Namespace, r.Name, r.Replicas, Template(r.Name, r.Version), strings.Join(r.Steps, ", "), PluginName, r.Host, r.Gateway),
+`, r.Namespace, r.Name, r.Replicas, Template(r.Name, r.Version), strings.Join(r.Steps, ", "),
+		PluginName, r.Host, r.Gateway),
 		nest(r.Config, "spec", "strategy", "canary", "trafficRouting", "plugins", PluginName),
 		nest(r.Canary, "spec", "strategy", "canary"), nest(r.Spec, "spec"), nest(r.Status, "status"))
 }
@@ -75,7 +79,8 @@ spec:
 // unless [Namespace.Reap] ends them.
 func Template(app, version string) string {
 	return fmt.Sprintf(`{metadata: {labels: {app: %q}}, spec: {terminationGracePeriodSeconds: %.0f, containers: [`+
-		`{name: app, image: "app:%s", ports: [{name: http, containerPort: %d}], lifecycle: {preStop: {sleep: {seconds: 10}}}}]}}`,
+		`{name: app, image: "app:%s", ports: [{name: http, containerPort: %d}], `+
+		`lifecycle: {preStop: {sleep: {seconds: 10}}}}]}}`,
 		app, Patience.Seconds(), version, Port)
 }
 

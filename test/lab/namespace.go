@@ -45,7 +45,8 @@ func (c *Cluster) Namespace(t T) *Namespace {
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), Patience/4)
 		defer cancel()
-		_ = c.Dynamic.Resource(Rollouts).Namespace(ns.Name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
+		_ = c.Dynamic.Resource(Rollouts).Namespace(ns.Name).
+			DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 		_ = c.Core.AppsV1().Deployments(ns.Name).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 	})
 	return ns
@@ -54,15 +55,18 @@ func (c *Cluster) Namespace(t T) *Namespace {
 func (ns *Namespace) dump() {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience/4)
 	defer cancel()
-	if list, err := ns.Cluster.Dynamic.Resource(Rollouts).Namespace(ns.Name).List(ctx, metav1.ListOptions{Limit: 3}); err == nil {
+	rollouts := ns.Cluster.Dynamic.Resource(Rollouts).Namespace(ns.Name)
+	if list, err := rollouts.List(ctx, metav1.ListOptions{Limit: 3}); err == nil {
 		for _, r := range list.Items {
-			ns.t.Logf("Rollout %s/%s at resourceVersion %s:\n%s", ns.Name, r.GetName(), r.GetResourceVersion(), format(map[string]any{"status": r.Object["status"]}))
+			ns.t.Logf("Rollout %s/%s at resourceVersion %s:\n%s",
+				ns.Name, r.GetName(), r.GetResourceVersion(), format(map[string]any{"status": r.Object["status"]}))
 			for _, replica := range ns.Replicas {
 				replica.dump(ns.t, "/v1/rollouts/"+ns.Name+"/"+r.GetName())
 			}
 		}
 	}
-	if events, err := ns.Cluster.Core.CoreV1().Events(ns.Name).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.kind=Rollout"}); err == nil {
+	ofRollouts := metav1.ListOptions{FieldSelector: "involvedObject.kind=Rollout"}
+	if events, err := ns.Cluster.Core.CoreV1().Events(ns.Name).List(ctx, ofRollouts); err == nil {
 		ns.t.Logf("Events:\n%s", tail(describe(events.Items), 25))
 	}
 	for _, replica := range ns.Replicas {
@@ -117,7 +121,8 @@ func (ns *Namespace) Pods(version string) []*Pod {
 func (ns *Namespace) AwaitPods(version string, n int) (pods []*Pod) {
 	ns.t.Helper()
 	Await(ns.t, fmt.Sprintf("%d pods of %s", n, version), func() error {
-		if pods = ns.Pods(version); len(pods) != n {
+		pods = ns.Pods(version)
+		if len(pods) != n {
 			return fmt.Errorf("there are %v", pods)
 		}
 		return nil
@@ -151,7 +156,8 @@ func (ns *Namespace) Reap() {
 
 // Received returns the requests that reached the namespace's pods of a version, past ones included.
 func (ns *Namespace) Received(version string) (all []Received) {
-	for _, p := range ns.Cluster.kubelet.find(func(p *Pod) bool { return p.Namespace == ns.Name && p.Version == version }) {
+	ofVersion := func(p *Pod) bool { return p.Namespace == ns.Name && p.Version == version }
+	for _, p := range ns.Cluster.kubelet.find(ofVersion) {
 		all = append(all, p.Received()...)
 	}
 	return all

@@ -71,7 +71,10 @@ func (p *Process) Restart() {
 	must(p.t, err)
 	defer log.Close()
 	r := &run{cmd: exec.Command(p.Path, p.Args...), exited: make(chan struct{})}
-	r.cmd.Dir, r.cmd.Env, r.cmd.Stdout, r.cmd.Stderr = p.Dir, append(os.Environ(), p.Env...), log, log
+	r.cmd.Dir = p.Dir
+	r.cmd.Env = append(os.Environ(), p.Env...)
+	r.cmd.Stdout = log
+	r.cmd.Stderr = log
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	started := make(chan error)
 	go r.supervise(p.Forks, started)
@@ -95,7 +98,10 @@ func (r *run) supervise(forks bool, started chan<- error) {
 		reaper := exec.Command("sh", "-c", "read _; kill -9 0")
 		reaper.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: r.cmd.Process.Pid}
 		if input, err := reaper.StdinPipe(); err == nil && reaper.Start() == nil {
-			defer func() { _, _ = input.Close(), reaper.Wait() }()
+			defer func() {
+				_ = input.Close()
+				_ = reaper.Wait()
+			}()
 		}
 	}
 	started <- err
@@ -241,7 +247,8 @@ func Run(t T, path string, args ...string) Result {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil || ctx.Err() != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, &stderr)
 	}

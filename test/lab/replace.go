@@ -32,12 +32,14 @@ func (ns *Namespace) Drain(e *Envoy) {
 	ns.t.Helper()
 	ns.stopNewConnections(e)
 	admin := strings.TrimPrefix(e.AdminURL, "http://")
-	out := Output(ns.t, e.options.Binary, "drain", "--envoy-admin-address", admin, "--delay=0s", "--timeout", (Patience / 2).String())
+	out := Output(ns.t, e.options.Binary,
+		"drain", "--envoy-admin-address", admin, "--delay=0s", "--timeout", (Patience / 2).String())
 	must(ns.t, contains(out, "Drained."))
 }
 
-// stopNewConnections stands for a load balancer that drops an Envoy. Here the kernel balances, so the Envoy has to close
-// its listener. That would reset a connection that it has yet to accept, so the namespace's clients wait meanwhile.
+// stopNewConnections stands for a load balancer that drops an Envoy. Here the kernel balances, so the Envoy
+// has to close its listener. That would reset a connection that it has yet to accept, so the namespace's
+// clients wait meanwhile.
 func (ns *Namespace) stopNewConnections(e *Envoy) {
 	ns.t.Helper()
 	ns.inFlight.Lock()
@@ -45,5 +47,7 @@ func (ns *Namespace) stopNewConnections(e *Envoy) {
 	resp, err := direct.Post(e.AdminURL+"/drain_listeners", "", http.NoBody)
 	must(ns.t, err)
 	must(ns.t, resp.Body.Close())
-	Until(ns.t, e.ID+" to close its listener", func() bool { return e.Stat(ns.t, "listener_manager.listener_stopped") > 0 })
+	Until(ns.t, e.ID+" to close its listener", func() bool {
+		return e.Stat(ns.t, "listener_manager.listener_stopped") > 0
+	})
 }

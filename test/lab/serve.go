@@ -24,7 +24,8 @@ const (
 // Gateways gives each name an address to listen on.
 func Gateways(t T, names ...string) map[string]string {
 	t.Helper()
-	ip, gateways := IP(t), map[string]string{}
+	ip := IP(t)
+	gateways := map[string]string{}
 	for i, name := range names {
 		gateways[name] = fmt.Sprint(ip, ":", 21000+i)
 	}
@@ -142,14 +143,16 @@ func (r *Replica) AwaitServed(t T, rollout, resourceVersion string) {
 		if err := json.Unmarshal([]byte(body), &answer); err != nil {
 			return err
 		}
-		if answer.Rollout == nil || !slices.Equal(answer.Rollout.Split, answer.Rollout.Asked) || len(admin.Behind(answer.Proxies)) > 0 {
+		splitAsAsked := answer.Rollout != nil && slices.Equal(answer.Rollout.Split, answer.Rollout.Asked)
+		if !splitAsAsked || len(admin.Behind(answer.Proxies)) > 0 {
 			return errors.New(body)
 		}
 		return nil
 	})
 }
 
-// ConnectedProxies returns the node ids of the proxies that have a stream to this replica. It needs a lab without [Options.Peers].
+// ConnectedProxies returns the node ids of the proxies that have a stream to this replica.
+// It needs a lab without [Options.Peers].
 func (r *Replica) ConnectedProxies(t T) (ids []string) {
 	t.Helper()
 	var report struct {
@@ -209,20 +212,31 @@ type Envoy struct {
 // StartEnvoy starts an Envoy from the output of "rollout-xds bootstrap".
 func (r *Replica) StartEnvoy(t T, o EnvoyOptions) *Envoy {
 	t.Helper()
-	ip, gateway, server := IP(t), cmp.Or(o.Gateway, DefaultGateway), r.XDS
-	e := &Envoy{ID: cmp.Or(o.ID, "envoy-"+ip), Addr: r.Gateways[gateway], AdminURL: "http://" + ip + ":29901", Relay: o.Relay}
+	ip := IP(t)
+	gateway := cmp.Or(o.Gateway, DefaultGateway)
+	server := r.XDS
+	e := &Envoy{
+		ID:       cmp.Or(o.ID, "envoy-"+ip),
+		Addr:     r.Gateways[gateway],
+		AdminURL: "http://" + ip + ":29901",
+		Relay:    o.Relay,
+	}
 	o.Binary = cmp.Or(o.Binary, Binary(t))
 	e.options = o
 	if o.Relay != nil {
 		server = o.Relay.Addr
 	}
-	args := []string{"bootstrap", "--xds-address", server, "--gateway", gateway, "--id", e.ID, "--envoy-admin-address", ip + ":29901"}
+	args := []string{
+		"bootstrap", "--xds-address", server, "--gateway", gateway, "--id", e.ID,
+		"--envoy-admin-address", ip + ":29901",
+	}
 	if o.SotW {
 		args = append(args, "--sotw")
 	}
 	config := WriteFile(t, TempDir(t), "bootstrap.yaml", Output(t, o.Binary, append(args, o.BootstrapArgs...)...))
 	args = append([]string{"-c", config, "--disable-hot-restart"}, o.Args...)
-	for flag, value := range map[string]string{"--concurrency": "1", "--log-level": "warn", "--file-flush-interval-msec": "100"} {
+	defaults := map[string]string{"--concurrency": "1", "--log-level": "warn", "--file-flush-interval-msec": "100"}
+	for flag, value := range defaults {
 		if !slices.Contains(args, flag) {
 			args = append(args, flag, value)
 		}

@@ -36,7 +36,10 @@ docs/tutorial.md goes on from there. Ctrl-C ends the lab.
 			fmt.Printf("  Envoy        http://%s (%s, admin interface %s)\n", e.Addr, e.ID, e.AdminURL)
 		}
 		fmt.Println("\nLogs:")
-		for _, p := range []*lab.Process{l.Argo, l.Replicas[0].Process, l.Replicas[1].Process, l.Envoys[0].Process, l.Envoys[1].Process} {
+		processes := []*lab.Process{
+			l.Argo, l.Replicas[0].Process, l.Replicas[1].Process, l.Envoys[0].Process, l.Envoys[1].Process,
+		}
+		for _, p := range processes {
 			fmt.Printf("  %-16s %s\n", p.Name, p.LogFile)
 		}
 		select {}
@@ -58,7 +61,13 @@ func start(t lab.T) *lab.Lab {
 // environment is a script for the user's shell.
 func environment(t lab.T, l *lab.Lab) string {
 	path := filepath.Dir(lab.Binary(t)) + ":" + filepath.Dir(lab.Tool(t, "kubectl"))
-	return fmt.Sprintf("export KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\nENVOY=http://%s\nENVOY2=http://%s\nENVOY2_PID=%d\nSERVER=%s\n",
+	return fmt.Sprintf(`export KUBECONFIG=%s
+export PATH=%s:"$PATH"
+ENVOY=http://%s
+ENVOY2=http://%s
+ENVOY2_PID=%d
+SERVER=%s
+`,
 		quote(l.Kubeconfig), quote(path), l.Envoys[0].Addr, l.Envoys[1].Addr, l.Envoys[1].PID(), l.Replicas[0].URL)
 }
 
