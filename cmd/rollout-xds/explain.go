@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -19,7 +20,7 @@ type explainFlags struct {
 	manifests manifestFlags
 	servers   serverFlags
 	stage     inspect.Stage
-	request   inspect.Request
+	request   explain.Request
 }
 
 func explainCommand() *cobra.Command {
@@ -70,38 +71,38 @@ func explainCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *explainFlags) explain(cmd *cobra.Command) (inspect.Explanation, error) {
+func (f *explainFlags) explain(cmd *cobra.Command) (explain.Explanation, error) {
 	if len(f.manifests.files) > 0 {
 		in, err := f.manifests.load(cmd)
 		if err != nil {
-			return inspect.Explanation{}, err
+			return explain.Explanation{}, err
 		}
 		e, err := in.Explain(f.request, f.stage)
 		return e, stepError(cmd, in, f.stage, err)
 	}
 	for _, name := range []string{"step", "ignore", "config", "namespace", "gateway", "mesh-gateway"} {
 		if cmd.Flags().Changed(name) {
-			return inspect.Explanation{}, usagef("--%s needs -f: a server explains only what it serves now", name)
+			return explain.Explanation{}, usagef("--%s needs -f: a server explains only what it serves now", name)
 		}
 	}
 	client, err := f.servers.client()
 	if err != nil {
-		return inspect.Explanation{}, err
+		return explain.Explanation{}, err
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
 	defer cancel()
 	var failures []string
-	for _, reply := range admin.Gather[inspect.Explanation](ctx, client, inspect.ExplainPath, f.request.Query()) {
+	for _, reply := range admin.Gather[explain.Explanation](ctx, client, explain.Path, f.request.Query()) {
 		if reply.Err == nil {
 			return reply.Value, nil
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", reply.Address, reply.Err))
 	}
-	return inspect.Explanation{}, errors.New(harmless("no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"))
+	return explain.Explanation{}, errors.New(harmless("no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"))
 }
 
 // printAnswer says what becomes of the request.
-func printAnswer(out statusPrinter, a inspect.Answer) {
+func printAnswer(out statusPrinter, a explain.Answer) {
 	say := func(s style, label, format string, args ...any) {
 		out.line(s, "%-8s %s", label, fmt.Sprintf(format, args...))
 	}
@@ -122,34 +123,34 @@ func printAnswer(out statusPrinter, a inspect.Answer) {
 	case a.Status != 0:
 		say(yellow, "Answer", "%d: there is no revision to send to", a.Status)
 	}
-	for _, t := range a.Targets {
-		say(bold, "Goes to", "%s", targetText(t))
+	for _, t := range a.Destinations {
+		say(bold, "Goes to", "%s", destinationText(t))
 	}
 	for _, t := range a.Copies {
-		say(bold, "Copy to", "%s", targetText(t))
+		say(bold, "Copy to", "%s", destinationText(t))
 	}
 }
 
 // printReasons says how the request got there.
-func printReasons(out statusPrinter, a inspect.Answer) {
+func printReasons(out statusPrinter, a explain.Answer) {
 	out.row(unstyled, "Gateway", "%s, port %d, host %s", a.Gateway, a.Port, a.Host)
 	if a.Route != nil {
 		printRoute(out, a)
 	}
-	for _, p := range a.Passed {
+	for _, p := range a.Skipped {
 		out.row(unstyled, "Skipped", "%s: %s", p.Route, p.Reason)
 	}
 }
 
-func printRoute(out statusPrinter, a inspect.Answer) {
+func printRoute(out statusPrinter, a explain.Answer) {
 	policy := a.Route.Policy
 	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, a.Route.Match.Describe())
 	if a.Status == 0 && (policy.RewritePath != nil || policy.RewriteHost != "") {
 		out.row(unstyled, "Rewrite", "to %s%s", policy.RewriteHost, a.Path)
 	}
-	if s := a.Route.Sticky; len(a.Targets) > 1 && s.Header != "" {
+	if s := a.Route.Sticky; len(a.Destinations) > 1 && s.Header != "" {
 		out.row(unstyled, "Sticky", "by the header %s: one value stays on one side", s.Header)
-	} else if len(a.Targets) > 1 && s.Cookie != "" {
+	} else if len(a.Destinations) > 1 && s.Cookie != "" {
 		out.row(unstyled, "Sticky", "by the cookie %s: one value stays on one side", s.Cookie)
 	}
 	if f := policy.Fault; f != nil {
@@ -157,7 +158,7 @@ func printRoute(out statusPrinter, a inspect.Answer) {
 	}
 }
 
-func targetText(t inspect.Target) string {
+func destinationText(t explain.Destination) string {
 	text := fmt.Sprintf("%5.4g%%  ", t.Percent)
 	parts, ok := t.Cluster.Parts()
 	switch {

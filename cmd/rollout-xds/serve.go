@@ -18,7 +18,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/control"
 	"github.com/rollout-xds/rollout-xds/internal/event"
-	"github.com/rollout-xds/rollout-xds/internal/inspect"
+	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/page"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/settings"
@@ -114,7 +114,7 @@ func (f *serveFlags) run(ctx context.Context) error {
 	api := admin.NewServer(loop, admin.Options{Token: trust.token, Peers: peers})
 	meter.Mount(api, version())
 	page.Mount(api)
-	inspect.Mount(api, loop)
+	explain.Mount(api, loop)
 
 	xdsListener, err := net.Listen("tcp", f.xdsAddress)
 	if err != nil {

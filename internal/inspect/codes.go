@@ -29,7 +29,8 @@ const (
 	NothingServed    rollout.Code = "NothingServed"
 )
 
-// Codes lists the code of every Problem, of whichever package. A test holds it to their constants.
+// Codes lists the code of every Problem, of whichever package, for --ignore.
+// A test fails if it differs from the constants that are declared.
 func Codes() []string {
 	return strings.Fields(`
 		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved

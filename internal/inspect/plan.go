@@ -32,50 +32,71 @@ type Row struct {
 
 // Plan walks every Rollout, served or not, through its steps, a promotion and an abort.
 func (in *Input) Plan() Plan {
-	s, _ := in.at(Before) // It fails only for a step.
-	problems := in.locate(s.problems())
-	return Plan{in.walk(s), problems}
+	sim := in.simulateBefore()
+	problems := in.finishProblems(sim.problems())
+	return Plan{Rollouts: sim.walk(), Problems: problems}
 }
 
-// walk starts from a scene at Before, and moves it on.
-func (in *Input) walk(s *scene) []Walk {
-	walks, rollouts, most := make([]Walk, len(in.rollouts)), slices.Clone(in.rollouts), 0
+// walk gives a Walk for each of the Input's Rollouts, in their order.
+// The simulation must be at Before, and is left at Aborted.
+func (s *simulation) walk() []Walk {
+	rollouts := slices.Clone(s.in.rollouts)
+	walks := make([]Walk, len(rollouts))
 	for i, r := range rollouts {
-		walks[i], most = Walk{ID: r.ID, Served: []rollout.Placement{}}, max(most, stepsOf(r))
+		walks[i] = Walk{ID: r.ID, Served: []rollout.Placement{}}
 		if state := s.State(r.ID); state != nil {
-			walks[i].Served, walks[i].Notes = state.Served, state.Notes
-			continue
+			walks[i].Served = state.Served
+			walks[i].Notes = state.Notes
+		} else {
+			rollouts[i] = withConfigAnnotation(r)
 		}
-		// Only a Rollout that asks to be served has a State to read.
-		asking := *r
-		asking.Annotations = map[string]string{rollout.ConfigAnnotation: ""}
-		maps.Copy(asking.Annotations, r.Annotations)
-		rollouts[i] = &asking
 	}
-	stages := []Stage{Before}
-	for step := range most {
-		stages = append(stages, Stage(step))
-	}
-	for _, stage := range append(stages, Promoted, Aborted) {
+	for _, stage := range allStages(rollouts) {
 		for _, r := range rollouts {
-			if int(stage) < stepsOf(r) {
+			if hasStage(r, stage) {
 				s.move(r, stage)
 			}
 		}
 		s.Flush()
 		for i, r := range rollouts {
-			if int(stage) >= stepsOf(r) {
-				continue
+			if hasStage(r, stage) {
+				walks[i].Rows = append(walks[i].Rows, newRow(r, stage, s.State(r.ID)))
 			}
-			state := s.State(r.ID)
-			row := Row{Stage: stage, Split: state.Split, Managed: state.Managed}
-			if stage >= 0 && r.Spec.Strategy.BlueGreen != nil {
-				row.Step = "preview"
-			} else if stage >= 0 {
-				row.Step = state.Steps[stage]
-			}
-			walks[i].Rows = append(walks[i].Rows, row)
 		}
 	}
 	return walks
+}
+
+// withConfigAnnotation gives a copy of a Rollout that asks to be served. The Planner has no State for any other.
+func withConfigAnnotation(r *rollout.Rollout) *rollout.Rollout {
+	annotated := *r
+	annotated.Annotations = map[string]string{rollout.ConfigAnnotation: ""}
+	maps.Copy(annotated.Annotations, r.Annotations)
+	return &annotated
+}
+
+// allStages lists, in order, each stage that any of the Rollouts has.
+func allStages(rollouts []*rollout.Rollout) []Stage {
+	mostSteps := 0
+	for _, r := range rollouts {
+		mostSteps = max(mostSteps, stepCount(r))
+	}
+	stages := []Stage{Before}
+	for step := range mostSteps {
+		stages = append(stages, Stage(step))
+	}
+	return append(stages, Promoted, Aborted)
+}
+
+func newRow(r *rollout.Rollout, stage Stage, state *rollout.State) Row {
+	row := Row{Stage: stage, Split: state.Split, Managed: state.Managed}
+	if !stage.isStep() {
+		return row
+	}
+	if r.Spec.Strategy.BlueGreen != nil {
+		row.Step = "preview"
+	} else {
+		row.Step = state.Steps[stage]
+	}
+	return row
 }

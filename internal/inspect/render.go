@@ -27,30 +27,40 @@ type Rendered struct {
 
 // Render encodes the manifests at one stage. Private keys are left out.
 func (in *Input) Render(stage Stage) (Rendering, error) {
-	s, err := in.at(stage)
+	sim, err := in.simulate(stage)
 	if err != nil {
 		return Rendering{}, err
 	}
-	out := Rendering{Problems: in.locate(s.problems())}
-	for _, g := range s.Gateways() {
-		plan, settings := s.Plan(g.Name), in.settings.Gateway(g.Name)
-		for i, c := range plan.Certificates {
-			plan.Certificates[i].Key = rollout.PrivateKey(c.Key.String())
+	rendering := Rendering{Problems: in.finishProblems(sim.problems())}
+	for _, gateway := range sim.Gateways() {
+		resources, err := renderResources(sim.Plan(gateway.Name), in.settings.Gateway(gateway.Name))
+		if err != nil {
+			return rendering, fmt.Errorf("gateway %s: %w", gateway.Name, err)
 		}
-		resources, err := snapshot.Resources(plan, settings)
-		extra, extraErr := snapshot.Extra(settings)
-		if err := errors.Join(err, extraErr); err != nil {
-			return out, fmt.Errorf("gateway %s: %w", g.Name, err)
-		}
-		rendered := Rendered{Name: g.Name, Withheld: g.Withheld, Resources: []json.RawMessage{}}
-		for _, r := range append(resources, extra...) {
-			data, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(&anypb.Any{TypeUrl: r.Type.URL(), Value: r.Bytes})
-			if err != nil {
-				return out, fmt.Errorf("gateway %s: %s: %w", g.Name, r.Key, err)
-			}
-			rendered.Resources = append(rendered.Resources, data)
-		}
-		out.Gateways = append(out.Gateways, rendered)
+		rendered := Rendered{Name: gateway.Name, Withheld: gateway.Withheld, Resources: resources}
+		rendering.Gateways = append(rendering.Gateways, rendered)
 	}
-	return out, nil
+	return rendering, nil
+}
+
+func renderResources(plan rollout.Plan, settings snapshot.Settings) ([]json.RawMessage, error) {
+	// A PrivateKey prints as a placeholder, which takes the key's place.
+	for i, certificate := range plan.Certificates {
+		plan.Certificates[i].Key = rollout.PrivateKey(certificate.Key.String())
+	}
+	resources, err := snapshot.Resources(plan, settings)
+	extra, extraErr := snapshot.Extra(settings)
+	if err := errors.Join(err, extraErr); err != nil {
+		return nil, err
+	}
+	encoder := protojson.MarshalOptions{UseProtoNames: true}
+	rendered := []json.RawMessage{}
+	for _, resource := range append(resources, extra...) {
+		text, err := encoder.Marshal(&anypb.Any{TypeUrl: resource.Type.URL(), Value: resource.Bytes})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", resource.Key, err)
+		}
+		rendered = append(rendered, text)
+	}
+	return rendered, nil
 }

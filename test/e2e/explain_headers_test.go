@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/internal/inspect"
+	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -65,7 +65,7 @@ func TestExplainSeesHeadersAsEnvoyDoes(t *testing.T) {
 				}
 				want := observed(client.Send())
 				for _, source := range [][]string{{"--server", f.Replica.URL}, append([]string{"-f", f.Dir}, flags...)} {
-					var e inspect.Explanation
+					var e explain.Explanation
 					err := json.Unmarshal([]byte(lab.Output(t, lab.Binary(t), slices.Concat(args, source)...)), &e)
 					if got, _ := explained(e); err != nil || got != want {
 						t.Errorf("%q: Envoy gives %s, and explain %s says %s (%v)", c, want, source[0], got, err)

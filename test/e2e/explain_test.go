@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/internal/inspect"
+	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
@@ -82,7 +82,7 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 		host := d.pick("a.", "b.", "c.", "d.", "A.", "x.", "x.deep.", "deep.", "") + zone + ".test" + d.pick("", "", "", ":81", ".")
 		path := d.pick("/", "/a", "/a/", "/a/b", "/a/b/c", "/A/B", "/ab", "/ab/c", "/a/cc", "/b", "//a//b", "/x/../a/./b", "/a//../b", "/a/b/..", "/%61/b", "/a%2Fb", "/a/%7c", "/a;c") +
 			d.pick("", "", "", "?", "?q=1", "?q=22&q=1", "?q", "?r&q=a%20b", "?x=c")
-		request := inspect.Request{Method: d.pick("GET", "GET", "POST"), URL: "http://" + host + path}
+		request := explain.Request{Method: d.pick("GET", "GET", "POST"), URL: "http://" + host + path}
 		client := clients[zone].Host(host).Path(path).Method(request.Method).With("x-id", strconv.Itoa(i))
 		headers := map[string]string{}
 		for range d.IntN(3) {
@@ -93,8 +93,8 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 			request.Headers, client = append(request.Headers, name+": "+value), client.With(name, value)
 		}
 
-		var e inspect.Explanation
-		f.Replica.JSON(t, inspect.ExplainPath+"?"+request.Query().Encode(), &e)
+		var e explain.Explanation
+		f.Replica.JSON(t, explain.Path+"?"+request.Query().Encode(), &e)
 		want, kind := explained(e)
 		if got := observed(client.Send()); got != want {
 			t.Errorf("%+v: Envoy gives %q, and explain says %q", request, got, want)
@@ -109,7 +109,7 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 				args = append(args, "-H", header)
 			}
 			for _, source := range [][]string{{"--server", f.Replica.URL}, append([]string{"-f", f.Dir}, flags...)} {
-				var printed inspect.Explanation
+				var printed explain.Explanation
 				err := json.Unmarshal([]byte(lab.Output(t, lab.Binary(t), slices.Concat(args, source)...)), &printed)
 				if got, _ := explained(printed); err != nil || got != want {
 					t.Errorf("%v: got %q, %v; want %q", slices.Concat(args, source), got, err, want)
@@ -137,7 +137,7 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 }
 
 // explained and observed put an outcome in the same words.
-func explained(e inspect.Explanation) (outcome, kind string) {
+func explained(e explain.Explanation) (outcome, kind string) {
 	if len(e.Answers) == 0 {
 		return "404", "no host"
 	}
@@ -146,7 +146,7 @@ func explained(e inspect.Explanation) (outcome, kind string) {
 		return strings.TrimSpace(fmt.Sprint(a.Status, " ", a.Path)), fmt.Sprint(a.Status)
 	}
 	rule := strings.Join(strings.Split(a.Route.Name, "/")[2:4], "/")
-	return fmt.Sprint(rule, " ", a.Targets[0].Version, " ", a.Path), string(a.Route.Kind)
+	return fmt.Sprint(rule, " ", a.Destinations[0].Version, " ", a.Path), string(a.Route.Kind)
 }
 
 func observed(r lab.Response) string {

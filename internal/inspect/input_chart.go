@@ -14,10 +14,13 @@ const settingsField = "data.settings.yaml"
 // chartConfig is the ConfigMap in which our Helm chart keeps the server's settings.
 type chartConfig struct {
 	*manifest.Entry
+	// text is the settings file in it.
 	text string
 }
 
-func (in *Input) chartConfigs() (found []chartConfig) {
+// chartConfigs finds one for each release of the chart among the manifests. Only the first is used.
+func (in *Input) chartConfigs() []chartConfig {
+	var found []chartConfig
 	for _, e := range in.sortedOthers() {
 		if e.Group != "" || e.Kind != "ConfigMap" {
 			continue
@@ -37,6 +40,7 @@ func (in *Input) chartConfigs() (found []chartConfig) {
 	return found
 }
 
+// chartSettings parses the settings of a rendered chart, if there is one.
 func (in *Input) chartSettings() (*settings.File, []rollout.Problem) {
 	configs := in.chartConfigs()
 	if len(configs) == 0 {
@@ -48,7 +52,8 @@ func (in *Input) chartSettings() (*settings.File, []rollout.Problem) {
 	file, problems := settings.Parse(used.File, used.text, lineOf, in.options.Gateways...)
 	for _, other := range configs[1:] {
 		problems = append(problems, warningAt(other.Entry, watch.DuplicateObject, settingsField,
-			"these settings are not read, as those of "+used.String()+" are", "check one release at a time"))
+			"these settings are not read, as those of "+used.String()+" are",
+			"check one release at a time"))
 	}
 	return file, problems
 }
@@ -69,25 +74,4 @@ func (in *Input) ServerArgs() []string {
 		}
 	}
 	return nil
-}
-
-// container is one of a Deployment's or a Rollout's, as it is written.
-type container struct {
-	Args  []string    `json:"args"`
-	Ports []namedPort `json:"ports"`
-}
-
-type namedPort struct {
-	Name string `json:"name"`
-}
-
-func containersOf(workload *manifest.Entry) []container {
-	type spec struct {
-		Template struct {
-			Spec struct {
-				Containers []container `json:"containers"`
-			} `json:"spec"`
-		} `json:"template"`
-	}
-	return specOf[spec](workload).Template.Spec.Containers
 }

@@ -1,0 +1,122 @@
+package explain
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// Answer is what one listener does with a request.
+type Answer struct {
+	Gateway string `json:"gateway"`
+	Port    uint32 `json:"port"`
+	// Host is the name or wildcard that matches.
+	Host string `json:"host"`
+	// Skipped are the routes that were tried first, and Route is the one that matches, if any.
+	Skipped []Skipped      `json:"passed,omitempty"`
+	Route   *rollout.Route `json:"route,omitempty"`
+	// Status is set when the proxy itself answers.
+	Status uint32 `json:"status,omitempty"`
+	// Path is what the backend is asked for, or where a redirect leads.
+	Path string `json:"path,omitempty"`
+	// Destinations are those of the Route's split, and Copies are those of its mirrors.
+	Destinations []Destination `json:"targets,omitempty"`
+	Copies       []Destination `json:"copies,omitempty"`
+}
+
+// Skipped is a route that does not match.
+type Skipped struct {
+	Route  string `json:"route"`
+	Reason string `json:"reason"`
+}
+
+// Destination is a cluster that gets a percentage of such requests. With no Cluster, those are answered with 500.
+type Destination struct {
+	Cluster rollout.Cluster `json:"cluster"`
+	Percent float64         `json:"percent"`
+	// Role and Version are set if the cluster is a revision of a Rollout.
+	Role    rollout.Role `json:"role,omitempty"`
+	Version string       `json:"version,omitempty"`
+	// Ready counts the cluster's ready endpoints.
+	Ready int `json:"ready"`
+}
+
+// answer tries the candidate's routes in order.
+func (c candidate) answer(server Server, req *parsedRequest) Answer {
+	a := Answer{Gateway: c.gateway.Name, Port: c.listener.Port, Host: c.host}
+	if req.hasEscapedSlash {
+		a.Status = http.StatusTemporaryRedirect
+		a.Path = req.path + req.query
+		return a
+	}
+	for _, route := range c.routes {
+		if reason := req.mismatch(route.Match); reason != "" {
+			a.Skipped = append(a.Skipped, Skipped{Route: route.Name, Reason: reason})
+			continue
+		}
+		a.Route = &route
+		a.Status, a.Path = outcome(route, req)
+		a.addDestinations(server, c.plan)
+		return a
+	}
+	a.Status = http.StatusNotFound
+	return a
+}
+
+// outcome gives an Answer's Status and Path, for a route that matches.
+func outcome(route rollout.Route, req *parsedRequest) (status uint32, path string) {
+	policy := route.Policy
+	switch {
+	case policy.Respond != nil:
+		return policy.Respond.Status, ""
+	case policy.Redirect != nil:
+		path = rewritePath(policy.Redirect.Path, req.path)
+		// A query in the redirect replaces the request's.
+		if !strings.Contains(path, "?") {
+			path += req.query
+		}
+		return policy.Redirect.Status, path
+	case len(route.Split) == 0:
+		return http.StatusServiceUnavailable, ""
+	}
+	return 0, rewritePath(policy.RewritePath, req.path) + req.query
+}
+
+func (a *Answer) addDestinations(server Server, plan rollout.Plan) {
+	var totalWeight float64
+	for _, d := range a.Route.Split {
+		totalWeight += float64(d.Weight)
+	}
+	for _, d := range a.Route.Split {
+		percent := 100 * float64(d.Weight) / totalWeight
+		a.Destinations = append(a.Destinations, newDestination(server, plan, d.Cluster, percent))
+	}
+	for _, mirror := range a.Route.Mirrors {
+		a.Copies = append(a.Copies, newDestination(server, plan, mirror.Cluster, mirror.Percent))
+	}
+}
+
+// newDestination looks up what is behind a cluster.
+func newDestination(server Server, plan rollout.Plan, cluster rollout.Cluster, percent float64) Destination {
+	d := Destination{Cluster: cluster, Percent: percent}
+	byCluster := func(e rollout.Endpoints, c rollout.Cluster) int { return cmp.Compare(e.Cluster, c) }
+	if i, found := slices.BinarySearchFunc(plan.Endpoints, cluster, byCluster); found {
+		d.Ready = len(plan.Endpoints[i].Ready)
+	}
+	parts, _ := cluster.Parts()
+	state := server.Rollout(parts.Owner.ID)
+	if state == nil || parts.Owner.Kind != rollout.KindRollout {
+		return d
+	}
+	for _, revision := range state.Revisions {
+		if revision.Group == parts.Group {
+			d.Role = revision.Role
+			d.Version = revision.Version
+			break
+		}
+	}
+	return d
+}

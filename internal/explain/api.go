@@ -1,0 +1,36 @@
+package explain
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/rollout-xds/rollout-xds/internal/admin"
+)
+
+// Path is the admin API's route.
+const Path = "/v1/explain"
+
+// Query is the request as Path takes it.
+func (r Request) Query() url.Values {
+	return url.Values{"url": {r.URL}, "method": {r.Method}, "header": r.Headers}
+}
+
+func requestFromQuery(query url.Values) Request {
+	return Request{Method: query.Get("method"), URL: query.Get("url"), Headers: query["header"]}
+}
+
+// Mount lets the admin API explain what the server serves now.
+func Mount(api *admin.Server, server Server) {
+	api.Handle("GET "+Path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !server.Ready() {
+			admin.WriteError(w, http.StatusServiceUnavailable, "this replica is not in sync with its source of objects")
+			return
+		}
+		explanation, err := Follow(server, requestFromQuery(r.URL.Query()))
+		if err != nil {
+			admin.WriteError(w, http.StatusBadRequest, err.Error())
+			return
+		}
+		admin.WriteJSON(w, explanation)
+	}))
+}

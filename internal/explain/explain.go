@@ -1,0 +1,210 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
+)
+
+// Server is what an explanation reads of a running server, or of a simulated one.
+type Server interface {
+	Ready() bool
+	Gateways() []rollout.Gateway
+	Plan(gateway string) rollout.Plan
+	Rollout(rollout.ID) *rollout.State
+	Settings(gateway string) snapshot.Settings
+}
+
+// Explanation says where a request goes on each listener that could take it.
+type Explanation struct {
+	Answers []Answer `json:"answers"`
+	Notes   []string `json:"notes,omitempty"`
+	// Problems are those of the manifests or, from a server, of the Rollouts on the request's way.
+	Problems []rollout.Problem `json:"problems"`
+}
+
+// Follow explains a request. It fails only if the request is not valid.
+func Follow(server Server, r Request) (Explanation, error) {
+	req, err := r.parse()
+	if err != nil {
+		return Explanation{}, err
+	}
+	e := Explanation{Answers: []Answer{}, Notes: req.notes, Problems: []rollout.Problem{}}
+	candidates, otherHosts := bestCandidates(server, req)
+	if len(candidates) == 0 {
+		e.Notes = slices.Insert(e.Notes, 0, unknownHostNote(req.host, otherHosts))
+		return e, nil
+	}
+	var gatewayNotes []string
+	for _, c := range candidates {
+		forwarded, notes := req.withForwardingHeaders(c.gateway.Name, c.listener, server.Settings(c.gateway.Name))
+		e.Answers = append(e.Answers, c.answer(server, forwarded))
+		gatewayNotes = slices.Concat(gatewayNotes, notes, c.notes(req))
+	}
+	e.Notes = append(e.Notes, slices.Compact(gatewayNotes)...)
+	for _, id := range rolloutsOf(e.Answers) {
+		if state := server.Rollout(id); state != nil {
+			e.Notes = append(e.Notes, rolloutNotes(state)...)
+			e.Problems = append(e.Problems, state.Problems...)
+		}
+	}
+	return e, nil
+}
+
+// candidate is a listener that serves the request's host.
+type candidate struct {
+	gateway  rollout.Gateway
+	plan     rollout.Plan
+	listener rollout.Listener
+	// host is the name or wildcard that matches the request, and routes are that host's.
+	host   string
+	routes []rollout.Route
+}
+
+// bestCandidates finds the listeners that serve the request's host, and keeps those whose port and scheme
+// fit the URL best. If there is none, otherHosts are the names that are served.
+func bestCandidates(server Server, req *parsedRequest) (best []candidate, otherHosts []string) {
+	bestFit := otherScheme
+	for _, gateway := range server.Gateways() {
+		plan := server.Plan(gateway.Name)
+		for _, listener := range plan.Listeners {
+			host, routes, others := findHost(plan, listener.Port, req.host)
+			otherHosts = append(otherHosts, others...)
+			if req.hasEscapedSlash {
+				// Envoy redirects before it looks up the host, so any listener answers.
+				host = cmp.Or(host, hostname.Any)
+			}
+			fit := fitOf(listener, req)
+			if host == "" || fit < bestFit {
+				continue
+			}
+			if fit > bestFit {
+				bestFit = fit
+				best = nil
+			}
+			best = append(best, candidate{gateway: gateway, plan: plan, listener: listener, host: host, routes: routes})
+		}
+	}
+	return best, otherHosts
+}
+
+// listenerFit ranks a listener for a URL, from worst to best. Even the worst may get the request,
+// as a load balancer in front can change the port and end TLS.
+type listenerFit int
+
+const (
+	otherScheme listenerFit = iota
+	sameScheme
+	defaultPortOfScheme
+	samePort
+)
+
+func fitOf(listener rollout.Listener, req *parsedRequest) listenerFit {
+	defaultPort := uint32(80)
+	if req.tls {
+		defaultPort = 443
+	}
+	listenerHasTLS := len(listener.TLS) > 0
+	switch {
+	case listener.Port == req.port:
+		return samePort
+	case listenerHasTLS != req.tls:
+		return otherScheme
+	case listener.Port == defaultPort:
+		return defaultPortOfScheme
+	}
+	return sameScheme
+}
+
+// findHost finds the most specific host on a port that matches the wanted name.
+// Unless that is the name itself, it also lists the port's other exact names.
+func findHost(plan rollout.Plan, port uint32, wanted string) (best string, routes []rollout.Route, others []string) {
+	for _, table := range plan.Tables {
+		if table.Port != port {
+			continue
+		}
+		for _, host := range table.Hosts {
+			for _, name := range host.Names {
+				switch {
+				case name == wanted:
+					return name, host.Routes, nil
+				case !hostname.IsWildcard(name):
+					others = append(others, name)
+				case wildcardMatches(name, wanted) && len(name) > len(best):
+					best = name
+					routes = host.Routes
+				}
+			}
+		}
+	}
+	return best, routes, others
+}
+
+// wildcardMatches also compares lengths, because Envoy's "*" stands for at least one character.
+func wildcardMatches(wildcard, name string) bool {
+	return hostname.Covers(wildcard, name) && len(name) >= len(wildcard)
+}
+
+func unknownHostNote(host string, served []string) string {
+	note := fmt.Sprintf("no gateway serves the host %q, so the answer is 404", host)
+	if nearest := spelling.Nearest(host, served); nearest != "" {
+		note += "; " + spelling.Suggest(nearest)
+	}
+	return note
+}
+
+// notes say why a real request may get another answer from this listener.
+func (c candidate) notes(req *parsedRequest) []string {
+	var notes []string
+	if req.tls && len(c.listener.TLS) == 0 {
+		const format = "port %d of gateway %s has no TLS, so this is the answer behind a balancer that ends it"
+		notes = append(notes, fmt.Sprintf(format, c.listener.Port, c.gateway.Name))
+	}
+	if c.gateway.Withheld {
+		notes = append(notes, "gateway "+c.gateway.Name+" is withheld: its proxies keep the routes that they had")
+	}
+	return notes
+}
+
+// rolloutsOf lists the Rollouts of the routes that match, sorted and once each.
+func rolloutsOf(answers []Answer) []rollout.ID {
+	var ids []rollout.ID
+	for _, a := range answers {
+		if a.Route != nil {
+			ids = append(ids, a.Route.Rollout)
+		}
+	}
+	slices.SortFunc(ids, rollout.ID.Compare)
+	return slices.Compact(ids)
+}
+
+// rolloutNotes give the reasons for an answer that lie in a Rollout's state, and do not show in its routes.
+func rolloutNotes(s *rollout.State) []string {
+	var notes []string
+	switch {
+	case s.Aborted:
+		notes = append(notes, "it is aborted, so it has no header or mirror route")
+	case s.Promoted && len(s.Steps) > 0:
+		notes = append(notes, "no update is under way, so no step applies")
+	case s.Step < len(s.Steps):
+		notes = append(notes, fmt.Sprintf("it is at step %d/%d: %s", s.Step, len(s.Steps), s.Steps[s.Step]))
+	}
+	if !slices.Equal(s.Asked, s.Split) {
+		notes = append(notes, "a revision has no ready pod, so another takes its share")
+	}
+	for _, route := range s.Managed {
+		if !route.Live {
+			notes = append(notes, fmt.Sprintf("route %q is left out until the canary has a ready pod", route.Name))
+		}
+	}
+	notes = append(notes, s.Notes...)
+	for i, note := range notes {
+		notes[i] = fmt.Sprintf("Rollout %s: %s", s.ID, note)
+	}
+	return notes
+}

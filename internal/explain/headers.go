@@ -1,0 +1,96 @@
+package explain
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/snapshot"
+)
+
+const (
+	forwardedProto = "x-forwarded-proto"
+	forwardedFor   = "x-forwarded-for"
+)
+
+var (
+	proxyOnlyHeaders = []string{"x-request-id", "x-rollout-mirror", "x-rollout-scope", "x-forwarded-client-cert"}
+	hopByHopHeaders  = []string{"keep-alive", "proxy-connection", "transfer-encoding"}
+	// inlineHeaders are those for which Envoy keeps a single value.
+	inlineHeaders = strings.Fields(`
+		accept accept-encoding access-control-request-headers access-control-request-method authorization
+		cache-control content-encoding content-type grpc-timeout if-match if-modified-since if-none-match
+		if-range if-unmodified-since origin pragma referer user-agent via x-client-trace-id x-forwarded-for
+		x-forwarded-host x-forwarded-port x-forwarded-proto`)
+)
+
+// WhyDropped says why a client's header never reaches the routes, or is empty if it does. The name must be
+// in lower case. An end-to-end test compares this with the listener that package snapshot builds.
+func WhyDropped(name string) string {
+	switch {
+	case strings.Contains(name, "_"):
+		return "its name has an underscore"
+	case strings.HasPrefix(name, "x-envoy-") || slices.Contains(proxyOnlyHeaders, name):
+		return "only a proxy may write it"
+	case slices.Contains(hopByHopHeaders, name):
+		return "it is for one hop only"
+	}
+	return ""
+}
+
+// separator is what Envoy puts between the values of a repeated header, or empty if it keeps them apart.
+// Envoy joins cookies only over HTTP/2. That is where clients split them, so it is the protocol assumed.
+func separator(name string) string {
+	switch {
+	case name == "cookie":
+		return "; "
+	case slices.Contains(inlineHeaders, name):
+		return ","
+	}
+	return ""
+}
+
+// withForwardingHeaders gives a copy of the request, with the X-Forwarded headers and the scheme that one
+// listener's routes see. The notes say what became of the client's own.
+func (req *parsedRequest) withForwardingHeaders(
+	gateway string, listener rollout.Listener, settings snapshot.Settings,
+) (*parsedRequest, []string) {
+	forwarded := *req
+	forwarded.headers = maps.Clone(req.headers)
+	var notes []string
+	for _, name := range []string{forwardedProto, forwardedFor} {
+		_, sent := req.headers[name]
+		if !sent || settings.TrustedHops > 0 {
+			continue
+		}
+		if len(settings.TrustedRanges) > 0 {
+			const format = "gateway %s keeps %s only from a peer in its trustedRanges %v, as is assumed here"
+			notes = append(notes, fmt.Sprintf(format, gateway, name, settings.TrustedRanges))
+			continue
+		}
+		delete(forwarded.headers, name)
+		const format = "the proxy overwrites %s, as the settings of gateway %s have no trustedHops or trustedRanges"
+		notes = append(notes, fmt.Sprintf(format, name, gateway))
+	}
+	forwarded.setScheme(listener)
+	return &forwarded, notes
+}
+
+// setScheme writes :scheme, and X-Forwarded-Proto if the request has none.
+func (req *parsedRequest) setScheme(listener rollout.Listener) {
+	scheme := "http"
+	if len(listener.TLS) > 0 {
+		scheme = "https"
+	}
+	if req.headers[forwardedProto] == nil {
+		req.headers[forwardedProto] = []string{scheme}
+	}
+	// An HTTP/1 request has no scheme of its own, so Envoy takes a valid one from the header.
+	claimed := strings.ToLower(req.headers[forwardedProto][0])
+	if claimed == "http" || claimed == "https" {
+		scheme = claimed
+	}
+	req.headers[":scheme"] = []string{scheme}
+}

@@ -1,0 +1,186 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// virtualServiceUse is a Rollout's entry for a VirtualService: its name, and the rules whose weights Argo sets.
+type virtualServiceUse struct {
+	Name      string         `json:"name"`
+	Routes    []string       `json:"routes"`
+	TLSRoutes []ruleSelector `json:"tlsRoutes"`
+	TCPRoutes []ruleSelector `json:"tcpRoutes"`
+}
+
+func (u virtualServiceUse) id(namespace string) rollout.ID {
+	return rollout.IstioVirtualService{Name: u.Name}.ID(namespace)
+}
+
+// ruleSelector selects tls or tcp rules by their match, as they have no names.
+type ruleSelector struct {
+	Port     int64    `json:"port"`
+	SNIHosts []string `json:"sniHosts"`
+}
+
+// selects is true of a rule whose matches all have this port, and together have exactly these hosts.
+func (s ruleSelector) selects(rule istioRule) bool {
+	if len(rule.Match) == 0 && s.Port != 0 {
+		return false
+	}
+	var hosts []string
+	for _, match := range rule.Match {
+		if match.Port != s.Port {
+			return false
+		}
+		hosts = append(hosts, match.SNIHosts...)
+	}
+	slices.Sort(hosts)
+	return slices.Equal(slices.Compact(hosts), slices.Sorted(slices.Values(s.SNIHosts)))
+}
+
+// checkVirtualServices leaves a missing VirtualService, and a missing name in routes, to the Istio reader.
+func (a *argoChecker) checkVirtualServices() {
+	const field = routingField + ".istio"
+	if a.rollout.Routing().Istio == nil {
+		return
+	}
+	one := a.extra.Strategy.Canary.TrafficRouting.Istio.VirtualService
+	many := a.extra.Strategy.Canary.TrafficRouting.Istio.VirtualServices
+	if !a.needExactlyOne(field, "virtualService and virtualServices", one != nil, len(many) > 0) {
+		return
+	}
+	namespace := a.rollout.Namespace
+	if one != nil {
+		a.checkVirtualService(field+".virtualService", one.id(namespace), *one)
+		return
+	}
+	for i, use := range many {
+		// Argo judges each by the first entry of its name, whatever the namespace.
+		id := use.id(namespace)
+		hasSameName := func(other virtualServiceUse) bool { return other.id(namespace).Name == id.Name }
+		first := many[slices.IndexFunc(many, hasSameName)]
+		a.checkVirtualService(itemField(field+".virtualServices", i), id, first)
+	}
+}
+
+func (a *argoChecker) checkVirtualService(field string, id rollout.ID, use virtualServiceUse) {
+	vs := rollout.Ref{Kind: rollout.KindVirtualService, ID: id}
+	e := a.written[vs]
+	if e == nil {
+		return
+	}
+	spec := specOf[virtualServiceSpec](e)
+	if spec.HTTP == nil && spec.TLS == nil && spec.TCP == nil {
+		a.refuse(field+".name", vs.String()+" has no http, tls or tcp rules", "give it a rule")
+	}
+	a.checkHTTPRules(field+".routes", ruleList{vs, "http", spec.HTTP}, use.Routes)
+	a.checkTLSOrTCPRules(field+".tlsRoutes", ruleList{vs, "tls", spec.TLS}, use.TLSRoutes)
+	a.checkTLSOrTCPRules(field+".tcpRoutes", ruleList{vs, "tcp", spec.TCP}, use.TCPRoutes)
+}
+
+// ruleList is a VirtualService's http, tls or tcp rules.
+type ruleList struct {
+	owner rollout.Ref
+	kind  string
+	rules []istioRule
+}
+
+// checkHTTPRules checks the rules that a Rollout names. It may name none, if there is no choice.
+func (a *argoChecker) checkHTTPRules(field string, list ruleList, names []string) {
+	checkNamed := func(field, name string) {
+		if i := slices.IndexFunc(list.rules, func(rule istioRule) bool { return rule.Name == name }); i >= 0 {
+			a.needStableAndCanary(field, list, i)
+		}
+	}
+	if len(names) > 0 {
+		for i, name := range names {
+			checkNamed(itemField(field, i), name)
+		}
+		return
+	}
+	unmanaged := 0
+	for _, rule := range list.rules {
+		if !a.isManagedRoute(rule.Name) {
+			unmanaged++
+		}
+	}
+	switch {
+	case unmanaged > 1:
+		cause := fmt.Sprintf("it is left out, and %s has %d http rules", list.owner, unmanaged)
+		a.refuse(field, cause, "name the rules that follow the steps, and list them here")
+	case len(list.rules) == 1:
+		a.needStableAndCanary(field, list, 0)
+	default:
+		// Beside managed routes, Argo takes the rule that has no name.
+		checkNamed(field, "")
+	}
+}
+
+// checkTLSOrTCPRules checks the rules that a Rollout selects. It may select none, if there is no choice.
+func (a *argoChecker) checkTLSOrTCPRules(field string, list ruleList, selectors []ruleSelector) {
+	switch {
+	case len(list.rules) == 0:
+		return
+	case len(selectors) > 0:
+		for i, selector := range selectors {
+			a.checkSelectedRules(itemField(field, i), list, selector)
+		}
+	case len(list.rules) > 1:
+		cause := fmt.Sprintf("it is left out, and %s has %d %s rules", list.owner, len(list.rules), list.kind)
+		a.refuse(field, cause, "list the rules that follow the steps")
+	default:
+		a.needStableAndCanary(field, list, 0)
+	}
+}
+
+func (a *argoChecker) checkSelectedRules(field string, list ruleList, selector ruleSelector) {
+	if !slices.ContainsFunc(list.rules, selector.selects) {
+		cause := fmt.Sprintf("no %s rule of %s matches exactly this", list.kind, list.owner)
+		a.refuse(field, cause, "give the same port and hosts as the rule's match")
+	}
+	for i, rule := range list.rules {
+		if selector.selects(rule) {
+			a.needStableAndCanary(field, list, i)
+		}
+	}
+}
+
+// needStableAndCanary asks that one rule has a destination for each. Argo does not mind what their weights add up to.
+func (a *argoChecker) needStableAndCanary(field string, list ruleList, index int) {
+	names, areSubsets := a.stableAndCanaryNames()
+	what := "Service"
+	if areSubsets {
+		what = "subset"
+	}
+	for _, name := range names {
+		if name == "" {
+			continue // That has a Problem of its own.
+		}
+		leadsThere := func(item istioRouteDestination) bool {
+			if areSubsets {
+				return item.Destination.Subset == name
+			}
+			return serviceOfHost(item.Destination.Host, "").Name == name
+		}
+		if !slices.ContainsFunc(list.rules[index].Route, leadsThere) {
+			cause := fmt.Sprintf("%s[%d] of %s has no destination for the %s %q",
+				list.kind, index, list.owner, what, name)
+			a.refuse(field, cause, "add one, with weight 0 if it is the canary")
+		}
+	}
+}
+
+// stableAndCanaryNames gives the two subsets, or else the two Services, between which Argo moves the weight.
+func (a *argoChecker) stableAndCanaryNames() (names []string, areSubsets bool) {
+	if rule := a.rollout.Routing().Istio.DestinationRule; rule != nil {
+		return []string{rule.StableSubsetName, rule.CanarySubsetName}, true
+	}
+	canary := a.rollout.Spec.Strategy.Canary
+	if canary.StableService == "" && canary.CanaryService == "" {
+		return []string{canary.PingPong.PingService, canary.PingPong.PongService}, false
+	}
+	return []string{canary.StableService, canary.CanaryService}, false
+}

@@ -1,0 +1,150 @@
+package inspect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// checker holds what the checks compare: the manifests as they are written, and what a server makes of them.
+type checker struct {
+	*Input
+	sim           *simulation
+	istioGateways []istio.Workload
+	// routeObjects are all that are written, whether they are served or not.
+	routeObjects []routeObject
+
+	// serverProblems are those that a server would report. The checks do not repeat them.
+	serverProblems   []rollout.Problem
+	serverProblemsOf map[rollout.Ref][]rollout.Problem
+	// servedRoutes are the routes of all gateways, by the object that they come from.
+	servedRoutes map[rollout.Ref][]rollout.Route
+	ours         map[rollout.ID]bool
+
+	// namedBy has, for each Service, the Rollouts whose strategy names it.
+	namedBy map[rollout.ID][]*rollout.Rollout
+	// selectedBy caches, for each other Service, the Rollouts whose pods it selects.
+	selectedBy map[rollout.ID][]*rollout.Rollout
+}
+
+// newChecker takes a simulation at Before.
+func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
+	c := &checker{
+		Input:            sim.in,
+		sim:              sim,
+		istioGateways:    istioGateways,
+		routeObjects:     sim.in.readRouteObjects(),
+		serverProblems:   sim.problems(),
+		serverProblemsOf: map[rollout.Ref][]rollout.Problem{},
+		servedRoutes:     map[rollout.Ref][]rollout.Route{},
+		ours:             map[rollout.ID]bool{},
+		namedBy:          map[rollout.ID][]*rollout.Rollout{},
+		selectedBy:       map[rollout.ID][]*rollout.Rollout{},
+	}
+	for _, p := range c.serverProblems {
+		c.serverProblemsOf[p.Object] = append(c.serverProblemsOf[p.Object], p)
+	}
+	for _, routes := range sim.hostRoutes() {
+		for _, route := range routes {
+			c.servedRoutes[route.Source] = append(c.servedRoutes[route.Source], route)
+		}
+	}
+	for _, r := range c.rollouts {
+		c.ours[r.ID] = sim.State(r.ID) != nil
+		for _, service := range namedServices(r) {
+			c.namedBy[service.id] = append(c.namedBy[service.id], r)
+		}
+	}
+	return c
+}
+
+// serverReports is true if a server has a Problem of this code for an object.
+func (c *checker) serverReports(object rollout.Ref, code rollout.Code) bool {
+	return slices.ContainsFunc(c.serverProblemsOf[object], func(p rollout.Problem) bool { return p.Code == code })
+}
+
+// isServed reports whether any gateway has a route from an object.
+func (c *checker) isServed(object rollout.Ref) bool { return c.servedRoutes[object] != nil }
+
+// isOurs reports whether a Rollout asks to be served, or a served route leads to it.
+func (c *checker) isOurs(r *rollout.Rollout) bool { return c.ours[r.ID] }
+
+// rolloutsBehind lists the Rollouts that name a Service, or else those whose pods it selects.
+func (c *checker) rolloutsBehind(id rollout.ID) []*rollout.Rollout {
+	if named := c.namedBy[id]; named != nil {
+		return named
+	}
+	if selected, cached := c.selectedBy[id]; cached {
+		return selected
+	}
+	service := c.service(id)
+	if service == nil || len(service.Selector) == 0 {
+		return nil
+	}
+	selector := selectorWithoutHash(service.Selector)
+	var selected []*rollout.Rollout
+	for _, r := range c.rollouts {
+		if r.Namespace != id.Namespace {
+			continue
+		}
+		template, _ := c.templateOf(r)
+		if len(template.Labels) > 0 && selector.Matches(labels.Set(template.Labels)) {
+			selected = append(selected, r)
+		}
+	}
+	c.selectedBy[id] = selected
+	return selected
+}
+
+// selectorWithoutHash leaves out the revision's hash. Argo writes it into selectors and pods, and no template has it.
+func selectorWithoutHash(written map[string]string) labels.Selector {
+	selector := maps.Clone(written)
+	delete(selector, rollout.HashLabel)
+	return labels.ValidatedSetSelector(selector)
+}
+
+// namedService is a Service that a Rollout's strategy names, and the field that does.
+type namedService struct {
+	field string
+	id    rollout.ID
+}
+
+func namedServices(r *rollout.Rollout) []namedService {
+	var named []namedService
+	add := func(field, name string) {
+		if name != "" {
+			named = append(named, namedService{field, rollout.ID{Namespace: r.Namespace, Name: name}})
+		}
+	}
+	if blueGreen := r.Spec.Strategy.BlueGreen; blueGreen != nil {
+		add(blueGreenField+".activeService", blueGreen.ActiveService)
+		add(blueGreenField+".previewService", blueGreen.PreviewService)
+	} else if canary := r.Spec.Strategy.Canary; canary != nil {
+		add(canaryField+".stableService", canary.StableService)
+		add(canaryField+".canaryService", canary.CanaryService)
+		add(canaryField+".pingPong.pingService", canary.PingPong.PingService)
+		add(canaryField+".pingPong.pongService", canary.PingPong.PongService)
+	}
+	return named
+}
+
+// fixForMissing words the fix for an object that is not among the manifests. It offers one that may have been meant.
+func (c *checker) fixForMissing(missing rollout.Ref) string {
+	var names []string
+	for _, e := range c.ofKind(missing.Kind) {
+		if e.Name == missing.Name {
+			const format = "there is one in the namespace %s: correct the namespace, or pass its file too"
+			return fmt.Sprintf(format, e.Namespace)
+		}
+		if e.Namespace == missing.Namespace {
+			names = append(names, e.Name)
+		}
+	}
+	return "pass its file too, or " + spelling.DidYouMean(missing.Name, names, "correct the name")
+}

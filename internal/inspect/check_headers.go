@@ -1,0 +1,115 @@
+package inspect
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/explain"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// headerUse is a header that routing depends on, and the field that names it.
+type headerUse struct {
+	field string
+	name  string
+}
+
+// checkHeaders warns of each served match and sticky that depends on a header that the proxy drops.
+func (c *checker) checkHeaders() []rollout.Problem {
+	const (
+		matchEffect  = "this match never sees it"
+		stickyEffect = "no user stays on one side"
+	)
+	var problems []rollout.Problem
+	stickyHeaders := c.stickyHeaders()
+	for _, r := range c.rollouts {
+		if !c.isOurs(r) {
+			continue
+		}
+		sticky := headerUse{field: c.configField(r, "sticky"), name: stickyHeaders[r.ID]}
+		problems = append(problems, warnOfDropped(r.Ref, matchEffect, stepHeaders(r)...)...)
+		problems = append(problems, warnOfDropped(r.Ref, stickyEffect, sticky)...)
+	}
+	for _, route := range c.routeObjects {
+		if c.isServed(route.Ref) {
+			problems = append(problems, warnOfDropped(route.Ref, matchEffect, route.headers...)...)
+		}
+	}
+	return problems
+}
+
+func warnOfDropped(object rollout.Ref, effect string, uses ...headerUse) []rollout.Problem {
+	var problems []rollout.Problem
+	for _, use := range uses {
+		name := strings.ToLower(use.name)
+		reason := explain.WhyDropped(name)
+		// The proxy writes these two itself, so a route can test them.
+		writtenByProxy := name == "x-envoy-external-address" || name == "x-envoy-internal"
+		isTokenClaim := strings.HasPrefix(name, "@")
+		if reason == "" || writtenByProxy || isTokenClaim {
+			continue
+		}
+		cause := fmt.Sprintf("the proxy drops a client's %s before it routes, as %s, so %s", name, reason, effect)
+		fix := "use another header"
+		if dashed := strings.ReplaceAll(name, "_", "-"); explain.WhyDropped(dashed) == "" {
+			fix = "use " + dashed + ", here and in the clients"
+		}
+		problems = append(problems, newWarning(object, DroppedHeader, use.field, cause, fix))
+	}
+	return problems
+}
+
+// stickyHeaders gives the header of each served Rollout that is sticky by one.
+func (c *checker) stickyHeaders() map[rollout.ID]string {
+	headers := map[rollout.ID]string{}
+	for _, routes := range c.servedRoutes {
+		for _, route := range routes {
+			if route.Sticky.Header != "" {
+				headers[route.Rollout] = route.Sticky.Header
+			}
+		}
+	}
+	return headers
+}
+
+// stepHeaders lists the headers that a Rollout's header and mirror routes test.
+func stepHeaders(r *rollout.Rollout) []headerUse {
+	var uses []headerUse
+	for i, step := range r.Steps() {
+		stepField := itemField(stepsField, i)
+		if route := step.SetHeaderRoute; route != nil {
+			for j, match := range route.Match {
+				matchField := itemField(stepField+".setHeaderRoute.match", j)
+				uses = append(uses, headerUse{matchField + ".headerName", match.HeaderName})
+			}
+		}
+		if route := step.SetMirrorRoute; route != nil {
+			for j, match := range route.Match {
+				matchField := itemField(stepField+".setMirrorRoute.match", j)
+				uses = append(uses, headerKeys(matchField+".headers", match.Headers)...)
+			}
+		}
+	}
+	return uses
+}
+
+// headerKeys lists the headers of a field that maps their names to tests.
+func headerKeys[Test any](field string, tests map[string]Test) []headerUse {
+	var uses []headerUse
+	for _, name := range slices.Sorted(maps.Keys(tests)) {
+		uses = append(uses, headerUse{field + "." + name, name})
+	}
+	return uses
+}
+
+// configField is where a Rollout sets a key of our config: under the plugin, which wins, or in the annotation.
+func (c *checker) configField(r *rollout.Rollout, key string) string {
+	const pluginField = routingField + ".plugins." + rollout.PluginName
+	_, annotated := r.Annotations[rollout.ConfigAnnotation]
+	if annotated && !slices.Contains(c.files[r.Ref].Keys(r.Ref, pluginField), key) {
+		return "metadata.annotations." + rollout.ConfigAnnotation + "." + key
+	}
+	return pluginField + "." + key
+}

@@ -1,0 +1,122 @@
+package inspect
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/explain"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// hiddenRoute is a route, and an earlier one of its host that takes all of its requests.
+type hiddenRoute struct {
+	route rollout.Route
+	by    rollout.Route
+}
+
+// checkHiddenRules finds the rules that lead to a Rollout, and that no request reaches on any host.
+func (c *checker) checkHiddenRules() []rollout.Problem {
+	var hidden []hiddenRoute
+	// The routes of one rule share its name.
+	reachedRules := map[string]bool{}
+	reachedRollouts := map[rollout.ID]bool{}
+	for _, routes := range c.sim.hostRoutes() {
+		for i, route := range routes {
+			if route.Rollout.Name == "" {
+				continue
+			}
+			hides := func(earlier rollout.Route) bool { return covers(earlier.Match, route.Match) }
+			if j := slices.IndexFunc(routes[:i], hides); j >= 0 {
+				hidden = append(hidden, hiddenRoute{route: route, by: routes[j]})
+				continue
+			}
+			reachedRules[route.Name] = true
+			reachedRollouts[route.Rollout] = true
+		}
+	}
+	var problems []rollout.Problem
+	reported := map[string]bool{}
+	for _, h := range hidden {
+		rule := h.route.Name
+		if reachedRules[rule] || reported[rule] {
+			continue
+		}
+		reported[rule] = true
+		problems = append(problems, h.problem(reachedRollouts[h.route.Rollout]))
+	}
+	return problems
+}
+
+// problem is only a warning if requests reach the Rollout by another rule.
+func (h hiddenRoute) problem(rolloutIsReached bool) rollout.Problem {
+	const fix = "change their order, or narrow the first"
+	field := ruleField(h.route.Name)
+	cause := fmt.Sprintf("%s comes first and takes every request that %s would", h.by.Name, h.route.Name)
+	if rolloutIsReached {
+		return newWarning(h.route.Source, HiddenRule, field, cause, fix)
+	}
+	cause += ", so no request reaches Rollout " + h.route.Rollout.String()
+	return newError(h.route.Source, HiddenRule, field, cause, fix)
+}
+
+// ruleField finds the field of a rule that has no name: its route's name then ends in one such as "/rules[2]".
+func ruleField(routeName string) string {
+	last := routeName[strings.LastIndex(routeName, "/")+1:]
+	if !strings.HasSuffix(last, "]") {
+		return ""
+	}
+	return "spec." + last
+}
+
+// covers reports whether every request that matches narrow matches wide too. In doubt it says no.
+func covers(wide, narrow rollout.Match) bool {
+	return coversPath(wide, narrow) &&
+		coversConditions(wide.Headers, narrow.Headers) &&
+		coversConditions(wide.Query, narrow.Query)
+}
+
+func coversPath(wide, narrow rollout.Match) bool {
+	// A prefix that ignores case is only compared as text, even if it is "/".
+	caselessPrefix := wide.Path.Op == rollout.Prefix && wide.Path.IgnoreCase
+	if wide.AnyPath() && !caselessPrefix {
+		return true
+	}
+	return coversText(wide.Path, narrow.Path)
+}
+
+// coversConditions reports whether each of the wide conditions follows from one of the narrow ones.
+func coversConditions(wide, narrow []rollout.Condition) bool {
+	for _, w := range wide {
+		if !slices.ContainsFunc(narrow, func(n rollout.Condition) bool { return coversCondition(w, n) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func coversCondition(wide, narrow rollout.Condition) bool {
+	if wide.Invert || narrow.Invert {
+		return wide == narrow
+	}
+	return wide.Name == narrow.Name && coversText(wide.Text, narrow.Text)
+}
+
+// coversText reports whether wide accepts every string that narrow does. In doubt it says no.
+func coversText(wide, narrow rollout.Text) bool {
+	switch {
+	case wide == narrow || explain.AcceptsAll(wide):
+		return true
+	case explain.AcceptsAll(narrow) || narrow.Op == rollout.Regex:
+		return false
+	case narrow.IgnoreCase && !wide.IgnoreCase:
+		return false
+	case narrow.Op == rollout.Exact || wide.Op == rollout.Prefix:
+		return explain.Accepts(wide, narrow.Value)
+	case wide.Op == rollout.Segment:
+		// The segment /a covers the prefix /a/b, but not the prefix /a, which takes /ab too.
+		staysInSegment := narrow.Op == rollout.Segment || len(narrow.Value) > len(wide.Value)
+		return staysInSegment && explain.Accepts(wide, narrow.Value)
+	}
+	return false
+}

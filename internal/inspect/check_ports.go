@@ -1,0 +1,212 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// protocol is what a port's name says that it speaks.
+type protocol string
+
+const (
+	unstated  protocol = ""
+	plainHTTP protocol = "HTTP"
+	overTLS   protocol = "TLS"
+	rawTCP    protocol = "TCP"
+)
+
+// protocolOf reads a port's name, PROTOCOL[-SUFFIX] as Istio has it, or an appProtocol.
+func protocolOf(name string) protocol {
+	name = strings.TrimPrefix(strings.ToLower(name), "kubernetes.io/")
+	word, _, _ := strings.Cut(name, "-")
+	switch word {
+	case "http", "http2", "h2c", "grpc", "ws":
+		return plainHTTP
+	case "https", "tls", "wss":
+		return overTLS
+	case "tcp", "mongo", "mysql", "redis":
+		return rawTCP
+	}
+	return unstated
+}
+
+func serviceProtocol(port rollout.ServicePort) protocol {
+	return protocolOf(cmp.Or(port.AppProtocol, port.Name))
+}
+
+// rulesOutHTTP reports whether a port with this protocol cannot take plain HTTP.
+// A TCP port may well carry HTTP, so it passes if the Service in front of it says so. A TLS port never does.
+func (p protocol) rulesOutHTTP(serviceSays protocol) bool {
+	if p == rawTCP {
+		return serviceSays != plainHTTP
+	}
+	return p == overTLS
+}
+
+// portChecker collects one warning for each port.
+type portChecker struct {
+	*checker
+	problems []rollout.Problem
+	reported map[rollout.Problem]bool
+}
+
+// checkPorts warns of each port that is sent plain HTTP, and says that it speaks something else.
+func (c *checker) checkPorts() []rollout.Problem {
+	ports := &portChecker{checker: c, reported: map[rollout.Problem]bool{}}
+	for _, route := range c.routeObjects {
+		if !c.isServed(route.Ref) || c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) {
+			continue
+		}
+		for _, b := range route.backends {
+			ports.checkBackend(b)
+		}
+	}
+	for _, r := range c.rollouts {
+		for _, route := range c.servedRoutes[r.Ref] {
+			for _, destination := range route.Split {
+				if parts, ok := destination.Cluster.Parts(); ok {
+					ports.checkConfigPort(r, parts.Port)
+				}
+			}
+		}
+	}
+	return ports.problems
+}
+
+// checkBackend checks the Service port that a route object names, and then the pods' port behind it.
+func (c *portChecker) checkBackend(b backend) {
+	service := c.service(b.service)
+	if service == nil {
+		return
+	}
+	meansOnlyPort := b.port == 0 && len(service.Ports) == 1
+	for _, port := range service.Ports {
+		if port.Number != b.port && !meansOnlyPort {
+			continue
+		}
+		serviceSays := serviceProtocol(port)
+		if serviceSays.rulesOutHTTP(unstated) {
+			c.warnOfServicePort(service, port)
+			continue
+		}
+		rollouts := c.rolloutsBehind(b.service)
+		for _, r := range rollouts {
+			c.checkContainerPort(r, port.Target, serviceSays)
+		}
+		// With no pod template to look at, the targetPort's name is all that is known of the pods.
+		if len(rollouts) == 0 && protocolOf(port.Target).rulesOutHTTP(serviceSays) {
+			c.warn(service.Ref, c.servicePortField(service, port)+".targetPort", port.Target)
+		}
+	}
+}
+
+// checkConfigPort checks a port of the pods that a Rollout's own config routes to.
+// No Service is on that way, but the Rollout's Services may say what the port speaks.
+func (c *portChecker) checkConfigPort(r *rollout.Rollout, podPort string) {
+	saysHTTP := func(port rollout.ServicePort) bool { return serviceProtocol(port) == plainHTTP }
+	for _, service := range c.servicesOf(r) {
+		ports := c.servicePortsTo(service, r, podPort)
+		// A balancer that ends TLS has both an http and an https port before one plain targetPort.
+		if slices.ContainsFunc(ports, saysHTTP) {
+			c.checkContainerPort(r, podPort, plainHTTP)
+			return
+		}
+		if len(ports) > 0 && serviceProtocol(ports[0]).rulesOutHTTP(unstated) {
+			c.warnOfServicePort(service, ports[0])
+			return
+		}
+	}
+	c.checkContainerPort(r, podPort, unstated)
+}
+
+// servicesOf lists the Service with a Rollout's own name, and those that its strategy names, if they lead to it.
+func (c *portChecker) servicesOf(r *rollout.Rollout) []*rollout.Service {
+	ids := []rollout.ID{r.ID}
+	for _, named := range namedServices(r) {
+		ids = append(ids, named.id)
+	}
+	var services []*rollout.Service
+	for _, id := range ids {
+		if service := c.service(id); service != nil && slices.Contains(c.rolloutsBehind(id), r) {
+			services = append(services, service)
+		}
+	}
+	return services
+}
+
+// servicePortsTo lists the ports of a Service whose targetPort is one port of a Rollout's pods, by name or by number.
+func (c *portChecker) servicePortsTo(
+	service *rollout.Service, r *rollout.Rollout, podPort string,
+) []rollout.ServicePort {
+	declared := c.findContainerPort(r, podPort)
+	spellings := []string{podPort, declared.Name, strconv.Itoa(int(declared.Number))}
+	var ports []rollout.ServicePort
+	for _, port := range service.Ports {
+		if slices.Contains(spellings, port.Target) {
+			ports = append(ports, port)
+		}
+	}
+	return ports
+}
+
+// findContainerPort takes a name or a number. Its result is zero if the pod template does not declare that port.
+func (c *portChecker) findContainerPort(r *rollout.Rollout, podPort string) rollout.ContainerPort {
+	template, _ := c.templateOf(r)
+	for _, container := range template.Containers {
+		for _, port := range container.Ports {
+			if port.Name == podPort || strconv.Itoa(int(port.Number)) == podPort {
+				return port
+			}
+		}
+	}
+	return rollout.ContainerPort{}
+}
+
+func (c *portChecker) checkContainerPort(r *rollout.Rollout, podPort string, serviceSays protocol) {
+	name := c.findContainerPort(r, podPort).Name
+	if !protocolOf(name).rulesOutHTTP(serviceSays) {
+		return
+	}
+	owner := templateOwner(r)
+	field := "spec.template.spec"
+	for i, container := range containersOf(c.written[owner]) {
+		if j := slices.Index(container.Ports, namedPort{name}); j >= 0 {
+			field = fmt.Sprintf("spec.template.spec.containers[%d].ports[%d].name", i, j)
+		}
+	}
+	c.warn(owner, field, name)
+}
+
+func (c *portChecker) warnOfServicePort(service *rollout.Service, port rollout.ServicePort) {
+	field := c.servicePortField(service, port)
+	if port.AppProtocol != "" {
+		c.warn(service.Ref, field+".appProtocol", port.AppProtocol)
+	} else {
+		c.warn(service.Ref, field+".name", port.Name)
+	}
+}
+
+// servicePortField takes the port's index from the manifest, because a rollout.Service lacks the UDP ports.
+func (c *portChecker) servicePortField(service *rollout.Service, port rollout.ServicePort) string {
+	type spec struct {
+		Ports []namedPort `json:"ports"`
+	}
+	written := specOf[spec](c.written[service.Ref]).Ports
+	return itemField("spec.ports", slices.Index(written, namedPort{port.Name}))
+}
+
+func (c *portChecker) warn(object rollout.Ref, field, name string) {
+	p := newWarning(object, PortNotHTTP, field,
+		fmt.Sprintf("%q says that this port speaks %s, but the proxy sends it plain HTTP", name, protocolOf(name)),
+		"route to a plain HTTP port, or call this one http if that is what it speaks")
+	if !c.reported[p] {
+		c.reported[p] = true
+		c.problems = append(c.problems, p)
+	}
+}

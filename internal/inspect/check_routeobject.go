@@ -1,0 +1,51 @@
+package inspect
+
+import (
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// routeObject is an HTTPRoute, GRPCRoute or VirtualService as it is written. The readers give only what is
+// served, and the checks must also speak of what is not. So they decode the few fields that they need.
+type routeObject struct {
+	*manifest.Entry
+	parents  []parent
+	backends []backend
+	headers  []headerUse
+	// unservable says why no flag would get a VirtualService served. It is empty if one might.
+	unservable string
+}
+
+// kindMesh is the kind of a VirtualService's parent that stands for sidecars.
+const kindMesh rollout.Kind = "mesh"
+
+// parent is what a route object attaches to, and the field that names it.
+type parent struct {
+	field string
+	rollout.Ref
+}
+
+// backend is a Service that a route object sends or mirrors to.
+type backend struct {
+	service rollout.ID
+	// port is 0 where the Service's only one is meant.
+	port int32
+}
+
+func (in *Input) readRouteObjects() []routeObject {
+	var all []routeObject
+	for _, e := range slices.Concat(in.ofKind(rollout.KindHTTPRoute), in.ofKind(rollout.KindGRPCRoute)) {
+		all = append(all, readGatewayRoute(e))
+	}
+	for _, e := range in.ofKind(rollout.KindVirtualService) {
+		all = append(all, readVirtualService(e))
+	}
+	return all
+}
+
+func (r routeObject) isOnlyForMesh() bool {
+	isNotMesh := func(p parent) bool { return p.Kind != kindMesh }
+	return len(r.parents) > 0 && !slices.ContainsFunc(r.parents, isNotMesh)
+}

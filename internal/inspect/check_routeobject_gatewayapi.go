@@ -1,0 +1,64 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// gatewayRouteSpec has the fields that an HTTPRoute and a GRPCRoute share, as far as the checks need them.
+type gatewayRouteSpec struct {
+	ParentRefs []gatewayReference `json:"parentRefs"`
+	Rules      []struct {
+		Matches []struct {
+			Headers []rollout.Named `json:"headers"`
+		} `json:"matches"`
+		BackendRefs []gatewayReference `json:"backendRefs"`
+		Filters     []struct {
+			RequestMirror struct {
+				BackendRef gatewayReference `json:"backendRef"`
+			} `json:"requestMirror"`
+		} `json:"filters"`
+	} `json:"rules"`
+}
+
+// gatewayReference is a parentRef, a backendRef or a certificateRef.
+type gatewayReference struct {
+	Kind      rollout.Kind `json:"kind"`
+	Namespace string       `json:"namespace"`
+	Name      string       `json:"name"`
+	Port      int32        `json:"port"`
+}
+
+func (r gatewayReference) withDefaults(kind rollout.Kind, namespace string) rollout.Ref {
+	return refTo(cmp.Or(r.Kind, kind), cmp.Or(r.Namespace, namespace), r.Name)
+}
+
+func readGatewayRoute(e *manifest.Entry) routeObject {
+	route := routeObject{Entry: e}
+	spec := specOf[gatewayRouteSpec](e)
+	for i, parentRef := range spec.ParentRefs {
+		ref := parentRef.withDefaults(rollout.KindGateway, e.Namespace)
+		route.parents = append(route.parents, parent{itemField("spec.parentRefs", i), ref})
+	}
+	for i, rule := range spec.Rules {
+		for j, match := range rule.Matches {
+			for k, header := range match.Headers {
+				field := fmt.Sprintf("spec.rules[%d].matches[%d].headers[%d]", i, j, k)
+				route.headers = append(route.headers, headerUse{field, header.Name})
+			}
+		}
+		backendRefs := rule.BackendRefs
+		for _, filter := range rule.Filters {
+			backendRefs = append(backendRefs, filter.RequestMirror.BackendRef)
+		}
+		for _, backendRef := range backendRefs {
+			if ref := backendRef.withDefaults(rollout.KindService, e.Namespace); ref.Kind == rollout.KindService {
+				route.backends = append(route.backends, backend{ref.ID, backendRef.Port})
+			}
+		}
+	}
+	return route
+}

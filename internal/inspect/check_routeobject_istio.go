@@ -1,0 +1,108 @@
+package inspect
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// virtualServiceSpec has the fields of a VirtualService that the checks need.
+type virtualServiceSpec struct {
+	Hosts    []string    `json:"hosts"`
+	Gateways []string    `json:"gateways"`
+	ExportTo []string    `json:"exportTo"`
+	HTTP     []istioRule `json:"http"`
+	TLS      []istioRule `json:"tls"`
+	TCP      []istioRule `json:"tcp"`
+}
+
+// istioRule is an http, tls or tcp rule.
+type istioRule struct {
+	Name  string `json:"name"`
+	Match []struct {
+		Headers        map[string]json.RawMessage `json:"headers"`
+		WithoutHeaders map[string]json.RawMessage `json:"withoutHeaders"`
+		Port           int64                      `json:"port"`
+		SNIHosts       []string                   `json:"sniHosts"`
+	} `json:"match"`
+	Route   []istioRouteDestination `json:"route"`
+	Mirror  istioDestination        `json:"mirror"`
+	Mirrors []istioRouteDestination `json:"mirrors"`
+}
+
+type istioRouteDestination struct {
+	Destination istioDestination `json:"destination"`
+}
+
+type istioDestination struct {
+	Host   string `json:"host"`
+	Subset string `json:"subset"`
+	Port   struct {
+		Number int32 `json:"number"`
+	} `json:"port"`
+}
+
+func readVirtualService(e *manifest.Entry) routeObject {
+	spec := specOf[virtualServiceSpec](e)
+	route := routeObject{Entry: e, parents: spec.parents(e.Namespace)}
+	exportedToAll := len(spec.ExportTo) == 0 || slices.Contains(spec.ExportTo, "*")
+	switch {
+	case len(spec.HTTP) == 0:
+		route.unservable = "it has no http rule, and tcp and tls rules are not served"
+	case len(spec.Hosts) == 0:
+		route.unservable = "it has no hosts, and a delegate is not served"
+	case route.isOnlyForMesh() && !exportedToAll:
+		route.unservable = "it is only for the mesh, and a mesh gateway serves only what is exported to all namespaces"
+	}
+	for i, rule := range spec.HTTP {
+		for j, match := range rule.Match {
+			field := fmt.Sprintf("spec.http[%d].match[%d]", i, j)
+			route.headers = append(route.headers, headerKeys(field+".headers", match.Headers)...)
+			route.headers = append(route.headers, headerKeys(field+".withoutHeaders", match.WithoutHeaders)...)
+		}
+		for _, d := range rule.destinations() {
+			route.backends = append(route.backends, backend{serviceOfHost(d.Host, e.Namespace), d.Port.Number})
+		}
+	}
+	return route
+}
+
+// parents are a VirtualService's gateways. If it names none, it is for the mesh.
+func (s virtualServiceSpec) parents(namespace string) []parent {
+	mesh := rollout.Ref{Kind: kindMesh}
+	if len(s.Gateways) == 0 {
+		return []parent{{Ref: mesh}}
+	}
+	var parents []parent
+	for i, name := range s.Gateways {
+		ref := mesh
+		if name != string(kindMesh) {
+			ref = rollout.Ref{Kind: rollout.KindIstioGateway, ID: istio.GatewayID(name, namespace)}
+		}
+		parents = append(parents, parent{itemField("spec.gateways", i), ref})
+	}
+	return parents
+}
+
+// destinations include those of the rule's mirrors.
+func (r istioRule) destinations() []istioDestination {
+	var all []istioDestination
+	for _, item := range slices.Concat(r.Route, r.Mirrors) {
+		all = append(all, item.Destination)
+	}
+	return append(all, r.Mirror)
+}
+
+// serviceOfHost reads NAME or NAME.NAMESPACE, with anything after it.
+func serviceOfHost(host, namespace string) rollout.ID {
+	parts := strings.Split(host, ".")
+	if len(parts) > 1 {
+		namespace = parts[1]
+	}
+	return rollout.ID{Namespace: namespace, Name: parts[0]}
+}

@@ -1,0 +1,159 @@
+package inspect
+
+import (
+	"math"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// This file repeats Argo's rules for the weights and the pods of a canary step, once every pod is ready.
+
+// maxMadeUpPods bounds the made-up pods of one revision.
+const maxMadeUpPods = 1000
+
+// stepWithRouting gives the weights that Argo writes into the status at a step, if any, and the pods that it runs.
+func stepWithRouting(r *rollout.Rollout, index int) (*rollout.Weights, []podGroup) {
+	steps := r.Steps()[:index+1]
+	weight := lastWeight(r, steps)
+	canaryPods, pinned := pinnedCanaryPods(r, steps)
+	switch {
+	case !pinned:
+		canaryPods = podsForWeight(r, weight)
+	case canaryPods == 0:
+		weight = 0
+	}
+	// The weights decide the split, so one pod stands for any number.
+	stable := podGroup{hash: oldHash, count: 1}
+	canary := podGroup{hash: newHash, count: min(canaryPods, 1)}
+	if r.Spec.Strategy.Canary.DynamicStableScale && weight == r.MaxWeight() {
+		stable.count = 0
+	}
+	pods := []podGroup{stable, canary}
+	if !r.Routing().NamesRouter() {
+		return nil, pods
+	}
+	weights := &rollout.Weights{
+		Canary: rollout.Weight{Weight: weight, PodTemplateHash: newHash},
+		Stable: rollout.Weight{Weight: r.MaxWeight() - weight, PodTemplateHash: oldHash},
+	}
+	experiment := steps[index].Experiment
+	if experiment == nil {
+		return weights, pods
+	}
+	for _, template := range experiment.Templates {
+		if template.Weight == nil {
+			continue
+		}
+		arm := experimentArm(template.Name, template.SpecRef)
+		pods = append(pods, arm)
+		weights.Additional = append(weights.Additional, rollout.Weight{
+			Weight:          *template.Weight,
+			ServiceName:     r.Name + "-" + template.Name,
+			PodTemplateHash: arm.hash,
+		})
+		weights.Stable.Weight -= *template.Weight
+	}
+	return weights, pods
+}
+
+// stepWithoutRouting gives the pods at a step of a Rollout that has no trafficRouting.
+// Their numbers decide the split, and an experiment's pods count too.
+func (in *Input) stepWithoutRouting(r *rollout.Rollout, index int) []podGroup {
+	steps := r.Steps()[:index+1]
+	canary, stable := nearestPodCounts(min(replicasOf(r), maxMadeUpPods), lastWeight(r, steps))
+	pods := []podGroup{{hash: oldHash, count: stable}, {hash: newHash, count: canary}}
+	experiment := steps[index].Experiment
+	if experiment == nil {
+		return pods
+	}
+	// A server has no use for an experiment's replicas, so only the manifest has them.
+	written := specOf[argoSpec](in.written[r.Ref]).Strategy.Canary.Steps
+	for i, template := range experiment.Templates {
+		arm := experimentArm(template.Name, template.SpecRef)
+		if index < len(written) && i < len(written[index].Experiment.Templates) {
+			replicas := ptr.Deref(written[index].Experiment.Templates[i].Replicas, 1)
+			arm.count = min(replicas, maxMadeUpPods)
+		}
+		pods = append(pods, arm)
+	}
+	return pods
+}
+
+// experimentArm is one pod of one of an experiment's templates.
+func experimentArm(name, specRef string) podGroup {
+	arm := podGroup{hash: newHash, arm: name, count: 1}
+	if specRef == "stable" {
+		arm.hash = oldHash
+	}
+	return arm
+}
+
+// lastWeight is that of the last setWeight among the steps, brought within its bounds.
+func lastWeight(r *rollout.Rollout, steps []rollout.Step) int32 {
+	var weight int32
+	for _, step := range steps {
+		if step.SetWeight != nil {
+			weight = min(max(0, *step.SetWeight), r.MaxWeight())
+		}
+	}
+	return weight
+}
+
+// pinnedCanaryPods gives the pods that the last setCanaryScale among the steps asks for.
+// If they are not pinned, the canary is scaled by its weight.
+func pinnedCanaryPods(r *rollout.Rollout, steps []rollout.Step) (pods int32, pinned bool) {
+	const unpinned = -1
+	pods = unpinned
+	for _, step := range steps {
+		scale := step.SetCanaryScale
+		if scale == nil {
+			continue
+		}
+		switch {
+		case scale.MatchTrafficWeight:
+			pods = unpinned
+		case scale.Replicas != nil:
+			pods = *scale.Replicas
+		case scale.Weight != nil:
+			pods = podsForWeight(r, *scale.Weight)
+		default:
+			pods = unpinned
+		}
+	}
+	return pods, pods >= 0
+}
+
+// replicasOf is at least 1, so that a Rollout that is scaled to 0 still has traffic to show.
+func replicasOf(r *rollout.Rollout) int32 { return max(1, ptr.Deref(r.Spec.Replicas, 1)) }
+
+func podsForWeight(r *rollout.Rollout, weight int32) int32 {
+	return int32(math.Ceil(float64(replicasOf(r)) * float64(weight) / float64(r.MaxWeight())))
+}
+
+// nearestPodCounts gives the canary as close to a percentage of the pods as whole pods and one surge pod allow.
+// A revision that is due any traffic gets a pod.
+func nearestPodCounts(replicas, percent int32) (canary, stable int32) {
+	const roundingError = 1e-9
+	exact := float64(replicas*percent) / 100
+	roundedUp := int32(math.Ceil(exact))
+	roundedDown := int32(exact)
+	leastDistance := math.Inf(1)
+	for _, total := range []int32{replicas, replicas + 1} {
+		for _, n := range []int32{roundedUp, roundedDown} {
+			starvesCanary := percent > 0 && n == 0
+			starvesStable := percent < 100 && n == total
+			if starvesCanary || starvesStable {
+				continue
+			}
+			distance := math.Abs(100*float64(n)/float64(total) - float64(percent))
+			if distance < leastDistance-roundingError {
+				leastDistance = distance
+				canary = n
+				stable = total - n
+			}
+		}
+	}
+	return canary, stable
+}
