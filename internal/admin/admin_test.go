@@ -290,7 +290,7 @@ func TestAReportShowsAStaleReplicaAndThePluginsNotice(t *testing.T) {
 	fresh.state.Next = &rollout.Next{Move: rollout.EndWeightStep}
 	c := client(t, nil, serve(t, NewServer(fresh, Options{})), serve(t, NewServer(stale, Options{})))
 	held := func(what string) (types []gate.Type) {
-		c.Tell(t.Context(), shop, gate.Notice{What: what, At: time.Now(), Doubts: []gate.Reason{{Type: gate.ReplicaSilent}}}, nil)
+		c.PutNotice(t.Context(), shop, gate.Notice{What: what, At: time.Now(), Doubts: []gate.Reason{{Type: gate.ReplicaSilent}}}, nil)
 		report, err := c.Report(t.Context())
 		if err != nil {
 			t.Fatal(err)
@@ -315,13 +315,13 @@ func TestEveryAddressIsAskedAndCheckedAgainstTheName(t *testing.T) {
 	defer server.Close()
 	ca := file(t, "", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	_, port, _ := net.SplitHostPort(server.Listener.Addr().String())
-	roll := func(host, ca string) []Reply[Roll] {
+	roll := func(host, ca string) []Reply[ProxyList] {
 		c, err := NewClient([]string{"https://" + host + ":" + port}, nil, ca)
 		if err != nil {
 			t.Fatal(err)
 		}
 		c.lookup = func(context.Context, string) ([]string, error) { return []string{"127.0.0.1", "::ffff:127.0.0.1"}, nil }
-		return c.Roll(t.Context())
+		return c.Proxies(t.Context())
 	}
 	if got := roll("example.com", ca); len(got) != 2 || got[0].Err != nil || got[1].Err != nil || got[0].Address == got[1].Address {
 		t.Errorf("%+v", got)

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"sync"
@@ -15,13 +14,13 @@ import (
 // noticeLife outlasts two of Argo's retries, at each of which the plugin renews its Notice.
 const noticeLife = 25 * time.Second
 
-// notices holds the plugin's latest word on each held Rollout. Only reports depend on it.
+// notices holds the plugin's latest Notice on each held Rollout. Only reports depend on it.
 type notices struct {
 	mu     sync.Mutex
-	latest map[rollout.ID]heardNotice
+	latest map[rollout.ID]storedNotice
 }
 
-type heardNotice struct {
+type storedNotice struct {
 	gate.Notice
 	until time.Time
 }
@@ -30,29 +29,29 @@ func (n *notices) put(id rollout.ID, notice gate.Notice) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(n.latest, func(_ rollout.ID, old heardNotice) bool { return now.After(old.until) })
-	n.latest[id] = heardNotice{notice, now.Add(noticeLife)}
+	maps.DeleteFunc(n.latest, func(_ rollout.ID, old storedNotice) bool { return now.After(old.until) })
+	n.latest[id] = storedNotice{notice, now.Add(noticeLife)}
 }
 
-// of is zero if there is none.
+// of returns a Rollout's Notice, which is zero if there is none or it has expired.
 func (n *notices) of(id rollout.ID) gate.Notice {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if heard, ok := n.latest[id]; ok && time.Now().Before(heard.until) {
-		return heard.Notice
+	if stored, ok := n.latest[id]; ok && time.Now().Before(stored.until) {
+		return stored.Notice
 	}
 	return gate.Notice{}
 }
 
 func (s *Server) putNotice(w http.ResponseWriter, r *http.Request) {
 	var notice gate.Notice
-	id := pathID(r)
+	id := RolloutID(r)
 	if err := json.NewDecoder(r.Body).Decode(&notice); err != nil {
 		WriteError(w, http.StatusBadRequest, "the body is not a notice: "+err.Error())
 		return
 	}
 	if s.loop.Rollout(id) == nil {
-		WriteError(w, http.StatusNotFound, fmt.Sprintf("Rollout %s is not served", id))
+		WriteNotServed(w, id)
 		return
 	}
 	s.notices.put(id, notice)

@@ -1,16 +1,8 @@
-// Package admin is the admin API and its client.
-//
-// Replicas share no state, so each knows only its own proxies. A question about all proxies goes
-// to every replica, and the answers are merged by node id: the client does that for the plugin,
-// and a replica does it for people and pages when it has peers.
 package admin
 
 import (
-	"cmp"
-	"maps"
+	"net/http"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -52,9 +44,10 @@ type Rollout struct {
 	// BehindCount counts them all, and BehindConnected those that are not lost.
 	BehindCount     int `json:"behindCount,omitempty"`
 	BehindConnected int `json:"behindConnected,omitempty"`
-	// Held lists what would keep a step from ending, pods aside. Hold is set while a step is kept from it.
+	// Held lists the causes, other than pods, that would keep a step from ending, whether or not one is waiting to.
 	Held []string `json:"held,omitempty"`
-	Hold *Hold    `json:"hold,omitempty"`
+	// Hold is set only while one is waiting.
+	Hold *Hold `json:"hold,omitempty"`
 	// Notice is passed on, so that a report can be merged again.
 	Notice gate.Notice `json:"notice,omitzero"`
 }
@@ -65,119 +58,75 @@ type Hold struct {
 	Reasons []gate.Reason `json:"reasons"`
 }
 
-// sighting is a Rollout in one report.
-type sighting struct {
-	source *source
-	*Rollout
+// ProxyList is the answer of /v1/proxies.
+type ProxyList struct {
+	Replicas []Replica        `json:"replicas"`
+	Proxies  []xds.ProxyState `json:"proxies"`
+	// ShortOfPods are the Rollouts for whose pods Argo waits. Argo does not call the plugin about them.
+	ShortOfPods []*rollout.State `json:"shortOfPods,omitempty"`
 }
 
-// merge joins reports. Merging a report twice changes nothing, so peers may overlap.
-func merge(reports []Report) Report {
-	all := Report{Replicas: []Replica{}, Rollouts: []Rollout{}, Problems: []rollout.Problem{}}
-	seen := map[rollout.Problem]bool{}
-	addProblems := func(problems []rollout.Problem) {
-		for _, p := range problems {
-			if !seen[p] {
-				seen[p] = true
-				all.Problems = append(all.Problems, p)
-			}
-		}
-	}
-	for i := range reports {
-		report := &reports[i]
-		for _, replica := range report.Replicas {
-			if !slices.ContainsFunc(all.Replicas, replica.same) {
-				all.Replicas = append(all.Replicas, replica)
-			}
-		}
-		addProblems(withoutWarnings(report.Problems))
-		all.Proxies = append(all.Proxies, report.Proxies...)
-	}
-	fleet := gate.NewFleet(all.Proxies)
-	all.Proxies = fleet.Proxies
-
-	sightings := sight(reports, fleet)
-	blame := blamer{fleet, map[blamed]gate.Reason{}}
-	var lags [][]lag
-	for _, id := range slices.SortedFunc(maps.Keys(sightings), rollout.ID.Compare) {
-		r, behind, warnings := judge(sightings[id], blame)
-		all.Rollouts = append(all.Rollouts, r)
-		lags = append(lags, behind)
-		addProblems(warnings)
-	}
-	all.listBehind(lags)
-	return all
+func (s *Server) rollouts(w http.ResponseWriter, r *http.Request) {
+	WriteJSON(w, s.report(r, s.loop.Rollouts(), s.loop.Problems()))
 }
 
-func sight(reports []Report, fleet gate.Fleet) map[rollout.ID][]sighting {
-	sightings := map[rollout.ID][]sighting{}
-	for i := range reports {
-		from := newSource(&reports[i], fleet)
-		for j := range from.Rollouts {
-			r := &from.Rollouts[j]
-			sightings[r.ID] = append(sightings[r.ID], sighting{from, r})
-		}
+func (s *Server) rollout(w http.ResponseWriter, r *http.Request) {
+	id := RolloutID(r)
+	var states []*rollout.State
+	if state := s.loop.Rollout(id); state != nil {
+		states = append(states, state)
 	}
-	return sightings
+	report := s.report(r, states, nil)
+	switch {
+	case len(report.Rollouts) > 0:
+		WriteJSON(w, report.Only(report.Rollouts[0]))
+	case !s.loop.Ready():
+		WriteError(w, http.StatusServiceUnavailable, notInSync)
+	default:
+		WriteNotServed(w, id)
+	}
 }
 
-func withoutWarnings(problems []rollout.Problem) []rollout.Problem {
-	return slices.DeleteFunc(slices.Clone(problems), gate.IsWarning)
+func (s *Server) proxies(w http.ResponseWriter, r *http.Request) {
+	report := s.report(r, nil, nil)
+	list := ProxyList{Replicas: report.Replicas, Proxies: report.Proxies}
+	if r.URL.Query().Get(shortParam) == "true" && s.loop.Ready() {
+		list.ShortOfPods = s.loop.RolloutsWhere(func(state *rollout.State) bool {
+			return gate.StableIsShort(state) || gate.CanaryIsShort(state)
+		})
+	}
+	WriteJSON(w, list)
 }
 
-// judge puts the latest version of a Rollout to the gate.
-func judge(sightings []sighting, blame blamer) (Rollout, []lag, []rollout.Problem) {
-	latest := slices.MaxFunc(sightings, func(a, b sighting) int { return CompareVersions(a.ResourceVersion, b.ResourceVersion) })
-	out := Rollout{State: latest.State}
-	facts := gate.Facts{Fleet: blame.fleet, Now: time.Now()}
-	var lags []lag
-	for _, s := range sightings {
-		if s.ResourceVersion == latest.ResourceVersion {
-			facts.Replicas = append(facts.Replicas, gate.Replica{Rollout: &s.State, Lagging: len(s.Behind) > 0})
-			lags = append(lags, s.source.lags(s.Rollout)...)
-		} else {
-			for _, at := range latest.Served {
-				lags = append(lags, s.source.stale(at.Gateway))
-			}
-		}
-		if s.Notice.At.After(out.Notice.At) {
-			out.Notice = s.Notice
-		}
+// report merges this replica's view of some Rollouts with its peers' answers to the same request.
+func (s *Server) report(r *http.Request, states []*rollout.State, problems []rollout.Problem) Report {
+	own := Report{Replicas: []Replica{s.self(r)}, Problems: problems}
+	for _, state := range states {
+		own.Rollouts = append(own.Rollouts, Rollout{State: *state, Notice: s.notices.of(state.ID)})
 	}
-	var what string
-	if out.Next != nil {
-		what = gate.StageOf(&out.State).String()
-	}
-	if out.Notice.What != what {
-		out.Notice = gate.Notice{}
-	}
-	facts.Notice = out.Notice
-	lags = disjoint(lags)
-	facts.Blamed = blame.reasons(lags)
-
-	verdict := gate.Judge(facts)
-	out.Proxies = verdict.Connected
-	out.Problems = append(withoutWarnings(out.Problems), verdict.Warnings...)
-	for _, reason := range verdict.Reasons {
-		if reason.Type != gate.NoReadyPod && !reason.Type.ArgoWaits() {
-			out.Held = append(out.Held, reason.Cause)
-		}
-	}
-	// The plugin's word counts too: it holds a scale-down when in doubt.
-	waits := gate.Waits(&out.State) || facts.Now.Before(out.Notice.Deadline)
-	if waits && len(verdict.Reasons) > 0 {
-		out.Hold = &Hold{What: what, Reasons: verdict.Reasons}
-	}
-	return out, lags, verdict.Warnings
+	own.addCohorts(s.loop.Survey(states))
+	peers := reportsOf(FromPeers[Report](s, r))
+	return merge(append([]Report{own}, peers...))
 }
 
-func (r Replica) same(other Replica) bool {
-	return r.ID == other.ID && (r.ID != "" || r.Address == other.Address)
+// reportsOf gives a report for each reply. That of a failure only names the silent replica.
+func reportsOf(replies []Reply[Report]) []Report {
+	var reports []Report
+	for _, reply := range replies {
+		if reply.Err != nil {
+			reply.Value = Report{Replicas: []Replica{{Address: reply.Address, Error: reply.Err.Error()}}}
+		}
+		if len(reply.Value.Replicas) == 0 {
+			reply.Value.Replicas = []Replica{{ID: reply.Replica, Address: reply.Address}}
+		}
+		reports = append(reports, reply.Value)
+	}
+	return reports
 }
 
-// Only cuts the report down to one Rollout, its Problems and the proxies of its gateways. Its Behind is whole.
+// Only cuts the report down to one Rollout, its Problems and the proxies of its gateways. Its Behind is not cut.
 func (r Report) Only(one Rollout) Report {
-	one.Behind = r.wholeList(one)
+	one.Behind = r.uncutBehind(one)
 	one.BehindSets = nil
 	r.ProxySets = nil
 	r.Rollouts = []Rollout{one}
@@ -188,10 +137,7 @@ func (r Report) Only(one Rollout) Report {
 	return r
 }
 
-// CompareVersions compares two resourceVersions of one resource, which are decimal numbers of any length.
-func CompareVersions(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) }
-
-func validVersion(version string) bool {
-	_, err := strconv.ParseUint(version, 10, 64)
-	return version == "" || err == nil && version[0] != '0'
+// Behind picks the proxies that may lack what their replica was asked about.
+func Behind(proxies []xds.ProxyState) []xds.ProxyState {
+	return slices.DeleteFunc(slices.Clone(proxies), func(p xds.ProxyState) bool { return !gate.Lacks(p) })
 }

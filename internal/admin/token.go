@@ -1,7 +1,10 @@
 package admin
 
 import (
+	"crypto/sha256"
+	"crypto/subtle"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -47,4 +50,13 @@ func readToken(path string) (string, error) {
 		return "", fmt.Errorf("%s must hold a token: one line of at most 4096 bytes", path)
 	}
 	return token, nil
+}
+
+// hasBearerToken compares hashes, so that the time taken does not even tell the token's length.
+func hasBearerToken(r *http.Request, token string) bool {
+	scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	givenHash := sha256.Sum256([]byte(given))
+	tokenHash := sha256.Sum256([]byte(token))
+	matches := subtle.ConstantTimeCompare(givenHash[:], tokenHash[:]) == 1
+	return matches && token != "" && strings.EqualFold(scheme, "Bearer")
 }

@@ -31,7 +31,8 @@ type Answer struct {
 	Replica Replica `json:"replica"`
 	// Rollout is nil unless the replica has seen the version that was asked for.
 	Rollout *rollout.State `json:"rollout,omitempty"`
-	// Proxies are those of the Rollout's gateways, judged by that Rollout alone; without it, all.
+	// Proxies are those of the Rollout's gateways, each with what it lacks of that Rollout alone.
+	// If Rollout is nil, they are all of the replica's.
 	Proxies []xds.ProxyState `json:"proxies"`
 }
 
@@ -46,19 +47,32 @@ func (q Question) query() url.Values {
 
 func parseQuestion(r *http.Request) (Question, error) {
 	query := r.URL.Query()
-	q := Question{ID: pathID(r), UID: query.Get("uid"), ResourceVersion: query.Get("resourceVersion"), Pods: query.Get("pods") == "true"}
+	q := Question{
+		ID:              RolloutID(r),
+		UID:             query.Get("uid"),
+		ResourceVersion: query.Get("resourceVersion"),
+		Pods:            query.Get("pods") == "true",
+	}
 	if !validVersion(q.ResourceVersion) {
 		return q, fmt.Errorf("resourceVersion %q is not a positive decimal number", q.ResourceVersion)
 	}
 	if text := query.Get("timeout"); text != "" {
-		var err error
-		if q.Timeout, err = time.ParseDuration(text); err != nil || q.Timeout < 0 || q.Timeout > MaxWait {
+		timeout, err := time.ParseDuration(text)
+		if err != nil || timeout < 0 || timeout > MaxWait {
 			return q, fmt.Errorf("timeout %q is not a duration from 0s to %s", text, MaxWait)
 		}
+		q.Timeout = timeout
 	}
 	return q, nil
 }
 
+// isMetBy reports whether a state is of the Rollout that was asked about, at that version or a later one.
+func (q Question) isMetBy(state *rollout.State) bool {
+	sameObject := q.UID == "" || state.UID == q.UID
+	return sameObject && CompareVersions(state.ResourceVersion, q.ResourceVersion) >= 0
+}
+
+// wait answers a Question. It waits first for the replica to see the version, and then for the proxies' ACKs.
 func (s *Server) wait(w http.ResponseWriter, r *http.Request) {
 	q, err := parseQuestion(r)
 	if err != nil {
@@ -79,15 +93,17 @@ func (s *Server) wait(w http.ResponseWriter, r *http.Request) {
 	WriteJSON(w, answer)
 }
 
-// awaitState does not wait while the replica is cut off, or when a Problem holds the step anyway.
+// awaitState returns the Rollout once this replica has seen the version, and the pods if those are asked for.
+// When time runs out or the replica is cut off, it returns what there is: nil, or a state that lacks pods.
 func (s *Server) awaitState(ctx context.Context, q Question) *rollout.State {
 	for {
 		changed := s.loop.Changed()
 		state := s.loop.Rollout(q.ID)
-		if state != nil && (q.UID != "" && state.UID != q.UID || CompareVersions(state.ResourceVersion, q.ResourceVersion) < 0) {
+		if state != nil && !q.isMetBy(state) {
 			state = nil
 		}
-		if state != nil && (!q.Pods || !gate.AwaitsPods(state)) {
+		awaitsPods := state != nil && q.Pods && gate.AwaitsPods(state)
+		if state != nil && !awaitsPods {
 			return state
 		}
 		if ctx.Err() != nil || !s.loop.Ready() {

@@ -1,10 +1,10 @@
 package gate
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -15,8 +15,8 @@ type Facts struct {
 	// Fleet covers at least the Rollout's gateways.
 	Fleet  Fleet
 	Notice Notice
-	// Blamed are reasons about proxies that are behind, from a caller that leaves their Streams out.
-	Blamed []Reason
+	// BehindReasons is for a caller that leaves Streams out, and words the proxies that are behind itself.
+	BehindReasons []Reason
 	// NoCanary says that Argo has found no available canary pod, and so routes to none.
 	NoCanary bool
 	Now      time.Time
@@ -31,7 +31,7 @@ type Replica struct {
 	Serving time.Duration
 	// Rollout is nil unless it has seen the version in question.
 	Rollout *rollout.State
-	// Streams are described against that Rollout. Judge does not need those that have it.
+	// Streams say what each proxy lacks of that Rollout. Those that lack nothing may be left out.
 	Streams []Stream
 	// Lagging says that it has proxies that are behind, though Streams leaves them out.
 	Lagging bool
@@ -44,7 +44,7 @@ type Stream struct {
 	StaleReplica string `json:"staleReplica,omitempty"`
 }
 
-// Streams wraps a replica's ledger.
+// Streams makes a Stream of each proxy that a replica reports.
 func Streams(proxies []xds.ProxyState) []Stream {
 	streams := make([]Stream, len(proxies))
 	for i, p := range proxies {
@@ -57,9 +57,9 @@ func Streams(proxies []xds.ProxyState) []Stream {
 type Notice struct {
 	// What is the Stage that it is about, in words.
 	What string `json:"what"`
-	// At tells the latest of several.
+	// At is when the plugin sent it. Of several, the latest counts.
 	At time.Time `json:"at"`
-	// Doubts come from the Roll.
+	// Doubts come from the Roster.
 	Doubts []Reason `json:"doubts,omitempty"`
 	// Deadline is when --max-hold runs out, if its clock is running.
 	Deadline time.Time `json:"deadline,omitzero"`
@@ -69,151 +69,101 @@ type Notice struct {
 type Verdict struct {
 	// Rollout is nil if no replica has seen the version in question.
 	Rollout *rollout.State
-	// Reasons say why a step may not end. Waits says whether there is one to end.
+	// Reasons say why a step may not end. There may be some while no step is waiting to: see Waits.
 	Reasons []Reason
 	// Connected counts the proxies of the Rollout's gateways, and Behind are those that lack its state.
 	Connected int
 	Behind    []Stream
-	// Warnings hold nothing.
+	// Warnings do not hold the step.
 	Warnings []rollout.Problem
 }
 
 // Judge says why a Rollout's step may not end.
 func Judge(f Facts) Verdict {
-	current := slices.IndexFunc(f.Replicas, func(r Replica) bool { return r.Rollout != nil })
-	if current < 0 {
-		return Verdict{Reasons: finish([]Reason{noReplica(f.Replicas)}, !f.Notice.Deadline.IsZero(), f.Notice.Deadline)}
+	deadline := f.Notice.Deadline
+	state := FirstRollout(f.Replicas)
+	if state == nil {
+		reasons := []Reason{noReplica(f.Replicas)}
+		return Verdict{Reasons: finish(reasons, !deadline.IsZero(), deadline)}
 	}
-	v := Verdict{Rollout: f.Replicas[current].Rollout}
-	for _, at := range v.Rollout.Served {
+
+	v := Verdict{Rollout: state, Behind: streamsBehind(f, state)}
+	for _, at := range state.Served {
 		v.Connected += f.Fleet.Connected(at.Gateway)
 		v.Warnings = append(v.Warnings, f.Fleet.warnings(at.Gateway)...)
 	}
-	v.Behind = behind(f, v.Rollout)
 
-	var reasons []Reason
-	for _, replica := range f.Replicas {
-		// Each replica has its own watch on pods and its own settings.
-		if replica.Rollout == v.Rollout || replica.Rollout != nil && (replica.Lagging || len(replica.Streams) > 0) {
-			reasons = append(reasons, errorsOf(replica.Rollout)...)
-			if !f.NoCanary {
-				reasons = append(reasons, unready(replica.Rollout)...)
-			}
+	reasons := stateReasons(f, state)
+	reasons = append(reasons, behindReasons(v.Behind)...)
+	reasons = append(reasons, f.BehindReasons...)
+	reasons = append(reasons, minProxiesReasons(state, f.Fleet, v.Connected)...)
+	reasons = append(reasons, f.Notice.Doubts...)
+	reasons = append(reasons, shortages(state, deadline, f.Now)...)
+	v.Reasons = finish(reasons, maxHoldApplies(state, deadline), deadline)
+	return v
+}
+
+// FirstRollout is the state of the first replica that has seen the version in question, or nil if none has.
+func FirstRollout(replicas []Replica) *rollout.State {
+	for i := range replicas {
+		if replicas[i].Rollout != nil {
+			return replicas[i].Rollout
 		}
 	}
-	reasons = append(reasons, blame(v.Behind)...)
-	reasons = append(reasons, f.Blamed...)
-	reasons = append(reasons, tooFew(v.Rollout, f.Fleet, v.Connected)...)
-	reasons = append(reasons, f.Notice.Doubts...)
-	reasons = append(reasons, shortages(v.Rollout, f.Notice.Deadline, f.Now)...)
-	v.Reasons = finish(reasons, limited(v.Rollout, f.Notice.Deadline), f.Notice.Deadline)
-	return v
+	return nil
 }
 
 // Waits reports whether Argo is about to do something that the plugin would hold.
 func Waits(state *rollout.State) bool { return state.Next != nil && state.Next.Move != "" }
-
-// limited reports whether only errors can hold the Rollout, as Argo is about to go on without reading the plugin's answer.
-func limited(state *rollout.State, deadline time.Time) bool {
-	if !Waits(state) {
-		return !deadline.IsZero()
-	}
-	move := state.Next.Move
-	return move != rollout.EndWeightStep && (move != rollout.Promote || len(state.Steps) == 0)
-}
-
-// Lacks reports whether a stream's proxy may be serving something older than what was asked about.
-func Lacks(p xds.ProxyState) bool {
-	if !p.Connected {
-		return !p.Keeps && p.Unserved == ""
-	}
-	return p.Behind > 0 || len(p.Rejected) > 0
-}
-
-func behind(f Facts, state *rollout.State) []Stream {
-	var streams []Stream
-	for _, replica := range f.Replicas {
-		for _, s := range replica.Streams {
-			if replica.Rollout == nil && s.StaleReplica == "" {
-				s.StaleReplica = replica.Address
-			}
-			if s.StaleReplica == "" && !Lacks(s.ProxyState) || !ServedOn(state, s.Gateway) {
-				continue
-			}
-			if _, speaks := f.Fleet.Place(s.ProxyState); speaks {
-				streams = append(streams, s)
-			}
-		}
-	}
-	slices.SortStableFunc(streams, func(a, b Stream) int { return compareStreams(a.ProxyState, b.ProxyState) })
-	return slices.CompactFunc(streams, func(a, b Stream) bool { return streamOf(a.ProxyState) == streamOf(b.ProxyState) })
-}
 
 // ServedOn reports whether the proxies of a gateway carry the Rollout's traffic.
 func ServedOn(state *rollout.State, gateway string) bool {
 	return slices.ContainsFunc(state.Served, func(p rollout.Placement) bool { return p.Gateway == gateway })
 }
 
-func errorsOf(state *rollout.State) (reasons []Reason) {
+// maxHoldApplies reports whether the hold ends at --max-hold. It does where Argo ignores the answer of
+// VerifyWeight, so that the plugin can hold the Rollout only with errors.
+func maxHoldApplies(state *rollout.State, deadline time.Time) bool {
+	if !Waits(state) {
+		return !deadline.IsZero()
+	}
+	switch state.Next.Move {
+	case rollout.EndWeightStep:
+		return false
+	case rollout.Promote:
+		return len(state.Steps) == 0
+	}
+	return true
+}
+
+// stateReasons are the error Problems and the missing pods. Each replica has its own watch on pods and its
+// own settings, so besides the first one's state, that of every replica with proxies counts.
+func stateReasons(f Facts, first *rollout.State) (reasons []Reason) {
+	for _, replica := range f.Replicas {
+		hasProxies := replica.Lagging || len(replica.Streams) > 0
+		counts := replica.Rollout == first || hasProxies
+		if replica.Rollout == nil || !counts {
+			continue
+		}
+		reasons = append(reasons, problemReasons(replica.Rollout)...)
+		if !f.NoCanary {
+			reasons = append(reasons, unreadyReasons(replica.Rollout)...)
+		}
+	}
+	return reasons
+}
+
+func problemReasons(state *rollout.State) (reasons []Reason) {
 	for _, p := range state.Problems {
-		if p.Severity == rollout.Error {
+		if report.IsError(p) {
 			reasons = append(reasons, problem(p))
 		}
 	}
 	return reasons
 }
 
-// Way is how a proxy is behind. All that are behind in one way share a reason.
-type Way struct {
-	stale     string
-	lost      bool
-	rejection xds.Rejection
-}
-
-// WayOf is for a stream that is behind.
-func WayOf(s Stream) Way {
-	switch {
-	case s.StaleReplica != "":
-		return Way{stale: s.StaleReplica}
-	case !s.Connected:
-		return Way{lost: true}
-	case len(s.Rejected) > 0:
-		return Way{rejection: s.Rejected[0]}
-	}
-	return Way{}
-}
-
-// Blame gives the reason for the streams that are behind in this way.
-func (w Way) Blame(streams []Stream) Reason {
-	switch {
-	case w.stale != "":
-		return replicaStale(w.stale, streams)
-	case w.lost:
-		return proxyLost(streams)
-	case w.rejection != xds.Rejection{}:
-		return rejected(w.rejection, streams)
-	}
-	return unacknowledged(streams)
-}
-
-func blame(behind []Stream) []Reason {
-	var ways []Way
-	groups := map[Way][]Stream{}
-	for _, s := range behind {
-		w := WayOf(s)
-		if groups[w] == nil {
-			ways = append(ways, w)
-		}
-		groups[w] = append(groups[w], s)
-	}
-	var reasons []Reason
-	for _, w := range ways {
-		reasons = append(reasons, w.Blame(groups[w]))
-	}
-	return reasons
-}
-
-func tooFew(state *rollout.State, fleet Fleet, connected int) (reasons []Reason) {
+// minProxiesReasons checks each gateway's own minimum, and if all are met, the Rollout's over all gateways.
+func minProxiesReasons(state *rollout.State, fleet Fleet, connected int) (reasons []Reason) {
 	var gateways []string
 	for _, at := range state.Served {
 		gateways = append(gateways, at.Gateway)
@@ -225,32 +175,4 @@ func tooFew(state *rollout.State, fleet Fleet, connected int) (reasons []Reason)
 		reasons = append(reasons, tooFewProxies(gateways, connected, state.MinProxies))
 	}
 	return reasons
-}
-
-// Stage is where a Rollout stands.
-type Stage struct {
-	Revision    string
-	Step, Steps int
-	Promoted    bool
-}
-
-// StageOf is for a State whose Next is set.
-func StageOf(state *rollout.State) Stage {
-	stage := Stage{Step: state.Step, Steps: len(state.Steps), Promoted: state.Promoted}
-	stage.Revision = revisionIn(state, rollout.Canary).Hash
-	if state.Promoted {
-		stage.Revision = revisionIn(state, rollout.Stable).Hash
-	}
-	return stage
-}
-
-// String counts steps from 0, as --step does.
-func (s Stage) String() string {
-	switch {
-	case s.Promoted:
-		return "The scale-down of the revisions before " + s.Revision
-	case s.Step >= s.Steps:
-		return "The promotion of revision " + s.Revision
-	}
-	return fmt.Sprintf("Step %d/%d of revision %s", s.Step, s.Steps, s.Revision)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -17,27 +18,36 @@ func revisionIn(state *rollout.State, role rollout.Role) rollout.Revision {
 	return rollout.Revision{}
 }
 
-// unready names what should get requests and has no ready pod, so that its share goes elsewhere.
-// It leaves out stable, as a fix must get through a broken one, and pods that Argo does not mean to start.
-func unready(state *rollout.State) (reasons []Reason) {
-	canaryComes := state.Next == nil || state.Next.CanaryPods > 0
+// unreadyReasons names each revision and managed route that should get requests and has no ready pod, so that
+// its share goes elsewhere. It leaves out stable, as a fix must get past a broken one, and pods that Argo does
+// not mean to start.
+func unreadyReasons(state *rollout.State) (reasons []Reason) {
+	canaryExpected := state.Next == nil || state.Next.CanaryPods > 0
 	for _, r := range state.Revisions {
-		comes := r.Role == rollout.Canary && canaryComes || r.Role == rollout.Experiment && r.Pods > 0
-		asked := slices.ContainsFunc(state.Asked, func(s rollout.Share) bool { return s.Group == r.Group })
-		if comes && asked && r.Ready == 0 {
+		expected := false
+		switch r.Role {
+		case rollout.Canary:
+			expected = canaryExpected
+		case rollout.Experiment:
+			expected = r.Pods > 0
+		}
+		hasShare := slices.ContainsFunc(state.Asked, func(s rollout.Share) bool { return s.Group == r.Group })
+		if expected && hasShare && r.Ready == 0 {
 			reasons = append(reasons, noReadyPod("revision "+r.Group))
 		}
 	}
 	for _, route := range state.Managed {
-		if canaryComes && !route.Live {
+		if canaryExpected && !route.Live {
 			reasons = append(reasons, noReadyPod("route "+route.Name))
 		}
 	}
 	return reasons
 }
 
-// AwaitsPods reports whether a step would end if only this replica saw a ready pod.
-func AwaitsPods(state *rollout.State) bool { return unready(state) != nil && errorsOf(state) == nil }
+// AwaitsPods reports whether the state lacks a ready pod, and has no error that would hold the step anyway.
+func AwaitsPods(state *rollout.State) bool {
+	return unreadyReasons(state) != nil && !report.HasError(state.Problems)
+}
 
 // CanaryIsShort reports whether Argo is waiting for the canary's pods.
 func CanaryIsShort(state *rollout.State) bool {
@@ -51,10 +61,13 @@ func StableIsShort(state *rollout.State) bool {
 
 // StableHolds reports whether Argo will not end the step until stable has more pods.
 func StableHolds(state *rollout.State) bool {
-	return StableIsShort(state) && (state.Next.Move == rollout.EndWeightStep || state.Next.Move == rollout.EndScaledStep)
+	if !StableIsShort(state) {
+		return false
+	}
+	return state.Next.Move == rollout.EndWeightStep || state.Next.Move == rollout.EndScaledStep
 }
 
-// Shortages are the reasons for which Argo itself waits.
+// Shortages are the reasons for which Argo itself waits: the canary or stable is short of pods.
 func Shortages(state *rollout.State, deadline, now time.Time) []Reason {
 	return finish(shortages(state, deadline, now), false, deadline)
 }
@@ -64,10 +77,13 @@ func shortages(state *rollout.State, deadline, now time.Time) (reasons []Reason)
 		return nil
 	}
 	move := state.Next.Move
-	if move != rollout.EndRouteStep && move != rollout.ScaleDown && CanaryIsShort(state) {
+	needsCanary := move != rollout.EndRouteStep && move != rollout.ScaleDown
+	if needsCanary && CanaryIsShort(state) {
 		reasons = append(reasons, canaryShort(revisionIn(state, rollout.Canary).Group, state.Next.CanaryPods))
 	}
-	if StableHolds(state) && (deadline.IsZero() || now.Before(deadline)) {
+	// Past the deadline the plugin ends the step itself.
+	beforeDeadline := deadline.IsZero() || now.Before(deadline)
+	if StableHolds(state) && beforeDeadline {
 		reasons = append(reasons, stableShort(revisionIn(state, rollout.Stable).Group, state.Next.StablePods))
 	}
 	return reasons

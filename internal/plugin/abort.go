@@ -3,55 +3,75 @@ package plugin
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
+	"strings"
 
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/rollout-xds/rollout-xds/internal/gate"
+	"github.com/rollout-xds/rollout-xds/rollout"
 )
-
-// checkAbort says so if some proxy may not have an abort. Nothing holds one.
-func (p *Plugin) checkAbort(r *argoRollout) {
-	reasons := gate.Judge(p.replicas.confirm(p.question(r)).Facts).Reasons
-	reasons = slices.DeleteFunc(reasons, func(reason gate.Reason) bool { return !reason.Type.Undelivered() })
-	for _, reason := range reasons {
-		p.warn(r, "AbortUnconfirmed", fmt.Sprintf("The abort of revision %s has not reached every proxy: %s. Those without it keep sending "+
-			"to the canary, whose pods Argo removes after abortScaleDownDelaySeconds; %s", r.Status.CurrentPodHash, reason.Cause, reason.WayOut))
-	}
-}
-
-func (p *Plugin) setStalled(m *memory, r *argoRollout) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	m.stalled = r
-}
 
 // watchStalled does for a stalled Rollout what Argo would do if its passes got that far: it aborts
 // when an analysis has failed. Letting one pass through instead could promote a Rollout, or shrink
 // stable, as Argo's cache may not hold the failure yet.
 func (p *Plugin) watchStalled(ctx context.Context) {
-	stalled := map[*memory]*argoRollout{}
-	p.mu.Lock()
-	for _, m := range p.memories {
-		// Argo retries every 10 s while it lasts.
-		if m.stalled != nil && p.now().Sub(m.touched) < time.Minute+p.wait {
-			stalled[m] = m.stalled
-		}
-	}
-	p.mu.Unlock()
-
-	for m, r := range stalled {
-		failure, err := p.kube.failedAnalysis(ctx, r)
-		if failure != "" {
-			if err = p.kube.abort(ctx, r); err == nil {
-				p.setStalled(m, nil)
-				p.warn(r, "AnalysisFailed", fmt.Sprintf("Aborted revision %s while it was held: %s", r.Status.CurrentPodHash, failure))
-			}
-		}
+	for m, r := range p.stalledRollouts() {
+		err := p.abortIfAnalysisFailed(ctx, m, r)
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			p.log.Warn("cannot follow the analysis of a held Rollout", zap.Stringer("rollout", r.id()), zap.Error(err))
 		}
 	}
+}
+
+func (p *Plugin) abortIfAnalysisFailed(ctx context.Context, m *memory, r *argoRollout) error {
+	failure, err := p.kube.failedAnalysis(ctx, r)
+	if err != nil || failure == "" {
+		return err
+	}
+	if err := p.kube.abort(ctx, r); err != nil {
+		return err
+	}
+	p.setStalled(m, nil)
+	p.warn(r, analysisFailed,
+		fmt.Sprintf("Aborted revision %s while it was held: %s", r.Status.CurrentPodHash, failure))
+	return nil
+}
+
+// abort does what `kubectl argo rollouts abort` does, unless the Rollout has changed since r.
+func (k kube) abort(ctx context.Context, r *argoRollout) error {
+	_, err := k.patchStatus(ctx, r, `{"abort":true}`)
+	return err
+}
+
+// failedAnalysis describes a current AnalysisRun for which Argo would abort, if there is one.
+func (k kube) failedAnalysis(ctx context.Context, r *argoRollout) (string, error) {
+	// Just after a retry, the status still names the runs of the attempt before.
+	if r.promoted() || r.Status.AbortedAt != nil {
+		return "", nil
+	}
+	names := []string{
+		r.Status.Canary.CurrentBackgroundAnalysisRunStatus.Name,
+		r.Status.Canary.CurrentStepAnalysisRunStatus.Name,
+	}
+	for _, name := range names {
+		if name == "" {
+			continue
+		}
+		run, err := k.client.Resource(analysisRuns).Namespace(r.ObjectMeta.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			continue
+		}
+		if err != nil {
+			return "", err
+		}
+		phase, _, _ := unstructured.NestedString(run.Object, "status", "phase")
+		message, _, _ := unstructured.NestedString(run.Object, "status", "message")
+		failed := phase == "Failed" || phase == "Error"
+		if failed && run.GetLabels()[rollout.HashLabel] == r.Status.CurrentPodHash {
+			return strings.TrimSuffix(fmt.Sprintf("AnalysisRun %s is %s: %s", name, phase, message), ": "), nil
+		}
+	}
+	return "", nil
 }

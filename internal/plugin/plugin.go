@@ -1,21 +1,14 @@
-// Package plugin is the traffic router that the Argo Rollouts controller runs as its child.
-//
-// It routes nothing. The control plane derives traffic from the Rollout's status, internal/gate says
-// whether every proxy has that traffic, and the plugin keeps Argo from going on until then (pass.go):
-//
-//   - NotVerified from VerifyWeight holds a setWeight step, or the promotion, for as long as needed.
-//   - An error from another method ends Argo's whole pass. That holds what Argo does without reading
-//     that answer, and stalls everything else too, so it lasts for MaxHold only.
-//
-// Argo does not call while stable is short of pods, so then the plugin acts by itself (shortage.go).
 package plugin
 
 import (
-	"maps"
+	"context"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	goplugin "github.com/hashicorp/go-plugin"
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
@@ -23,9 +16,6 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/event"
 	"github.com/rollout-xds/rollout-xds/internal/gate"
 )
-
-// forgetAfter is longer than Argo's resync, so it drops only Rollouts that are gone.
-const forgetAfter = time.Hour
 
 // Options are all required.
 type Options struct {
@@ -38,7 +28,8 @@ type Options struct {
 	Wait time.Duration
 	// Grace is how long the proxies of a replica that is gone hold steps.
 	Grace time.Duration
-	// MaxHold is how long errors may hold one stage of a Rollout, and a short stable one update.
+	// MaxHold is how long errors may hold one stage of a Rollout. It is also how long stable may be short
+	// of pods before the plugin takes the steps.
 	MaxHold time.Duration
 }
 
@@ -51,27 +42,13 @@ type Plugin struct {
 	log           *zap.Logger
 	wait, maxHold time.Duration
 	now           func() time.Time
-	// instance is that of Argo's controller. It is nil until its first call about a Rollout.
+	// instance is the instance id of Argo's controller. It is nil until its first call about a Rollout.
 	instance atomic.Pointer[string]
 	// shortages belong to the goroutine of watchShortages.
 	shortages map[string]*shortage // by UID
 
 	mu       sync.Mutex
 	memories map[string]*memory // by UID
-}
-
-// memory is what is remembered of one Rollout. Losing it only starts the clocks again.
-type memory struct {
-	// Only Argo's calls use these.
-	pass  pass
-	stage stage
-
-	// These are guarded by Plugin.mu. stalled is set while Argo's passes end before analysis.
-	trail   trail
-	stalled *argoRollout
-	touched time.Time
-	// takenUntil is in the future while watchShortages is taking the trail's step.
-	takenUntil time.Time
 }
 
 // New dials nothing.
@@ -86,47 +63,79 @@ func New(o Options) (*Plugin, error) {
 	}
 	return &Plugin{
 		name:     o.Name,
-		replicas: &replicas{client: o.Admin, wait: o.Wait, roll: gate.NewRoll(o.Grace)},
-		kube:     kube, events: events, log: o.Log,
-		wait: o.Wait, maxHold: o.MaxHold, now: time.Now,
+		replicas: &replicas{client: o.Admin, wait: o.Wait, roster: gate.NewRoster(o.Grace)},
+		kube:     kube,
+		events:   events,
+		log:      o.Log,
+		wait:     o.Wait,
+		maxHold:  o.MaxHold,
+		now:      time.Now,
 		memories: map[string]*memory{},
 	}, nil
 }
 
-// see takes note of a version of a Rollout, and reports the steps that ended behind the plugin's back.
-func (p *Plugin) see(r *argoRollout) *memory {
-	p.mu.Lock()
-	m := p.memories[r.ObjectMeta.UID]
-	if m == nil {
-		m = &memory{}
-		p.memories[r.ObjectMeta.UID] = m
-	}
-	m.touched = p.now()
-	was := m.trail.at
-	slipped := m.trail.follow(r)
-	if m.trail.at != was {
-		m.takenUntil = time.Time{}
-	}
-	p.mu.Unlock()
-	for _, at := range slipped {
-		p.warn(r, holdExpired, at.String()+" went on unconfirmed: Argo did not wait for the plugin, "+
-			"as happens while stable is short of pods, or on a promote by hand")
-	}
-	return m
+var handshake = goplugin.HandshakeConfig{
+	ProtocolVersion:  1,
+	MagicCookieKey:   "ARGO_ROLLOUTS_RPC_PLUGIN",
+	MagicCookieValue: "trafficrouter",
 }
 
-func (p *Plugin) forgetIdle() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	maps.DeleteFunc(p.memories, func(_ string, m *memory) bool { return p.now().Sub(m.touched) > forgetAfter })
+// StartedByArgo reports whether the Argo Rollouts controller has started this process.
+func StartedByArgo() bool { return os.Getenv(handshake.MagicCookieKey) == handshake.MagicCookieValue }
+
+// OwnName is the name under which Argo knows this process, which it runs from a copy at plugin-bin/ORG/NAME.
+func OwnName() string {
+	return filepath.Base(filepath.Dir(os.Args[0])) + "/" + filepath.Base(os.Args[0])
 }
 
-// The reasons of Events that several files write.
+// Serve answers the controller until it hangs up or dies, or ctx ends.
+func (p *Plugin) Serve(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	parent := os.Getppid()
+	go p.events.Run(ctx)
+	go everySecond(ctx, p.replicas.poll)
+	go everySecond(ctx, p.watchStalled)
+	go everySecond(ctx, p.watchShortages)
+	go everySecond(ctx, func(context.Context) { p.forgetIdle() })
+	// A killed controller does not tell its plugins to stop, and go-plugin would wait for ever.
+	go everySecond(ctx, func(context.Context) {
+		if os.Getppid() != parent {
+			cancel()
+		}
+	})
+	go func() {
+		defer cancel()
+		goplugin.Serve(&goplugin.ServeConfig{
+			HandshakeConfig: handshake,
+			Plugins:         goplugin.PluginSet{"RpcTrafficRouterPlugin": dispenser{p}},
+		})
+	}()
+	<-ctx.Done()
+}
+
+// everySecond calls f now, and again a second after each return.
+func everySecond(ctx context.Context, f func(context.Context)) {
+	for ctx.Err() == nil {
+		f(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// The reasons of the plugin's Events. The gate's warnings have their Problem's code instead.
 const (
-	stepHeld    = "StepHeld"
-	holdExpired = "HoldExpired"
+	stepHeld         = "StepHeld"
+	stepTaken        = "StepTaken"
+	holdExpired      = "HoldExpired"
+	weightsNotSaved  = "WeightsNotSaved"
+	analysisFailed   = "AnalysisFailed"
+	abortUnconfirmed = "AbortUnconfirmed"
 )
 
+// warn writes a Warning Event on the Rollout, and logs it.
 func (p *Plugin) warn(r *argoRollout, reason, message string) {
 	p.log.Warn(message, zap.Stringer("rollout", r.id()), zap.String("reason", reason))
 	p.events.Warn(event.Warning{Rollout: r.id(), UID: r.ObjectMeta.UID, Reason: reason, Message: message})

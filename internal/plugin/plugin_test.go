@@ -133,10 +133,10 @@ func canary(weight int32) *argoRollout {
 	return r
 }
 
-const stopped verdict = -1
+const stopped rpcVerified = -1
 
 // pass makes the calls of one of Argo's passes. It returns stopped if an error ended it.
-func (w *world) pass(r *argoRollout, headerStep bool, desired int32) verdict {
+func (w *world) pass(r *argoRollout, headerStep bool, desired int32) rpcVerified {
 	if headerStep && w.setRoute(r) != nil {
 		return stopped
 	}
@@ -150,9 +150,9 @@ func (w *world) pass(r *argoRollout, headerStep bool, desired int32) verdict {
 	return w.verifyWeight(r, desired, nil)
 }
 
-func expect(t *testing.T, when string, got, want verdict) {
+func expect(t *testing.T, when string, got, want rpcVerified) {
 	t.Helper()
-	names := map[verdict]string{stopped: "an error", notVerified: "NotVerified", verified: "Verified", notAsked: "NotImplemented"}
+	names := map[rpcVerified]string{stopped: "an error", notVerified: "NotVerified", verified: "Verified", notAsked: "NotImplemented"}
 	if got != want {
 		t.Errorf("%s: %s, want %s", when, names[got], names[want])
 	}
@@ -229,7 +229,7 @@ func TestOnlyAStepThatArgoGatesIsVerified(t *testing.T) {
 	header := &headerStep{}
 	for name, c := range map[string]struct {
 		step step
-		want verdict
+		want rpcVerified
 	}{
 		"setWeight: 0":       {step{}, notVerified},
 		"header":             {step{SetHeaderRoute: header}, notAsked},

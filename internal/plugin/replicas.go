@@ -13,36 +13,84 @@ import (
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-// replicas gathers the gate's facts from the control plane.
+// replicas gathers the gate's facts from the control plane. It is safe for concurrent use.
 type replicas struct {
 	client *admin.Client
 	wait   time.Duration
 
-	mu   sync.Mutex
-	roll *gate.Roll
-	// hanging addresses are not asked, which spares each call a time-out. A roll call tries them again.
+	mu     sync.Mutex
+	roster *gate.Roster
+	// hanging addresses are not asked, which spares each call a time-out. The next poll tries them again.
 	hanging     []string
 	shortOfPods []*rollout.State
 }
 
-// finding is the outcome of one round of questions.
-type finding struct {
-	gate.Facts
+// round is the outcome of asking every replica once.
+type round struct {
+	facts   gate.Facts
+	verdict gate.Verdict
 	// overdue are the replicas that are no longer waited for.
 	overdue []gate.Reason
 }
 
-// slack is the time that an answer may take beyond the wait that was asked for.
-func (s *replicas) slack() time.Duration { return max(s.wait, time.Second) }
+// askUntilSettled asks again while a reason is likely to pass in a moment, as when proxies are on their way to
+// another replica. Argo's own retry would come only after 10 s.
+func (s *replicas) askUntilSettled(q admin.Question, deadline deadlineFunc) round {
+	const pause = 100 * time.Millisecond
+	likelyToPass := func(r gate.Reason) bool { return time.Since(r.Since) < s.wait }
+	end := time.Now().Add(q.Timeout)
+	for {
+		result := s.ask(q, deadline)
+		q.Timeout = time.Until(end) - pause
+		if q.Timeout <= 0 || !slices.ContainsFunc(result.verdict.Reasons, likelyToPass) {
+			return result
+		}
+		time.Sleep(pause)
+	}
+}
 
-// callRoll keeps the memory fresh between steps, which may be hours apart.
-func (s *replicas) callRoll(ctx context.Context) {
-	// Nobody waits for a roll call, so a slow replica is not taken for one that hangs.
+// ask puts the question once to every replica that is not known to hang, and their answers to the gate.
+func (s *replicas) ask(q admin.Question, deadline deadlineFunc) round {
+	facts, overdue := s.gather(q)
+	facts.Notice.Deadline = deadline()
+	return round{facts: facts, verdict: gate.Judge(facts), overdue: overdue}
+}
+
+// gather collects the replicas' answers, and adds the roster's doubts about them.
+func (s *replicas) gather(q admin.Question) (facts gate.Facts, overdue []gate.Reason) {
+	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout+s.slack())
+	defer cancel()
+	facts.NoCanary = !q.Pods
+	var streams []xds.ProxyState
+	for _, reply := range s.client.Wait(ctx, q, s.hangingAddresses()) {
+		replica := replicaOf(reply, reply.Value.Replica, reply.Value.Proxies)
+		if reply.Err == nil {
+			replica.Rollout = reply.Value.Rollout
+			streams = append(streams, reply.Value.Proxies...)
+		}
+		facts.Replicas = append(facts.Replicas, replica)
+	}
+	facts.Fleet = gate.NewFleet(streams)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	facts.Now = time.Now()
+	s.roster.Note(facts.Replicas, facts.Now)
+	s.noteHanging(facts.Replicas)
+	if state := gate.FirstRollout(facts.Replicas); state != nil {
+		facts.Notice.Doubts, overdue = s.roster.Doubts(facts.Replicas, state, facts.Now)
+	}
+	return facts, overdue
+}
+
+// poll keeps the roster fresh between steps, which may be hours apart, and learns which Rollouts are short of pods.
+func (s *replicas) poll(ctx context.Context) {
+	// Nobody waits for a poll, so it allows more time, and a slow replica is not taken for one that hangs.
 	ctx, cancel := context.WithTimeout(ctx, 2*s.slack())
 	defer cancel()
 	var all []gate.Replica
 	var short []*rollout.State
-	for _, reply := range s.client.Roll(ctx) {
+	for _, reply := range s.client.Proxies(ctx) {
 		var self admin.Replica
 		if len(reply.Value.Replicas) > 0 {
 			self = reply.Value.Replicas[0]
@@ -54,21 +102,37 @@ func (s *replicas) callRoll(ctx context.Context) {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.roll.Call(all, time.Now())
+	s.roster.NotePoll(all, time.Now())
 	s.noteHanging(all)
 	s.shortOfPods = slices.CompactFunc(short, func(a, b *rollout.State) bool { return a.ID == b.ID })
 }
 
+// sendNotice lets `status` and the page show what only the plugin knows.
+func (s *replicas) sendNotice(id rollout.ID, notice gate.Notice) {
+	ctx, cancel := context.WithTimeout(context.Background(), s.slack())
+	defer cancel()
+	notice.At = time.Now()
+	s.client.PutNotice(ctx, id, notice, s.hangingAddresses())
+}
+
+// slack is the time that an answer may take beyond the wait that was asked for.
+func (s *replicas) slack() time.Duration { return max(s.wait, time.Second) }
+
+// replicaOf puts a reply in the gate's terms. self and proxies are from the reply's Value.
 func replicaOf[T any](reply admin.Reply[T], self admin.Replica, proxies []xds.ProxyState) gate.Replica {
 	if reply.Err != nil {
 		return gate.Replica{Address: reply.Address, Err: reply.Err}
 	}
 	return gate.Replica{
-		ID: reply.Replica, Address: reply.Address, InSync: self.Ready,
-		Serving: time.Duration(self.ServingSeconds * float64(time.Second)), Streams: gate.Streams(proxies),
+		ID:      reply.Replica,
+		Address: reply.Address,
+		InSync:  self.Ready,
+		Serving: time.Duration(self.ServingSeconds * float64(time.Second)),
+		Streams: gate.Streams(proxies),
 	}
 }
 
+// noteHanging needs mu held.
 func (s *replicas) noteHanging(all []gate.Replica) {
 	s.hanging = nil
 	for _, r := range all {
@@ -78,69 +142,15 @@ func (s *replicas) noteHanging(all []gate.Replica) {
 	}
 }
 
-func (s *replicas) skipped() []string {
+func (s *replicas) hangingAddresses() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.hanging
 }
 
-// short returns the Rollouts for whose pods Argo waits, as of the last roll call.
-func (s *replicas) short() []*rollout.State {
+// rolloutsShortOfPods returns the Rollouts for whose pods Argo waits, as of the last poll.
+func (s *replicas) rolloutsShortOfPods() []*rollout.State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.shortOfPods
-}
-
-// ask puts the question once to every replica that is not known to hang.
-func (s *replicas) ask(q admin.Question) finding {
-	ctx, cancel := context.WithTimeout(context.Background(), q.Timeout+s.slack())
-	defer cancel()
-	f := finding{Facts: gate.Facts{NoCanary: !q.Pods}}
-	var streams []xds.ProxyState
-	var state *rollout.State
-	for _, reply := range s.client.Wait(ctx, q, s.skipped()) {
-		replica := replicaOf(reply, reply.Value.Replica, reply.Value.Proxies)
-		if reply.Err == nil {
-			replica.Rollout = reply.Value.Rollout
-			streams = append(streams, reply.Value.Proxies...)
-		}
-		if state == nil {
-			state = replica.Rollout
-		}
-		f.Replicas = append(f.Replicas, replica)
-	}
-	f.Fleet = gate.NewFleet(streams)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	f.Now = time.Now()
-	s.roll.Note(f.Replicas, f.Now)
-	s.noteHanging(f.Replicas)
-	if state != nil {
-		f.Notice.Doubts, f.overdue = s.roll.Doubts(f.Replicas, state, f.Now)
-	}
-	return f
-}
-
-// confirm asks again while proxies are on their way to another replica, since Argo's own retry comes only after 10 s.
-func (s *replicas) confirm(q admin.Question) finding {
-	const pause = 100 * time.Millisecond
-	deadline := time.Now().Add(q.Timeout)
-	for {
-		f := s.ask(q)
-		passing := slices.ContainsFunc(gate.Judge(f.Facts).Reasons, func(r gate.Reason) bool { return time.Since(r.Since) < s.wait })
-		q.Timeout = time.Until(deadline) - pause
-		if !passing || q.Timeout <= 0 {
-			return f
-		}
-		time.Sleep(pause)
-	}
-}
-
-// tell lets `status` and the page show what only the plugin knows.
-func (s *replicas) tell(id rollout.ID, notice gate.Notice) {
-	ctx, cancel := context.WithTimeout(context.Background(), s.slack())
-	defer cancel()
-	notice.At = time.Now()
-	s.client.Tell(ctx, id, notice, s.skipped())
 }

@@ -103,7 +103,7 @@ func TestAStepThatEndsWithoutThePluginIsReported(t *testing.T) {
 		for _, change := range c.changes {
 			r.ObjectMeta.ResourceVersion += "0"
 			change(r)
-			w.see(r)
+			w.observe(r)
 		}
 		if got := w.events(holdExpired); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
 			t.Errorf("%s: %q, want %q", name, got, c.want)

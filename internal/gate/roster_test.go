@@ -86,10 +86,10 @@ func TestTheProxiesOfAReplicaThatIsGoneHoldStepsUntilFoundOrForTheGrace(t *testi
 			{4, replicas{a, up("B", "b2")}, ""},
 		},
 	} {
-		roll := NewRoll(15 * time.Second)
+		roster := NewRoster(15 * time.Second)
 		for _, round := range rounds {
-			roll.Call(round.replicas, at(round.second))
-			doubts, overdue := roll.Doubts(round.replicas, halfway(), at(round.second))
+			roster.NotePoll(round.replicas, at(round.second))
+			doubts, overdue := roster.Doubts(round.replicas, halfway(), at(round.second))
 			got := Causes(doubts)
 			if overdue != nil {
 				got += "overdue: " + Causes(overdue)
