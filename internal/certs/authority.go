@@ -29,10 +29,12 @@ type Pair struct{ Cert, Key []byte }
 // NewAuthority makes a self-signed CA.
 func NewAuthority() (Pair, error) {
 	return sign(&x509.Certificate{
-		Subject:  pkix.Name{CommonName: "rollout-xds CA"},
-		NotAfter: time.Now().Add(authorityLife),
-		KeyUsage: x509.KeyUsageCertSign,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		Subject:               pkix.Name{CommonName: "rollout-xds CA"},
+		NotAfter:              time.Now().Add(authorityLife),
+		KeyUsage:              x509.KeyUsageCertSign,
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		MaxPathLenZero:        true,
 	}, nil)
 }
 
@@ -58,8 +60,11 @@ func IssueGateway(ca Pair, gateway string, until time.Time) (Pair, error) {
 
 func leaf(name string, usage x509.ExtKeyUsage, until time.Time) *x509.Certificate {
 	return &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, NotAfter: until, BasicConstraintsValid: true,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{usage},
+		Subject:               pkix.Name{CommonName: name},
+		NotAfter:              until,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{usage},
 	}
 }
 
@@ -71,7 +76,8 @@ func issue(ca Pair, template *x509.Certificate) (Pair, error) {
 	case !signer.Leaf.IsCA:
 		return Pair{}, errors.New("the CA cannot be used: its certificate is not a CA's")
 	case signer.Leaf.NotAfter.Before(template.NotAfter):
-		return Pair{}, fmt.Errorf("the CA expires on %s, before the new certificates would; replace it, or ask for a shorter life",
+		return Pair{}, fmt.Errorf(
+			"the CA expires on %s, before the new certificates would; replace it, or ask for a shorter life",
 			signer.Leaf.NotAfter.Format(time.DateOnly))
 	}
 	return sign(template, &signer)

@@ -2,11 +2,11 @@ package certs
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +31,7 @@ type reloader struct {
 	log   *zap.Logger
 
 	mu      sync.Mutex
-	loaded  [][]byte
+	loaded  pems // what current was made from
 	current *tls.Config
 	failure string // the last that was logged
 }
@@ -39,7 +39,8 @@ type reloader struct {
 func (r *reloader) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.reload(); err == nil {
+	err := r.reload()
+	if err == nil {
 		r.failure = ""
 	} else if err.Error() != r.failure {
 		r.failure = err.Error()
@@ -48,18 +49,37 @@ func (r *reloader) config(*tls.ClientHelloInfo) (*tls.Config, error) {
 	return r.current, nil
 }
 
-func (r *reloader) reload() error {
-	pems := make([][]byte, 3)
-	for i, path := range []string{r.files.Cert, r.files.Key, r.files.CA} {
-		var err error
-		if pems[i], err = os.ReadFile(path); err != nil && path != "" {
-			return err
-		}
+// pems is what the Files hold.
+type pems struct{ cert, key, ca []byte }
+
+func (p pems) equal(other pems) bool {
+	return bytes.Equal(p.cert, other.cert) && bytes.Equal(p.key, other.key) && bytes.Equal(p.ca, other.ca)
+}
+
+func (f Files) read() (pems, error) {
+	cert, certErr := readIfNamed(f.Cert)
+	key, keyErr := readIfNamed(f.Key)
+	ca, caErr := readIfNamed(f.CA)
+	return pems{cert: cert, key: key, ca: ca}, cmp.Or(certErr, keyErr, caErr)
+}
+
+func readIfNamed(path string) ([]byte, error) {
+	if path == "" {
+		return nil, nil
 	}
-	if slices.EqualFunc(pems, r.loaded, bytes.Equal) {
+	return os.ReadFile(path)
+}
+
+// reload makes a new config if the files have changed. If it fails, the present one stays.
+func (r *reloader) reload() error {
+	data, err := r.files.read()
+	if err != nil {
+		return err
+	}
+	if r.current != nil && data.equal(r.loaded) {
 		return nil
 	}
-	pair, err := tls.X509KeyPair(pems[0], pems[1])
+	pair, err := tls.X509KeyPair(data.cert, data.key)
 	if err != nil {
 		return fmt.Errorf("%s and %s: %w", r.files.Cert, r.files.Key, err)
 	}
@@ -73,16 +93,19 @@ func (r *reloader) reload() error {
 			tls.TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384,
 			tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
 		},
-		// Each connection shows its certificate to the CA of the day.
+		// A resumed session would skip the check of the client's certificate against the present CA.
 		SessionTicketsDisabled: true,
 	}
 	if r.files.CA != "" {
-		config.ClientAuth, config.ClientCAs, config.NextProtos = tls.RequireAndVerifyClientCert, x509.NewCertPool(), []string{"h2"}
-		if !config.ClientCAs.AppendCertsFromPEM(pems[2]) {
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs = x509.NewCertPool()
+		config.NextProtos = []string{"h2"}
+		if !config.ClientCAs.AppendCertsFromPEM(data.ca) {
 			return fmt.Errorf("%s holds no PEM certificate", r.files.CA)
 		}
 	}
-	r.loaded, r.current = pems, config
+	r.loaded = data
+	r.current = config
 	r.log.Info("loaded a certificate", zap.String("file", r.files.Cert), zap.Time("expires", pair.Leaf.NotAfter))
 	return nil
 }

@@ -29,6 +29,7 @@ const (
 	roleAdmin   = "admin"
 )
 
+// contents is what a folder or a Secret holds, by the name of the file or key.
 type contents map[string][]byte
 
 // Store is a Folder or Secrets.
@@ -49,45 +50,78 @@ type Request struct {
 // Renew issues new certificates, and keeps the CA and the admin token if the store has them.
 // It returns the places that it wrote, also with an error.
 func Renew(ctx context.Context, store Store, request Request) (written []string, err error) {
-	save := func(o owner, c contents) {
-		if err == nil {
-			var places []string
-			places, err = store.save(ctx, o, c)
-			written = append(written, places...)
-		}
-	}
-	old, err := store.load(ctx, owner{role: roleCA})
+	r := renewal{store: store}
+	err = r.run(ctx, request)
+	return r.written, err
+}
+
+// renewal is one run of Renew.
+type renewal struct {
+	store   Store
+	written []string
+}
+
+func (r *renewal) run(ctx context.Context, request Request) error {
+	storedCA, err := r.store.load(ctx, owner{role: roleCA})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	admin, err := store.load(ctx, owner{role: roleAdmin})
+	storedAdmin, err := r.store.load(ctx, owner{role: roleAdmin})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	ca := Pair{old[caCert], old[caKey]}
-	switch {
-	case ca.Cert == nil && ca.Key == nil:
-		ca, err = NewAuthority()
-		save(owner{role: roleCA}, contents{caCert: ca.Cert, caKey: ca.Key})
-	case ca.Cert == nil || ca.Key == nil:
-		err = fmt.Errorf("the CA has only one of %s and %s; restore the other, or remove this one to start anew", caCert, caKey)
+	ca, err := r.ensureAuthority(ctx, Pair{Cert: storedCA[caCert], Key: storedCA[caKey]})
+	if err != nil {
+		return err
 	}
+
 	until := time.Now().Add(request.Life)
-	var pair Pair
-	if err == nil {
-		pair, err = IssueServer(ca, request.Hosts, until)
-		save(owner{role: roleServer}, contents{caCert: ca.Cert, tlsCert: pair.Cert, tlsKey: pair.Key})
+	pair, err := IssueServer(ca, request.Hosts, until)
+	if err != nil {
+		return err
+	}
+	if err := r.save(ctx, owner{role: roleServer}, tlsContents(ca, pair)); err != nil {
+		return err
 	}
 	for _, gateway := range request.Gateways {
-		if err == nil {
-			pair, err = IssueGateway(ca, gateway, until)
-			save(owner{roleGateway, gateway}, contents{caCert: ca.Cert, tlsCert: pair.Cert, tlsKey: pair.Key})
+		pair, err := IssueGateway(ca, gateway, until)
+		if err != nil {
+			return err
+		}
+		if err := r.save(ctx, owner{role: roleGateway, gateway: gateway}, tlsContents(ca, pair)); err != nil {
+			return err
 		}
 	}
-	token := admin[tokenFile]
+
+	token := storedAdmin[tokenFile]
 	if len(token) == 0 {
 		token = []byte(rand.Text())
 	}
-	save(owner{role: roleAdmin}, contents{caCert: ca.Cert, tokenFile: token})
-	return written, err
+	return r.save(ctx, owner{role: roleAdmin}, contents{caCert: ca.Cert, tokenFile: token})
+}
+
+// ensureAuthority returns the stored CA. If there is none, it makes and saves one.
+func (r *renewal) ensureAuthority(ctx context.Context, stored Pair) (Pair, error) {
+	if stored.Cert != nil && stored.Key != nil {
+		return stored, nil
+	}
+	if stored.Cert != nil || stored.Key != nil {
+		return Pair{}, fmt.Errorf(
+			"the CA has only one of %s and %s; restore the other, or remove this one to start anew", caCert, caKey)
+	}
+	ca, err := NewAuthority()
+	if err != nil {
+		return Pair{}, err
+	}
+	return ca, r.save(ctx, owner{role: roleCA}, contents{caCert: ca.Cert, caKey: ca.Key})
+}
+
+func (r *renewal) save(ctx context.Context, o owner, c contents) error {
+	places, err := r.store.save(ctx, o, c)
+	r.written = append(r.written, places...)
+	return err
+}
+
+func tlsContents(ca, pair Pair) contents {
+	return contents{caCert: ca.Cert, tlsCert: pair.Cert, tlsKey: pair.Key}
 }

@@ -54,7 +54,8 @@ func (f Folder) save(_ context.Context, o owner, c contents) (written []string, 
 		if c[name] == nil {
 			continue
 		}
-		path, mode := filepath.Join(f.dir(o), name), fs.FileMode(0o600)
+		path := filepath.Join(f.dir(o), name)
+		mode := fs.FileMode(0o600)
 		if filepath.Ext(name) == ".crt" {
 			mode = 0o644
 		}
@@ -81,7 +82,8 @@ func (s Secrets) place(o owner) (namespace, name string) {
 	}
 	namespace, name, ok := strings.Cut(o.gateway, "/")
 	if !ok {
-		namespace, name = s.Namespace, o.gateway
+		namespace = s.Namespace
+		name = o.gateway
 	}
 	return namespace, s.Prefix + "-gateway-" + name
 }
@@ -108,14 +110,18 @@ func (s Secrets) save(ctx context.Context, o owner, c contents) (written []strin
 	}
 	for _, namespace := range namespaces {
 		secret := &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Labels: map[string]string{"app.kubernetes.io/name": "rollout-xds"}},
-			Data:       c,
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: namespace,
+				Name:      name,
+				Labels:    map[string]string{"app.kubernetes.io/name": "rollout-xds"},
+			},
+			Data: c,
 		}
 		if c[tlsCert] != nil {
 			secret.Type = corev1.SecretTypeTLS
 		}
 		if o.role == roleCA {
-			secret.Immutable = new(true) // of two first runs at once, one fails
+			secret.Immutable = new(true) // If two runs each make a CA at once, the second then fails.
 		}
 		if err := s.apply(ctx, secret); err != nil {
 			return written, fmt.Errorf("writing Secret %s/%s: %w", namespace, name, err)
@@ -126,7 +132,8 @@ func (s Secrets) save(ctx context.Context, o owner, c contents) (written []strin
 }
 
 func (s Secrets) apply(ctx context.Context, secret *corev1.Secret) error {
-	secret.APIVersion, secret.Kind = "v1", "Secret"
+	secret.APIVersion = "v1"
+	secret.Kind = "Secret"
 	body, err := json.Marshal(secret)
 	if err != nil {
 		return err

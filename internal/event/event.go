@@ -27,8 +27,9 @@ import (
 
 const (
 	maxMessage = 1024
-	// The API server drops an Event after an hour. One that is still true is then written again.
-	offerAgain = 5 * time.Minute
+	// writeAgainAfter brings back an Event that is still true: the API server drops each after an hour.
+	writeAgainAfter = 5 * time.Minute
+	// retryAfter follows a failed write.
 	retryAfter = 5 * time.Second
 )
 
@@ -47,20 +48,26 @@ type Recorder struct {
 	queue  chan Warning
 
 	mu sync.Mutex
-	// quiet says until when a Warning is not written again.
-	quiet map[Warning]time.Time
+	// quietUntil says until when a Warning is not written again.
+	quietUntil map[Warning]time.Time
 }
 
 // NewRecorder dials nothing. Events are written while Run runs.
 func NewRecorder(cfg *rest.Config, log *zap.Logger) (*Recorder, error) {
 	cfg = rest.CopyConfig(cfg)
 	cfg.Timeout = 30 * time.Second
-	cfg.QPS, cfg.Burst = 20, 50
+	cfg.QPS = 20
+	cfg.Burst = 50
 	client, err := kube.Core(cfg)
 	if err != nil {
 		return nil, fmt.Errorf("make a client for Events: %w", err)
 	}
-	return &Recorder{events: client, log: log, queue: make(chan Warning, 1024), quiet: map[Warning]time.Time{}}, nil
+	return &Recorder{
+		events:     client,
+		log:        log,
+		queue:      make(chan Warning, 1024),
+		quietUntil: map[Warning]time.Time{},
+	}, nil
 }
 
 // Warn queues an Event unless it was written lately. Call it for as long as the Warning is true:
@@ -68,19 +75,19 @@ func NewRecorder(cfg *rest.Config, log *zap.Logger) (*Recorder, error) {
 func (r *Recorder) Warn(w Warning) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if time.Now().Before(r.quiet[w]) {
+	if time.Now().Before(r.quietUntil[w]) {
 		return
 	}
 	select {
 	case r.queue <- w:
-		r.quiet[w] = time.Now().Add(offerAgain)
-	default:
+		r.quietUntil[w] = time.Now().Add(writeAgainAfter)
+	default: // The queue is full, and a later call tries again.
 	}
 }
 
 // Run writes Events until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	sweep := time.NewTicker(offerAgain)
+	sweep := time.NewTicker(writeAgainAfter)
 	defer sweep.Stop()
 	var lastLog time.Time
 	for {
@@ -88,20 +95,10 @@ func (r *Recorder) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case now := <-sweep.C:
-			r.mu.Lock()
-			maps.DeleteFunc(r.quiet, func(_ Warning, until time.Time) bool { return now.After(until) })
-			r.mu.Unlock()
+			r.forgetExpired(now)
 		case w := <-r.queue:
-			err := r.events.Post().Namespace(w.Rollout.Namespace).Resource("events").Body(w.event()).Do(ctx).Error()
-			if err == nil || apierrors.IsAlreadyExists(err) || ctx.Err() != nil {
-				continue
-			}
-			if !apierrors.IsForbidden(err) {
-				r.mu.Lock()
-				r.quiet[w] = time.Now().Add(retryAfter)
-				r.mu.Unlock()
-			}
-			if time.Since(lastLog) > offerAgain {
+			err := r.write(ctx, w)
+			if err != nil && time.Since(lastLog) > writeAgainAfter {
 				lastLog = time.Now()
 				r.log.Warn("cannot write Events; all else works without them", zap.Error(err))
 			}
@@ -109,8 +106,29 @@ func (r *Recorder) Run(ctx context.Context) {
 	}
 }
 
+func (r *Recorder) forgetExpired(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.quietUntil, func(_ Warning, until time.Time) bool { return now.After(until) })
+}
+
+// write creates the Event. After a failure it lets Warn try again soon, unless the write is forbidden.
+func (r *Recorder) write(ctx context.Context, w Warning) error {
+	err := r.events.Post().Namespace(w.Rollout.Namespace).Resource("events").Body(w.event()).Do(ctx).Error()
+	if err == nil || apierrors.IsAlreadyExists(err) || ctx.Err() != nil {
+		return nil
+	}
+	if !apierrors.IsForbidden(err) {
+		r.mu.Lock()
+		r.quietUntil[w] = time.Now().Add(retryAfter)
+		r.mu.Unlock()
+	}
+	return err
+}
+
 func (w Warning) event() *corev1.Event {
 	now := metav1.Now()
+	// The name must stay a DNS name of at most 253 bytes, with the hash.
 	prefix := strings.TrimRight(w.Rollout.Name[:min(len(w.Rollout.Name), 200)], ".-")
 	return &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{

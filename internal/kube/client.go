@@ -1,6 +1,8 @@
-// Package kube has the little that is written to the API server with: a client for one group, and an
-// election. client-go's typed clients and its leaderelection link every API group and informer,
-// which would add two fifths to the binary, and its pages count as memory.
+// Package kube loads the kubeconfig, and has what little is needed to write to the API server: a client for
+// one group, and a leader election.
+//
+// client-go's typed clients and its leaderelection are not used. They link every API group and informer,
+// which would add two fifths to the binary, and the binary's pages count as memory.
 package kube
 
 import (
@@ -27,12 +29,15 @@ func leases(config *rest.Config) (*rest.RESTClient, error) {
 	return client(config, "/apis", coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{})
 }
 
-func client(config *rest.Config, path string, version schema.GroupVersion, types ...runtime.Object) (*rest.RESTClient, error) {
+func client(
+	config *rest.Config, path string, version schema.GroupVersion, types ...runtime.Object,
+) (*rest.RESTClient, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(version, types...)
 	metav1.AddToGroupVersion(scheme, version)
 	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = path, &version
+	config.APIPath = path
+	config.GroupVersion = &version
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	return rest.RESTClientFor(config)
 }

@@ -16,12 +16,13 @@ var files embed.FS
 // policy allows the page's own files and API only. Trusted Types make the browser refuse to parse
 // any string as markup, so text from a manifest stays text even if a script here has a bug.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
 // Mount serves the page at / and its files under /static/.
 func Mount(server *admin.Server) {
-	server.HandleOpen("GET /{$}", http.HandlerFunc(serve))
-	server.HandleOpen("GET /static/{file}", http.HandlerFunc(serve))
+	server.HandleOpen(admin.PageRoute, http.HandlerFunc(serve))
+	server.HandleOpen(admin.PageFileRoute, http.HandlerFunc(serve))
 }
 
 func serve(w http.ResponseWriter, r *http.Request) {

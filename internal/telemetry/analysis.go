@@ -39,13 +39,16 @@ type api struct {
 	server *admin.Server
 }
 
-// Mount adds /metrics, /v1/traffic and the analysis route. version is the build's.
+// Mount adds the routes for metrics, traffic and analysis. version is the build's.
 func (m *Meter) Mount(server *admin.Server, version string) {
 	a := api{m, server}
-	server.HandleOpen("GET /metrics", m.metrics(version))
-	server.Handle("GET /v1/traffic", http.HandlerFunc(a.serveTraffic))
-	server.HandleScoped("GET /v1/rollouts/{namespace}/{name}/analysis", http.HandlerFunc(a.serveAnalysis),
-		func(token string, r *http.Request) string { return AnalysisToken(token, r.PathValue("namespace")) })
+	server.HandleOpen(admin.MetricsRoute, m.metrics(version))
+	server.Handle(admin.TrafficRoute, http.HandlerFunc(a.serveTraffic))
+	server.HandleScoped(admin.AnalysisRoute, http.HandlerFunc(a.serveAnalysis), namespaceScope)
+}
+
+func namespaceScope(adminToken string, r *http.Request) string {
+	return AnalysisToken(adminToken, admin.RolloutID(r).Namespace)
 }
 
 // AnalysisToken derives a token that opens only the analysis of one namespace's Rollouts, so that
@@ -61,25 +64,27 @@ func AnalysisToken(adminToken, namespace string) string {
 func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
 	// A kept connection would bring Argo back to this replica after the Service has dropped it.
 	w.Header().Set("Connection", "close")
-	id := rollout.ID{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+	id := admin.RolloutID(r)
 	window, err := parseWindow(r.URL.RawQuery)
 	if err != nil {
 		admin.WriteError(w, http.StatusBadRequest, err.Error())
 		return
 	}
 	if !a.source.Ready() {
-		admin.WriteError(w, http.StatusServiceUnavailable, "this replica is not in sync with the source of objects, so it cannot tell which revision is the canary")
+		admin.WriteError(w, http.StatusServiceUnavailable,
+			"this replica is not in sync with the source of objects, so it cannot tell which revision is the canary")
 		return
 	}
 	state := a.source.Rollout(id)
 	if state == nil {
-		admin.WriteError(w, http.StatusNotFound, fmt.Sprintf("Rollout %s is not served", id))
+		admin.WriteNotServed(w, id)
 		return
 	}
-	// Peers are asked for counts by revision, as one that lags may give the roles to others.
-	ask := r.Clone(r.Context())
-	ask.URL = &url.URL{Path: "/v1/traffic", RawQuery: url.Values{"rollout": {id.String()}, "window": {fmt.Sprint(window, "s")}}.Encode()}
-	traffic := a.traffic(ask, span{id, window, window})
+	// Peers are asked for counts by revision and not by role, as one that lags may give the roles to others.
+	query := url.Values{"rollout": {id.String()}, "window": {fmt.Sprint(window, "s")}}
+	peerRequest := r.Clone(r.Context())
+	peerRequest.URL = &url.URL{Path: admin.TrafficRoute.Path(), RawQuery: query.Encode()}
+	traffic := a.traffic(peerRequest, span{only: id, window: window, step: window})
 	analysis := Analysis{WindowSeconds: window, Partial: len(traffic.Unanswered) > 0, Unanswered: traffic.Unanswered}
 	for _, revision := range state.Revisions {
 		switch revision.Role {

@@ -10,6 +10,7 @@ const slots = int64(maxWindow/time.Second) + 1
 
 // history is a ring of one revision's requests, a slot for each second.
 type history struct {
+	// newest is the latest second that has a slot. Seconds count from the start of the Meter.
 	newest   int64
 	requests [slots]uint32
 	// errors is nil until the first, as many revisions never have one.
@@ -20,11 +21,16 @@ type history struct {
 func (h *history) spread(last, seconds int64, successes, errors uint64) {
 	last = max(last, 0)
 	n := uint64(max(min(seconds, last+1), 1))
-	for i := n - min(n, uint64(slots)); i < n; i++ {
-		share := func(total uint64) uint64 { return total*(i+1)/n - total*i/n }
-		h.add(last-int64(n-1-i), share(successes)+share(errors), share(errors))
+	first := last - int64(n-1)
+	tooOld := n - min(n, uint64(slots))
+	for i := tooOld; i < n; i++ {
+		ownErrors := evenPart(errors, i, n)
+		h.add(first+int64(i), evenPart(successes, i, n)+ownErrors, ownErrors)
 	}
 }
+
+// evenPart is part i of a total that is cut into n whole parts, which differ by at most one.
+func evenPart(total, i, n uint64) uint64 { return total*(i+1)/n - total*i/n }
 
 func (h *history) add(second int64, requests, errors uint64) {
 	if second <= h.newest-slots {
@@ -33,6 +39,7 @@ func (h *history) add(second int64, requests, errors uint64) {
 	if errors > 0 && h.errors == nil {
 		h.errors = new([slots]uint32)
 	}
+	// Clear the slots that the ring is about to use again.
 	for s := max(h.newest+1, second-slots+1); s <= second; s++ {
 		h.requests[s%slots] = 0
 		if h.errors != nil {
@@ -48,7 +55,8 @@ func (h *history) add(second int64, requests, errors uint64) {
 
 // sum covers the seconds from first up to, but not including, end.
 func (h *history) sum(first, end int64) (c Count) {
-	for s := max(first, h.newest-slots+1, 0); s < min(end, h.newest+1); s++ {
+	oldest := max(h.newest-slots+1, 0)
+	for s := max(first, oldest); s < min(end, h.newest+1); s++ {
 		c.Requests += uint64(h.requests[s%slots])
 		if h.errors != nil {
 			c.Errors += uint64(h.errors[s%slots])

@@ -3,6 +3,9 @@
 //
 // Only load reports write anything here. All else is read from the control loop when someone asks,
 // so a step pays nothing for being observed.
+//
+// Start at Meter.Load, which fills a history (history.go) for each revision. metrics.go, traffic.go and
+// analysis.go each serve one route. pace.go decides which proxies must report often.
 package telemetry
 
 import (
@@ -49,7 +52,7 @@ type Meter struct {
 
 	mu      sync.Mutex
 	tallies map[revisionID]*tally
-	swept   int64
+	sweptAt int64 // the second of the last sweep
 }
 
 // revisionID has the UID so that a Rollout that is deleted and made again starts from nothing.
@@ -64,7 +67,9 @@ type labels struct {
 	role            rollout.Role
 }
 
-func labelsOf(r rollout.Revision) labels { return labels{r.Number, r.Version, r.Role} }
+func labelsOf(r rollout.Revision) labels {
+	return labels{number: r.Number, version: r.Version, role: r.Role}
+}
 
 // tally is all that is counted for one revision. A request stays under the labels that it was
 // reported with, so no counter jumps or goes back when a role changes.
@@ -83,7 +88,13 @@ const sweepEvery = 60 // seconds
 
 // NewMeter returns a Meter that takes its labels from source.
 func NewMeter(source Source) *Meter {
-	return &Meter{source: source, start: time.Now(), settled: newSettled(), read: make(chan struct{}, 1), tallies: map[revisionID]*tally{}}
+	return &Meter{
+		source:  source,
+		start:   time.Now(),
+		settled: newSettled(),
+		read:    make(chan struct{}, 1),
+		tallies: map[revisionID]*tally{},
+	}
 }
 
 // now counts seconds on the monotonic clock, so that setting the time moves no window.
@@ -103,30 +114,33 @@ func (m *Meter) Load(report []xds.Load) {
 			continue
 		}
 		state := m.source.Rollout(parts.Owner.ID)
-		revision, ok := find(state, parts.Group)
+		revision, ok := findRevision(state, parts.Group)
 		if !ok {
 			continue
 		}
-		id := revisionID{state.ID, state.UID, parts.Group}
+		id := revisionID{rollout: state.ID, uid: state.UID, group: parts.Group}
 		t := m.tallies[id]
 		if t == nil {
 			t = &tally{totals: map[labels]total{}}
 			m.tallies[id] = t
 		}
-		count := Count{load.Success + load.Errors, load.Errors}
-		last := int64((time.Since(m.start) - load.Age) / time.Second)
-		t.recent.spread(last, int64(load.Period.Round(time.Second)/time.Second), load.Success, load.Errors)
-		count.add(t.totals[labelsOf(revision)].Count)
-		t.totals[labelsOf(revision)] = total{count, now}
+		lastSecond := int64((time.Since(m.start) - load.Age) / time.Second)
+		seconds := int64(load.Period.Round(time.Second) / time.Second)
+		t.recent.spread(lastSecond, seconds, load.Success, load.Errors)
+
+		current := labelsOf(revision)
+		count := t.totals[current].Count
+		count.add(Count{Requests: load.Success + load.Errors, Errors: load.Errors})
+		t.totals[current] = total{Count: count, last: now}
 	}
-	if now-m.swept >= sweepEvery {
+	if now-m.sweptAt >= sweepEvery {
 		m.sweep(now)
 	}
 }
 
 // sweep forgets the revisions that are gone. The caller holds mu.
 func (m *Meter) sweep(now int64) {
-	m.swept = now
+	m.sweptAt = now
 	for id, t := range m.tallies {
 		revision, ok := m.live(id)
 		if !ok {
@@ -142,17 +156,20 @@ func (m *Meter) sweep(now int64) {
 	}
 }
 
+// live finds a revision, if its Rollout still has it.
 func (m *Meter) live(id revisionID) (rollout.Revision, bool) {
 	state := m.source.Rollout(id.rollout)
-	revision, ok := find(state, id.group)
+	revision, ok := findRevision(state, id.group)
 	return revision, ok && state.UID == id.uid
 }
 
-func find(state *rollout.State, group string) (rollout.Revision, bool) {
-	if state != nil {
-		if i := slices.IndexFunc(state.Revisions, func(r rollout.Revision) bool { return r.Group == group }); i >= 0 {
-			return state.Revisions[i], true
-		}
+func findRevision(state *rollout.State, group string) (rollout.Revision, bool) {
+	if state == nil {
+		return rollout.Revision{}, false
 	}
-	return rollout.Revision{}, false
+	i := slices.IndexFunc(state.Revisions, func(r rollout.Revision) bool { return r.Group == group })
+	if i < 0 {
+		return rollout.Revision{}, false
+	}
+	return state.Revisions[i], true
 }

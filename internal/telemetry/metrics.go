@@ -27,7 +27,8 @@ var (
 	splitRatio = describe("split_ratio",
 		"The revision's share of the split in effect, from 0 to 1.", revisionLabels...)
 	splitAskedRatio = describe("split_asked_ratio",
-		"The share that the Rollout asks for. It differs from the share in effect while a revision has no ready pod.", revisionLabels...)
+		"The share that the Rollout asks for. It differs from the share in effect while a revision has no ready pod.",
+		revisionLabels...)
 	proxiesConnected = describe("proxies_connected",
 		"Proxies that are connected to this replica.", "gateway")
 	proxiesBehind = describe("proxies_behind",
@@ -63,7 +64,10 @@ func (m *Meter) metrics(version string) http.Handler {
 		collector{m, version},
 	)
 	// The route needs no token, so the work that it can cause is limited.
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		ErrorHandling:       promhttp.ContinueOnError,
+		MaxRequestsInFlight: 8,
+	})
 }
 
 // collector computes its series at each scrape, so they go when their subject does.
@@ -80,10 +84,12 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	out := scrape(ch)
 	out.gauge(buildInfo, 1, c.version, runtime.Version())
 	out.gauge(ready, oneIf(c.source.Ready()))
-	states, totals := c.source.Rollouts(), c.totals()
+	states := c.source.Rollouts()
+	totals := c.totals()
 	for _, state := range states {
 		for _, r := range state.Revisions {
-			out.revision(state, r, totals[revisionID{state.ID, state.UID, r.Group}])
+			id := revisionID{rollout: state.ID, uid: state.UID, group: r.Group}
+			out.revision(state, r, totals[id])
 		}
 	}
 	c.proxies(out, states)
@@ -112,10 +118,14 @@ func (c collector) proxies(out scrape, states []*rollout.State) {
 		}
 	}
 	for _, p := range c.source.Proxies() {
-		if p.Connected {
-			n := gateways[p.Gateway]
-			gateways[p.Gateway] = counts{n.connected + 1, n.behind + oneIf(!p.UpToDate()), n.rejecting + oneIf(len(p.Rejected) > 0)}
+		if !p.Connected {
+			continue
 		}
+		n := gateways[p.Gateway]
+		n.connected++
+		n.behind += oneIf(!p.UpToDate())
+		n.rejecting += oneIf(len(p.Rejected) > 0)
+		gateways[p.Gateway] = n
 	}
 	for gateway, n := range gateways {
 		out.gauge(proxiesConnected, n.connected, gateway)
@@ -127,13 +137,16 @@ func (c collector) proxies(out scrape, states []*rollout.State) {
 func (c collector) problems(out scrape) {
 	counts := map[[5]string]float64{}
 	for _, p := range c.source.Problems() {
-		counts[[5]string{string(p.Code), string(p.Severity), string(p.Object.Kind), p.Object.Namespace, p.Object.Name}]++
+		object := p.Object
+		values := [5]string{string(p.Code), string(p.Severity), string(object.Kind), object.Namespace, object.Name}
+		counts[values]++
 	}
 	for values, n := range counts {
 		out.gauge(problemCount, n, values[:]...)
 	}
 }
 
+// scrape takes the series of one scrape.
 type scrape chan<- prometheus.Metric
 
 func (s scrape) revision(state *rollout.State, r rollout.Revision, totals map[labels]total) {
@@ -169,11 +182,14 @@ func (s scrape) send(desc *prometheus.Desc, kind prometheus.ValueType, value flo
 	s <- prometheus.MustNewConstMetric(desc, kind, value, labels...)
 }
 
+// ratio is a group's part of a split, from 0 to 1.
 func ratio(split []rollout.Share, group string) float64 {
 	var own, sum float64
 	for _, share := range split {
 		sum += float64(share.Weight)
-		own += float64(share.Weight) * oneIf(share.Group == group)
+		if share.Group == group {
+			own += float64(share.Weight)
+		}
 	}
 	return own / max(sum, 1)
 }

@@ -7,25 +7,26 @@ import (
 )
 
 const (
-	// lookEvery keeps a storm of turns from paying for a look each.
+	// lookEvery bounds how often Pace looks, however fast the changes come.
 	lookEvery = 100 * time.Millisecond
-	// watchedFor outlasts the longest pause between the page's questions.
+	// watchedFor is how long a read keeps all counts fresh. It outlasts the longest pause between the page's requests.
 	watchedFor = 10 * time.Second
 )
 
-// Pace tells pace whose counts must be fresh, at first and at each change, until ctx ends. Those are
-// the gateways with an update under way, and all of them while someone reads the recent counts.
-func (m *Meter) Pace(ctx context.Context, pace func(fresh func(gateway string) bool)) {
-	var known map[string]bool
-	var knownWatched bool
-	var unwatched <-chan time.Time
+// Pace tells setPace which gateways' proxies must report their load often, at first and at each change, until ctx
+// ends. Those are the gateways with an update under way, and all of them while someone reads the recent counts.
+func (m *Meter) Pace(ctx context.Context, setPace func(fresh func(gateway string) bool)) {
+	var lastUpdating map[string]bool
+	var lastWatched bool
+	var watchEnds <-chan time.Time // nil while nobody reads the counts
 	for {
 		changed := m.source.Changed()
-		gateways, watched := m.source.Updating(), unwatched != nil
-		if known == nil || !maps.Equal(gateways, known) || watched != knownWatched {
-			known = gateways
-			knownWatched = watched
-			pace(func(gateway string) bool { return watched || gateways[gateway] })
+		updating := m.source.Updating()
+		watched := watchEnds != nil
+		if lastUpdating == nil || !maps.Equal(updating, lastUpdating) || watched != lastWatched {
+			lastUpdating = updating
+			lastWatched = watched
+			setPace(func(gateway string) bool { return watched || updating[gateway] })
 		}
 		time.Sleep(lookEvery)
 		select {
@@ -33,14 +34,14 @@ func (m *Meter) Pace(ctx context.Context, pace func(fresh func(gateway string) b
 			return
 		case <-changed:
 		case <-m.read:
-			unwatched = time.After(watchedFor)
-		case <-unwatched:
-			unwatched = nil
+			watchEnds = time.After(watchedFor)
+		case <-watchEnds:
+			watchEnds = nil
 		}
 	}
 }
 
-// noteRead never blocks.
+// noteRead tells Pace that someone has read the recent counts. It never blocks.
 func (m *Meter) noteRead() {
 	select {
 	case m.read <- struct{}{}:

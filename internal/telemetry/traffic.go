@@ -38,16 +38,20 @@ type span struct {
 	window, step int64
 }
 
-func parseSpan(query url.Values) (s span, err error) {
-	if s.window, err = parseSeconds(query, "window", int64(defaultWindow/time.Second)); err != nil {
-		return s, err
+func parseSpan(query url.Values) (span, error) {
+	window, err := parseSeconds(query, "window", int64(defaultWindow/time.Second))
+	if err != nil {
+		return span{}, err
 	}
-	if s.step, err = parseSeconds(query, "step", s.window); err != nil {
-		return s, err
+	step, err := parseSeconds(query, "step", window)
+	if err != nil {
+		return span{}, err
 	}
+	s := span{window: window, step: step}
 	s.only.Namespace, s.only.Name, _ = strings.Cut(query.Get("rollout"), "/")
+	namesRollout := s.only.Namespace != "" && s.only.Name != ""
 	switch {
-	case query.Has("rollout") && (s.only.Namespace == "" || s.only.Name == ""):
+	case query.Has("rollout") && !namesRollout:
 		return s, fmt.Errorf("rollout %q is not NAMESPACE/NAME", query.Get("rollout"))
 	case s.window%s.step != 0:
 		return s, fmt.Errorf("the window of %ds is not a multiple of the step of %ds", s.window, s.step)
@@ -63,7 +67,8 @@ func parseSeconds(query url.Values, name string, otherwise int64) (int64, error)
 	}
 	d, err := time.ParseDuration(query.Get(name))
 	if err != nil || d < time.Second || d > maxWindow || d%time.Second != 0 {
-		return 0, fmt.Errorf("%s %q is not a duration in whole seconds from 1s to %.0fm, such as 30s", name, query.Get(name), maxWindow.Minutes())
+		return 0, fmt.Errorf("%s %q is not a duration in whole seconds from 1s to %.0fm, such as 30s",
+			name, query.Get(name), maxWindow.Minutes())
 	}
 	return int64(d / time.Second), nil
 }
@@ -79,20 +84,21 @@ func (m *Meter) series(s span) []Series {
 		if s.only != (rollout.ID{}) && s.only != id.rollout {
 			continue
 		}
-		if _, ok := m.live(id); ok {
-			series := Series{ID: id.rollout, Group: id.group}
-			for first := now - s.window; first < now; first += s.step {
-				series.Counts = append(series.Counts, t.recent.sum(first, first+s.step))
-			}
-			all = append(all, series)
+		if _, ok := m.live(id); !ok {
+			continue
 		}
+		series := Series{ID: id.rollout, Group: id.group}
+		for first := now - s.window; first < now; first += s.step {
+			series.Counts = append(series.Counts, t.recent.sum(first, first+s.step))
+		}
+		all = append(all, series)
 	}
 	return all
 }
 
 // traffic adds up the counts of all replicas, unless r is itself a replica's question.
 func (a api) traffic(r *http.Request, s span) Traffic {
-	traffic := Traffic{Revisions: []Series{}}
+	var traffic Traffic
 	a.noteRead()
 	all := a.series(s)
 	for _, reply := range admin.FromPeers[Traffic](a.server, r) {
@@ -101,26 +107,34 @@ func (a api) traffic(r *http.Request, s span) Traffic {
 		}
 		all = append(all, reply.Value.Revisions...)
 	}
+	traffic.Revisions = sumByRevision(all, s.window/s.step)
+	return traffic
+}
+
+// sumByRevision adds up the Series of each revision, into one with this many steps. It sorts all.
+func sumByRevision(all []Series, steps int64) []Series {
 	compare := func(x, y Series) int { return cmp.Or(x.Compare(y.ID), cmp.Compare(x.Group, y.Group)) }
 	slices.SortFunc(all, compare)
+	sums := []Series{}
 	for i, series := range all {
 		if i == 0 || compare(all[i-1], series) != 0 {
-			traffic.Revisions = append(traffic.Revisions, Series{series.ID, series.Group, make([]Count, s.window/s.step)})
+			sums = append(sums, Series{ID: series.ID, Group: series.Group, Counts: make([]Count, steps)})
 		}
-		sums := traffic.Revisions[len(traffic.Revisions)-1].Counts
-		for j := range min(len(sums), len(series.Counts)) {
-			sums[j].add(series.Counts[j])
+		counts := sums[len(sums)-1].Counts
+		for j := range min(len(counts), len(series.Counts)) {
+			counts[j].add(series.Counts[j])
 		}
 	}
-	return traffic
+	return sums
 }
 
 func (a api) serveTraffic(w http.ResponseWriter, r *http.Request) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
-	var s span
-	if err == nil {
-		s, err = parseSpan(query)
+	if err != nil {
+		admin.WriteError(w, http.StatusBadRequest, err.Error())
+		return
 	}
+	s, err := parseSpan(query)
 	if err != nil {
 		admin.WriteError(w, http.StatusBadRequest, err.Error())
 		return
