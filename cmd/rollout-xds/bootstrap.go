@@ -16,12 +16,14 @@ import (
 
 const defaultEnvoyAdmin = "127.0.0.1:9901"
 
+type bootstrapFlags struct {
+	proxy                snapshot.Proxy
+	tls                  snapshot.ProxyTLS
+	admin, stats, output string
+}
+
 func bootstrapCommand() *cobra.Command {
-	var (
-		proxy                snapshot.Proxy
-		tls                  snapshot.ProxyTLS
-		admin, stats, output string
-	)
+	var f bootstrapFlags
 	cmd := &cobra.Command{
 		Use:   "bootstrap",
 		Short: "Print the config that connects an Envoy to this server",
@@ -35,55 +37,73 @@ certificates. They go beside --output, or else beside the certificate.`,
     --xds-address rollout-xds.rollout-xds.svc:18000 --stats-address 0.0.0.0:9902 \
     --tls-cert /tls/tls.crt --tls-key /tls/tls.key --tls-ca /tls/ca.crt`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if proxy.ID == "" {
-				if proxy.ID, err = os.Hostname(); err != nil {
-					return fmt.Errorf("no --id, and no host name: %w", err)
-				}
-			}
-			if proxy.Gateway == "" || len(proxy.Servers) == 0 {
-				return usagef("--gateway and --xds-address cannot be empty")
-			}
-			if proxy.Admin, err = netip.ParseAddrPort(admin); err != nil {
-				return usagef("--envoy-admin-address %q is not IP:PORT", admin)
-			}
-			if proxy.Stats, err = netip.ParseAddrPort(stats); err != nil && stats != "" {
-				return usagef("--stats-address %q is not IP:PORT", stats)
-			}
-			if proxy.TLS, err = proxyTLS(tls, output); err != nil {
-				return err
-			}
-			config, files, err := snapshot.Bootstrap(proxy)
-			if err != nil {
-				return usageError{err}
-			}
-			for path, data := range files {
-				if err := os.WriteFile(path, data, 0o644); err != nil {
-					return fmt.Errorf("%w; name a file in a writable folder with --output", err)
-				}
-			}
-			if output != "" {
-				return os.WriteFile(output, config, 0o644)
-			}
-			_, err = cmd.OutOrStdout().Write(config)
-			return err
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
-	f := cmd.Flags()
-	f.StringSliceVar(&proxy.Servers, "xds-address", []string{"127.0.0.1:18000"}, "the server's `HOST:PORT`; repeat it, or give a DNS name, for several replicas")
-	f.StringVar(&proxy.Gateway, "gateway", "default", "the `NAME` of the gateway whose config this proxy gets")
-	f.StringVar(&proxy.ID, "id", "", "a `NAME` that no other proxy has (default: the host name)")
-	f.BoolVar(&proxy.SotW, "sotw", false, "use state-of-the-world xDS, not delta")
-	f.StringVar(&admin, "envoy-admin-address", defaultEnvoyAdmin, "`IP:PORT` of Envoy's admin API; keep it on loopback")
-	f.StringVar(&stats, "stats-address", "", "`IP:PORT` that serves only /ready and /stats/prometheus")
-	f.StringVar(&tls.Cert, "tls-cert", "", "the proxy's certificate `FILE`")
-	f.StringVar(&tls.Key, "tls-key", "", "the proxy's private key `FILE`")
-	f.StringVar(&tls.CA, "tls-ca", "", "`FILE` of the CA that signed the server's certificate, which must name the host of --xds-address")
-	f.StringVarP(&output, "output", "o", "", "write to this `FILE`, not to standard output")
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.proxy.Servers, "xds-address", []string{"127.0.0.1:18000"},
+		"the server's `HOST:PORT`; repeat it, or give a DNS name, for several replicas")
+	flags.StringVar(&f.proxy.Gateway, "gateway", "default", "the `NAME` of the gateway whose config this proxy gets")
+	flags.StringVar(&f.proxy.ID, "id", "", "a `NAME` that no other proxy has (default: the host name)")
+	flags.BoolVar(&f.proxy.SotW, "sotw", false, "use state-of-the-world xDS, not delta")
+	flags.StringVar(&f.admin, "envoy-admin-address", defaultEnvoyAdmin,
+		"`IP:PORT` of Envoy's admin API; keep it on loopback")
+	flags.StringVar(&f.stats, "stats-address", "", "`IP:PORT` that serves only /ready and /stats/prometheus")
+	flags.StringVar(&f.tls.Cert, "tls-cert", "", "the proxy's certificate `FILE`")
+	flags.StringVar(&f.tls.Key, "tls-key", "", "the proxy's private key `FILE`")
+	flags.StringVar(&f.tls.CA, "tls-ca", "",
+		"`FILE` of the CA that signed the server's certificate, which must name the host of --xds-address")
+	flags.StringVarP(&f.output, "output", "o", "", "write to this `FILE`, not to standard output")
 	return cmd
 }
 
-// proxyTLS does not open the files: they may be mounted only where Envoy runs.
+func (f *bootstrapFlags) run(cmd *cobra.Command) error {
+	proxy, err := f.parseProxy()
+	if err != nil {
+		return err
+	}
+	config, files, err := snapshot.Bootstrap(proxy)
+	if err != nil {
+		return usageError{err}
+	}
+	for path, data := range files {
+		if err := os.WriteFile(path, data, 0o644); err != nil {
+			return fmt.Errorf("%w; name a file in a writable folder with --output", err)
+		}
+	}
+	if f.output != "" {
+		return os.WriteFile(f.output, config, 0o644)
+	}
+	_, err = cmd.OutOrStdout().Write(config)
+	return err
+}
+
+// parseProxy checks the flags, and fills in the parts of the Proxy that they do not set directly.
+func (f *bootstrapFlags) parseProxy() (proxy snapshot.Proxy, err error) {
+	proxy = f.proxy
+	if proxy.ID == "" {
+		proxy.ID, err = os.Hostname()
+		if err != nil {
+			return proxy, fmt.Errorf("no --id, and no host name: %w", err)
+		}
+	}
+	if proxy.Gateway == "" || len(proxy.Servers) == 0 {
+		return proxy, usagef("--gateway and --xds-address cannot be empty")
+	}
+	proxy.Admin, err = netip.ParseAddrPort(f.admin)
+	if err != nil {
+		return proxy, usagef("--envoy-admin-address %q is not IP:PORT", f.admin)
+	}
+	if f.stats != "" {
+		proxy.Stats, err = netip.ParseAddrPort(f.stats)
+		if err != nil {
+			return proxy, usagef("--stats-address %q is not IP:PORT", f.stats)
+		}
+	}
+	proxy.TLS, err = proxyTLS(f.tls, f.output)
+	return proxy, err
+}
+
+// proxyTLS makes the paths absolute. It does not open the files: they may be mounted only where Envoy runs.
 func proxyTLS(t snapshot.ProxyTLS, output string) (*snapshot.ProxyTLS, error) {
 	switch {
 	case t == snapshot.ProxyTLS{}:
@@ -99,7 +119,8 @@ func proxyTLS(t snapshot.ProxyTLS, output string) (*snapshot.ProxyTLS, error) {
 	for _, path := range []*string{&t.Cert, &t.Key, &t.CA, &t.Stem} {
 		if *path != "" {
 			abs, err := filepath.Abs(*path)
-			*path, failed = abs, errors.Join(failed, err)
+			*path = abs
+			failed = errors.Join(failed, err)
 		}
 	}
 	return &t, failed

@@ -2,11 +2,11 @@ package main
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
+	"github.com/rollout-xds/rollout-xds/internal/report"
 )
 
 type checkFlags struct {
@@ -37,35 +37,39 @@ func (f *checkFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	report := in.Check(options)
+	result := in.Check(options)
 	if f.manifests.output.json {
-		err = printJSON(cmd.OutOrStdout(), report)
+		err = printJSON(cmd.OutOrStdout(), result)
 	} else {
-		f.print(printerTo(cmd.OutOrStdout()), report)
+		f.print(printerTo(cmd.OutOrStdout()), result)
 	}
-	if err == nil && (slices.ContainsFunc(report.Problems, isError) || f.strict && len(report.Problems) > 0) {
+	if err != nil {
+		return err
+	}
+	failsStrict := f.strict && len(result.Problems) > 0
+	if failsStrict || report.HasError(result.Problems) {
 		return errProblems
 	}
-	return err
+	return nil
 }
 
-func (f *checkFlags) print(out statusPrinter, report inspect.Report) {
+func (f *checkFlags) print(out statusPrinter, result inspect.Report) {
 	failures := 0
-	for _, p := range report.Problems {
+	for _, p := range result.Problems {
 		out.line(problemStyle(p), "%s", p)
-		if isError(p) {
+		if report.IsError(p) {
 			failures++
 		}
 	}
-	checked := counted(len(report.Checked), "Rollout") + " among " + counted(report.Objects, "object")
+	checked := counted(len(result.Checked), "Rollout") + " among " + counted(result.Objects, "object")
 	if len(f.manifests.files) == 0 {
 		checked = "the settings"
-	} else if report.Settings != "" {
+	} else if result.Settings != "" {
 		checked += ", and the chart's settings"
 	}
-	found := counted(failures, "error") + ", " + counted(len(report.Problems)-failures, "warning")
+	found := counted(failures, "error") + ", " + counted(len(result.Problems)-failures, "warning")
 	if len(f.manifests.ignore) > 0 {
-		found += fmt.Sprintf(", %d ignored", len(report.IgnoredProblems))
+		found += fmt.Sprintf(", %d ignored", len(result.IgnoredProblems))
 	}
 	out.line(bold, "Checked %s: %s.", checked, found)
 }

@@ -23,7 +23,7 @@ The image has no shell, so an init container uses this to hand the plugin to Arg
 }
 
 func copySelf(target string) error {
-	if info, err := os.Stat(target); err == nil && info.IsDir() || target != "" && os.IsPathSeparator(target[len(target)-1]) {
+	if namesFolder(target) {
 		target = filepath.Join(target, "rollout-xds")
 	}
 	path, err := os.Executable()
@@ -39,7 +39,9 @@ func copySelf(target string) error {
 		return err
 	}
 	// Argo's container may run as another user, whatever the umask here.
-	out, err := renameio.NewPendingFile(target, renameio.WithTempDir(filepath.Dir(target)), renameio.WithStaticPermissions(0o755))
+	out, err := renameio.NewPendingFile(target,
+		renameio.WithTempDir(filepath.Dir(target)),
+		renameio.WithStaticPermissions(0o755))
 	if err != nil {
 		return err
 	}
@@ -48,4 +50,13 @@ func copySelf(target string) error {
 		return err
 	}
 	return out.CloseAtomicallyReplace()
+}
+
+// namesFolder reports whether a path ends in a separator, or is that of an existing folder.
+func namesFolder(path string) bool {
+	if path != "" && os.IsPathSeparator(path[len(path)-1]) {
+		return true
+	}
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }

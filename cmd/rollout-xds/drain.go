@@ -68,7 +68,7 @@ func drain(ctx context.Context, out io.Writer, admin envoyAdmin, delay, timeout 
 			fmt.Fprintln(out, "Drained.")
 			return nil
 		case time.Now().After(deadline):
-			// No failure: an idle connection or a WebSocket may stay for ever.
+			// This is no failure: an idle connection or a WebSocket may stay for ever.
 			fmt.Fprintf(out, "Timed out; connections still open: %d.\n", open)
 			return nil
 		}

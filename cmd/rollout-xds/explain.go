@@ -27,7 +27,8 @@ func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain URL",
 		Short: "Say which route takes a request, where it goes, and why",
-		Long:  "Follows a request through a running server's routes, or with -f through manifests.\nNothing is sent to the URL.",
+		Long: "Follows a request through a running server's routes, or with -f through manifests.\n" +
+			"Nothing is sent to the URL.",
 		Example: `  rollout-xds explain http://shop.example.com/cart -H 'x-canary: yes'
   rollout-xds explain -X POST shop.example.com/orders -f manifests/ --step 2`,
 		Args: cobra.ExactArgs(1),
@@ -66,7 +67,7 @@ func explainCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("filename", "server")
 	cmd.Flags().StringVarP(&f.request.Method, "request", "X", "GET", "the request's `METHOD`")
 	cmd.Flags().StringArrayVarP(&f.request.Headers, "header", "H", nil, "a request header, as `'NAME: VALUE'`; repeatable")
-	_ = cmd.RegisterFlagCompletionFunc("request", cobra.FixedCompletions([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "request", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 	return cmd
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// gatewayFlags say which gateways exist. serve and the offline commands share them, so that both see the same routes.
+// gatewayFlags say which gateways exist. serve and the offline commands share them, so that both see
+// the same routes.
 type gatewayFlags struct {
 	builtIn        []string
 	mesh           string
@@ -28,13 +29,19 @@ type gatewayFlags struct {
 
 func (f *gatewayFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.builtIn, "gateway", []string{"default=0.0.0.0:10000"}, "a built-in gateway, and where its proxies listen, as `NAME=HOST:PORT`; repeatable")
+	flags.StringArrayVar(&f.builtIn, "gateway", []string{"default=0.0.0.0:10000"},
+		"a built-in gateway, and where its proxies listen, as `NAME=HOST:PORT`; repeatable")
 	flags.StringVar(&f.mesh, "mesh-gateway", "", "the `NAME` of the built-in gateway that serves internal names")
-	flags.StringArrayVar(&f.classes, "gateway-class", nil, "also serve the Gateways of another controller's class `NAME`, writing no status; repeatable")
-	flags.StringArrayVar(&f.istio, "istio-gateway", nil, "a gateway that serves the Istio Gateways that select its labels, as `NAMESPACE/NAME:key=value,...`; repeatable (default "+istio.DefaultWorkload+")")
-	flags.BoolVar(&f.ignorePolicies, "istio-ignore-policies", false, "serve a gateway that an AuthorizationPolicy or RequestAuthentication applies to, without enforcing it")
+	flags.StringArrayVar(&f.classes, "gateway-class", nil,
+		"also serve the Gateways of another controller's class `NAME`, writing no status; repeatable")
+	flags.StringArrayVar(&f.istio, "istio-gateway", nil,
+		"a gateway that serves the Istio Gateways that select its labels, as `NAMESPACE/NAME:key=value,...`; "+
+			"repeatable (default "+istio.DefaultWorkload+")")
+	flags.BoolVar(&f.ignorePolicies, "istio-ignore-policies", false,
+		"serve a gateway that an AuthorizationPolicy or RequestAuthentication applies to, without enforcing it")
 	flags.StringVar(&f.bindAddress, "bind-address", "0.0.0.0", "the `IP` on which the proxies of Gateway objects listen")
-	flags.Uint16Var(&f.portOffset, "port-offset", 0, "add `N` to the ports of Gateway objects, so that Envoy needs no root")
+	flags.Uint16Var(&f.portOffset, "port-offset", 0,
+		"add `N` to the ports of Gateway objects, so that Envoy needs no root")
 }
 
 var gatewayName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`)
@@ -60,7 +67,8 @@ func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
 		gateways = append(gateways, rollout.Gateway{Name: name, Listeners: []rollout.Listener{listener}})
 	}
 	if f.mesh != "" && find(f.mesh) < 0 {
-		return nil, usagef("--mesh-gateway %q: no --gateway has that name; add --gateway %s=0.0.0.0:10000", f.mesh, f.mesh)
+		return nil, usagef("--mesh-gateway %q: no --gateway has that name; add --gateway %s=0.0.0.0:10000",
+			f.mesh, f.mesh)
 	}
 	if _, err := netip.ParseAddr(f.bindAddress); err != nil {
 		return nil, usagef("--bind-address %q: not an IP address", f.bindAddress)
@@ -75,9 +83,17 @@ func (f *gatewayFlags) options() (rollout.Options, error) {
 		return rollout.Options{}, err
 	}
 	istioOptions, err := f.istioOptions(gateways)
-	gatewayAPI := gatewayapi.NewReader(gatewayapi.Options{Classes: f.classes, BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), Status: f.status})
+	if err != nil {
+		return rollout.Options{}, err
+	}
+	gatewayAPI := gatewayapi.NewReader(gatewayapi.Options{
+		Classes:     f.classes,
+		BindAddress: f.bindAddress,
+		PortOffset:  uint32(f.portOffset),
+		Status:      f.status,
+	})
 	readers := []rollout.StagedReader{gatewayAPI, istio.NewReader(istioOptions)}
-	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Staged: readers}, err
+	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Staged: readers}, nil
 }
 
 func (f *gatewayFlags) istioOptions(builtIn []rollout.Gateway) (istio.Options, error) {

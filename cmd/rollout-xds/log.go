@@ -17,7 +17,8 @@ func newLogger(level string) (*zap.Logger, error) {
 		return nil, usagef("--log-level %q: use debug, info, warn or error", level)
 	}
 	config := zap.NewProductionEncoderConfig()
-	config.EncodeTime, config.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	config.EncodeTime = zapcore.ISO8601TimeEncoder
+	config.EncodeDuration = zapcore.StringDurationEncoder
 	encoder := zapcore.NewJSONEncoder(config)
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		encoder = zapcore.NewConsoleEncoder(config)

@@ -1,4 +1,7 @@
 // Command rollout-xds is an Envoy control plane for Argo Rollouts.
+//
+// Each subcommand has a file of its name. serve.go is where the parts of the server are put together.
+// The other files hold flags that several subcommands share, and the printing of text.
 package main
 
 import (
@@ -23,6 +26,10 @@ var errProblems = errors.New("problems found")
 
 // interrupted is the exit status that a shell gives for Ctrl-C.
 const interrupted = 130
+
+// exitOnInterrupt are the commands that Ctrl-C ends on the spot. They have nothing to wind down, and
+// neither a read of stdin nor the Planner heeds a context.
+var exitOnInterrupt = []string{"check", "plan", "render", "explain"}
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -59,15 +66,17 @@ func run() int {
 	// cobra does not tell its own errors from a command's, but all of them come before RunE.
 	started := false
 	for _, cmd := range root.Commands() {
-		if runE := cmd.RunE; runE != nil {
-			cmd.RunE = func(cmd *cobra.Command, args []string) error {
-				started = true
-				// These have nothing to wind down, and neither a read of stdin nor the Planner heeds a context.
-				if slices.Contains([]string{"check", "plan", "render", "explain"}, cmd.Name()) {
-					defer context.AfterFunc(ctx, func() { os.Exit(interrupted) })()
-				}
-				return runE(cmd, args)
+		runE := cmd.RunE
+		if runE == nil {
+			continue
+		}
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			started = true
+			if slices.Contains(exitOnInterrupt, cmd.Name()) {
+				cancelExit := context.AfterFunc(ctx, func() { os.Exit(interrupted) })
+				defer cancelExit()
 			}
+			return runE(cmd, args)
 		}
 	}
 	cmd, err := root.ExecuteContextC(ctx)

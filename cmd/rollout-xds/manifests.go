@@ -3,17 +3,15 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -28,12 +26,14 @@ type manifestFlags struct {
 }
 
 func (f *manifestFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&f.files, "filename", "f", nil, "a `FILE` or folder of manifests, or - for stdin; repeatable")
-	cmd.Flags().StringVar(&f.config, "config", "", "the server's `FILE` of settings per gateway (default: those of a rendered chart among the manifests)")
+	cmd.Flags().StringArrayVarP(&f.files, "filename", "f", nil,
+		"a `FILE` or folder of manifests, or - for stdin; repeatable")
+	cmd.Flags().StringVar(&f.config, "config", "",
+		"the server's `FILE` of settings per gateway (default: those of a rendered chart among the manifests)")
 	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "default", "the `NAMESPACE` of objects that name none")
 	cmd.Flags().StringSliceVar(&f.ignore, "ignore", nil, "leave out the Problems with this `CODE`; repeatable")
+	completeFlag(cmd, "ignore", inspect.Codes()...)
 	// These fail only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(inspect.Codes(), cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml", "json")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -41,7 +41,7 @@ func (f *manifestFlags) register(cmd *cobra.Command) {
 	f.output.register(cmd)
 }
 
-// load gives the input of a command other than check.
+// load reads the input, and applies --ignore to it. check calls read instead, as it counts what is ignored.
 func (f *manifestFlags) load(cmd *cobra.Command) (*inspect.Input, error) {
 	in, options, err := f.read(cmd)
 	if err != nil || len(options.Ignore) == 0 {
@@ -65,19 +65,18 @@ func (f *manifestFlags) read(cmd *cobra.Command) (*inspect.Input, inspect.CheckO
 
 func (f *manifestFlags) ignoredCodes() (codes []rollout.Code, err error) {
 	for _, code := range f.ignore {
-		if slices.Contains(inspect.Codes(), code) {
-			codes = append(codes, rollout.Code(code))
-		} else if near := rollout.Nearest(code, inspect.Codes()); near != "" {
-			return nil, usagef("--ignore %q: no Problem has this code; did you mean %q?", code, near)
-		} else {
-			return nil, usagef("--ignore %q: no Problem has this code; give the word that follows error or warning in a message", code)
+		if !slices.Contains(inspect.Codes(), code) {
+			fix := spelling.DidYouMean(code, inspect.Codes(), "give the word that follows error or warning in a message")
+			return nil, usagef("--ignore %q: no Problem has this code; %s", code, fix)
 		}
+		codes = append(codes, rollout.Code(code))
 	}
 	return codes, nil
 }
 
 func (f *manifestFlags) input(cmd *cobra.Command) (*inspect.Input, error) {
-	if len(f.files) == 0 && (f.config == "" || cmd.Name() != "check") {
+	checksSettings := cmd.Name() == "check" && f.config != ""
+	if len(f.files) == 0 && !checksSettings {
 		return nil, usagef("name the manifests with -f FILE, -f FOLDER or -f -")
 	}
 	if len(validation.IsDNS1123Label(f.namespace)) > 0 {
@@ -112,47 +111,26 @@ func adoptGatewayFlags(cmd *cobra.Command, args []string) error {
 // noFileArgs refuses arguments, which are most likely files that lack their -f.
 func noFileArgs(_ *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return fmt.Errorf("each file or folder needs a -f of its own: did you mean -f %s?", strings.Join(args, " -f "))
+		return fmt.Errorf("each file or folder needs a -f of its own: did you mean -f %s?",
+			strings.Join(args, " -f "))
 	}
 	return nil
 }
 
 func registerStep(cmd *cobra.Command, stage *inspect.Stage) {
-	cmd.Flags().TextVar(stage, "step", inspect.AsWritten, "the `STEP` to look at: its index from 0, or before, promoted or aborted (default: the manifests' status, else before)")
-	_ = cmd.RegisterFlagCompletionFunc("step", cobra.FixedCompletions([]string{"before", "0", "promoted", "aborted"}, cobra.ShellCompDirectiveNoFileComp))
+	cmd.Flags().TextVar(stage, "step", inspect.AsWritten,
+		"the `STEP` to look at: its index from 0, or before, promoted or aborted "+
+			"(default: the manifests' status, else before)")
+	completeFlag(cmd, "step", "before", "0", "promoted", "aborted")
 }
 
 // stepError blames a missing step on a file that cannot be read, if there is one.
 func stepError(cmd *cobra.Command, in *inspect.Input, stage inspect.Stage, err error) error {
 	if !errors.Is(err, inspect.ErrNoSuchStep) {
 		return err
-	} else if err := reportProblems(cmd, in.Unread()); err != nil {
+	}
+	if err := reportProblems(cmd, in.Unread()); err != nil {
 		return err
 	}
 	return usagef("--step %s: %w", stage, err)
-}
-
-func printerTo(out io.Writer) statusPrinter {
-	file, ok := out.(*os.File)
-	return statusPrinter{out, ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" && os.Getenv("NO_COLOR") == ""}
-}
-
-func isError(p rollout.Problem) bool { return p.Severity == rollout.Error }
-
-// reportProblems prints Problems beside a command's result, and fails if one is an error.
-func reportProblems(cmd *cobra.Command, problems []rollout.Problem) error {
-	for _, p := range problems {
-		printerTo(cmd.ErrOrStderr()).line(problemStyle(p), "%s", p)
-	}
-	if slices.ContainsFunc(problems, isError) {
-		return errProblems
-	}
-	return nil
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

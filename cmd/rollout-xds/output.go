@@ -13,8 +13,13 @@ type outputFlag struct{ json bool }
 
 func (o *outputFlag) register(cmd *cobra.Command) {
 	cmd.Flags().VarP(o, "output", "o", "text or json")
+	completeFlag(cmd, "output", "text", "json")
+}
+
+// completeFlag has the shell offer these values for a flag, and no file names.
+func completeFlag(cmd *cobra.Command, flag string, values ...string) {
 	// This fails only for a flag that does not exist.
-	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (o *outputFlag) Type() string { return "format" }

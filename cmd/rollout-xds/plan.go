@@ -17,7 +17,8 @@ func planCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plan -f FILE|FOLDER|-",
 		Short: "Show the traffic at every step, with no cluster",
-		Long:  "Shows where traffic goes during an update from a revision called old to one called new,\nonce each step's pods are ready.",
+		Long: "Shows where traffic goes during an update from a revision called old to one called new,\n" +
+			"once each step's pods are ready.",
 		Example: `  rollout-xds plan -f rollout.yaml
   kustomize build overlays/prod | rollout-xds plan -f - -o json`,
 		Args: noFileArgs,
@@ -49,15 +50,18 @@ func planCommand() *cobra.Command {
 
 func printWalk(out statusPrinter, walk inspect.Walk) {
 	out.line(bold, "%s", walk.ID)
-	for _, at := range walk.Served {
-		out.row(unstyled, "Hosts", "%s on gateway %s", hostsText(at.Hosts), at.Gateway)
-	}
+	out.hosts(walk.Served)
 	if len(walk.Served) == 0 {
 		out.row(yellow, "Hosts", "none: no gateway serves it with these flags")
 	}
 	for _, note := range walk.Notes {
 		out.row(unstyled, "Note", "%s", note)
 	}
+	printSteps(out, walk)
+}
+
+// printSteps prints a table with a line for each step, and more if it has several managed routes.
+func printSteps(out statusPrinter, walk inspect.Walk) {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nSTEP\tACTION\tSPLIT\tROUTES")
@@ -66,15 +70,8 @@ func printWalk(out statusPrinter, walk inspect.Walk) {
 		if len(row.Managed) == 0 {
 			fmt.Fprintln(table, cells+"\t")
 		}
-		for _, m := range row.Managed {
-			action := "to new"
-			if m.Kind == rollout.MirrorRoute {
-				action = fmt.Sprintf("%g%% copied to new", m.Percent)
-			}
-			if !m.Live {
-				action += ", but it has no pod"
-			}
-			fmt.Fprintf(table, "%s\t%s\n", cells, harmless(fmt.Sprintf("%s: %s: %s", m.Name, matchesText(m.Matches), action)))
+		for _, route := range row.Managed {
+			fmt.Fprintf(table, "%s\t%s\n", cells, harmless(managedRouteText(route, "new", "but it has no pod")))
 			cells = "\t\t"
 		}
 	}
@@ -85,10 +82,7 @@ func printWalk(out statusPrinter, walk inspect.Walk) {
 }
 
 func sharesText(shares []rollout.Share) string {
-	var total float64
-	for _, s := range shares {
-		total += float64(s.Weight)
-	}
+	total := totalWeight(shares)
 	var parts []string
 	for _, s := range shares {
 		parts = append(parts, fmt.Sprintf("%s %.4g%%", s.Group, 100*float64(s.Weight)/total))

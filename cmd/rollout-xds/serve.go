@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/control"
@@ -24,6 +25,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/settings"
 	"github.com/rollout-xds/rollout-xds/internal/telemetry"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/watch"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -56,7 +58,8 @@ func serveCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.xdsAddress, "xds-address", "127.0.0.1:18000", "`HOST:PORT` for proxies")
 	flags.StringVar(&f.adminAddress, "admin-address", "127.0.0.1:18080", "`HOST:PORT` of the admin API")
-	flags.StringArrayVar(&f.peers, "peers", nil, "the `URL` of the other replicas' admin API, so that reports cover all; repeatable")
+	flags.StringArrayVar(&f.peers, "peers", nil,
+		"the `URL` of the other replicas' admin API, so that reports cover all; repeatable")
 	flags.StringVar(&f.config, "config", "", "a `FILE` of settings per gateway; watched")
 	flags.DurationVar(&f.grace, "grace", 15*time.Second, "how long a proxy that lost its connection holds steps")
 	flags.StringVar(&f.logLevel, "log-level", "info", "debug, info, warn or error")
@@ -68,93 +71,153 @@ func (f *serveFlags) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A step allocates next to nothing, so collecting sooner costs little, and lowers the peak of a mass reconnect.
+	// A step allocates next to nothing, so collecting sooner costs little. It lowers the peak of a mass reconnect.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
 	}
-	f.gateways.status = gatewayapi.NewStatusWriter()
-	options, err := f.gateways.options()
+	r, err := f.newReplica(log)
 	if err != nil {
 		return err
 	}
-	if err := f.trust.check(f.xdsAddress, f.adminAddress); err != nil {
-		return err
-	}
-	trust, err := f.trust.load(log)
+	xdsListener, adminListener, err := f.listen(r.adminTLS)
 	if err != nil {
 		return err
 	}
-	source, cluster, err := f.source.open(log)
-	if err != nil {
-		return err
-	}
-	var meter *telemetry.Meter // It needs the loop, which needs the server. Nothing runs until all are made.
-	server := xds.NewServer(xds.Options{
-		Log:     log,
-		TLS:     trust.xds,
-		Grace:   f.grace,
-		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(rollout.Cluster(name)) },
-		Load:    func(report []xds.Load) { meter.Load(report) },
-	})
-	loop := control.New(control.Options{
-		Planner: options, Server: server, Log: log,
-		Settled: func(d time.Duration) { meter.Settled(d) },
-		Turned:  f.gateways.status.Turned,
-	})
-	meter = telemetry.NewMeter(loop)
-	if err := f.loadSettings(loop, options.Gateways); err != nil {
-		return err
-	}
-	var peers *admin.Client
-	if len(f.peers) > 0 {
-		if peers, err = admin.NewClient(f.peers, trust.token, f.trust.files.CA); err != nil {
-			return usagef("--peers: %v", err)
-		}
-	}
-	api := admin.NewServer(loop, admin.Options{Token: trust.token, Peers: peers})
-	meter.Mount(api, version())
-	page.Mount(api)
-	inspect.Mount(api, loop)
-
-	xdsListener, err := net.Listen("tcp", f.xdsAddress)
-	if err != nil {
-		return fmt.Errorf("--xds-address: %w", err)
-	}
-	adminListener, err := net.Listen("tcp", f.adminAddress)
-	if err != nil {
-		return fmt.Errorf("--admin-address: %w", err)
-	}
-	if trust.admin != nil {
-		adminListener = tls.NewListener(adminListener, trust.admin)
-	}
-	log.Info("listening", zap.String("version", version()), zap.Stringer("xds", xdsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
-
-	group, ctx := errgroup.WithContext(ctx)
-	context.AfterFunc(ctx, server.Stop)
-	group.Go(func() error { return server.Serve(xdsListener) })
-	group.Go(func() error { return serveHTTP(ctx, adminListener, api.HTTPServer(ctx), log) })
-	group.Go(func() error { return source(ctx, loop.Sink()) })
-	group.Go(func() error { loop.Run(ctx); return nil })
-	go meter.Pace(ctx, server.PaceReports)
-	if f.config != "" {
-		group.Go(func() error { return settings.Watch(ctx, f.config, loop.Configure, options.Gateways...) })
-	}
-	if cluster != nil {
-		events, err := event.NewRecorder(cluster, log)
-		if err != nil {
-			return err
-		}
-		group.Go(func() error { return f.writeGatewayStatus(ctx, cluster, log) })
-		go events.Run(ctx)
-		go events.Problems(ctx, func() []*rollout.State {
-			return loop.RolloutsWhere(func(state *rollout.State) bool { return len(state.Problems) > 0 })
-		})
-	}
-	if err := group.Wait(); err != nil {
+	log.Info("listening",
+		zap.String("version", version()),
+		zap.Stringer("xds", xdsListener.Addr()),
+		zap.Stringer("admin", adminListener.Addr()))
+	if err := r.serve(ctx, xdsListener, adminListener); err != nil {
 		return err
 	}
 	log.Info("stopped; proxies keep their config")
 	return nil
+}
+
+// replica has the parts of one server. Objects go from source through loop to xds, and the rest looks on.
+type replica struct {
+	flags *serveFlags
+	log   *zap.Logger
+
+	source watch.Source
+	loop   *control.Loop
+	xds    *xds.Server
+	meter  *telemetry.Meter
+	admin  *admin.Server
+
+	builtIn []rollout.Gateway
+	// cluster is nil with --files, and adminTLS without --admin-tls.
+	cluster  *rest.Config
+	adminTLS *tls.Config
+}
+
+// newReplica makes the parts and connects them. None of them runs yet.
+func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
+	f.gateways.status = gatewayapi.NewStatusWriter()
+	options, err := f.gateways.options()
+	if err != nil {
+		return nil, err
+	}
+	if err := f.trust.check(f.xdsAddress, f.adminAddress); err != nil {
+		return nil, err
+	}
+	trust, err := f.trust.load(log)
+	if err != nil {
+		return nil, err
+	}
+	r := &replica{flags: f, log: log, builtIn: options.Gateways, adminTLS: trust.admin}
+	r.source, r.cluster, err = f.source.open(log)
+	if err != nil {
+		return nil, err
+	}
+
+	// The meter needs the loop, which needs the xDS server. So those two reach the meter through closures.
+	r.xds = xds.NewServer(xds.Options{
+		Log:     log,
+		TLS:     trust.xds,
+		Grace:   f.grace,
+		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(rollout.Cluster(name)) },
+		Load:    func(report []xds.Load) { r.meter.Load(report) },
+	})
+	r.loop = control.New(control.Options{
+		Planner: options,
+		Server:  r.xds,
+		Log:     log,
+		Settled: func(d time.Duration) { r.meter.Settled(d) },
+		Turned:  f.gateways.status.Turned,
+	})
+	r.meter = telemetry.NewMeter(r.loop)
+	if err := f.loadSettings(r.loop, r.builtIn); err != nil {
+		return nil, err
+	}
+
+	peers, err := f.peerClient(trust.token)
+	if err != nil {
+		return nil, err
+	}
+	r.admin = admin.NewServer(r.loop, admin.Options{Token: trust.token, Peers: peers})
+	r.meter.Mount(r.admin, version())
+	page.Mount(r.admin)
+	inspect.Mount(r.admin, r.loop)
+	return r, nil
+}
+
+// serve runs the parts until ctx ends or one of them fails.
+func (r *replica) serve(ctx context.Context, xdsListener, adminListener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, r.xds.Stop)
+	group.Go(func() error { return r.xds.Serve(xdsListener) })
+	group.Go(func() error { return serveHTTP(ctx, adminListener, r.admin.HTTPServer(ctx), r.log) })
+	group.Go(func() error { return r.source(ctx, r.loop.Sink()) })
+	group.Go(func() error {
+		r.loop.Run(ctx)
+		return nil
+	})
+	go r.meter.Pace(ctx, r.xds.PaceReports)
+	if r.flags.config != "" {
+		group.Go(func() error { return settings.Watch(ctx, r.flags.config, r.loop.Configure, r.builtIn...) })
+	}
+	if r.cluster != nil {
+		events, err := event.NewRecorder(r.cluster, r.log)
+		if err != nil {
+			return err
+		}
+		group.Go(func() error { return r.flags.writeGatewayStatus(ctx, r.cluster, r.log) })
+		go events.Run(ctx)
+		go events.Problems(ctx, r.rolloutsWithProblems)
+	}
+	return group.Wait()
+}
+
+func (r *replica) rolloutsWithProblems() []*rollout.State {
+	return r.loop.RolloutsWhere(func(state *rollout.State) bool { return len(state.Problems) > 0 })
+}
+
+func (f *serveFlags) listen(adminTLS *tls.Config) (xdsListener, adminListener net.Listener, err error) {
+	xdsListener, err = net.Listen("tcp", f.xdsAddress)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--xds-address: %w", err)
+	}
+	adminListener, err = net.Listen("tcp", f.adminAddress)
+	if err != nil {
+		return nil, nil, fmt.Errorf("--admin-address: %w", err)
+	}
+	if adminTLS != nil {
+		adminListener = tls.NewListener(adminListener, adminTLS)
+	}
+	return xdsListener, adminListener, nil
+}
+
+// peerClient is nil without --peers.
+func (f *serveFlags) peerClient(token *admin.Token) (*admin.Client, error) {
+	if len(f.peers) == 0 {
+		return nil, nil
+	}
+	peers, err := admin.NewClient(f.peers, token, f.trust.files.CA)
+	if err != nil {
+		return nil, usagef("--peers: %v", err)
+	}
+	return peers, nil
 }
 
 func (f *serveFlags) loadSettings(loop *control.Loop, builtIn []rollout.Gateway) error {

@@ -13,7 +13,8 @@ type serverFlags struct {
 }
 
 func (f *serverFlags) register(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.urls, "server", []string{"http://127.0.0.1:18080"}, "`URL` of the admin API, repeatable; every address of its host is asked")
+	cmd.Flags().StringArrayVar(&f.urls, "server", []string{"http://127.0.0.1:18080"},
+		"`URL` of the admin API, repeatable; every address of its host is asked")
 	cmd.Flags().StringVar(&f.tokenFile, "token-file", "", "`file` with the admin API's bearer token")
 	cmd.Flags().StringVar(&f.ca, "tls-ca", "", "`file` with the CA of an https --server (default: the system's)")
 }

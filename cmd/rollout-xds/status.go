@@ -6,16 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 func statusCommand() *cobra.Command {
@@ -38,9 +35,7 @@ func statusCommand() *cobra.Command {
 				return err
 			}
 			out := cmd.OutOrStdout()
-			file, ok := out.(*os.File)
-			view := statusView{client: client, args: args, json: output.json}
-			view.terminal = ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+			view := statusView{client: client, args: args, json: output.json, terminal: isTerminal(out)}
 			if watch {
 				return view.watch(cmd.Context(), out)
 			}
@@ -57,6 +52,7 @@ func statusCommand() *cobra.Command {
 	return cmd
 }
 
+// statusView fetches and prints the report. args has the name of a Rollout, or nothing.
 type statusView struct {
 	client         *admin.Client
 	args           []string
@@ -67,37 +63,28 @@ func (v statusView) print(out io.Writer, report admin.Report) error {
 	if v.json {
 		return printJSON(out, report)
 	}
-	statusPrinter{out, v.terminal && os.Getenv("NO_COLOR") == ""}.report(report)
+	newPrinter(out, v.terminal).report(report)
 	return nil
 }
 
-// watch outlasts a server's restart: a failure is shown like any other change.
+// watch prints the report again whenever it changes. It outlasts a server's restart: a failure is shown
+// like any other change.
 func (v statusView) watch(ctx context.Context, out io.Writer) error {
-	for shown := ""; ; {
-		var screen strings.Builder
-		report, err := v.fetch(ctx)
-		switch {
-		case ctx.Err() != nil:
+	shown := ""
+	for {
+		report, fetchErr := v.fetch(ctx)
+		if ctx.Err() != nil {
 			return nil
-		case err == nil:
-			stopClocks(report)
-			err = v.print(&screen, report)
-		case v.json:
-			err = printJSON(&screen, map[string]string{"error": err.Error()})
-		default:
-			_, err = fmt.Fprintln(&screen, harmless(err.Error()))
 		}
-		if err == nil && screen.String() != shown {
-			if !v.json && v.terminal {
-				fmt.Fprint(out, "\x1b[H\x1b[2J")
-			} else if !v.json && shown != "" {
-				fmt.Fprintln(out, "---")
-			}
-			shown = screen.String()
-			_, err = io.WriteString(out, shown)
-		}
+		screen, err := v.screen(report, fetchErr)
 		if err != nil {
 			return err
+		}
+		if screen != shown {
+			if _, err := io.WriteString(out, v.separator(shown == "")+screen); err != nil {
+				return err
+			}
+			shown = screen
 		}
 		select {
 		case <-ctx.Done():
@@ -106,7 +93,37 @@ func (v statusView) watch(ctx context.Context, out io.Writer) error {
 	}
 }
 
-// stopClocks clears what would make every look a change.
+// screen is what watch shows for the result of one fetch.
+func (v statusView) screen(report admin.Report, fetchErr error) (string, error) {
+	var text strings.Builder
+	var err error
+	switch {
+	case fetchErr == nil:
+		stopClocks(report)
+		err = v.print(&text, report)
+	case v.json:
+		err = printJSON(&text, map[string]string{"error": fetchErr.Error()})
+	default:
+		fmt.Fprintln(&text, harmless(fetchErr.Error()))
+	}
+	return text.String(), err
+}
+
+// separator is what watch writes before a screen.
+func (v statusView) separator(first bool) string {
+	const clearScreen = "\x1b[H\x1b[2J"
+	switch {
+	case v.json:
+		return ""
+	case v.terminal:
+		return clearScreen
+	case first:
+		return ""
+	}
+	return "---\n"
+}
+
+// stopClocks clears the times that move by themselves, which would make every fetch look like a change.
 func stopClocks(report admin.Report) {
 	for i := range report.Replicas {
 		report.Replicas[i].ServingSeconds = 0
@@ -130,12 +147,17 @@ func (v statusView) fetch(ctx context.Context) (admin.Report, error) {
 	if err != nil || len(v.args) == 0 {
 		return report, err
 	}
-	name := v.args[0]
+	return onlyNamed(report, v.args[0])
+}
+
+// onlyNamed cuts a report down to the Rollout with this NAME or NAMESPACE/NAME.
+func onlyNamed(report admin.Report, name string) (admin.Report, error) {
 	var found []admin.Rollout
 	var names []string
 	for _, r := range report.Rollouts {
 		if r.Name == name || r.String() == name {
-			found, names = append(found, r), append(names, r.String())
+			found = append(found, r)
+			names = append(names, r.String())
 		}
 	}
 	switch len(found) {
@@ -155,8 +177,5 @@ func statusExit(report admin.Report) error {
 	for _, r := range report.Rollouts {
 		problems = append(problems, r.Problems...)
 	}
-	if slices.ContainsFunc(problems, func(p rollout.Problem) bool { return p.Severity == rollout.Error }) {
-		return errProblems
-	}
-	return nil
+	return problemsExit(problems)
 }

@@ -31,22 +31,26 @@ func (f *trustFlags) register(cmd *cobra.Command) {
 
 func (f *trustFlags) check(xdsAddress, adminAddress string) error {
 	hasTLS := f.files != certs.Files{}
+	hasAllFiles := f.files.Cert != "" && f.files.Key != "" && f.files.CA != ""
 	switch {
-	case hasTLS && (f.files.Cert == "" || f.files.Key == "" || f.files.CA == ""):
+	case hasTLS && !hasAllFiles:
 		return usagef("--tls-cert, --tls-key and --tls-ca go together; 'rollout-xds certs' makes all three")
 	case f.adminTLS && !hasTLS:
 		return usagef("--admin-tls needs --tls-cert, --tls-key and --tls-ca")
 	case f.insecure:
 		return nil
 	case !hasTLS && exposed(xdsAddress):
-		return usagef("--xds-address %s is not loopback, so anyone could fetch routes and keys: give --tls-cert, --tls-key and --tls-ca, or --insecure", xdsAddress)
+		return usagef("--xds-address %s is not loopback, so anyone could fetch routes and keys: "+
+			"give --tls-cert, --tls-key and --tls-ca, or --insecure", xdsAddress)
 	case f.tokenFile == "" && exposed(adminAddress):
-		return usagef("--admin-address %s is not loopback, so anyone could read it: give --token-file, or --insecure", adminAddress)
+		return usagef("--admin-address %s is not loopback, so anyone could read it: "+
+			"give --token-file, or --insecure", adminAddress)
 	}
 	return nil
 }
 
-// exposed is false for an address that does not resolve, as listening on it then says why.
+// exposed reports whether an address is beyond loopback. It is false for one that does not resolve, as
+// listening on that gives a better error.
 func exposed(address string) bool {
 	at, err := net.ResolveTCPAddr("tcp", address)
 	return err == nil && !at.IP.IsLoopback()
@@ -62,13 +66,18 @@ func (f *trustFlags) load(log *zap.Logger) (t trust, err error) {
 	if f.insecure {
 		log.Warn("--insecure: whatever has no TLS or token is open to all who can reach it")
 	}
-	if t.token, err = admin.LoadToken(f.tokenFile); err != nil {
+	t.token, err = admin.LoadToken(f.tokenFile)
+	if err != nil {
 		return t, fmt.Errorf("--token-file: %w", err)
 	}
 	if f.files.Cert != "" {
 		t.xds, err = f.files.ServerConfig(log)
+		if err != nil {
+			return t, err
+		}
 	}
-	if f.adminTLS && err == nil {
+	if f.adminTLS {
+		// With no CA, the admin API asks for no client certificate: the token guards it.
 		t.admin, err = certs.Files{Cert: f.files.Cert, Key: f.files.Key}.ServerConfig(log)
 	}
 	return t, err
