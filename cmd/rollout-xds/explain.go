@@ -28,7 +28,8 @@ func explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain URL",
 		Short: "Say which route takes a request, where it goes, and why",
-		Long:  "Follows a request through a running server's routes, or with -f through manifests.\nNothing is sent to the URL.",
+		Long: "Follows a request through a running server's routes, or with -f through manifests.\n" +
+			"Nothing is sent to the URL.",
 		Example: `  rollout-xds explain http://shop.example.com/cart -H 'x-canary: yes'
   rollout-xds explain -X POST shop.example.com/orders -f manifests/ --step 2`,
 		Args: cobra.ExactArgs(1),
@@ -67,7 +68,7 @@ func explainCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("filename", "server")
 	cmd.Flags().StringVarP(&f.request.Method, "request", "X", "GET", "the request's `METHOD`")
 	cmd.Flags().StringArrayVarP(&f.request.Headers, "header", "H", nil, "a request header, as `'NAME: VALUE'`; repeatable")
-	_ = cmd.RegisterFlagCompletionFunc("request", cobra.FixedCompletions([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(cmd, "request", "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 	return cmd
 }
 
@@ -92,13 +93,15 @@ func (f *explainFlags) explain(cmd *cobra.Command) (explain.Explanation, error) 
 	ctx, cancel := context.WithTimeout(cmd.Context(), time.Minute)
 	defer cancel()
 	var failures []string
-	for _, reply := range admin.Gather[explain.Explanation](ctx, client, explain.Path, f.request.Query()) {
+	replies := admin.Gather[explain.Explanation](ctx, client, admin.ExplainRoute.Path(), f.request.Query())
+	for _, reply := range replies {
 		if reply.Err == nil {
 			return reply.Value, nil
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", reply.Address, reply.Err))
 	}
-	return explain.Explanation{}, errors.New(harmless("no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"))
+	message := "no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"
+	return explain.Explanation{}, errors.New(harmless(message))
 }
 
 // printAnswer says what becomes of the request.

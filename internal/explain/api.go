@@ -7,10 +7,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 )
 
-// Path is the admin API's route.
-const Path = "/v1/explain"
-
-// Query is the request as Path takes it.
+// Query is the request as admin.ExplainRoute takes it.
 func (r Request) Query() url.Values {
 	return url.Values{"url": {r.URL}, "method": {r.Method}, "header": r.Headers}
 }
@@ -21,7 +18,7 @@ func requestFromQuery(query url.Values) Request {
 
 // Mount lets the admin API explain what the server serves now.
 func Mount(api *admin.Server, server Server) {
-	api.Handle("GET "+Path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api.Handle(admin.ExplainRoute, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !server.Ready() {
 			admin.WriteError(w, http.StatusServiceUnavailable, "this replica is not in sync with its source of objects")
 			return

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/test/lab"
@@ -94,7 +95,7 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 		}
 
 		var e explain.Explanation
-		f.Replica.JSON(t, explain.Path+"?"+request.Query().Encode(), &e)
+		f.Replica.JSON(t, admin.ExplainRoute.Path()+"?"+request.Query().Encode(), &e)
 		want, kind := explained(e)
 		if got := observed(client.Send()); got != want {
 			t.Errorf("%+v: Envoy gives %q, and explain says %q", request, got, want)
