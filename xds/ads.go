@@ -3,7 +3,6 @@ package xds
 import (
 	"errors"
 	"io"
-	"math/rand/v2"
 	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
@@ -13,48 +12,44 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// ads joins gRPC streams to proxies.
+// ads is Envoy's aggregated discovery service. It makes a proxy of each stream.
 type ads struct{ *Server }
 
-func (a ads) StreamAggregatedResources(stream discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer) error {
-	return a.serve(stream, &sotwFields)
-}
+type (
+	sotwStream  = discoveryv3.AggregatedDiscoveryService_StreamAggregatedResourcesServer
+	deltaStream = discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer
+)
 
-func (a ads) DeltaAggregatedResources(stream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
-	return a.serve(stream, &deltaFields)
-}
+func (a ads) StreamAggregatedResources(stream sotwStream) error { return a.serve(stream, &sotwFields) }
 
+func (a ads) DeltaAggregatedResources(stream deltaStream) error { return a.serve(stream, &deltaFields) }
+
+// serve runs one stream until it ends.
 func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
-	link := linkOf(stream.Context())
-	defer link.pass.leave()
+	conn := connectionOf(stream.Context())
+	defer conn.ticket.leave()
 	req := &request{fields: fields}
 	if err := stream.RecvMsg(req); err != nil {
 		return err
 	}
 	// Only the first request says who this is: a later one cannot change gateway.
-	id, gateway := pair(req.node)
-	if err := a.admit(stream.Context(), string(id), string(gateway)); err != nil {
+	from := parseNode(req.node)
+	if err := a.admit(stream.Context(), from); err != nil {
 		if errors.Is(err, errNotReady) {
-			a.knocked(node{string(gateway), string(id)})
+			a.extendGrace(from)
 		}
 		return err
 	}
-	p := newProxy(&a.options, string(id), fields == &deltaFields, time.Now())
-	p.link = link
-	p.address = p.link.RemoteAddr().String()
-	g := a.lock(string(gateway))
-	p.gateway = g
-	g.attach(p)
-	unknown := g.mode == Unknown
-	g.mu.Unlock()
-	if unknown {
-		a.options.Log.Warn("a proxy names a gateway that does not exist, and gets no config", zap.String("proxy", p.id), zap.String("gateway", g.name))
-	}
-	a.options.Log.Info("proxy connected", zap.String("proxy", p.id), zap.String("gateway", g.name), zap.String("address", p.address))
+	p := a.connect(from, conn, fields == &deltaFields)
 
-	// Reading has a goroutine of its own, as sending blocks when the proxy is slow.
+	// The reader has a goroutine of its own, as the writer blocks when the proxy is slow.
 	ended := make(chan error, 1)
-	go func() { ended <- a.read(stream, p, req) }()
+	go func() {
+		err := a.read(stream, p, req)
+		// The proxy is detached only here, so that none of its requests is handled afterwards.
+		a.disconnect(p, err)
+		ended <- err
+	}()
 	err := write(stream, p, ended)
 	if errors.Is(err, io.EOF) {
 		return nil
@@ -62,77 +57,109 @@ func (a ads) serve(stream grpc.ServerStream, fields *requestFields) error {
 	return err
 }
 
-func newProxy(options *Options, id string, delta bool, now time.Time) *proxy {
-	// Envoy may repeat a nonce from its last stream, which must not pass for an ACK on this one.
-	return &proxy{options: options, id: id, delta: delta, since: now, wake: make(chan struct{}, 1), resuming: true, nonce: rand.Uint64()}
-}
+// connect attaches a new proxy to its gateway.
+func (a ads) connect(from node, conn *connection, delta bool) *proxy {
+	p := newProxy(&a.options, from.id, delta, time.Now())
+	p.conn = conn
+	p.address = conn.RemoteAddr().String()
 
-// read handles req and all later requests. The proxy leaves the ledger only here, after the last of them.
-func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) (err error) {
-	g := p.gateway
-	endTurn := func() {}
-	for first := true; err == nil; first = false {
-		if req.known {
-			if req.typ == Cluster {
-				a.clustersChanged(node{g.name, p.id})
-			}
-			g.mu.Lock()
-			err = p.receive(req, time.Now())
-			p.wakeIfDue()
-			resuming, cost := p.resuming, g.resumeCost()
-			g.mu.Unlock()
-			req.release()
-			if first && resuming {
-				p.link.pass.leaveIfLate()
-				endTurn = takeTurn(stream.Context(), a.turns, cost, maxTurn)
-			} else if !resuming {
-				p.link.pass.leave()
-				endTurn()
-			}
-		}
-		req.release()
-		if err != nil {
-			err = status.Error(codes.ResourceExhausted, err.Error())
-		} else {
-			err = stream.RecvMsg(req)
-		}
-	}
-	endTurn()
-	g.mu.Lock()
-	if lost := g.detach(p, time.Now()); lost != nil {
-		lost.letGo = !a.ready.Load()
-	}
+	g := a.lockGateway(from.gateway)
+	p.gateway = g
+	g.attach(p)
+	unknown := g.mode == Unknown
 	g.mu.Unlock()
-	a.tidyLater(node{g.name, p.id})
-	a.options.Log.Info("proxy disconnected", zap.String("proxy", p.id), zap.String("gateway", g.name),
-		zap.String("address", p.address), zap.NamedError("cause", err))
-	return err
+
+	if unknown {
+		a.options.Log.Warn("a proxy names a gateway that does not exist, and gets no config",
+			zap.String("proxy", p.id), zap.String("gateway", g.name))
+	}
+	a.options.Log.Info("proxy connected",
+		zap.String("proxy", p.id), zap.String("gateway", g.name), zap.String("address", p.address))
+	return p
 }
 
+// write is the stream's writer. It sends what push returns, each time that it is woken.
 func write(stream grpc.ServerStream, p *proxy, ended <-chan error) error {
-	var timer <-chan time.Time
+	var retry <-chan time.Time
 	for {
 		select {
 		case err := <-ended:
 			return err
 		case <-p.wake:
-		case <-timer:
+		case <-retry:
 		}
-		p.gateway.mu.Lock()
+
 		var responses []response
-		var again time.Time
-		// A detached proxy no longer keeps its slots from being reused.
+		var retryAt time.Time
+		p.gateway.mu.Lock()
+		// Once a proxy is detached, its slot ids may be reused for other resources.
 		if _, attached := p.gateway.proxies[p]; attached {
-			responses, again = p.push(time.Now())
+			responses, retryAt = p.push(time.Now())
 		}
 		p.gateway.mu.Unlock()
+
 		for _, r := range responses {
 			if err := stream.SendMsg(r); err != nil {
 				return err
 			}
 		}
-		if timer = nil; !again.IsZero() {
-			timer = time.After(time.Until(again))
+		retry = nil
+		if !retryAt.IsZero() {
+			retry = time.After(time.Until(retryAt))
 		}
 	}
+}
+
+// read is the stream's reader. It handles req and all later requests, and returns why the stream ended.
+func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) error {
+	releaseBudget := func() {}
+	defer func() { releaseBudget() }()
+	for first := true; ; first = false {
+		if req.knownType {
+			resuming, cost, err := a.handle(p, req)
+			req.release()
+			// A resuming proxy has more long requests to come. They are read only within the resume budget.
+			if !resuming {
+				p.conn.ticket.leave()
+				releaseBudget()
+			} else if first {
+				p.conn.ticket.leaveIfLate()
+				releaseBudget = acquireFor(stream.Context(), a.resumeBudget, cost, maxResumeTime)
+			}
+			if err != nil {
+				return status.Error(codes.ResourceExhausted, err.Error())
+			}
+		} else {
+			req.release()
+		}
+		if err := stream.RecvMsg(req); err != nil {
+			return err
+		}
+	}
+}
+
+// handle records one request. It also says whether the proxy is still resuming, and at what cost to the budget.
+func (a ads) handle(p *proxy, req *request) (resuming bool, cost int64, err error) {
+	if req.typ == Cluster {
+		a.clustersChanged(p.node())
+	}
+	g := p.gateway
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	err = p.receive(req, time.Now())
+	p.wakeIfDue()
+	return p.resuming, g.resumeCost(), err
+}
+
+// disconnect turns a proxy into a lost one.
+func (a ads) disconnect(p *proxy, cause error) {
+	g := p.gateway
+	g.mu.Lock()
+	if lost := g.detach(p, time.Now()); lost != nil {
+		lost.letGo = !a.ready.Load()
+	}
+	g.mu.Unlock()
+	a.forgetAfterGrace(p.node())
+	a.options.Log.Info("proxy disconnected", zap.String("proxy", p.id), zap.String("gateway", g.name),
+		zap.String("address", p.address), zap.NamedError("cause", cause))
 }

@@ -1,17 +1,107 @@
 // Package xds serves encoded resources to Envoy over ADS, in an order that fails no request, and
-// keeps a ledger of what each proxy has acknowledged.
+// records what each proxy has acknowledged. It never looks inside a resource.
 //
-// A gateway numbers its resources (gateway.go). Apply replaces some and marks their numbers dirty
-// for each proxy; it never waits for one. A proxy records what it wants, holds and has rejected
-// (proxy.go), and is sent the latest state of whatever is dirty, with at most one unanswered
-// response per type (push.go). Two rules give the order:
+// # The model
 //
-//   - A resource is sent only once the proxy has acknowledged all that it Needs.
-//   - A cluster is removed or emptied only once no outdated resource that the proxy may still use
-//     needs it.
+// [Server.Apply] replaces some resources of a gateway, marks them dirty for each of its proxies, and
+// returns. Each stream has two goroutines. The writer sends the latest version of whatever is dirty,
+// with at most one unanswered response per type, so a slow proxy skips versions and delays no other.
+// The reader records ACKs, NACKs and subscriptions. [Server.Wait] blocks until the ACKs are in.
 //
-// A host that moves to another table waits until the proxy has that table (move.go).
+// Envoy applies what it is sent at once, so the writer holds a resource back by three rules:
 //
-// State-of-the-world and delta streams differ only in how messages are read (request.go) and
-// written (response.go). One mutex per gateway guards it and its proxies, and is never held while sending.
+//  1. Make before break: a table or listener is sent only once the proxy holds all that it Needs.
+//  2. A cluster is removed, or its endpoints emptied, only once no outdated table or listener that
+//     the proxy may still use needs it.
+//  3. A host moves to another table only once the proxy holds that table.
+//
+// State-of-the-world and delta streams share all of this. They differ in their messages, and in what
+// a proxy can tell us when it reconnects. One mutex per gateway guards the gateway and its proxies,
+// and is never held while sending.
+//
+// # Words
+//
+//	gateway   A group of proxies that get the same resources. node.cluster names it.
+//	proxy     One Envoy, for the life of one ADS stream. It is lost once that stream has ended.
+//	table     A RouteConfiguration (RDS).
+//	scope     A ScopedRouteConfiguration (SRDS). It sends the requests for one host to a table.
+//	preload   A scope that matches no request, and only makes Envoy fetch a table ahead of a move.
+//	slot      A resource's type and name, with a small id that indexes each proxy's state.
+//	entry     One version of a slot's resource, or its absence.
+//	batch     The entries that one response changes.
+//	ledger    The record of what each proxy holds, lacks and has rejected.
+//	resuming  A new stream's first phase, in which the proxy lists what it kept from the last.
+//
+// # The states of a resource for a proxy
+//
+// States overlap: a proxy may hold one version, with a second in flight and a third dirty. The fields
+// are those of subscription, except where proxy is named.
+//
+//	State       Meaning                               Fields           What moves it on
+//	----------  ------------------------------------  ---------------  -----------------------------------------------
+//	subscribed  The proxy asks for it by name.        subscribed       A new subscription makes it forced.
+//	            Clusters, listeners and scopes                         Unsubscribing ends this, and held too.
+//	            are wildcard types, and need none.
+//
+//	dirty       The current entry may differ from     dirty            push puts it in flight, or finds nothing to
+//	            the held one. Apply sets this.                         send. While a rule holds it back, it stays.
+//
+//	forced      Dirty, and to be sent even if the     forced, dirty    As for dirty.
+//	            proxy seems to hold it.
+//
+//	in flight   Sent, and not yet answered.           inFlight,        An ACK makes it held. A NACK makes it dirty,
+//	                                                  batch, nonce     and uncertain or rejected.
+//
+//	held        The proxy has acknowledged this       held             The ACK of another entry replaces it. So do a
+//	            entry, or has shown while resuming                     removal and empty endpoints, as soon as they
+//	            that it has it.                                        are sent.
+//
+//	inherited   Held since an earlier stream, in a    held, with       As for held. Until then it counts as no ACK, and
+//	            version that is old or unknown.       entry.inherited  if it is a table, rule 2 keeps every cluster.
+//
+//	uncertain   The proxy may have applied it, as     uncertain        Whatever replaces the held entry. A rejected
+//	            in a batch that it then rejected.                      batch is sent again in halves.
+//
+//	rejected    The NACK is known to be for this      rejected         Whatever replaces the held entry, or there being
+//	            entry. It stays dirty, but this                        nothing left to send.
+//	            version is not sent again.
+//
+//	lingering   A replaced table or listener, which   proxy.lingering  One second passes. Rule 2 then lets its
+//	            requests under way may still use.                      clusters go.
+//
+//	moving      A scope that the proxy may still      proxy.moves      The proxy holds the current scope, which rule 3
+//	            hold with another table.                               holds back until it holds the new table.
+//
+// One exception: a state-of-the-world proxy that has reconnected must be sent all resources of a
+// wildcard type at once, rejected ones too, until it has acknowledged such a set (subscription.setUnknown).
+//
+// # Where to start
+//
+// These files follow a change from Apply to its ACK:
+//
+//  1. resource.go: what goes in.
+//  2. gateway.go and slot.go: Apply stores the entries, marks them dirty and wakes the writers.
+//  3. proxy.go and subscription.go: the fields of the table above.
+//  4. ads.go: a stream, with its writer and its reader.
+//  5. push.go: the writer picks a batch and sends it. order.go has rules 1 and 2, and move.go rule 3.
+//  6. receive.go: the reader records the ACK or NACK.
+//  7. wait.go and ledger.go: Wait sees the ACK, and describes each proxy.
+//
+// Every change takes that path, and differs only in the rules that it meets:
+//
+//   - A weight step changes tables. If the proxy lacks the canary's cluster, rule 1 sends the cluster
+//     first, Envoy subscribes to its endpoints, and the table follows both ACKs.
+//   - A pod's end changes endpoints, which go out at once. If it was the cluster's last pod, rule 2
+//     holds them back until a second after the proxy has replaced the tables that used the cluster.
+//   - An HTTPRoute edit changes tables too. A new host also brings a scope, upon which Envoy subscribes
+//     to the host's table. A host that changes tables meets rule 3.
+//
+// The other files can be read on their own:
+//
+//   - Setup, and who may connect: server.go, admit.go.
+//   - Reconnects: resume.go, lost.go.
+//   - Bounded memory when all proxies connect at once: connection.go, connection_queue.go, resume_budget.go.
+//   - The ledger for many Rollouts at once: survey.go, fingerprint.go.
+//   - Load reports (LRS): load.go, load_period.go.
+//   - The wire format: request.go, response.go, wire.go.
 package xds

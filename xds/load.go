@@ -17,33 +17,32 @@ import (
 type Load struct {
 	Cluster         string
 	Success, Errors uint64
-	// They are taken to be from a time of this length, which ended Age ago. Envoy does not say when they were.
+	// The requests are taken to fall in a span of length Period, which ended Age ago.
+	// Envoy does not say when each was.
 	Period, Age time.Duration
 }
-
-// node identifies a proxy across its ADS and load streams.
-type node struct{ gateway, id string }
 
 // loadReports is Envoy's load reporting service.
 type loadReports struct{ *Server }
 
 func (l loadReports) StreamLoadStats(stream loadv3.LoadReportingService_StreamLoadStatsServer) error {
-	n, clusters, err := receiveReport(stream)
-	linkOf(stream.Context()).pass.leave()
+	from, clusters, err := receiveReport(stream)
+	connectionOf(stream.Context()).ticket.leave()
 	if err != nil {
 		return err
 	}
-	if err := l.admit(stream.Context(), n.id, n.gateway); err != nil {
+	if err := l.admit(stream.Context(), from); err != nil {
 		return err
 	}
 	r := &reporter{stream: stream}
-	l.reporters.Store(n, r)
-	defer l.reporters.CompareAndDelete(n, r)
+	l.reporters.Store(from, r)
+	defer l.reporters.CompareAndDelete(from, r)
 	defer r.end()
-	period := func() time.Duration { return l.periodOf(n.gateway) }
-	// After a reconnect, the first request holds what was counted in between.
+	period := func() time.Duration { return l.periodOf(from.gateway) }
+	// The first request counts too: after a reconnect, it holds what Envoy counted in between.
 	for err == nil {
-		l.count(n.gateway, clusters, r.reported(period))
+		sinceShortened := r.reported(period)
+		l.count(from.gateway, clusters, sinceShortened)
 		_, clusters, err = receiveReport(stream)
 	}
 	if errors.Is(err, io.EOF) {
@@ -55,18 +54,20 @@ func (l loadReports) StreamLoadStats(stream loadv3.LoadReportingService_StreamLo
 // receiveReport decodes only the clusters that had requests. Each report has the whole node and all
 // of a gateway's clusters, and most of those are idle.
 func receiveReport(stream grpc.ServerStream) (from node, clusters []*endpointv3.ClusterStats, err error) {
-	const nodeField, clusterStats, localityStats protowire.Number = 1, 2, 2
+	const (
+		nodeField         = 1 // of a LoadStatsRequest
+		clusterStatsField = 2
+	)
 	var report mem.Buffer
 	if err := stream.RecvMsg(&report); err != nil {
 		return from, nil, err
 	}
 	defer report.Free()
-	scan(report.ReadOnlyData(), func(field protowire.Number, raw []byte) bool {
-		if field == nodeField {
-			id, gateway := pair(raw)
-			from = node{string(gateway), string(id)}
-		}
-		if field == clusterStats && !scan(raw, func(inner protowire.Number, _ []byte) bool { return inner != localityStats }) {
+	scanFields(report.ReadOnlyData(), func(field protowire.Number, raw []byte) bool {
+		switch {
+		case field == nodeField:
+			from = parseNode(raw)
+		case field == clusterStatsField && !isIdle(raw):
 			cluster := &endpointv3.ClusterStats{}
 			clusters = append(clusters, cluster)
 			err = proto.Unmarshal(raw, cluster)
@@ -76,28 +77,26 @@ func receiveReport(stream grpc.ServerStream) (from node, clusters []*endpointv3.
 	return from, clusters, err
 }
 
-// count keeps the gateway's own clusters, so that a proxy cannot sway the analysis of a Rollout that it does not serve.
-func (l loadReports) count(gateway string, clusters []*endpointv3.ClusterStats, sinceHurry time.Duration) {
+// isIdle reports whether a ClusterStats message is well formed and has no upstream_locality_stats.
+func isIdle(clusterStats []byte) bool {
+	const localityStatsField = 2
+	return scanFields(clusterStats, func(field protowire.Number, _ []byte) bool { return field != localityStatsField })
+}
+
+// count passes a report on to Options.Load. It keeps only the gateway's own clusters, so that a proxy
+// cannot sway the analysis of a Rollout that it does not serve.
+func (l loadReports) count(gateway string, clusters []*endpointv3.ClusterStats, sinceShortened time.Duration) {
 	if len(clusters) == 0 || l.options.Load == nil {
 		return
 	}
-	g := l.known(gateway)
+	g := l.findGateway(gateway)
 	if g == nil {
 		return
 	}
 	var loads []Load
 	for _, cluster := range clusters {
-		load := Load{Cluster: cluster.GetClusterName(), Errors: cluster.GetTotalDroppedRequests(), Period: cluster.GetLoadReportInterval().AsDuration()}
-		// A long period that an update has cut short counts as before it, so that no old request is laid to the update.
-		if load.Period > sinceHurry+shortPeriod/2 {
-			load.Period -= sinceHurry
-			load.Age = sinceHurry
-		}
-		for _, locality := range cluster.GetUpstreamLocalityStats() {
-			load.Success += locality.GetTotalSuccessfulRequests()
-			load.Errors += locality.GetTotalErrorRequests()
-		}
-		if load.Success+load.Errors > 0 && g.serves(load.Cluster) {
+		load := loadOf(cluster, sinceShortened)
+		if load.Success+load.Errors > 0 && g.hasCluster(load.Cluster) {
 			loads = append(loads, load)
 		}
 	}
@@ -106,9 +105,27 @@ func (l loadReports) count(gateway string, clusters []*endpointv3.ClusterStats, 
 	}
 }
 
-func (g *gateway) serves(cluster string) bool {
+func loadOf(cluster *endpointv3.ClusterStats, sinceShortened time.Duration) Load {
+	load := Load{
+		Cluster: cluster.GetClusterName(),
+		Errors:  cluster.GetTotalDroppedRequests(),
+		Period:  cluster.GetLoadReportInterval().AsDuration(),
+	}
+	// If an update cut a long period short, date the counts before the update, so that it is blamed for no old request.
+	if load.Period > sinceShortened+shortPeriod/2 {
+		load.Period -= sinceShortened
+		load.Age = sinceShortened
+	}
+	for _, locality := range cluster.GetUpstreamLocalityStats() {
+		load.Success += locality.GetTotalSuccessfulRequests()
+		load.Errors += locality.GetTotalErrorRequests()
+	}
+	return load
+}
+
+func (g *gateway) hasCluster(name string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := g.find(Key{Cluster, cluster})
-	return s != nil && !s.current.gone
+	s := g.find(Key{Cluster, name})
+	return s != nil && !s.current.absent
 }

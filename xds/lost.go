@@ -5,89 +5,103 @@ import (
 	"time"
 )
 
-// lostProxy is a proxy whose stream has ended. It goes on serving what it has.
+// lostProxy is a proxy whose stream has ended. It goes on serving what it has, so it stays in the
+// ledger for the grace time.
 type lostProxy struct {
 	state ProxyState
-	// tables are those that it acknowledged, by slot id.
-	tables   []*entry
-	holdings fingerprint
-	// letGo says that the server was not ready, and so could not have taken it back.
+	// tables are those that it held, by slot id. They are nil if it had none, or had rejected a listener.
+	tables      []*entry
+	fingerprint fingerprint
+	// letGo says that the server was not ready, and so could not have taken the proxy back.
+	// Its grace starts again when the server is ready.
 	letGo bool
 }
 
-// detach remembers the proxy, unless a newer stream speaks for it.
+// detach removes a proxy and returns it as a lost one. It returns nil if the same Envoy has opened a newer stream.
 func (g *gateway) detach(p *proxy, now time.Time) *lostProxy {
 	delete(g.proxies, p)
-	p.progressed()
+	p.notifyProgress()
 	g.streams[p.id]--
 	if g.streams[p.id] == 0 {
 		delete(g.streams, p.id)
-	} else if g.hasNewer(p) {
+	} else if g.hasNewerStream(p) {
 		return nil
 	}
-	if known := g.lost[p.id]; known != nil && known.state.Opened.After(p.since) {
+	if other := g.lost[p.id]; other != nil && other.state.Opened.After(p.opened) {
 		return nil
 	}
-	lost := &lostProxy{state: p.identity()}
-	lost.state.Connected = false
-	lost.state.Since = now
-	lost.state.Until = now.Add(p.options.Grace)
-	// Without its listener no table counts.
-	if len(p.subs[Table].held) > 0 && len(p.against(nil).Rejected) == 0 {
-		lost.tables = p.subs[Table].held
-	}
-	lost.holdings = emptyFingerprint
-	if lost.tables != nil {
-		lost.holdings = emptyFingerprint.with(1).withHeld(lost.tables)
-	}
+	lost := newLostProxy(p, now)
 	g.lost[p.id] = lost
 	return lost
 }
 
-func (g *gateway) hasNewer(p *proxy) bool {
+func (g *gateway) hasNewerStream(p *proxy) bool {
 	for other := range g.proxies {
-		if other.id == p.id && other.since.After(p.since) {
+		if other.id == p.id && other.opened.After(p.opened) {
 			return true
 		}
 	}
 	return false
 }
 
-// against looks at tables alone. A proxy gets one only after its endpoints, and pods that come and
-// go later must not starve a step.
-func (l *lostProxy) against(asked []*entry) ProxyState {
+func newLostProxy(p *proxy, now time.Time) *lostProxy {
+	lost := &lostProxy{state: p.describeStream(), fingerprint: emptyFingerprint}
+	lost.state.Connected = false
+	lost.state.Since = now
+	lost.state.Until = now.Add(p.options.Grace)
+	// A table serves no request without a listener. Asked about nothing, describe lists only rejected listeners.
+	tables := p.subs[Table].held
+	if len(tables) > 0 && len(p.describe(nil).Rejected) == 0 {
+		lost.tables = tables
+		// The 1 tells this proxy from one with nil tables, even if no entry adds to the hash.
+		lost.fingerprint = emptyFingerprint.with(1).withHeld(tables)
+	}
+	return lost
+}
+
+func (l *lostProxy) describe(asked []*entry) ProxyState {
 	state := l.state
-	state.Keeps = l.tables != nil && !slices.ContainsFunc(asked, l.lacksTable)
+	state.Keeps = l.keeps(asked)
 	return state
 }
 
+// keeps looks at tables alone. A proxy gets a table only after its endpoints, and pods that come and
+// go later must not starve a step.
+func (l *lostProxy) keeps(asked []*entry) bool {
+	return l.tables != nil && !slices.ContainsFunc(asked, l.lacksTable)
+}
+
 func (l *lostProxy) lacksTable(e *entry) bool {
-	if e.slot.Type != Table || e.gone {
+	if e.slot.Type != Table || e.absent {
 		return false
 	}
 	if e.slot.id >= uint(len(l.tables)) {
 		return true
 	}
-	// A lost proxy does not keep its slots from being reused.
 	held := l.tables[e.slot.id]
-	return held == nil || held.slot != e.slot || held.foreign || held.seq < e.seq
+	// The id may have been reused for another table since the proxy was detached.
+	if held == nil || held.slot != e.slot {
+		return true
+	}
+	return held.inherited || held.seq < e.seq
 }
 
-// inGrace forgets the lost proxies whose grace is over, and returns the others.
-func (g *gateway) inGrace(now time.Time) (waitedFor []*lostProxy) {
+// lostInGrace forgets the lost proxies whose grace is over for good, and returns those whose grace still runs.
+func (g *gateway) lostInGrace(now time.Time) (inGrace []*lostProxy) {
 	for id, lost := range g.lost {
 		if lost.state.Until.After(now) {
-			waitedFor = append(waitedFor, lost)
+			inGrace = append(inGrace, lost)
 		} else if !lost.letGo {
 			delete(g.lost, id)
 		}
 	}
-	return waitedFor
+	return inGrace
 }
 
-// knocked renews the grace of a proxy that was let go and has found no other replica.
-func (s *Server) knocked(n node) {
-	g := s.known(n.gateway)
+// extendGrace is for a lost proxy that tries to come back while the server is not ready.
+// It is alive, and has found no other replica.
+func (s *Server) extendGrace(n node) {
+	g := s.findGateway(n.gateway)
 	if g == nil {
 		return
 	}
@@ -99,39 +113,42 @@ func (s *Server) knocked(n node) {
 	}
 }
 
-// renewGrace gives the proxies that were let go the time to come back.
-func (s *Server) renewGrace() {
+// restartGrace gives the proxies that were let go the time to come back, now that the server is ready.
+func (s *Server) restartGrace() {
 	now := time.Now()
-	for _, g := range s.all() {
+	for _, g := range s.allGateways() {
 		g.mu.Lock()
 		for id, lost := range g.lost {
 			if lost.letGo {
 				lost.letGo = false
 				lost.state.Since = now
 				lost.state.Until = now.Add(s.options.Grace)
-				s.tidyLater(node{g.name, id})
+				s.forgetAfterGrace(node{gateway: g.name, id: id})
 			}
 		}
 		g.mu.Unlock()
 	}
 }
 
-// tidyLater forgets a lost proxy once its grace is over, and its gateway too if only proxies ever named it.
-func (s *Server) tidyLater(n node) {
-	time.AfterFunc(s.options.Grace, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		g := s.gateways[n.gateway]
-		if g == nil {
-			return
-		}
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if lost := g.lost[n.id]; lost != nil && !lost.letGo && !lost.state.Until.After(time.Now()) {
-			delete(g.lost, n.id)
-		}
-		if g.mode == Unknown && len(g.proxies) == 0 && len(g.lost) == 0 {
-			delete(s.gateways, n.gateway)
-		}
-	})
+func (s *Server) forgetAfterGrace(n node) {
+	time.AfterFunc(s.options.Grace, func() { s.forgetIfExpired(n) })
+}
+
+// forgetIfExpired forgets a lost proxy whose grace is over. An Unknown gateway goes with its last proxy.
+func (s *Server) forgetIfExpired(n node) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	g := s.gateways[n.gateway]
+	if g == nil {
+		return
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	lost := g.lost[n.id]
+	if lost != nil && !lost.letGo && !lost.state.Until.After(time.Now()) {
+		delete(g.lost, n.id)
+	}
+	if g.mode == Unknown && len(g.proxies) == 0 && len(g.lost) == 0 {
+		delete(s.gateways, n.gateway)
+	}
 }

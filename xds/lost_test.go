@@ -39,7 +39,7 @@ func TestProxiesThatWereLetGoGetTheirGraceAgain(t *testing.T) {
 	c := r.dial("p", "g", "h")
 	c.expect("v1")
 	runOut := func() {
-		g := r.lock("g")
+		g := r.lockGateway("g")
 		defer g.mu.Unlock()
 		g.lost["p"].state.Until = time.Now()
 	}

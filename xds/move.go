@@ -4,87 +4,120 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Envoy follows a scope to its new table at once, and has no route for that host until the table has
-// come. Yet it asks only for tables that a scope names. So a herald goes ahead: a scope that names
-// the new table, and that no request fits. It belongs to one stream, and goes once the move is made.
+// This file is rule 3. When a host's scope names another table, Envoy switches at once, and has no route
+// for the host until that table has come. Yet it subscribes only to tables that some scope names.
+// So a move takes three steps, for each proxy:
+//
+//  1. Send a preload scope, which names the new table and matches no request.
+//  2. Envoy subscribes to the table, and gets it.
+//  3. Once both are held, send the host's scope. The preload scope is then removed.
 
-// heraldSuffix starts with the character at which a request's key ends.
-const heraldSuffix = ":next"
+// preloadSuffix follows a table's name in the name and key of its preload scope.
+// A request's scope key is cut at its first colon, so none can match.
+const preloadSuffix = ":next"
 
-// noteMove takes a slot that has changed. A scope changes only when it moves.
+func preloadKey(table *slot) Key { return Key{Scope, table.Name + preloadSuffix} }
+
+// noteMove marks a changed slot as moving, if it is a scope that the proxy may have.
+// All that can change in a scope is its table.
 func (p *proxy) noteMove(s *slot) {
-	if sub := &p.subs[Scope]; s.Type == Scope && (sub.mayHold(s.id) || sub.flying.Test(s.id)) {
+	if s.Type != Scope {
+		return
+	}
+	sub := &p.subs[Scope]
+	if sub.mayHold(s.id) || sub.inFlight.Test(s.id) {
 		p.moves = append(p.moves, s)
 	}
 }
 
-// endMoves forgets those that are made.
-func (p *proxy) endMoves() {
-	p.moves = slices.DeleteFunc(p.moves, func(s *slot) bool { return len(s.current.needs) == 0 || p.arrived(s) })
+// forgetFinishedMoves also forgets the moves of scopes that have been dropped, and so name no table.
+func (p *proxy) forgetFinishedMoves() {
+	p.moves = slices.DeleteFunc(p.moves, func(scope *slot) bool {
+		return len(scope.current.needs) == 0 || p.hasMoved(scope)
+	})
 }
 
-// arrived is false while a response is under way, which may move the scope away again.
-func (p *proxy) arrived(scope *slot) bool {
+// hasMoved is false while the scope is in flight, as that response may move it away again.
+func (p *proxy) hasMoved(scope *slot) bool {
 	sub := &p.subs[Scope]
-	return sub.matches(scope.current) && !sub.flying.Test(scope.id)
+	return sub.holdsExactly(scope.current) && !sub.inFlight.Test(scope.id)
 }
 
-// movingTo reports whether a table has yet to get one of its hosts, which an old table still serves.
+// movingTo reports whether one of a table's hosts is still served by an old table.
 func (p *proxy) movingTo(table *slot) bool {
-	return slices.ContainsFunc(p.moves, func(s *slot) bool { return slices.Contains(s.current.needs, table) && !p.arrived(s) })
+	return slices.ContainsFunc(p.moves, func(scope *slot) bool {
+		return slices.Contains(scope.current.needs, table) && !p.hasMoved(scope)
+	})
 }
 
-// movesTooSoon reports whether e would send a host that the proxy serves to a table that it may lack.
-func (p *proxy) movesTooSoon(e *entry) bool {
-	held := p.subs[Scope].holds(e.slot.id)
-	if held == nil || held.same(e) || len(e.needs) == 0 {
+// movesTooSoon reports whether a scope would send a host that the proxy serves to a table that it may lack.
+func (p *proxy) movesTooSoon(scope *entry) bool {
+	held := p.subs[Scope].heldAt(scope.slot.id)
+	if held == nil || held.sameVersion(scope) || len(scope.needs) == 0 {
 		return false
 	}
-	// Only a herald's ACK shows that the proxy has not dropped the table since, with the last scope that named it.
-	table := e.needs[0]
-	herald := p.gateway.find(Key{Scope, table.Name + heraldSuffix})
-	return herald == nil || !p.subs[Scope].acknowledged(herald) || !p.subs[Table].acknowledged(table)
+	// The table's ACK is not enough: Envoy drops a table with the last scope that names it, which may
+	// have happened since. A preload scope that is held rules that out.
+	table := scope.needs[0]
+	preload := p.gateway.find(preloadKey(table))
+	ready := preload != nil && p.subs[Scope].holdsAnyVersion(preload) && p.subs[Table].holdsAnyVersion(table)
+	return !ready
 }
 
-// acknowledged reports whether the proxy took some version on this stream, or is known to have the present one.
-func (sub *subscription) acknowledged(s *slot) bool {
-	held := sub.holds(s.id)
-	return held != nil && !held.foreign
-}
-
-// awaitTables marks a herald's slot for each table that a scope waits for, and returns the tables by those slots.
-func (p *proxy) awaitTables() (tables map[*slot]*slot) {
-	g, sub := p.gateway, &p.subs[Scope]
-	p.endMoves()
-	for _, s := range p.moves {
-		if p.movesTooSoon(s.current) {
-			table := s.current.needs[0]
-			if tables == nil {
-				tables = map[*slot]*slot{}
-			}
-			tables[g.slot(Key{Scope, table.Name + heraldSuffix})] = table
+// updatePreloads works out which preload scopes the proxy needs now, and marks them dirty.
+// It returns the table of each, by the preload scope's slot.
+func (p *proxy) updatePreloads() (tables map[*slot]*slot) {
+	p.forgetFinishedMoves()
+	for _, scope := range p.moves {
+		if !p.movesTooSoon(scope.current) {
+			continue
 		}
+		if tables == nil {
+			tables = map[*slot]*slot{}
+		}
+		table := scope.current.needs[0]
+		preload := p.gateway.findOrAdd(preloadKey(table))
+		tables[preload] = table
 	}
-	// One that is no longer awaited must be looked at again, to be removed.
-	for _, herald := range p.heralds {
-		sub.dirty.Set(herald.id)
+
+	// A preload scope belongs to one stream, and its slot's current entry stays absent.
+	// So marking an earlier one dirty removes it, unless it is still needed.
+	sub := &p.subs[Scope]
+	for _, preload := range p.preloads {
+		sub.dirty.Set(preload.id)
 	}
-	p.heralds = p.heralds[:0]
-	for herald := range tables {
-		sub.dirty.Set(herald.id)
-		p.heralds = append(p.heralds, herald)
+	p.preloads = p.preloads[:0]
+	for preload := range tables {
+		sub.dirty.Set(preload.id)
+		p.preloads = append(p.preloads, preload)
 	}
 	return tables
 }
 
-// herald encodes a ScopedRouteConfiguration.
-func (g *gateway) herald(s, table *slot) *entry {
-	const nameField, tableField, keyField, fragmentField, textField protowire.Number = 1, 2, 3, 1, 1
-	b := appendField(nil, nameField, s.Name)
+// lacksPreload reports whether a preload scope that is needed has to be sent.
+func (p *proxy) lacksPreload(preload *slot) bool {
+	sub := &p.subs[Scope]
+	if _, rejected := sub.rejected[preload.id]; rejected {
+		return false
+	}
+	return !sub.holdsAnyVersion(preload) || sub.forced.Test(preload.id)
+}
+
+// newPreload encodes a preload scope.
+func (g *gateway) newPreload(preload, table *slot) *entry {
+	const (
+		nameField      = 1 // of a ScopedRouteConfiguration
+		tableField     = 2
+		keyField       = 3
+		fragmentsField = 1 // of its Key
+		stringKeyField = 1 // of a Fragment
+	)
+	fragment := appendField(nil, stringKeyField, preload.Name)
+	key := appendField(nil, fragmentsField, fragment)
+	b := appendField(nil, nameField, preload.Name)
 	b = appendField(b, tableField, table.Name)
-	b = appendField(b, keyField, appendField(nil, fragmentField, appendField(nil, textField, s.Name)))
-	return g.entry(s, Resource{Key: s.Key, Version: xxhash.Sum64(b), Bytes: b})
+	b = appendField(b, keyField, key)
+	return g.newEntry(preload, Resource{Key: preload.Key, Version: xxhash.Sum64(b), Bytes: b})
 }

@@ -187,10 +187,10 @@ func (h *history) proxyReads() bool {
 	h.noteUse()
 	routed := slices.DeleteFunc(sortedKeys(h.model.has[Scope]), func(host string) bool { return !h.model.routed(host) })
 	// A state-of-the-world proxy cannot tell which scopes it has kept from another stream.
-	blind := !h.model.delta && h.proxy.subs[Scope].blind
+	setUnknown := !h.model.delta && h.proxy.subs[Scope].setUnknown
 	h.model.receive(h.down[0])
 	for _, host := range routed {
-		if _, stays := h.model.has[Scope][host]; stays && !h.model.routed(host) && !blind {
+		if _, stays := h.model.has[Scope][host]; stays && !h.model.routed(host) && !setUnknown {
 			h.failf("%s has moved to a table that the proxy lacks", host)
 		}
 	}
@@ -223,7 +223,7 @@ func (h *history) checkLedger() {
 	}
 	for host, want := range h.world[Scope] {
 		got, has := h.model.has[Scope][host]
-		told := h.proxy.subs[Scope].asked && !h.proxy.subs[Scope].blind
+		told := h.proxy.subs[Scope].requested && !h.proxy.subs[Scope].setUnknown
 		if has && told && got != want && !h.proxy.lacks(h.gateway.find(Key{Table, h.world.tableOf(host)}).current) {
 			h.failf("the ledger vouches for the table of %s, which is still served by %q", host, got)
 		}
@@ -265,7 +265,7 @@ func (h *history) checkConverged() {
 			h.failf("table %s is %q, want %q", name, got, text)
 		}
 	}
-	state := h.proxy.overall()
+	state := h.proxy.describeAll()
 	if len(state.Rejected) != rejected {
 		h.failf("the ledger lists the rejections %v, want %d", state.Rejected, rejected)
 	}

@@ -15,20 +15,21 @@ import (
 // resource of a gateway, and when all proxies reconnect, copies of those names would be most of our memory.
 type request struct {
 	fields *requestFields
+	// buffer owns the memory of raw, into which node and nonce point.
 	buffer mem.Buffer
 	raw    []byte
 
 	node, nonce []byte
-	// typ is valid if known.
-	typ   Type
-	known bool
-	// resumed says that the proxy holds resources of this type.
-	resumed bool
-	nack    bool
-	reason  string
-	// count is the number of names subscribed to, and names a hash of them in any order.
-	count int
-	names uint64
+	// typ is valid only if knownType is set.
+	typ       Type
+	knownType bool
+	// hasVersion says that the proxy reports a version, and so holds resources of this type.
+	hasVersion bool
+	nack       bool
+	reason     string
+	// nameCount is the number of names subscribed to, and namesHash a hash of them that ignores their order.
+	nameCount int
+	namesHash uint64
 }
 
 // requestFields holds the field numbers of one of the two messages; 0 where it has no such field.
@@ -45,36 +46,44 @@ var errMalformed = errors.New("the request is not valid protobuf")
 
 func (r *request) parse(raw []byte) error {
 	*r = request{fields: r.fields, buffer: r.buffer, raw: raw}
-	f, versions := r.fields, 0
-	ok := scan(raw, func(number protowire.Number, value []byte) bool {
+	f := r.fields
+	versionCount := 0
+	ok := scanFields(raw, func(number protowire.Number, value []byte) bool {
 		switch number {
 		case f.node:
 			r.node = value
 		case f.nonce:
 			r.nonce = value
 		case f.typeURL:
-			r.typ, r.known = typeOf(value)
+			r.typ, r.knownType = typeOf(value)
 		case f.version:
-			r.resumed = len(value) > 0
+			r.hasVersion = len(value) > 0
 		case f.versions:
-			r.resumed = true
-			versions++
+			r.hasVersion = true
+			versionCount++
 		case f.subscribe:
-			r.count++
-			r.names += xxhash.Sum64(value)
+			r.nameCount++
+			r.namesHash += xxhash.Sum64(value)
 		case f.errorDetail:
-			_, message := pair(value)
-			r.nack, r.reason = true, strings.TrimSpace(strings.ToValidUTF8(string(message[:min(len(message), maxReason)]), ""))
+			r.nack = true
+			r.reason = parseReason(value)
 		}
 		return true
 	})
 	if !ok {
 		return errMalformed
 	}
-	if max(r.count, versions) > maxNames {
+	if max(r.nameCount, versionCount) > maxNames {
 		return fmt.Errorf("more than %d names in one request, which is the limit", maxNames)
 	}
 	return nil
+}
+
+// parseReason returns the message of a google.rpc.Status, cut to maxReason bytes.
+func parseReason(status []byte) string {
+	_, message := firstTwoFields(status)
+	message = message[:min(len(message), maxReason)]
+	return strings.TrimSpace(strings.ToValidUTF8(string(message), ""))
 }
 
 // release gives back the bytes that the request points into.
@@ -101,53 +110,22 @@ func (r *request) unsubscribed() iter.Seq[[]byte] { return r.repeated(r.fields.u
 func (r *request) versions() iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, version []byte) bool) {
 		for mapEntry := range r.repeated(r.fields.versions) {
-			if !yield(pair(mapEntry)) {
+			name, version := firstTwoFields(mapEntry)
+			if !yield(name, version) {
 				return
 			}
 		}
 	}
 }
 
+// repeated yields each value of a repeated field.
 func (r *request) repeated(want protowire.Number) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		scan(r.raw, func(number protowire.Number, value []byte) bool { return number != want || yield(value) })
-	}
-}
-
-// pair returns fields 1 and 2: a map entry's key and value, a Node's id and cluster, or a Status's message.
-func pair(message []byte) (first, second []byte) {
-	scan(message, func(number protowire.Number, value []byte) bool {
-		switch number {
-		case 1:
-			first = value
-		case 2:
-			second = value
-		}
-		return true
-	})
-	return first, second
-}
-
-// scan visits the length-delimited fields of a message, and reports whether it came to the end.
-func scan(b []byte, visit func(protowire.Number, []byte) bool) bool {
-	for len(b) > 0 {
-		number, kind, n := protowire.ConsumeTag(b)
-		if n < 0 {
-			return false
-		}
-		b = b[n:]
-		if kind == protowire.BytesType {
-			var value []byte
-			if value, n = protowire.ConsumeBytes(b); n >= 0 && !visit(number, value) {
-				return false
+		scanFields(r.raw, func(number protowire.Number, value []byte) bool {
+			if number != want {
+				return true
 			}
-		} else {
-			n = protowire.ConsumeFieldValue(number, kind, b)
-		}
-		if n < 0 {
-			return false
-		}
-		b = b[n:]
+			return yield(value)
+		})
 	}
-	return true
 }

@@ -41,7 +41,7 @@ func FuzzRequest(f *testing.F) {
 		if !slices.EqualFunc(slices.Collect(req.subscribed()), want.GetResourceNamesSubscribe(), same) ||
 			!slices.EqualFunc(slices.Collect(req.unsubscribed()), want.GetResourceNamesUnsubscribe(), same) ||
 			!maps.Equal(versions, want.GetInitialResourceVersions()) || !same(req.nonce, want.GetResponseNonce()) ||
-			req.nack != (want.GetErrorDetail() != nil) || req.known && req.typ.URL() != want.GetTypeUrl() {
+			req.nack != (want.GetErrorDetail() != nil) || req.knownType && req.typ.URL() != want.GetTypeUrl() {
 			t.Fatalf("read %+v, want %v", req, &want)
 		}
 	})

@@ -35,7 +35,7 @@ func (t Type) String() string { return types[t].name }
 // URL is the type's name on the wire.
 func (t Type) URL() string { return types[t].url }
 
-// wildcard types are sent whole; a proxy asks for the others by name.
+// wildcard reports whether a proxy subscribes to all resources of this type. It asks for the others by name.
 func (t Type) wildcard() bool { return t == Cluster || t == Listener || t == Scope }
 
 // Key names a resource within a gateway. A cluster and its endpoints have the same Name.
@@ -52,8 +52,9 @@ type Resource struct {
 	// Version is a hash of Bytes, so every replica and every restart agrees on it.
 	Version uint64
 	Bytes   []byte
-	// Needs must be in a proxy before this is sent, and stay for as long as the proxy may use this.
-	// A table needs its clusters and their endpoints. A scope names its table, and needs it only to move there.
+	// Needs lists what a proxy must hold before it is sent this resource, and keep while it may use it.
+	// A table needs its clusters and their endpoints. A scope lists its table, but waits for it only
+	// when the host moves there from another.
 	Needs []Key
 	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
 	Empty bool

@@ -8,71 +8,104 @@ import (
 
 // resume reads from a type's first request what the proxy kept from an earlier stream.
 func (p *proxy) resume(req *request) {
-	g, t, sub := p.gateway, req.typ, &p.subs[req.typ]
-	if !req.resumed && (t == Cluster || t == Listener) {
-		// With no cluster, or no listener, there is no traffic to protect.
+	t := req.typ
+	carriesTraffic := t == Cluster || t == Listener
+	if carriesTraffic && !req.hasVersion {
+		// A proxy with no cluster, or no listener, has no traffic to protect.
 		p.resuming = false
 	}
 	switch {
 	case p.delta:
-		for name, text := range req.versions() {
-			s := g.named(t, name)
-			if !t.wildcard() && !sub.wanted.Test(s.id) {
-				continue
-			}
-			held := s.current
-			// A version that is not one of ours reads as 0, which matches nothing.
-			if version, _ := strconv.ParseUint(string(text), 16, 64); held.gone || version != held.version {
-				held = &entry{slot: s, version: version, foreign: true}
-			}
-			sub.hold(s.id, held)
-			sub.dirty.Set(s.id)
-			if held.foreign {
-				p.noteMove(s)
-				p.keptHerald = p.keptHerald || strings.HasSuffix(s.Name, heraldSuffix)
-			}
-			// A cluster may have been left waiting for its endpoints.
-			sub.owed.SetTo(s.id, t == Endpoints)
-		}
+		p.resumeDelta(req)
 	case t.wildcard():
-		sub.blind = req.resumed
-	case req.resumed || p.resuming:
-		for id := range sub.wanted.EachSet() {
-			s := g.catalogs[t].slots[id]
-			sub.hold(id, &entry{slot: s, foreign: true})
-			if t == Endpoints && !p.subs[Cluster].answered {
-				p.resumeCluster(g.slot(Key{Cluster, s.Name}))
+		p.subs[t].setUnknown = req.hasVersion
+	case req.hasVersion || p.resuming:
+		p.resumeSotW(t)
+	}
+}
+
+// resumeDelta reads initial_resource_versions. A resource is held if its version is current, and inherited if not.
+func (p *proxy) resumeDelta(req *request) {
+	t := req.typ
+	sub := &p.subs[t]
+	for name, text := range req.versions() {
+		s := p.gateway.findOrAddName(t, name)
+		if !t.wildcard() && !sub.subscribed.Test(s.id) {
+			continue
+		}
+		// A version that is not one of ours reads as 0, which matches nothing.
+		version, _ := strconv.ParseUint(string(text), 16, 64)
+		if !s.current.absent && version == s.current.version {
+			sub.setHeld(s.id, s.current)
+		} else {
+			sub.setHeld(s.id, &entry{slot: s, version: version, inherited: true})
+			p.noteMove(s)
+			if strings.HasSuffix(s.Name, preloadSuffix) {
+				p.inheritedPreload = true
 			}
+		}
+		sub.dirty.Set(s.id)
+		// Only endpoints are sent regardless: the last stream may have left their cluster warming.
+		sub.forced.SetTo(s.id, t == Endpoints)
+	}
+}
+
+// resumeSotW takes all that the proxy subscribes to as inherited: its request has no version for each resource.
+func (p *proxy) resumeSotW(t Type) {
+	g := p.gateway
+	sub := &p.subs[t]
+	for id := range sub.subscribed.EachSet() {
+		s := g.index[t].slots[id]
+		sub.setHeld(id, &entry{slot: s, inherited: true})
+		if t == Endpoints && !p.subs[Cluster].responded {
+			p.resumeCluster(g.findOrAdd(Key{Cluster, s.Name}))
 		}
 	}
 }
 
-// resumeCluster notes a cluster that a state-of-the-world proxy gave away by asking for its
-// endpoints. Each response must repeat it for as long as an old route may name it.
+// resumeCluster records a cluster that a state-of-the-world proxy must have, since it subscribes to its
+// endpoints. Each CDS response has to repeat that cluster for as long as an old table may name it.
 func (p *proxy) resumeCluster(s *slot) {
 	held := s.current
-	if held.gone {
+	if held.absent {
 		r, err := p.options.Rebuild(s.Name)
 		if err != nil {
 			return
 		}
-		held = p.gateway.entry(s, r)
+		held = p.gateway.newEntry(s, r)
 	}
-	p.subs[Cluster].hold(s.id, held)
-	p.subs[Cluster].owe(s.id)
+	p.subs[Cluster].setHeld(s.id, held)
+	p.subs[Cluster].markForced(s.id)
 }
 
-// resumeScopes doubts a delta proxy's word on its scopes if it asks for too few tables. Envoy drops
-// the scopes with its last listener, but goes on reporting their versions.
-func (p *proxy) resumeScopes() {
-	// A table that a herald names says nothing of its hosts' scopes.
-	doubt := p.keptHerald || slices.ContainsFunc(p.gateway.catalogs[Table].slots, func(table *slot) bool {
-		return table != nil && !table.current.gone && !p.subs[Table].wanted.Test(table.id)
-	})
-	for id, held := range p.subs[Scope].held {
-		// One that is gone or has moved may come back as it was, and nothing would vouch for it then.
-		if held != nil && (doubt || held.foreign || held.slot.current.gone) {
-			p.subs[Scope].owe(uint(id))
+// clustersUnknown reports whether a state-of-the-world proxy has yet to show its clusters by subscribing
+// to their endpoints. Until then a CDS response could delete some that it uses.
+func (p *proxy) clustersUnknown() bool {
+	return p.subs[Cluster].setUnknown && p.resuming && !p.subs[Endpoints].requested
+}
+
+// verifyResumedScopes forces the scopes that a delta proxy has reported but may not have. Envoy drops its
+// scopes with its last listener, yet goes on reporting their versions. The evidence that it still
+// has a scope is its subscription to the scope's table.
+func (p *proxy) verifyResumedScopes() {
+	// A subscription is no evidence if a preload scope may have caused it.
+	forceAll := p.inheritedPreload || !p.subscribesToAllTables()
+	sub := &p.subs[Scope]
+	for id, held := range sub.held {
+		if held == nil {
+			continue
+		}
+		// There is no evidence for a scope that has moved or been dropped, and it may yet revert to this version.
+		outdated := held.inherited || held.slot.current.absent
+		if forceAll || outdated {
+			sub.markForced(uint(id))
 		}
 	}
+}
+
+func (p *proxy) subscribesToAllTables() bool {
+	unsubscribed := func(table *slot) bool {
+		return table != nil && !table.current.absent && !p.subs[Table].subscribed.Test(table.id)
+	}
+	return !slices.ContainsFunc(p.gateway.index[Table].slots, unsubscribed)
 }

@@ -52,15 +52,16 @@ type Server struct {
 	options Options
 	grpc    *grpc.Server
 	ready   atomic.Bool
+
 	// reporters maps each node with a load stream to its *reporter.
 	reporters sync.Map
-	// fresh is what PaceReports was last given.
-	fresh atomic.Pointer[func(gateway string) bool]
-	// links has each open *link as a key.
-	links           sync.Map
-	turns, entrance *semaphore.Weighted
-	// queued counts the connections that wait at the entrance.
-	queued atomic.Int64
+	// needsFreshLoad is the last argument of PaceReports.
+	needsFreshLoad atomic.Pointer[func(gateway string) bool]
+
+	// connections has each open *connection as a key.
+	connections  sync.Map
+	queue        connectionQueue
+	resumeBudget *semaphore.Weighted
 
 	mu       sync.Mutex // taken before a gateway's
 	gateways map[string]*gateway
@@ -77,37 +78,49 @@ func NewServer(options Options) *Server {
 	if options.linger == 0 {
 		options.linger = time.Second
 	}
-	grpcOptions := []grpc.ServerOption{
+	s := &Server{
+		options:      options,
+		grpc:         grpc.NewServer(grpcOptions(options.TLS)...),
+		queue:        connectionQueue{places: semaphore.NewWeighted(readingPlaces)},
+		resumeBudget: semaphore.NewWeighted(resumeBudgetBytes),
+		gateways:     map[string]*gateway{},
+	}
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
+	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
+	return s
+}
+
+func grpcOptions(tlsConfig *tls.Config) []grpc.ServerOption {
+	options := []grpc.ServerOption{
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		grpc.MaxRecvMsgSize(maxRequestBytes),
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		// Each connection keeps this buffer, and most requests are short.
 		grpc.ReadBufferSize(512),
-		// A fixed window spares a ping and its answer for each ACK. A load report that fits
-		// comes in one piece, so that its first part is not kept while the proxy waits for the window.
+		// With a dynamic window, gRPC would answer each ACK with a ping. This size takes a load report
+		// in one piece, so that we do not buffer its first part while the proxy waits for a window update.
 		grpc.StaticStreamWindowSize(128 << 10),
 		grpc.StaticConnWindowSize(256 << 10),
-		// The age limit spreads proxies over replicas again after an upgrade, and checks their certificates anew.
 		grpc.KeepaliveParams(keepalive.ServerParameters{
-			Time: 30 * time.Second, Timeout: 30 * time.Second, MaxConnectionAge: 2 * time.Hour, MaxConnectionAgeGrace: time.Second,
+			Time:    30 * time.Second,
+			Timeout: 30 * time.Second,
+			// The age limit spreads proxies over replicas again after an upgrade, and checks their certificates anew.
+			MaxConnectionAge:      2 * time.Hour,
+			MaxConnectionAgeGrace: time.Second,
 		}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}
-	if options.TLS != nil {
+	if tlsConfig != nil {
 		// TLS has a read buffer of its own.
-		grpcOptions = append(grpcOptions, grpc.Creds(mutualTLS(options.TLS)), grpc.ReadBufferSize(0))
+		options = append(options, grpc.Creds(mutualTLS(tlsConfig)), grpc.ReadBufferSize(0))
 	}
-	s := &Server{options: options, grpc: grpc.NewServer(grpcOptions...), turns: semaphore.NewWeighted(resumeBudget), gateways: map[string]*gateway{}}
-	s.entrance = semaphore.NewWeighted(entranceWidth)
-	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
-	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
-	return s
+	return options
 }
 
 // Serve blocks until Stop.
 func (s *Server) Serve(l net.Listener) error {
-	if err := s.grpc.Serve(linkListener{l, s}); !errors.Is(err, grpc.ErrServerStopped) {
+	if err := s.grpc.Serve(connectionListener{l, s}); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
 	}
 	return nil
@@ -118,20 +131,14 @@ func (s *Server) Stop() { s.grpc.Stop() }
 
 // SetReady says whether new streams are taken. Open ones go on either way.
 func (s *Server) SetReady(ready bool) {
-	if was := s.ready.Swap(ready); ready && !was {
-		s.renewGrace()
+	wasReady := s.ready.Swap(ready)
+	if ready && !wasReady {
+		s.restartGrace()
 	}
 }
 
-// Apply changes a gateway's resources and starts to push them. It waits for no proxy.
-func (s *Server) Apply(gateway string, c Change) {
-	g := s.lock(gateway)
-	defer g.mu.Unlock()
-	g.apply(c)
-}
-
-// lock returns the named gateway with its mutex held, making it if need be.
-func (s *Server) lock(name string) *gateway {
+// lockGateway returns the named gateway with its mutex held, making it if need be.
+func (s *Server) lockGateway(name string) *gateway {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	g := s.gateways[name]
@@ -143,14 +150,14 @@ func (s *Server) lock(name string) *gateway {
 	return g
 }
 
-// known is nil for a gateway that nothing has named.
-func (s *Server) known(name string) *gateway {
+// findGateway returns nil if there is none of this name.
+func (s *Server) findGateway(name string) *gateway {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.gateways[name]
 }
 
-func (s *Server) all() []*gateway {
+func (s *Server) allGateways() []*gateway {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.gateways))

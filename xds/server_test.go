@@ -232,12 +232,12 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	r.dial("p", "g").expectEnd(codes.Unavailable, "not in step")
 }
 
-func TestChurnDoesNotGrowTheCatalog(t *testing.T) {
+func TestChurnDoesNotGrowTheIndex(t *testing.T) {
 	g := newGateway("g")
 	for i := range 1000 {
 		g.apply(Change{Mode: Served, Put: []Resource{fake(Cluster, fmt.Sprint("c", i), "")}, Drop: []Key{{Cluster, fmt.Sprint("c", i-1)}}})
 	}
-	if n := len(g.catalogs[Cluster].slots); n > 20 {
+	if n := len(g.index[Cluster].slots); n > 20 {
 		t.Fatalf("one live cluster takes %d slots", n)
 	}
 }

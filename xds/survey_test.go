@@ -37,7 +37,7 @@ func (h *history) checkSurvey() (spared int) {
 	for p := range g.proxies {
 		want[p.id] = nil
 		for _, q := range questions {
-			if s := p.against(g.current(q.Keys)); s.Behind > 0 || len(s.Rejected) > 0 {
+			if s := p.describe(g.currentEntries(q.Keys)); s.Behind > 0 || len(s.Rejected) > 0 {
 				want[p.id] = append(want[p.id], Lack{q.ID, s.Behind, s.Pending, s.Rejected})
 			}
 		}
@@ -45,7 +45,7 @@ func (h *history) checkSurvey() (spared int) {
 	for id, lost := range g.lost {
 		want[id] = nil
 		for _, q := range questions {
-			if s := lost.against(g.current(q.Keys)); !s.Keeps && s.Unserved == "" {
+			if s := lost.describe(g.currentEntries(q.Keys)); !s.Keeps && s.Unserved == "" {
 				want[id] = append(want[id], Lack{Question: q.ID})
 			}
 		}

@@ -23,28 +23,35 @@ var errNotReady = status.Error(codes.Unavailable, "this replica is not in step w
 
 // admit decides whether a stream of any kind may start. One that may not is not added to the
 // ledger, and so cannot hold a step.
-func (s *Server) admit(ctx context.Context, id, gateway string) error {
+func (s *Server) admit(ctx context.Context, n node) error {
 	switch {
-	case id == "" || gateway == "":
+	case n.id == "" || n.gateway == "":
 		return status.Error(codes.InvalidArgument, "the first request needs node.id, and the gateway's name in node.cluster")
-	case len(id) > maxNodeBytes || len(gateway) > maxNodeBytes:
-		return status.Errorf(codes.InvalidArgument, "node.id or node.cluster is longer than the limit of %d bytes", maxNodeBytes)
-	case s.options.TLS != nil && !slices.Contains(certifiedURIs(ctx), GatewayURI(gateway)):
-		s.options.Log.Warn("refused a proxy whose certificate is not for its gateway", zap.String("proxy", id), zap.String("gateway", gateway))
-		return status.Errorf(codes.PermissionDenied, "the client certificate lacks the URI SAN %s", GatewayURI(gateway))
+	case len(n.id) > maxNodeBytes || len(n.gateway) > maxNodeBytes:
+		return status.Errorf(codes.InvalidArgument,
+			"node.id or node.cluster is longer than the limit of %d bytes", maxNodeBytes)
+	case s.options.TLS != nil && !slices.Contains(certifiedURIs(ctx), GatewayURI(n.gateway)):
+		s.options.Log.Warn("refused a proxy whose certificate is not for its gateway",
+			zap.String("proxy", n.id), zap.String("gateway", n.gateway))
+		return status.Errorf(codes.PermissionDenied, "the client certificate lacks the URI SAN %s", GatewayURI(n.gateway))
 	case !s.ready.Load():
 		return errNotReady
 	}
 	return nil
 }
 
+// certifiedURIs returns the URI SANs of a stream's client certificate.
 func certifiedURIs(ctx context.Context) (uris []string) {
-	if from, ok := peer.FromContext(ctx); ok {
-		if leaf := verifiedLeaf(from.AuthInfo); leaf != nil {
-			for _, uri := range leaf.URIs {
-				uris = append(uris, uri.String())
-			}
-		}
+	from, ok := peer.FromContext(ctx)
+	if !ok {
+		return nil
+	}
+	leaf := verifiedLeaf(from.AuthInfo)
+	if leaf == nil {
+		return nil
+	}
+	for _, uri := range leaf.URIs {
+		uris = append(uris, uri.String())
 	}
 	return uris
 }
@@ -75,10 +82,11 @@ func (c expiringTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	if leaf == nil {
 		return nil, nil, errors.Join(errors.New("no verified client certificate"), conn.Close())
 	}
-	if l, ok := raw.(*link); ok {
-		l.entering = true
+	if accepted, ok := raw.(*connection); ok {
+		accepted.mustQueue = true
 	}
-	return expiringConn{conn, time.AfterFunc(time.Until(leaf.NotAfter), func() { _ = raw.Close() })}, auth, nil
+	expiry := time.AfterFunc(time.Until(leaf.NotAfter), func() { _ = raw.Close() })
+	return expiringConn{conn, expiry}, auth, nil
 }
 
 type expiringConn struct {

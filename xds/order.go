@@ -1,0 +1,103 @@
+package xds
+
+// holdsNeeds is rule 1, make before break: it reports whether the proxy holds all that e needs.
+// Any version will do, so that endpoints that keep changing cannot starve a table.
+func (p *proxy) holdsNeeds(e *entry) bool {
+	if e.slot.Type == Scope {
+		return true // Envoy subscribes to a table only once it has a scope that names it.
+	}
+	for _, need := range e.needs {
+		if !need.current.hasContent() {
+			continue // There is nothing to wait for.
+		}
+		held := p.subs[need.Type].heldAt(need.id)
+		if held == nil || held.inherited || held.empty {
+			return false
+		}
+	}
+	return true
+}
+
+// takesAway reports whether e removes a cluster, or empties endpoints that may have addresses in the proxy.
+func (p *proxy) takesAway(e *entry) bool {
+	if !e.empty {
+		return e.absent && e.slot.Type == Cluster
+	}
+	sub := &p.subs[Endpoints]
+	held := sub.heldAt(e.slot.id)
+	holdsAddresses := held != nil && !held.empty && !held.sameVersion(e)
+	return holdsAddresses || sub.uncertain[e.slot.id] != nil
+}
+
+// usesClusters reports whether a proxy that has e may send requests to some cluster because of it.
+func (e *entry) usesClusters() bool {
+	if e.inherited && e.slot.Type == Table {
+		return true
+	}
+	return len(e.needs) > 0 && e.slot.Type != Scope
+}
+
+// clusterUsage is rule 2: it knows which clusters a proxy's outdated tables and listeners may still use.
+// It lasts for one push, and is filled in on first use, so a step that takes nothing away pays nothing.
+type clusterUsage struct {
+	proxy *proxy
+	// needed goes by Key, as an outdated table may name a slot that has been freed since.
+	needed map[Key]bool
+	// all says that the proxy may have tables whose needs we do not know.
+	all bool
+	// heldBack says that inUse has reported true.
+	heldBack bool
+}
+
+// inUse reports whether the proxy must keep this cluster, or these endpoints.
+func (u *clusterUsage) inUse(s *slot) bool {
+	if u.needed == nil {
+		u.collect()
+	}
+	neededNow := s.Type == Cluster && s.neededBy > 0
+	if u.all || u.needed[s.Key] || neededNow {
+		u.heldBack = true
+		return true
+	}
+	return false
+}
+
+// collect visits only what is lingering, dirty, in flight or uncertain. The rest is up to date.
+func (u *clusterUsage) collect() {
+	p := u.proxy
+	u.needed = map[Key]bool{}
+	u.all = p.resuming
+	for _, l := range p.lingering {
+		u.add(l.entry)
+	}
+	for _, t := range []Type{Listener, Table} {
+		sub := &p.subs[t]
+		for id := range sub.dirty.EachSet() {
+			held := sub.heldAt(id)
+			if held != nil && !sub.holdsExactly(held.slot.current) {
+				u.add(held)
+			}
+		}
+		for _, e := range sub.batch {
+			u.add(e)
+			u.add(sub.heldAt(e.slot.id))
+		}
+		for _, entries := range sub.uncertain {
+			for _, e := range entries {
+				u.add(e)
+			}
+		}
+	}
+}
+
+func (u *clusterUsage) add(e *entry) {
+	if e == nil || !e.usesClusters() {
+		return
+	}
+	if e.inherited {
+		u.all = true
+	}
+	for _, need := range e.needs {
+		u.needed[need.Key] = true
+	}
+}
