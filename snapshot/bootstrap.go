@@ -15,20 +15,15 @@ import (
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	metricsv3 "github.com/envoyproxy/go-control-plane/envoy/config/metrics/v3"
 	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
 	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
-
-	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 const (
@@ -72,19 +67,8 @@ func Bootstrap(p Proxy) (config []byte, files map[string][]byte, err error) {
 		}},
 		// A cluster's traffic statistics cost memory, and time for the tags, only once it has traffic.
 		DeferredStatOptions: &bootstrapv3.Bootstrap_DeferredStatOptions{EnableDeferredCreationStats: true},
-		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
-			Name: Reserved,
-			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: map[string]*structpb.Value{
-				// The default of 100 rejects ordinary regexes, and with them a whole table.
-				"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
-			}}},
-		}}},
-		OverloadManager: &overloadv3.OverloadManager{ResourceMonitors: []*overloadv3.ResourceMonitor{{
-			Name: "envoy.resource_monitors.global_downstream_max_connections",
-			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{
-				TypedConfig: b.pack(&connectionsv3.DownstreamConnectionsConfig{MaxActiveDownstreamConnections: maxLoad}),
-			},
-		}}},
+		LayeredRuntime:      &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{staticLayer()}},
+		OverloadManager:     b.overloadManager(),
 	}
 	if p.Stats.IsValid() {
 		b.serveStats(out.StaticResources, p)
@@ -104,6 +88,25 @@ func Bootstrap(p Proxy) (config []byte, files map[string][]byte, err error) {
 	return config, files, nil
 }
 
+func staticLayer() *bootstrapv3.RuntimeLayer {
+	values := map[string]*structpb.Value{
+		// The default of 100 rejects ordinary regexes, and with them a whole table.
+		"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
+	}
+	return &bootstrapv3.RuntimeLayer{
+		Name:           Reserved,
+		LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: values}},
+	}
+}
+
+func (b *builder) overloadManager() *overloadv3.OverloadManager {
+	limit := &connectionsv3.DownstreamConnectionsConfig{MaxActiveDownstreamConnections: maxLoad}
+	return &overloadv3.OverloadManager{ResourceMonitors: []*overloadv3.ResourceMonitor{{
+		Name:       "envoy.resource_monitors.global_downstream_max_connections",
+		ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: b.pack(limit)},
+	}}}
+}
+
 func grpcSource(api corev3.ApiConfigSource_ApiType, servers []string) *corev3.ApiConfigSource {
 	service := &corev3.GrpcService_EnvoyGrpc{
 		ClusterName: xdsCluster,
@@ -120,11 +123,14 @@ func grpcSource(api corev3.ApiConfigSource_ApiType, servers []string) *corev3.Ap
 		ApiType:                   api,
 		TransportApiVersion:       corev3.ApiVersion_V3,
 		SetNodeOnFirstMessageOnly: true,
-		GrpcServices:              []*corev3.GrpcService{{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: service}}},
+		GrpcServices: []*corev3.GrpcService{{
+			TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: service},
+		}},
 	}
 }
 
-// serverCluster is round robin from a random start, so proxies spread and a refused stream moves on.
+// serverCluster has the replicas. It is round robin from a random start, so proxies spread over them,
+// and one whose stream is refused tries the next.
 func (b *builder) serverCluster(p Proxy) *clusterv3.Cluster {
 	// A proxy must leave a dead replica within the grace time, or steps would go on without it.
 	options := http2(&corev3.Http2ProtocolOptions{ConnectionKeepalive: &corev3.KeepaliveSettings{
@@ -139,11 +145,10 @@ func (b *builder) serverCluster(p Proxy) *clusterv3.Cluster {
 		TypedExtensionProtocolOptions: protocolOptions(b.pack(options)),
 	}
 	var names []string
-	var hosts []*endpointv3.LbEndpoint
+	var replicas []*endpointv3.LbEndpoint
 	for _, server := range p.Servers {
-		name, portText, splitErr := net.SplitHostPort(server)
-		port, portErr := strconv.Atoi(portText)
-		if splitErr != nil || portErr != nil || name == "" || port < 1 || port > math.MaxUint16 {
+		name, port, ok := splitHostPort(server)
+		if !ok {
 			b.err = errors.Join(b.err, fmt.Errorf("xDS address %q is not HOST:PORT", server))
 			continue
 		}
@@ -153,41 +158,26 @@ func (b *builder) serverCluster(p Proxy) *clusterv3.Cluster {
 				TypedConfig: b.pack(&dnsv3.DnsCluster{DnsLookupFamily: dnscommonv3.DnsLookupFamily_V4_PREFERRED}),
 			}}
 		}
-		names, hosts = append(names, name), append(hosts, host(address(name, uint32(port))))
+		names = append(names, name)
+		replicas = append(replicas, lbEndpoint(address(name, port)))
 	}
-	c.LoadAssignment = assignment(xdsCluster, hosts...)
+	c.LoadAssignment = loadAssignment(xdsCluster, replicas...)
 	if p.TLS != nil {
 		c.TransportSocket = b.tlsSocket(clientTLS(*p.TLS, names))
 	}
 	return c
 }
 
-// serveStats adds a port for probes and scrapes, so that the admin API can stay on loopback.
-func (b *builder) serveStats(static *bootstrapv3.Bootstrap_StaticResources, p Proxy) {
-	if p.Admin.Port() == 0 {
-		b.err = errors.Join(b.err, errors.New("the statistics port reads from the admin port, which therefore cannot be 0"))
+func splitHostPort(server string) (host string, port uint32, ok bool) {
+	host, portText, err := net.SplitHostPort(server)
+	if err != nil || host == "" {
+		return "", 0, false
 	}
-	exact := func(s string) rollout.Text { return rollout.Text{Op: rollout.Exact, Value: s} }
-	static.Clusters = append(static.Clusters, &clusterv3.Cluster{Name: adminCluster, LoadAssignment: assignment(adminCluster, host(ipAddress(p.Admin)))})
-	static.Listeners = append(static.Listeners, &listenerv3.Listener{
-		Name:                  "stats",
-		Address:               ipAddress(p.Stats),
-		IgnoreGlobalConnLimit: true,
-		FilterChains: []*listenerv3.FilterChain{{Filters: b.networkFilters(&hcmv3.HttpConnectionManager{
-			StatPrefix:          "stats",
-			HttpProtocolOptions: http1,
-			HttpFilters:         append(b.readinessFilters(), routerFilter),
-			RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: &routev3.RouteConfiguration{
-				VirtualHosts: []*routev3.VirtualHost{{Name: "stats", Domains: []string{"*"}, Routes: []*routev3.Route{b.startingRoute(), {
-					Match: routeMatch(rollout.Match{Path: exact("/stats/prometheus"), Headers: []rollout.Condition{{Name: ":method", Text: exact("GET")}}}),
-					Action: &routev3.Route_Route{Route: &routev3.RouteAction{
-						ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: adminCluster},
-						Timeout:          durationpb.New(0),
-					}},
-				}}}},
-			}},
-		})}},
-	})
+	n, err := strconv.Atoi(portText)
+	if err != nil || n < 1 || n > math.MaxUint16 {
+		return "", 0, false
+	}
+	return host, uint32(n), true
 }
 
 func statsTag(name, pattern string) *metricsv3.TagSpecifier {
@@ -203,10 +193,11 @@ func isIP(host string) bool {
 	return err == nil
 }
 
-// json indents on its own, as protojson varies its spaces from build to build.
+// json does its own indenting, as protojson varies its spaces from build to build.
 func (b *builder) json(m message) []byte {
 	raw, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(m)
 	var out bytes.Buffer
-	b.err = errors.Join(b.err, m.Validate(), err, json.Indent(&out, raw, "", "  "))
+	indentErr := json.Indent(&out, raw, "", "  ")
+	b.err = errors.Join(b.err, m.Validate(), err, indentErr)
 	return append(out.Bytes(), '\n')
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// Envoy calls itself ready even if it rejected its listeners. So a probe first passes startingScript,
-// until that has once seen them all serve.
+// Envoy calls itself ready even if it rejected its listeners. So each probe must also pass startingScript,
+// until that has once seen all listeners active.
 const (
 	startingFilter = Reserved + ".starting"
 	// startingKey is the percentage of probes that run the script. It is a runtime key because all
@@ -27,8 +27,14 @@ const (
 
 var readyPath = rollout.Text{Op: rollout.Exact, Value: "/ready"}
 
-// Envoy forgets a rejection at the next LDS response, so the script learns from the scopes which
-// listeners are due: each has one named PORT/*. Stored bootstraps rely on that name, and on ListenerPrefix.
+// The requests that startingScript makes of Envoy's admin API.
+var (
+	wildcardScopesPath = "/config_dump?resource=dynamic_scoped_route_configs&name_regex=" + url.QueryEscape(`\d+/\*`)
+	listenerStatsPath  = "/stats?filter=" + url.QueryEscape(`^listener_manager\.`)
+)
+
+// startingScript learns from the scopes which listeners should exist, as Envoy forgets a rejection at the next LDS
+// response. Each listener has a scope named PORT/*. Stored bootstraps rely on that name, and on ListenerPrefix.
 var startingScript = `local function admin(request, method, path)
   local call = {[":method"] = method, [":path"] = path, [":authority"] = "admin"}
   local headers, body = request:httpCall("` + adminCluster + `", call, "", 10000)
@@ -38,11 +44,12 @@ end
 
 local function check(request)
   local active = admin(request, "GET", "/listeners")
-  local scopes = admin(request, "GET", "/config_dump?resource=dynamic_scoped_route_configs&name_regex=` + url.QueryEscape(`\d+/\*`) + `")
+  local scopes = admin(request, "GET", "` + wildcardScopesPath + `")
   local due = false
   for port in scopes:gmatch('"(%d+)/%*"') do
     local name = "` + ListenerPrefix + `" .. port
-    if not active:find(name .. "::", 1, true) then error("listener " .. name .. " was rejected, or is still warming", 0) end
+    if not active:find(name .. "::", 1, true) then ` +
+	`error("listener " .. name .. " was rejected, or is still warming", 0) end
     due = true
   end
   if due then
@@ -51,7 +58,7 @@ local function check(request)
   end
 
   -- Only an accepted listener asks for scopes.
-  local stats = admin(request, "GET", "/stats?filter=` + url.QueryEscape(`^listener_manager\.`) + `")
+  local stats = admin(request, "GET", "` + listenerStatsPath + `")
   if stats:find("total_listeners_warming: [1-9]") then error("a listener is still warming", 0) end
   local failed = stats:find("update_rejected: [1-9]") or stats:find("listener_create_failure: [1-9]")
   if failed and not active:find("` + ListenerPrefix + `", 1, true) then error("every listener was rejected", 0) end
@@ -87,7 +94,7 @@ func (b *builder) startingRoute() *routev3.Route {
 	script := &luav3.LuaPerRoute{Override: &luav3.LuaPerRoute_SourceCode{SourceCode: inline(startingScript)}}
 	return &routev3.Route{
 		Match:                match,
-		Action:               &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{Status: http.StatusNotFound}},
+		Action:               respond(rollout.Response{Status: http.StatusNotFound}),
 		TypedPerFilterConfig: map[string]*anypb.Any{startingFilter: b.pack(script)},
 	}
 }

@@ -19,7 +19,7 @@ const (
 // ProxyTLS holds the absolute paths of a proxy's TLS files. Cert and Key may both be empty.
 type ProxyTLS struct {
 	Cert, Key, CA string
-	// Stem starts the paths of the two small files that name those above. Envoy reloads a
+	// Stem is the path prefix of the two small SDS files that name those above. Envoy reloads a
 	// certificate only if it learns of it by SDS, never from the bootstrap itself.
 	Stem string
 }
@@ -28,12 +28,15 @@ func (t ProxyTLS) path(secret string) string { return t.Stem + "." + secret + ".
 
 func (t ProxyTLS) source(secret string) *tlsv3.SdsSecretConfig {
 	return &tlsv3.SdsSecretConfig{Name: secret, SdsConfig: &corev3.ConfigSource{
-		ConfigSourceSpecifier: &corev3.ConfigSource_PathConfigSource{PathConfigSource: &corev3.PathConfigSource{Path: t.path(secret)}},
-		ResourceApiVersion:    corev3.ApiVersion_V3,
+		ConfigSourceSpecifier: &corev3.ConfigSource_PathConfigSource{
+			PathConfigSource: &corev3.PathConfigSource{Path: t.path(secret)},
+		},
+		ResourceApiVersion: corev3.ApiVersion_V3,
 	}}
 }
 
-// clientTLS accepts only a server with one of these names. Proxies' certificates come from the same CA.
+// clientTLS accepts only a server with one of these names.
+// The CA alone would not do, as it signs the proxies' certificates too.
 func clientTLS(t ProxyTLS, names []string) *tlsv3.UpstreamTlsContext {
 	verify := &tlsv3.CertificateValidationContext{}
 	out := &tlsv3.UpstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
@@ -52,7 +55,8 @@ func clientTLS(t ProxyTLS, names []string) *tlsv3.UpstreamTlsContext {
 	for _, name := range names {
 		kind := tlsv3.SubjectAltNameMatcher_IP_ADDRESS
 		if !isIP(name) {
-			kind, out.Sni = tlsv3.SubjectAltNameMatcher_DNS, name
+			kind = tlsv3.SubjectAltNameMatcher_DNS
+			out.Sni = name
 		}
 		verify.MatchTypedSubjectAltNames = append(verify.MatchTypedSubjectAltNames, &tlsv3.SubjectAltNameMatcher{
 			SanType: kind,
@@ -62,13 +66,18 @@ func clientTLS(t ProxyTLS, names []string) *tlsv3.UpstreamTlsContext {
 	return out
 }
 
+// secretFiles returns the SDS files that name the proxy's TLS files, by path.
 func (b *builder) secretFiles(t ProxyTLS) map[string][]byte {
 	secrets := []*tlsv3.Secret{{Name: caSecret, Type: &tlsv3.Secret_ValidationContext{
 		ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: file(t.CA), WatchedDirectory: watched(t.CA)},
 	}}}
 	if t.Cert != "" {
 		secrets = append(secrets, &tlsv3.Secret{Name: certSecret, Type: &tlsv3.Secret_TlsCertificate{
-			TlsCertificate: &tlsv3.TlsCertificate{CertificateChain: file(t.Cert), PrivateKey: file(t.Key), WatchedDirectory: watched(t.Cert)},
+			TlsCertificate: &tlsv3.TlsCertificate{
+				CertificateChain: file(t.Cert),
+				PrivateKey:       file(t.Key),
+				WatchedDirectory: watched(t.Cert),
+			},
 		}})
 	}
 	files := map[string][]byte{}

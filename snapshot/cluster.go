@@ -6,7 +6,6 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	upstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -21,7 +20,7 @@ import (
 const maxLoad = 100_000
 
 var (
-	// One cluster that warms for ever would hold back every cluster ACK of its proxy.
+	// Unlike overADS, this has a timeout: one cluster that warmed for ever would hold back every CDS ACK of its proxy.
 	endpointSource = &clusterv3.Cluster_EdsClusterConfig{EdsConfig: &corev3.ConfigSource{
 		ConfigSourceSpecifier: overADS.ConfigSourceSpecifier,
 		ResourceApiVersion:    corev3.ApiVersion_V3,
@@ -33,8 +32,11 @@ var (
 		MaxRequests:        wrapperspb.UInt32(maxLoad),
 		MaxRetries:         wrapperspb.UInt32(maxLoad),
 	}}}
-	// With a merge window, an ACK could precede the change that it confirms.
-	balancing = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}, UpdateMergeWindow: durationpb.New(0)}
+	balancing = &clusterv3.Cluster_CommonLbConfig{
+		HealthyPanicThreshold: &typev3.Percent{},
+		// With a merge window, an ACK could precede the change that it confirms.
+		UpdateMergeWindow: durationpb.New(0),
+	}
 
 	upstreamHTTP2 = protocolOptions(constant(http2(&corev3.Http2ProtocolOptions{
 		InitialStreamWindowSize:     wrapperspb.UInt32(64 << 10),
@@ -60,9 +62,9 @@ func Cluster(name rollout.Cluster) (xds.Resource, error) {
 	if parts.HTTP2 {
 		c.TypedExtensionProtocolOptions = upstreamHTTP2
 	}
-	labels := [][2]string{{"namespace", parts.Owner.Namespace}}
+	labels := []label{{"namespace", parts.Owner.Namespace}}
 	if parts.Owner.Kind == rollout.KindRollout {
-		labels = append(labels, [2]string{"rollout", parts.Owner.Name}, [2]string{"hash", parts.Hash()})
+		labels = append(labels, label{"rollout", parts.Owner.Name}, label{"hash", parts.Hash()})
 	}
 	c.Metadata = metadata(Reserved, labels...)
 	return new(builder).finish(xds.Cluster, c.Name, c)
@@ -71,36 +73,13 @@ func Cluster(name rollout.Cluster) (xds.Resource, error) {
 func http2(options *corev3.Http2ProtocolOptions) *upstreamv3.HttpProtocolOptions {
 	return &upstreamv3.HttpProtocolOptions{UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_{
 		ExplicitHttpConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig{
-			ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: options},
+			ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+				Http2ProtocolOptions: options,
+			},
 		},
 	}}
 }
 
 func protocolOptions(options *anypb.Any) map[string]*anypb.Any {
 	return map[string]*anypb.Any{string(options.MessageName()): options}
-}
-
-func endpoints(e rollout.Endpoints) (xds.Resource, error) {
-	hosts := make([]*endpointv3.LbEndpoint, len(e.Ready))
-	for i, ready := range e.Ready {
-		hosts[i] = host(address(ready.IP, uint32(ready.Port)))
-		if ready.Pod != "" || ready.Version != "" {
-			hosts[i].Metadata = metadata(Reserved, [2]string{"pod", ready.Pod}, [2]string{"version", ready.Version})
-		}
-	}
-	r, err := new(builder).finish(xds.Endpoints, string(e.Cluster), assignment(string(e.Cluster), hosts...))
-	r.Empty = len(hosts) == 0
-	return r, err
-}
-
-func host(a *corev3.Address) *endpointv3.LbEndpoint {
-	return &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: a}}}
-}
-
-func assignment(cluster string, hosts ...*endpointv3.LbEndpoint) *endpointv3.ClusterLoadAssignment {
-	a := &endpointv3.ClusterLoadAssignment{ClusterName: cluster}
-	if len(hosts) > 0 {
-		a.Endpoints = []*endpointv3.LocalityLbEndpoints{{Locality: &corev3.Locality{}, LbEndpoints: hosts}}
-	}
-	return a
 }

@@ -13,7 +13,8 @@ import (
 
 func routeMatch(m rollout.Match) *routev3.RouteMatch {
 	out := &routev3.RouteMatch{}
-	switch path := m.Path; {
+	path := m.Path
+	switch {
 	case path.Op == rollout.Exact:
 		out.PathSpecifier = &routev3.RouteMatch_Path{Path: path.Value}
 	case path.Op == rollout.Regex:
@@ -23,7 +24,7 @@ func routeMatch(m rollout.Match) *routev3.RouteMatch {
 	default:
 		out.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: path.Value}
 	}
-	if m.Path.IgnoreCase {
+	if path.IgnoreCase {
 		out.CaseSensitive = wrapperspb.Bool(false)
 	}
 	for _, c := range m.Headers {
@@ -57,9 +58,17 @@ func queryMatcher(c rollout.Condition) *routev3.QueryParameterMatcher {
 	return m
 }
 
-// matchesAll includes the empty prefix, which Envoy rejects.
+// matchesAll reports whether any value passes t. That includes the empty prefix, which Envoy would reject.
 func matchesAll(t rollout.Text) bool {
-	return t.Op == rollout.Present || t.Op == rollout.Prefix && t.Value == "" || t.Op == rollout.Regex && t.Value == ".*"
+	switch t.Op {
+	case rollout.Present:
+		return true
+	case rollout.Prefix:
+		return t.Value == ""
+	case rollout.Regex:
+		return t.Value == ".*"
+	}
+	return false
 }
 
 func stringMatcher(t rollout.Text) *matcherv3.StringMatcher {
@@ -68,9 +77,15 @@ func stringMatcher(t rollout.Text) *matcherv3.StringMatcher {
 	case matchesAll(t):
 		pattern = ".*"
 	case t.Op == rollout.Exact:
-		return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: t.Value}, IgnoreCase: t.IgnoreCase}
+		return &matcherv3.StringMatcher{
+			MatchPattern: &matcherv3.StringMatcher_Exact{Exact: t.Value},
+			IgnoreCase:   t.IgnoreCase,
+		}
 	case t.Op == rollout.Prefix:
-		return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: t.Value}, IgnoreCase: t.IgnoreCase}
+		return &matcherv3.StringMatcher{
+			MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: t.Value},
+			IgnoreCase:   t.IgnoreCase,
+		}
 	case t.Op == rollout.Segment:
 		// The text may be :path, which includes the query.
 		pattern = prefixPattern(t) + `([/?].*)?`

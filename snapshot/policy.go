@@ -28,9 +28,12 @@ import (
 var (
 	// neverSent are the failures after which any request may safely be sent again.
 	neverSent = []string{"connect-failure", "refused-stream", "reset-before-request"}
+	// otherHost sends a retry to an endpoint that has not been tried.
 	otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
-		Name:       "envoy.retry_host_predicates.previous_hosts",
-		ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: constant(&previousv3.PreviousHostsPredicate{})},
+		Name: "envoy.retry_host_predicates.previous_hosts",
+		ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{
+			TypedConfig: constant(&previousv3.PreviousHostsPredicate{}),
+		},
 	}}
 	redirectCodes = map[uint32]routev3.RedirectAction_RedirectResponseCode{
 		http.StatusMovedPermanently:  routev3.RedirectAction_MOVED_PERMANENTLY,
@@ -79,18 +82,23 @@ func rewrite(r *rollout.PathRewrite) *matcherv3.RegexMatchAndSubstitute {
 	if r == nil {
 		return nil
 	}
-	pattern, with := "^.*$", strings.ReplaceAll(r.With, `\`, `\\`)
+	// By default the whole path is replaced, and With is plain text.
+	pattern := "^.*$"
+	with := strings.ReplaceAll(r.With, `\`, `\\`)
 	switch {
 	case r.Pattern != "":
-		pattern, with = r.Pattern, r.With
+		pattern = r.Pattern
+		with = r.With
 	case r.Prefix.Op == rollout.Segment:
-		pattern, with = prefixPattern(r.Prefix), strings.TrimRight(with, "/")
+		pattern = prefixPattern(r.Prefix)
+		with = strings.TrimRight(with, "/")
 	case r.Prefix.Op != "":
 		pattern = prefixPattern(r.Prefix)
 	}
 	if with == "" && r.Pattern == "" {
 		// What is left must start with exactly one slash.
-		pattern, with = pattern+"/?", "/"
+		pattern += "/?"
+		with = "/"
 	}
 	return &matcherv3.RegexMatchAndSubstitute{Pattern: regex(pattern), Substitution: with}
 }
@@ -104,12 +112,14 @@ func (b *builder) redirect(r rollout.Redirect) *routev3.RedirectAction {
 	if r.Scheme != "" {
 		a.SchemeRewriteSpecifier = &routev3.RedirectAction_SchemeRedirect{SchemeRedirect: r.Scheme}
 	}
-	switch {
-	case r.Path == nil:
-	case r.Path.Pattern == "" && r.Path.Prefix.Op == "" && r.Path.With != "":
+	if r.Path == nil {
+		return a
+	}
+	replacesWholePath := r.Path.Pattern == "" && r.Path.Prefix.Op == ""
+	if replacesWholePath && r.Path.With != "" {
 		// Unlike a regex, this may bring a query of its own.
 		a.PathRewriteSpecifier = &routev3.RedirectAction_PathRedirect{PathRedirect: r.Path.With}
-	default:
+	} else {
 		a.PathRewriteSpecifier = &routev3.RedirectAction_RegexRewrite{RegexRewrite: rewrite(r.Path)}
 	}
 	return a
@@ -138,6 +148,7 @@ func addHeaders(e rollout.HeaderEdits) []*corev3.HeaderValueOption {
 	return out
 }
 
+// filterConfig is a route's config for the listener's CORS and fault filters.
 func (b *builder) filterConfig(p rollout.Policy) map[string]*anypb.Any {
 	if p.CORS == nil && p.Fault == nil {
 		return nil
@@ -178,7 +189,10 @@ func fault(f rollout.Fault) *faultv3.HTTPFault {
 		}
 	}
 	if f.AbortPercent > 0 {
-		out.Abort = &faultv3.FaultAbort{ErrorType: &faultv3.FaultAbort_GrpcStatus{GrpcStatus: f.GRPCStatus}, Percentage: fraction(f.AbortPercent)}
+		out.Abort = &faultv3.FaultAbort{
+			ErrorType:  &faultv3.FaultAbort_GrpcStatus{GrpcStatus: f.GRPCStatus},
+			Percentage: fraction(f.AbortPercent),
+		}
 		if f.Status != 0 {
 			out.Abort.ErrorType = &faultv3.FaultAbort_HttpStatus{HttpStatus: f.Status}
 		}
@@ -187,8 +201,9 @@ func fault(f rollout.Fault) *faultv3.HTTPFault {
 }
 
 func fraction(percent float64) *typev3.FractionalPercent {
+	percent = min(max(percent, 0), 100)
 	return &typev3.FractionalPercent{
-		Numerator:   uint32(math.Round(min(max(percent, 0), 100) * 10_000)),
+		Numerator:   uint32(math.Round(percent * 10_000)),
 		Denominator: typev3.FractionalPercent_MILLION,
 	}
 }

@@ -12,14 +12,15 @@ import (
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-// A listener overwrites scopeHeader with PORT/AUTHORITY, and that, up to its first colon, picks a
-// table. Scope keys match exactly and have no default, so scopeFilter handles a miss.
+// A listener overwrites scopeHeader with PORT/AUTHORITY. That value, up to its first colon, is the key of
+// the scope that picks a table. Keys match exactly and there is no default, so scopeFilter handles a miss.
 const (
 	scopeHeader = "x-rollout-scope"
 	scopeFilter = Reserved + ".scope"
 )
 
-// Changing a header makes Envoy route again, and only a route of ours has the metadata.
+// scopeScript runs only after a miss, as every table disables it. It tries the key in lower case, and then PORT/*.
+// Changing a header makes Envoy route again, and the metadata of scopeFound shows that it found a route.
 const scopeScript = `function envoy_on_request(request)
   local headers = request:headers()
   local scope = headers:get("` + scopeHeader + `")
@@ -35,7 +36,7 @@ end
 var (
 	scopeFallback = constant(&luav3.Lua{DefaultSourceCode: inline(scopeScript), StatPrefix: "scope"})
 	// scopeFound goes on the routes of exact hosts, and skipFallback on every table.
-	scopeFound   = metadata(scopeFilter, [2]string{"found", "y"})
+	scopeFound   = metadata(scopeFilter, label{"found", "y"})
 	skipFallback = map[string]*anypb.Any{scopeFilter: constant(&routev3.FilterConfig{Disabled: true})}
 )
 
@@ -60,6 +61,7 @@ var scopedRoutes = &hcmv3.ScopedRoutes{
 
 func scopeName(port uint32, host string) string { return strconv.Itoa(int(port)) + "/" + host }
 
+// scope encodes what sends one host of one listener to its table.
 func scope(s rollout.Scope) (xds.Resource, error) {
 	name := scopeName(s.Port, s.Host)
 	b := builder{needs: []xds.Key{{Type: xds.Table, Name: s.Table}}}

@@ -15,31 +15,41 @@ import (
 // modulo the sum, so with a fixed sum and the canary first, a higher weight only adds users to it.
 const stickySum = 1_000_000_000
 
-func stick(a *routev3.RouteAction, s rollout.Sticky) {
+// makeSticky makes Envoy pick the weighted cluster by a hash of the user, and not at random.
+func makeSticky(a *routev3.RouteAction, s rollout.Sticky) {
 	split := a.GetWeightedClusters()
 	split.RandomValueSpecifier = &routev3.WeightedCluster_UseHashPolicy{UseHashPolicy: wrapperspb.Bool(true)}
-	var sum, passed, given uint64
-	for _, c := range split.Clusters {
-		sum += uint64(c.Weight.Value)
-	}
-	for _, c := range split.Clusters {
-		passed += uint64(c.Weight.Value)
-		share := passed*stickySum/max(sum, 1) - given
-		c.Weight.Value = uint32(share)
-		given += share
-	}
+	scaleToStickySum(split.Clusters)
 
 	header := s.Header
 	if s.Cookie != "" {
+		cookie := &routev3.RouteAction_HashPolicy_Cookie{Name: s.Cookie}
 		a.HashPolicy = []*routev3.RouteAction_HashPolicy{{
-			PolicySpecifier: &routev3.RouteAction_HashPolicy_Cookie_{Cookie: &routev3.RouteAction_HashPolicy_Cookie{Name: s.Cookie}},
+			PolicySpecifier: &routev3.RouteAction_HashPolicy_Cookie_{Cookie: cookie},
 			Terminal:        true,
 		}}
-		header = "x-request-id"
+		header = "x-request-id" // For a request without the cookie; see firstVisit.
 	}
 	a.HashPolicy = append(a.HashPolicy, &routev3.RouteAction_HashPolicy{
-		PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: header}},
+		PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{
+			Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: header},
+		},
 	})
+}
+
+// scaleToStickySum rounds the running total, and not each weight, so that the sum comes out exact.
+func scaleToStickySum(clusters []*routev3.WeightedCluster_ClusterWeight) {
+	var sum uint64
+	for _, c := range clusters {
+		sum += uint64(c.Weight.Value)
+	}
+	var running, start uint64
+	for _, c := range clusters {
+		running += uint64(c.Weight.Value)
+		end := running * stickySum / max(sum, 1)
+		c.Weight.Value = uint32(end - start)
+		start = end
+	}
 }
 
 // firstVisit narrows r to requests without the cookie. Such a request is placed by its id, and
@@ -54,6 +64,8 @@ func firstVisit(r *routev3.Route, cookie string) *routev3.Route {
 	if strings.HasPrefix(cookie, "__Host-") || strings.HasPrefix(cookie, "__Secure-") {
 		value += "; Secure"
 	}
-	r.ResponseHeadersToAdd = append(r.ResponseHeadersToAdd, &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: "set-cookie", Value: value}})
+	r.ResponseHeadersToAdd = append(r.ResponseHeadersToAdd, &corev3.HeaderValueOption{
+		Header: &corev3.HeaderValue{Key: "set-cookie", Value: value},
+	})
 	return r
 }

@@ -1,0 +1,137 @@
+package snapshot
+
+import (
+	"slices"
+	"time"
+
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
+	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
+	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	earlyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/early_header_mutation/header_mutation/v3"
+	xffv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/original_ip_detection/xff/v3"
+	uuidv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/request_id/uuid/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+const (
+	corsFilter  = Reserved + ".cors"
+	faultFilter = Reserved + ".fault"
+
+	// streamIdleTimeout is from Envoy's guide for edge proxies.
+	streamIdleTimeout = 5 * time.Minute
+)
+
+var (
+	routerFilter = httpFilter("envoy.filters.http.router", constant(&routerv3.Router{}))
+	http1        = &corev3.Http1ProtocolOptions{
+		// Health checkers and old tools still speak HTTP/1.0, some without a Host.
+		AcceptHttp_10:         true,
+		DefaultHostForHttp_10: "unknown",
+		// Some Java clients offer this upgrade on every request, and Envoy would answer 403.
+		IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{
+			stringMatcher(rollout.Text{Op: rollout.Prefix, Value: "TLS/", IgnoreCase: true}),
+		},
+	}
+)
+
+func (b *builder) networkFilters(manager *hcmv3.HttpConnectionManager) []*listenerv3.Filter {
+	return []*listenerv3.Filter{{
+		Name:       "envoy.filters.network.http_connection_manager",
+		ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: b.pack(manager)},
+	}}
+}
+
+// connectionManager serves the peers in trusted, or all others if that is empty.
+func (b *builder) connectionManager(port uint32, s Settings, trusted []*corev3.CidrRange) *hcmv3.HttpConnectionManager {
+	trustedPeer := s.TrustedHops > 0 || len(trusted) > 0
+	m := &hcmv3.HttpConnectionManager{
+		StatPrefix:     listenerName(port),
+		RouteSpecifier: &hcmv3.HttpConnectionManager_ScopedRoutes{ScopedRoutes: scopedRoutes},
+		EarlyHeaderMutationExtensions: []*corev3.TypedExtensionConfig{
+			b.extension(scopeFilter, earlyMutation(port, trustedPeer)),
+		},
+		HttpFilters:    b.httpFilters(s),
+		UpgradeConfigs: []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
+		AccessLog:      b.accessLog(s),
+		Tracing:        s.Tracing,
+
+		AlwaysSetRequestIdInResponse: true,
+		// Tracing would change the id after the split has hashed it, and so move a new sticky user.
+		RequestIdExtension: &hcmv3.RequestIDExtension{
+			TypedConfig: b.pack(&uuidv3.UuidRequestIdConfig{PackTraceReason: wrapperspb.Bool(false)}),
+		},
+
+		UseRemoteAddress:             wrapperspb.Bool(len(trusted) == 0),
+		XffNumTrustedHops:            s.TrustedHops,
+		NormalizePath:                wrapperspb.Bool(true),
+		MergeSlashes:                 true,
+		PathWithEscapedSlashesAction: hcmv3.HttpConnectionManager_UNESCAPE_AND_REDIRECT,
+		StripTrailingHostDot:         true,
+		StreamIdleTimeout:            durationpb.New(streamIdleTimeout),
+		RequestHeadersTimeout:        durationpb.New(time.Minute),
+		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{
+			IdleTimeout:                  durationpb.New(time.Hour),
+			HeadersWithUnderscoresAction: corev3.HttpProtocolOptions_DROP_HEADER,
+		},
+		HttpProtocolOptions: http1,
+		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
+			MaxConcurrentStreams:        wrapperspb.UInt32(100),
+			InitialStreamWindowSize:     wrapperspb.UInt32(64 << 10),
+			InitialConnectionWindowSize: wrapperspb.UInt32(1 << 20),
+		},
+	}
+	if len(trusted) > 0 {
+		xff := b.extension("envoy.http.original_ip_detection.xff", &xffv3.XffConfig{
+			XffTrustedCidrs: &xffv3.XffTrustedCidrs{Cidrs: trusted},
+			SkipXffAppend:   wrapperspb.Bool(false),
+		})
+		m.OriginalIpDetectionExtensions = []*corev3.TypedExtensionConfig{xff}
+	}
+	return m
+}
+
+// httpFilters puts the operator's filters between ours.
+func (b *builder) httpFilters(s Settings) []*hcmv3.HttpFilter {
+	before := []*hcmv3.HttpFilter{
+		httpFilter(scopeFilter, scopeFallback),
+		// CORS precedes the operator's filters: a preflight has no credentials, and a browser can
+		// read a refusal only if it has the CORS headers.
+		httpFilter(corsFilter, b.pack(&corsv3.Cors{})),
+	}
+	after := []*hcmv3.HttpFilter{
+		httpFilter(faultFilter, b.pack(&faultv3.HTTPFault{})),
+		routerFilter,
+	}
+	return slices.Concat(before, s.Filters, after)
+}
+
+// earlyMutation sets scopeHeader, and drops the headers that only a proxy may write.
+func earlyMutation(port uint32, trustedPeer bool) *earlyv3.HeaderMutation {
+	mutations := []*mutationv3.HeaderMutation{
+		{Action: &mutationv3.HeaderMutation_RemoveOnMatch_{RemoveOnMatch: &mutationv3.HeaderMutation_RemoveOnMatch{
+			KeyMatcher: stringMatcher(rollout.Text{Op: rollout.Prefix, Value: "x-envoy-"}),
+		}}},
+		{Action: &mutationv3.HeaderMutation_Append{Append: setHeader(scopeHeader, scopeName(port, "%REQ(:authority)%"))}},
+	}
+	remove := []string{mirrorHeader, "x-request-id"}
+	if !trustedPeer {
+		remove = append(remove, "x-forwarded-for")
+	}
+	for _, name := range remove {
+		mutations = append(mutations, &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_Remove{Remove: name}})
+	}
+	return &earlyv3.HeaderMutation{Mutations: mutations}
+}
+
+func httpFilter(name string, config *anypb.Any) *hcmv3.HttpFilter {
+	return &hcmv3.HttpFilter{Name: name, ConfigType: &hcmv3.HttpFilter_TypedConfig{TypedConfig: config}}
+}

@@ -1,0 +1,28 @@
+// Package snapshot turns a Plan into Envoy resources, and writes the bootstrap that makes a proxy
+// ask for them. It is pure: equal input gives equal bytes, on every replica and after a restart.
+//
+// In go a Plan, usually just the part that has changed, and the gateway's [Settings]. Out comes one
+// [xds.Resource] for each item of the Plan: validated, encoded, versioned by a hash of its bytes, and
+// with the Needs from which package xds works out the order of a push.
+//
+// # Where to start
+//
+// Start at [Resources] in snapshot.go, which calls one function for each kind of item:
+//
+//	Plan item    Envoy resource                   File          Changes with
+//	Table        RouteConfiguration (RDS)         table.go      a weight step, an edit of a route
+//	Endpoints    ClusterLoadAssignment (EDS)      endpoints.go  a pod's start or end
+//	Cluster      Cluster (CDS)                    cluster.go    a revision's start or end
+//	Scope        ScopedRouteConfiguration (SRDS)  scope.go      a host that comes, goes or changes tables
+//	Listener     Listener (LDS)                   listener.go   the gateway or its Settings
+//	Certificate  Secret (SDS)                     secret.go     a Kubernetes Secret
+//
+// A request meets them in this order. A listener's HTTP connection manager (connection_manager.go) picks
+// the host's table by its scope. The table tests the request against each route (route.go, match.go).
+// The route applies its policy (policy.go) and picks a cluster by weight, and the cluster picks an endpoint.
+//
+// So a new route filter starts in route.go and policy.go. If it needs an Envoy HTTP filter, add that
+// in connection_manager.go, and to skippedFilters in table.go.
+//
+// builder.go and core.go have what all resources share. [Bootstrap], in bootstrap*.go, stands apart from the rest.
+package snapshot

@@ -1,0 +1,120 @@
+package snapshot
+
+import (
+	"net/http"
+
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/xds"
+)
+
+const (
+	mirrorHeader = "x-rollout-mirror"
+	// noCluster never exists, so a share that names it answers 500.
+	noCluster = Reserved + "-invalid-backend"
+)
+
+var markMirror = []*mutationv3.HeaderMutation{{
+	Action: &mutationv3.HeaderMutation_Append{Append: setHeader(mirrorHeader, "true")},
+}}
+
+// route builds one route. hostPolicy is the Policy whose retries its virtual host has.
+func (b *builder) route(r rollout.Route, hostPolicy rollout.Policy) *routev3.Route {
+	p := r.Policy
+	out := &routev3.Route{
+		Name:                    r.Name,
+		Match:                   routeMatch(r.Match),
+		TypedPerFilterConfig:    b.filterConfig(p),
+		RequestHeadersToAdd:     addHeaders(p.Headers.Request),
+		RequestHeadersToRemove:  p.Headers.Request.Remove,
+		ResponseHeadersToAdd:    addHeaders(p.Headers.Response),
+		ResponseHeadersToRemove: p.Headers.Response.Remove,
+	}
+	switch {
+	case p.Respond != nil:
+		out.Action = respond(*p.Respond)
+	case p.Redirect != nil:
+		out.Action = &routev3.Route_Redirect{Redirect: b.redirect(*p.Redirect)}
+	case len(r.Split) == 0:
+		out.Action = respond(rollout.Response{Status: http.StatusServiceUnavailable})
+	default:
+		out.Action = &routev3.Route_Route{Route: b.forward(r, hostPolicy)}
+	}
+	return out
+}
+
+// forwards reports whether a route sends requests to clusters, and does not answer them itself.
+func forwards(r rollout.Route) bool {
+	return r.Policy.Respond == nil && r.Policy.Redirect == nil && len(r.Split) > 0
+}
+
+func (b *builder) forward(r rollout.Route, hostPolicy rollout.Policy) *routev3.RouteAction {
+	p := r.Policy
+	a := &routev3.RouteAction{
+		Timeout:      durationpb.New(p.Timeout),
+		RegexRewrite: rewrite(p.RewritePath),
+	}
+	if !sameRetries(p, hostPolicy) {
+		a.RetryPolicy = retryPolicy(p)
+	}
+	if longest := max(p.Timeout, p.TryTimeout); longest > streamIdleTimeout {
+		a.IdleTimeout = durationpb.New(longest)
+	}
+	if p.RewriteHost != "" {
+		a.HostRewriteSpecifier = &routev3.RouteAction_HostRewriteLiteral{HostRewriteLiteral: p.RewriteHost}
+	}
+	for _, m := range r.Mirrors {
+		a.RequestMirrorPolicies = append(a.RequestMirrorPolicies, &routev3.RouteAction_RequestMirrorPolicy{
+			Cluster:                       b.needCluster(m.Cluster),
+			RuntimeFraction:               &corev3.RuntimeFractionalPercent{DefaultValue: fraction(m.Percent)},
+			DisableShadowHostSuffixAppend: true,
+			RequestHeadersMutations:       markMirror,
+		})
+	}
+	b.setSplit(a, r.Split)
+	if r.Sticky != (rollout.Sticky{}) {
+		makeSticky(a, r.Sticky)
+	}
+	return a
+}
+
+// setSplit writes the weighted clusters, which are what a weight step changes.
+func (b *builder) setSplit(a *routev3.RouteAction, split []rollout.Destination) {
+	weighted := &routev3.WeightedCluster{}
+	for _, d := range split {
+		if d.Cluster == "" {
+			a.ClusterNotFoundResponseCode = routev3.RouteAction_INTERNAL_SERVER_ERROR
+		}
+		weighted.Clusters = append(weighted.Clusters, &routev3.WeightedCluster_ClusterWeight{
+			Name:                    b.needCluster(d.Cluster),
+			Weight:                  wrapperspb.UInt32(d.Weight),
+			RequestHeadersToAdd:     addHeaders(d.Headers.Request),
+			RequestHeadersToRemove:  d.Headers.Request.Remove,
+			ResponseHeadersToAdd:    addHeaders(d.Headers.Response),
+			ResponseHeadersToRemove: d.Headers.Response.Remove,
+		})
+	}
+	a.ClusterSpecifier = &routev3.RouteAction_WeightedClusters{WeightedClusters: weighted}
+}
+
+// needCluster adds c to the table's Needs, and returns the name to use.
+func (b *builder) needCluster(c rollout.Cluster) string {
+	if c == "" {
+		return noCluster
+	}
+	b.needs = append(b.needs, xds.Key{Type: xds.Cluster, Name: string(c)})
+	return string(c)
+}
+
+func respond(r rollout.Response) *routev3.Route_DirectResponse {
+	a := &routev3.DirectResponseAction{Status: r.Status}
+	if r.Body != "" {
+		a.Body = inline(r.Body)
+	}
+	return &routev3.Route_DirectResponse{DirectResponse: a}
+}
