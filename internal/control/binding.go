@@ -7,27 +7,29 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// binding reads route objects on a goroutine of its own, so that no step or abort waits for a neighbour's edit.
+// binding is one run of the Planner's binding. It has a goroutine of its own, so that no step or abort
+// waits for an edit of someone else's route.
 type binding struct {
 	done chan struct{}
-	// since is when the first of its changes came.
+	// since is when the first of its changes arrived.
 	since time.Time
 }
 
-// bound is closed when the binding under way has ended. It is nil if there is none.
-func (l *Loop) bound() <-chan struct{} {
+// bindingDone is closed when the binding under way has ended. It is nil if there is none.
+func (l *Loop) bindingDone() <-chan struct{} {
 	if l.binding == nil {
 		return nil
 	}
 	return l.binding.done
 }
 
+// startBinding starts one, if some change needs it and none is under way.
 func (l *Loop) startBinding() {
 	if l.binding != nil {
 		return
 	}
-	since := l.waitingSince
-	l.waitingSince = time.Time{}
+	since := l.unboundSince
+	l.unboundSince = time.Time{}
 	bind := l.planner.StartBinding()
 	if bind == nil {
 		return
@@ -40,22 +42,24 @@ func (l *Loop) startBinding() {
 	}()
 }
 
-// flush waits for the bindings only if the changes must take effect as a whole. It also says when the first of them came.
-func (l *Loop) flush(whole bool, arrived time.Time) (rollout.Update, time.Time) {
-	if whole && l.binding != nil {
+// flush gets the Planner's Update, which includes the result of a binding that has ended. It leaves out
+// the changes that still need a binding, unless all must take effect together: then it waits for them.
+// since is when the first of the Update's changes arrived.
+func (l *Loop) flush(together bool, arrived time.Time) (update rollout.Update, since time.Time) {
+	if together && l.binding != nil {
 		<-l.binding.done
 	}
-	since := arrived
+	since = arrived
 	select {
-	case <-l.bound():
+	case <-l.bindingDone():
 		since = cmp.Or(l.binding.since, since)
 		l.binding = nil
 		l.planner.EndBinding()
 	default:
 	}
-	if whole {
+	if together {
 		return l.planner.Flush(), since
 	}
-	l.waitingSince = cmp.Or(l.waitingSince, arrived)
+	l.unboundSince = cmp.Or(l.unboundSince, arrived)
 	return l.planner.FlushBound(), since
 }

@@ -14,84 +14,106 @@ import (
 type inbox struct {
 	wake chan struct{}
 	mu   sync.Mutex
-	mail mail
+	next turnInput
 	// gateways are those of the last turn.
 	gateways atomic.Pointer[[]rollout.Gateway]
 }
 
-type mail struct {
-	// objects holds nil for one that was deleted, and since is when the first came.
-	objects         map[rollout.Ref]rollout.Object
-	since           time.Time
-	problemsChanged bool
+// turnInput is what one turn works from: the changes since the last, and the state of the source and the settings.
+type turnInput struct {
+	// objects holds the latest version of each that changed, or nil if it was deleted.
+	objects map[rollout.Ref]rollout.Object
+	// since is when the first of them arrived.
+	since time.Time
 	// together says that a batch had several objects, which must take effect as one.
 	together bool
+	// problemsChanged refers to sourceProblems and settingsProblems.
+	problemsChanged bool
 
-	// The rest is kept from turn to turn.
-	listed, synced   bool
+	// The rest carries over from turn to turn.
+
+	synced, everSynced bool
+	// blind says that no news of Pods reaches us.
 	blind            bool
 	settings         *settings.File
 	sourceProblems   []rollout.Problem
 	settingsProblems []rollout.Problem
 }
 
-// kept is what stays for the next turn.
-func (m mail) kept() mail {
-	m.objects = nil
-	m.since = time.Time{}
-	m.problemsChanged = false
-	m.together = false
-	return m
+// carriedOver returns the input without its changes.
+func (in turnInput) carriedOver() turnInput {
+	in.objects = nil
+	in.since = time.Time{}
+	in.together = false
+	in.problemsChanged = false
+	return in
 }
 
-func (in *inbox) post(edit func(*mail)) {
-	in.mu.Lock()
-	edit(&in.mail)
-	in.mu.Unlock()
+// post edits the next turn's input, and wakes the loop.
+func (box *inbox) post(edit func(next *turnInput)) {
+	box.mu.Lock()
+	edit(&box.next)
+	box.mu.Unlock()
 	select {
-	case in.wake <- struct{}{}:
+	case box.wake <- struct{}{}:
 	default:
 	}
 }
 
 // take hands out nothing before the first sync: a Plan made from part of the objects would delete live config.
-func (in *inbox) take() (mail, bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	m := in.mail
-	if m.listed {
-		in.mail = m.kept()
+func (box *inbox) take() (turnInput, bool) {
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	in := box.next
+	if in.everSynced {
+		box.next = in.carriedOver()
 	}
-	return m, m.listed
+	return in, in.everSynced
 }
 
-func (in *inbox) Apply(batch watch.Batch) {
-	in.post(func(m *mail) {
-		if m.objects == nil {
-			m.objects, m.since = map[rollout.Ref]rollout.Object{}, time.Now()
+// Apply takes changed and deleted objects. Every watch event enters here.
+func (box *inbox) Apply(batch watch.Batch) {
+	box.post(func(next *turnInput) {
+		if next.objects == nil {
+			next.objects = map[rollout.Ref]rollout.Object{}
+			next.since = time.Now()
 		}
-		m.together = m.together || len(batch.Put)+len(batch.Delete) > 1
+		if len(batch.Put)+len(batch.Delete) > 1 {
+			next.together = true
+		}
 		for _, ref := range batch.Delete {
-			m.objects[ref] = nil
+			next.objects[ref] = nil
 		}
 		for _, object := range batch.Put {
-			m.objects[object.Metadata().Ref] = object
+			next.objects[object.Metadata().Ref] = object
 		}
 	})
 }
 
-func (in *inbox) Synced(synced bool) {
-	in.post(func(m *mail) { m.listed, m.synced = m.listed || synced, synced })
+// Synced says whether the source has delivered all that there is, and still follows it.
+func (box *inbox) Synced(synced bool) {
+	box.post(func(next *turnInput) {
+		next.synced = synced
+		next.everSynced = next.everSynced || synced
+	})
 }
 
 // Blind says whether the source has stopped following Pods.
-func (in *inbox) Blind(blind bool) {
-	in.post(func(m *mail) { m.blind = blind })
+func (box *inbox) Blind(blind bool) {
+	box.post(func(next *turnInput) { next.blind = blind })
+}
+
+// Problems replaces those of the source.
+func (box *inbox) Problems(problems []rollout.Problem) {
+	box.post(func(next *turnInput) {
+		next.sourceProblems = problems
+		next.problemsChanged = true
+	})
 }
 
 // Secrets lists those that listeners name, for a source that cannot list them all.
-func (in *inbox) Secrets() (ids []rollout.ID) {
-	gateways := in.gateways.Load()
+func (box *inbox) Secrets() (ids []rollout.ID) {
+	gateways := box.gateways.Load()
 	if gateways == nil {
 		return nil
 	}
@@ -103,8 +125,4 @@ func (in *inbox) Secrets() (ids []rollout.ID) {
 		}
 	}
 	return ids
-}
-
-func (in *inbox) Problems(problems []rollout.Problem) {
-	in.post(func(m *mail) { m.sourceProblems, m.problemsChanged = problems, true })
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// logTraffic leaves a trail from which an incident can be read. Call it before the view is updated.
+// logTraffic logs each change of a Rollout's traffic, for whoever looks into an incident.
+// It compares with the view, so call it before that is updated.
 func (l *Loop) logTraffic(u rollout.Update) {
 	for _, id := range u.Gone {
 		l.options.Log.Info("no longer served", zap.Stringer("rollout", id))
@@ -20,15 +21,22 @@ func (l *Loop) logTraffic(u rollout.Update) {
 		if old := l.Rollout(state.ID); old != nil && sameTraffic(old, state) {
 			continue
 		}
-		l.options.Log.Info("traffic changed", zap.Stringer("rollout", state.ID), zap.String("resourceVersion", state.ResourceVersion),
-			zap.Int("step", state.Step), zap.Bool("aborted", state.Aborted),
-			zap.String("split", splitText(state.Split)), zap.Strings("routes", routeTexts(state.Managed)), zap.Strings("hosts", hostTexts(state.Served)))
+		l.options.Log.Info("traffic changed",
+			zap.Stringer("rollout", state.ID),
+			zap.String("resourceVersion", state.ResourceVersion),
+			zap.Int("step", state.Step),
+			zap.Bool("aborted", state.Aborted),
+			zap.String("split", splitText(state.Split)),
+			zap.Strings("routes", routeTexts(state.Managed)),
+			zap.Strings("hosts", hostTexts(state.Served)))
 	}
 }
 
 func sameTraffic(a, b *rollout.State) bool {
 	sameHosts := func(x, y rollout.Placement) bool { return x.Gateway == y.Gateway && slices.Equal(x.Hosts, y.Hosts) }
-	return slices.Equal(a.Split, b.Split) && reflect.DeepEqual(a.Managed, b.Managed) && slices.EqualFunc(a.Served, b.Served, sameHosts)
+	return slices.Equal(a.Split, b.Split) &&
+		reflect.DeepEqual(a.Managed, b.Managed) &&
+		slices.EqualFunc(a.Served, b.Served, sameHosts)
 }
 
 func splitText(split []rollout.Share) string {
@@ -38,7 +46,9 @@ func splitText(split []rollout.Share) string {
 	}
 	var parts []string
 	for _, share := range split {
-		parts = append(parts, strings.TrimSpace(fmt.Sprintf("%.4g%% %s %s", 100*float64(share.Weight)/sum, share.Group, share.Role)))
+		percent := 100 * float64(share.Weight) / sum
+		part := fmt.Sprintf("%.4g%% %s %s", percent, share.Group, share.Role)
+		parts = append(parts, strings.TrimSpace(part))
 	}
 	return strings.Join(parts, ", ")
 }

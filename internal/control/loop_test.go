@@ -31,8 +31,8 @@ func newLoop(address string, readers ...rollout.Reader) (*Loop, *observer.Observ
 	return New(Options{Planner: rollout.Options{Gateways: []rollout.Gateway{gateway}, Readers: readers}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
 }
 
-// takeMail is one round of Run.
-func (l *Loop) takeMail() {
+// takeTurn is one round of Run.
+func (l *Loop) takeTurn() {
 	if m, ok := l.inbox.take(); ok {
 		l.turn(m)
 	}
@@ -40,9 +40,9 @@ func (l *Loop) takeMail() {
 
 // step goes on until no binding is left.
 func (l *Loop) step() {
-	l.takeMail()
+	l.takeTurn()
 	for l.binding != nil {
-		<-l.bound()
+		<-l.bindingDone()
 		l.turn(l.last)
 	}
 }
@@ -128,11 +128,11 @@ func TestAnAbortDoesNotWaitForABinding(t *testing.T) {
 	l.step()
 
 	l.Sink().Apply(watch.Batch{Put: []rollout.Object{route}})
-	l.takeMail()
+	l.takeTurn()
 	aborted := shopWith(t, `{"hosts": ["shop.test"]}`)
 	aborted.Put[0].(*rollout.Rollout).Status.Abort = true
 	l.Sink().Apply(aborted)
-	l.takeMail()
+	l.takeTurn()
 	if !l.Rollout(shop).Aborted || len(l.Problems()) > 0 {
 		t.Errorf("while the route is read, the State is %+v, and the Problems are %v", l.Rollout(shop), l.Problems())
 	}
@@ -151,7 +151,7 @@ func TestABatchTakesEffectInOneTurn(t *testing.T) {
 	batch := shopWith(t, `{"hosts": ["shop.test"]}`)
 	batch.Delete = []rollout.Ref{{Kind: rollout.KindPod, ID: shop}}
 	l.Sink().Apply(batch)
-	l.takeMail()
+	l.takeTurn()
 	if l.Rollout(shop) == nil {
 		t.Error("the pod's end took effect ahead of the Rollout")
 	}

@@ -1,10 +1,7 @@
 package control
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/settings"
@@ -13,60 +10,51 @@ import (
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-const codeNotEncoded rollout.Code = "NotEncoded"
-
 // publisher encodes a Plan's changes and hands them to the server.
 type publisher struct {
 	server   *xds.Server
 	settings *settings.File
-	// extra holds the keys of each gateway's clusters from the settings.
+	// extra holds, by gateway, the keys of the operator's own clusters, which come from the settings.
 	extra    map[string][]xds.Key
 	failures failures
 }
 
-// failures says why a resource could not be encoded. Proxies keep its last version meanwhile.
-type failures map[gatewayKey]string
-
-type gatewayKey struct {
-	gateway string
-	xds.Key
-}
-
-// publish returns the resources that it put.
+// publish applies one gateway's change to the server, which starts to push it.
+// It returns the resources that it encoded from change.Put.
 func (p *publisher) publish(change rollout.Change) []xds.Resource {
-	name, s := change.Gateway, p.settings.Gateway(change.Gateway)
-	put, err := snapshot.Resources(change.Put, s)
-	c := xds.Change{Mode: xds.Served, Put: put, Drop: snapshot.Keys(change.Drop)}
+	gateway := change.Gateway
+	gatewaySettings := p.settings.Gateway(gateway)
+	resources, err := snapshot.Resources(change.Put, gatewaySettings)
+	out := xds.Change{Mode: xds.Served, Put: resources, Drop: snapshot.Keys(change.Drop)}
 	switch {
 	case change.Removed:
-		c.Mode, c.Drop = xds.Unknown, append(c.Drop, p.extra[name]...)
-		delete(p.extra, name)
+		out.Mode = xds.Unknown
+		out.Drop = append(out.Drop, p.extra[gateway]...)
+		delete(p.extra, gateway)
 	case change.Withheld:
-		c.Mode = xds.Withheld
+		out.Mode = xds.Withheld
 	}
 	// Only listeners name the operator's clusters, so the two change together.
 	if len(change.Put.Listeners) > 0 {
-		extra, extraErr := snapshot.Extra(s)
-		keys := keysOf(extra)
-		c.Drop = append(c.Drop, slices.DeleteFunc(p.extra[name], func(k xds.Key) bool { return slices.Contains(keys, k) })...)
-		c.Put, p.extra[name], err = append(c.Put, extra...), keys, errors.Join(err, extraErr)
+		err = errors.Join(err, p.replaceExtra(gateway, gatewaySettings, &out))
 	}
-	p.record(name, change.Put, c, err)
-	p.server.Apply(name, c)
-	return put
+	p.failures.record(gateway, change.Put, out, err)
+	p.server.Apply(gateway, out)
+	return resources
 }
 
-func (p *publisher) record(gateway string, asked rollout.Plan, c xds.Change, err error) {
-	if err != nil {
-		for _, key := range snapshot.Keys(asked) {
-			p.failures[gatewayKey{gateway, key}] = err.Error()
+// replaceExtra adds the operator's clusters to out, and drops those that the settings no longer have.
+func (p *publisher) replaceExtra(gateway string, s snapshot.Settings, out *xds.Change) error {
+	clusters, err := snapshot.Extra(s)
+	keys := keysOf(clusters)
+	for _, old := range p.extra[gateway] {
+		if !slices.Contains(keys, old) {
+			out.Drop = append(out.Drop, old)
 		}
 	}
-	if len(p.failures) > 0 {
-		for _, key := range append(keysOf(c.Put), c.Drop...) {
-			delete(p.failures, gatewayKey{gateway, key})
-		}
-	}
+	out.Put = append(out.Put, clusters...)
+	p.extra[gateway] = keys
+	return err
 }
 
 func keysOf(resources []xds.Resource) []xds.Key {
@@ -75,18 +63,4 @@ func keysOf(resources []xds.Resource) []xds.Key {
 		keys[i] = r.Key
 	}
 	return keys
-}
-
-func (f failures) problems() []rollout.Problem {
-	var problems []rollout.Problem
-	for _, key := range slices.SortedFunc(maps.Keys(f), func(a, b gatewayKey) int {
-		return cmp.Or(cmp.Compare(a.gateway, b.gateway), cmp.Compare(a.Type, b.Type), cmp.Compare(a.Name, b.Name))
-	}) {
-		problems = append(problems, rollout.Problem{
-			Code: codeNotEncoded, Severity: rollout.Error,
-			Cause: fmt.Sprintf("%s of gateway %s keeps its last version: %s", key.Key, key.gateway, f[key]),
-			Fix:   "undo the last change to it, and report this as a bug",
-		})
-	}
-	return problems
 }

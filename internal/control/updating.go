@@ -13,7 +13,8 @@ func (l *Loop) Updating() map[string]bool {
 	return gateways
 }
 
-// countUpdate keeps the count as States come and go, so that no turn looks at all of them.
+// countUpdate adds n to the count of each of a Rollout's gateways, if it is in an update.
+// Counting as States come and go spares each turn a look at all of them.
 func (v *view) countUpdate(state *rollout.State, n int) {
 	if state == nil || !updating(state) {
 		return
@@ -26,12 +27,13 @@ func (v *view) countUpdate(state *rollout.State, n int) {
 	}
 }
 
-// updating holds from when a second revision is named until the last pod of the other is gone.
-// A first deploy has one revision, but its cluster is new, and Envoy counts it only from its next period.
+// updating is true from when a Rollout names a second revision until only one has pods. A first deploy
+// counts too: its cluster is new, and Envoy reports its load only from the next load period.
 func updating(state *rollout.State) bool {
 	live := 0
 	for _, r := range state.Revisions {
-		if r.Pods > 0 || r.Role != "" && !state.Aborted {
+		expectsPods := r.Role != "" && !state.Aborted
+		if r.Pods > 0 || expectsPods {
 			live++
 		}
 	}

@@ -21,7 +21,8 @@ type view struct {
 	updates  map[string]int
 	problems []rollout.Problem
 	failures failures
-	changed  chan struct{}
+	// changed is closed and replaced at the end of each turn.
+	changed chan struct{}
 }
 
 func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
@@ -69,8 +70,8 @@ func (l *Loop) Ready() bool {
 	return l.view.ready
 }
 
-// ServingSince is when the replica last began to take proxies, or zero. While the first of them
-// still queue it is now, so that no step ends for want of knowing them.
+// ServingSince is when the replica last began to take proxies, or zero. While the first of them still
+// wait to be read it is now, so that no step ends without proxies that are not yet in the ledger.
 func (l *Loop) ServingSince() time.Time {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
@@ -99,7 +100,8 @@ func (l *Loop) Rollouts() []*rollout.State {
 	return l.RolloutsWhere(func(*rollout.State) bool { return true })
 }
 
-// RolloutsWhere is Rollouts for those who ask often and want few. A turn waits for wanted, so it must be quick.
+// RolloutsWhere filters before it sorts, for callers that ask often and want few Rollouts.
+// wanted must be quick, as a turn waits for it.
 func (l *Loop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
 	var states []*rollout.State
 	l.viewMu.RLock()
@@ -127,5 +129,5 @@ func (l *Loop) Settings(gateway string) snapshot.Settings {
 	return l.publisher.settings.Gateway(gateway)
 }
 
-// Proxies describes each proxy against all that its gateway serves.
+// Proxies says what each proxy lacks of all that its gateway serves.
 func (l *Loop) Proxies() []xds.ProxyState { return l.options.Server.Proxies() }
