@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+	"k8s.io/utils/ptr"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -45,10 +46,7 @@ var (
 )
 
 func retryPolicy(p rollout.Policy) *routev3.RetryPolicy {
-	r := rollout.Retry{Attempts: 2}
-	if p.Retry != nil {
-		r = *p.Retry
-	}
+	r := ptr.Deref(p.Retry, rollout.Retry{Attempts: 2})
 	if len(r.On) == 0 {
 		r.On = neverSent
 	}
@@ -73,7 +71,10 @@ func retryPolicy(p rollout.Policy) *routev3.RetryPolicy {
 
 // sameRetries compares all that retryPolicy reads.
 func sameRetries(a, b rollout.Policy) bool {
-	return a.TryTimeout == b.TryTimeout && (a.Retry == b.Retry || reflect.DeepEqual(a.Retry, b.Retry))
+	if a.TryTimeout != b.TryTimeout {
+		return false
+	}
+	return a.Retry == b.Retry || reflect.DeepEqual(a.Retry, b.Retry)
 }
 
 // rewrite always uses a regex: Envoy's prefix_rewrite replaces what the route matched, and a

@@ -30,6 +30,7 @@
 //	entry     One version of a slot's resource, or its absence.
 //	batch     The entries that one response changes.
 //	ledger    The record of what each proxy holds, lacks and has rejected.
+//	grace     The time for which a lost proxy stays in the ledger (Options.Grace).
 //	resuming  A new stream's first phase, in which the proxy lists what it kept from the last.
 //
 // # The states of a resource for a proxy
@@ -74,6 +75,7 @@
 //
 // One exception: a state-of-the-world proxy that has reconnected must be sent all resources of a
 // wildcard type at once, rejected ones too, until it has acknowledged such a set (subscription.setUnknown).
+// Its NACK of a set marks as rejected each entry of the batch that it does not already hold.
 //
 // # Where to start
 //

@@ -54,6 +54,7 @@ func (u *clusterUsage) inUse(s *slot) bool {
 	if u.needed == nil {
 		u.collect()
 	}
+	// Endpoints may be emptied under a current table, but its cluster must exist.
 	neededNow := s.Type == Cluster && s.neededBy > 0
 	if u.all || u.needed[s.Key] || neededNow {
 		u.heldBack = true

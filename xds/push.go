@@ -65,8 +65,9 @@ func (p *proxy) nextBatch(t Type, usage *clusterUsage) (batch []*entry, ok bool)
 	if t == Cluster && p.clustersUnknown() {
 		return nil, false
 	}
-	// Envoy takes such a response for all that there is, so it cannot be sent in parts.
-	complete := t.wildcard() && (!sub.responded || sub.setUnknown)
+	// Envoy takes such a response of a wildcard type for all that there is, so it cannot be sent in parts.
+	firstOrUnknown := !sub.responded || sub.setUnknown
+	complete := t.wildcard() && firstOrUnknown
 	limit := sub.batchLimit
 	if t == Secret {
 		limit = 1 // If Envoy rejects a batch of secrets, every listener that waits for one of them stops waiting.
@@ -138,11 +139,12 @@ func (p *proxy) holdsBack(s *slot, usage *clusterUsage) bool {
 	sub := &p.subs[s.Type]
 	e := s.current
 	_, rejected := sub.rejectionOf(s)
+	ignoresRemoval := s.Type == Table || s.Type == Secret
 	switch {
 	case rejected && !sub.setUnknown:
 		return true
-	case e.absent && (s.Type == Table || s.Type == Secret):
-		return true // Envoy ignores their removal. They go when it unsubscribes.
+	case e.absent && ignoresRemoval:
+		return true // Envoy drops such a resource only when it unsubscribes.
 	case p.takesAway(e) && usage.inUse(s):
 		return true // Rule 2.
 	case s.Type == Scope && p.movesTooSoon(e):

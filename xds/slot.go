@@ -18,7 +18,7 @@ type slot struct {
 type entry struct {
 	slot    *slot
 	version uint64
-	// seq is the gateway's when the entry was made. It orders entries, which versions cannot: they are hashes.
+	// seq is gateway.seq as it was when the entry was made. It orders entries, as a version is only a hash.
 	seq   uint64
 	needs []*slot
 	// delta and sotw hold the resource as a field of each kind of response.
