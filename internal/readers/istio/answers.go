@@ -2,21 +2,24 @@ package istio
 
 import (
 	"net/http"
-	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // A Gateway's server may answer by itself, ahead of a host's routes: with a refusal, or a redirect to HTTPS.
 
-func refusal() rollout.Policy {
-	return rollout.Policy{Respond: &rollout.Response{Status: http.StatusInternalServerError}}
-}
+func refusal() rollout.Policy { return readers.Respond(http.StatusInternalServerError) }
 
-// httpsRedirect lets through what a balancer took over TLS, which would otherwise be redirected for ever.
-// Envoy overwrites the header of a peer that it does not trust.
+// httpsRedirect skips a request whose TLS ended at a load balancer, which would otherwise be redirected for ever.
+// A client cannot forge the header: Envoy overwrites it for a peer that it does not trust.
 func httpsRedirect(gateway rollout.Ref, field string) rollout.BaseRoute {
-	notHTTPS := rollout.Condition{Name: "x-forwarded-proto", Text: rollout.Text{Op: rollout.Exact, Value: "https"}, Invert: true}
+	notHTTPS := rollout.Condition{
+		Name:   "x-forwarded-proto",
+		Text:   rollout.Text{Op: rollout.Exact, Value: "https"},
+		Invert: true,
+	}
 	return rollout.BaseRoute{
 		Source: gateway,
 		Field:  field,
@@ -25,13 +28,8 @@ func httpsRedirect(gateway rollout.Ref, field string) rollout.BaseRoute {
 	}
 }
 
-// answer is a host that a server with an answer of its own has offered to a VirtualService.
-type answer struct {
-	server *server
-	at     hostKey
-}
-
-func (r *reader) addAnswer(w Workload, route rollout.BaseRoute) *rollout.RulesID {
+// addAnswer makes a server's own answer a list of one rule, which serveHost can place.
+func (r *reader) addAnswer(w *Workload, route rollout.BaseRoute) *rollout.RulesID {
 	id := rollout.RulesID{Source: route.Source, Variant: w.String() + " " + route.Field}
 	r.AddRules(id, []rollout.Rule{{BaseRoute: route}})
 	return &id
@@ -40,8 +38,8 @@ func (r *reader) addAnswer(w Workload, route rollout.BaseRoute) *rollout.RulesID
 // refusalAt refuses a host if the server that fits it best is refused. So a host that asks for client
 // certificates is not served through a wildcard server that does not.
 func (r *reader) refusalAt(at hostKey) []rollout.RulesID {
-	for pattern := range rollout.Widening(at.host) {
-		servers := r.serversAt.Get(hostKey{at.listenerKey, pattern})
+	for pattern := range hostname.Widening(at.host) {
+		servers := r.serversByHost.Get(hostKey{at.listenerKey, pattern})
 		for _, s := range servers {
 			if s.refusal != nil {
 				return []rollout.RulesID{*s.refusal}
@@ -54,17 +52,28 @@ func (r *reader) refusalAt(at hostKey) []rollout.RulesID {
 	return nil
 }
 
-// redirectOf puts the first redirect among a host's servers on it. Then it holds for the routes of the others too.
-func redirectOf(wishes []wish) []rollout.RulesID {
-	var first *server
-	order := func(s *server) []int { return []int{btoi(s.admits != "*"), s.index} }
-	for _, w := range wishes {
-		if s := w.server; s != nil && s.redirect != nil && (first == nil || slices.Compare(order(s), order(first)) < 0) {
-			first = s
+// firstRedirect picks one redirect from a host's servers. It holds for the whole host, so also for the
+// routes of servers that ask for none.
+func firstRedirect(attached []attachment) []rollout.RulesID {
+	var first *serverHost
+	for _, a := range attached {
+		if a.server == nil || a.server.redirect == nil {
+			continue
+		}
+		if first == nil || a.server.redirectsBefore(first) {
+			first = a.server
 		}
 	}
 	if first == nil {
 		return nil
 	}
 	return []rollout.RulesID{*first.redirect}
+}
+
+// redirectsBefore prefers a server that admits every namespace, and then the earlier one.
+func (s *serverHost) redirectsBefore(other *serverHost) bool {
+	if s.admitsAll() != other.admitsAll() {
+		return s.admitsAll()
+	}
+	return s.index < other.index
 }

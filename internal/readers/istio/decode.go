@@ -1,7 +1,6 @@
 package istio
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,26 +14,33 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/rollout-xds/rollout-xds/internal/age"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// honoured lists the fields of each message that are read. A leading ~ marks one that only tunes
-// Istio's proxy, and is passed over with a warning; ~* marks all the rest so. Any other field fails closed,
-// so a newer Istio API cannot add one that is silently lost. A message that is not listed is taken whole.
-var honoured = map[protoreflect.Name]string{
-	"VirtualService":       "hosts gateways http exportTo",
-	"HTTPRoute":            "name match route redirect directResponse rewrite timeout retries fault mirror mirrors mirrorPercent mirrorPercentage corsPolicy headers",
-	"HTTPMatchRequest":     "name uri scheme method authority headers port gateways queryParams ignoreUriCase withoutHeaders sourceLabels sourceNamespace ~statPrefix",
+// supportedFields lists the fields of each message that are read. Any other field fails closed, so a newer
+// Istio API cannot add one that is silently lost. A message that is not listed is taken whole.
+//
+// A leading ~ marks a field that only tunes Istio's proxy, and is ignored with a warning. ~* marks all the rest so.
+var supportedFields = map[protoreflect.Name]string{
+	"VirtualService": "hosts gateways http exportTo",
+	"HTTPRoute": "name match route redirect directResponse rewrite timeout retries fault corsPolicy headers " +
+		"mirror mirrors mirrorPercent mirrorPercentage",
+	"HTTPMatchRequest": "name uri ignoreUriCase scheme method authority headers withoutHeaders queryParams " +
+		"port gateways sourceLabels sourceNamespace ~statPrefix",
 	"StringMatch":          "exact prefix regex",
 	"HTTPRouteDestination": "destination weight headers",
 	"Destination":          "host subset port",
 	"HTTPRedirect":         "uri authority port derivePort scheme redirectCode prefixRewrite",
 	"HTTPRewrite":          "uri authority uriRegexRewrite",
 	"HTTPRetry":            "attempts perTryTimeout retryOn retryIgnorePreviousHosts backoff ~retryRemoteLocalities",
-	"CorsPolicy":           "allowOrigin allowOrigins allowMethods allowHeaders exposeHeaders maxAge allowCredentials unmatchedPreflights",
-	"HTTPFaultInjection":   "delay abort",
-	"Delay":                "percent fixedDelay percentage",
-	"Abort":                "httpStatus grpcStatus percentage",
+	"CorsPolicy": "allowOrigin allowOrigins allowMethods allowHeaders allowCredentials " +
+		"exposeHeaders maxAge unmatchedPreflights",
+	"HTTPFaultInjection": "delay abort",
+	"Delay":              "percent fixedDelay percentage",
+	"Abort":              "httpStatus grpcStatus percentage",
 
 	"DestinationRule":        "host trafficPolicy subsets exportTo workloadSelector",
 	"Subset":                 "name labels trafficPolicy",
@@ -48,94 +54,84 @@ var honoured = map[protoreflect.Name]string{
 	"ServerTLSSettings": "httpsRedirect mode credentialName credentialNames minProtocolVersion maxProtocolVersion",
 }
 
-// decoded is an object's spec, less the fields that its faults name.
+// decoded is as much of an object's spec as could be read, and what is wrong with the rest.
 type decoded[T proto.Message] struct {
-	rollout.Ref
-	created time.Time
-	spec    T
-	faults
+	age.Age
+	spec     T
+	problems readers.Problems
 	size
 }
 
-// decode is nil for an object that does not exist.
-func decode[T proto.Message](r *reader, ref rollout.Ref, limit limiter) *decoded[T] {
-	doc := r.Document(ref)
-	if doc == nil {
-		return nil
-	}
+// decode reads a Document as the message T. limit may be nil.
+func decode[T proto.Message](r *reader, doc *rollout.Document, limit limiter) *decoded[T] {
 	var zero T
 	message := zero.ProtoReflect().New()
-	d := &decoded[T]{Ref: ref, created: doc.Created, spec: message.Interface().(T), faults: faults{object: ref}}
+	d := &decoded[T]{Age: age.Of(&doc.Meta), spec: message.Interface().(T)}
 	spec := doc.Spec
 	if limit != nil {
-		spec, d.size = limit(ref, spec)
+		spec, d.size = limit(doc.Ref, spec)
 	}
-	d.message(message, spec, "spec")
-	d.seen = nil
-	for _, p := range d.list {
-		r.undecoded.Add(ref, p)
+	problems := newCollector(doc.Ref)
+	decodeMessage(problems, message, spec, "spec")
+	d.problems = problems.List
+	for _, p := range d.problems {
+		r.decodeProblems.Add(doc.Ref, p)
 	}
 	return d
 }
 
-// age is when an object was made, and its name.
-type age struct {
-	created time.Time
-	id      rollout.ID
-}
-
-func (d *decoded[T]) age() age { return age{d.created, d.ID} }
-
-// oldestFirst is the order in which Istio merges objects.
-func oldestFirst[T proto.Message](docs []*decoded[T]) []*decoded[T] {
-	slices.SortFunc(docs, func(a, b *decoded[T]) int { return byAge(a.age(), b.age()) })
-	return docs
-}
-
-// byAge breaks ties as Istio does. They are common, as a timestamp counts whole seconds.
-func byAge(a, b age) int {
-	return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.id.Name, b.id.Name), cmp.Compare(a.id.Namespace, b.id.Namespace))
-}
-
-// message decodes field by field. protojson would stop at the first fault without giving its path,
+// decodeMessage goes field by field. protojson would stop at the first fault without giving its path,
 // and does not know durations such as 5m, which Istio takes.
-func (f *faults) message(m protoreflect.Message, raw json.RawMessage, path string) {
+func decodeMessage(problems *readers.Collector, m protoreflect.Message, raw json.RawMessage, path string) {
 	var values map[string]json.RawMessage
 	if len(raw) > 0 && json.Unmarshal(raw, &values) != nil {
-		f.fail(InvalidIstioField, path, "this is not a mapping", seeReference)
+		problems.Fail(InvalidIstioField, path, "this is not a mapping", seeReference)
 		return
 	}
 	fields := m.Descriptor().Fields()
-	list, listed := honoured[m.Descriptor().Name()]
-	allowed := strings.Fields(list)
+	list, listed := supportedFields[m.Descriptor().Name()]
+	supported := strings.Fields(list)
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		value, at := values[key], path+"."+key
+		value := values[key]
+		at := path + "." + key
 		field := fields.ByJSONName(key)
 		if field == nil {
 			field = fields.ByTextName(key)
 		}
 		switch {
 		case field == nil:
-			names := make([]string, fields.Len())
-			for i := range names {
-				names[i] = fields.Get(i).JSONName()
-			}
-			f.fail(UnknownIstioField, at, "there is no such field", suggest(key, names, "remove it"))
+			fix := spelling.DidYouMean(key, jsonNames(fields), "remove it")
+			problems.Fail(UnknownIstioField, at, "there is no such field", fix)
 		case string(value) == "null":
-		case !listed || slices.Contains(allowed, field.JSONName()):
-			if err := f.field(m, field, value, at); err != nil {
-				f.fail(InvalidIstioField, at, fmt.Sprintf("%.80s is not valid here: %v", value, err), seeReference)
+			// The same as leaving the field out.
+		case !listed || slices.Contains(supported, field.JSONName()):
+			if err := decodeField(problems, m, field, value, at); err != nil {
+				problems.Fail(InvalidIstioField, at, fmt.Sprintf("%.80s is not valid here: %v", value, err), seeReference)
 			}
 		case slices.Contains([]string{"{}", "[]", `""`}, string(value)):
-		case slices.Contains(allowed, "~"+field.JSONName()) || slices.Contains(allowed, "~*"):
-			f.ignored(at)
+			// The field is not supported, but it asks for nothing.
+		case slices.Contains(supported, "~"+field.JSONName()) || slices.Contains(supported, "~*"):
+			warnIgnored(problems, at)
 		default:
-			f.unsupported(at, "this field")
+			failUnsupported(problems, at, "this field")
 		}
 	}
 }
 
-func (f *faults) field(m protoreflect.Message, field protoreflect.FieldDescriptor, raw json.RawMessage, path string) error {
+func jsonNames(fields protoreflect.FieldDescriptors) []string {
+	names := make([]string, fields.Len())
+	for i := range names {
+		names[i] = fields.Get(i).JSONName()
+	}
+	return names
+}
+
+// decodeField sets one field of m. It returns what is wrong with the value as a whole, and collects
+// the Problems of the messages inside it.
+func decodeField(
+	problems *readers.Collector, m protoreflect.Message, field protoreflect.FieldDescriptor,
+	raw json.RawMessage, path string,
+) error {
 	if oneof := field.ContainingOneof(); oneof != nil && m.WhichOneof(oneof) != nil {
 		return fmt.Errorf("%s is set too", m.WhichOneof(oneof).JSONName())
 	}
@@ -145,26 +141,17 @@ func (f *faults) field(m protoreflect.Message, field protoreflect.FieldDescripto
 	}
 	switch {
 	case element != nil && element.FullName() == "google.protobuf.Duration":
-		var text string
-		_ = json.Unmarshal(raw, &text) // What is not a string is no duration either.
-		d, err := time.ParseDuration(text)
-		if err != nil || d < 0 {
-			return errors.New("a duration looks like 1.5s")
-		}
-		m.Set(field, protoreflect.ValueOfMessage(durationpb.New(d).ProtoReflect()))
+		return decodeDuration(m, field, raw)
 	case element == nil || element.ParentFile().Package() == "google.protobuf":
-		one := m.New().Interface()
-		if protojson.Unmarshal(fmt.Appendf(nil, "{%q:%s}", field.JSONName(), raw), one) != nil {
-			return errors.New("the type or the value is wrong")
-		}
-		proto.Merge(m.Interface(), one)
+		return decodeScalar(m, field, raw)
 	case field.IsList():
 		var items []json.RawMessage
 		if json.Unmarshal(raw, &items) != nil {
 			return errors.New("a list is needed")
 		}
 		for i, item := range items {
-			f.message(m.Mutable(field).List().AppendMutable().Message(), item, index(path, i))
+			into := m.Mutable(field).List().AppendMutable()
+			decodeMessage(problems, into.Message(), item, readers.Index(path, i))
 		}
 	case field.IsMap():
 		var items map[string]json.RawMessage
@@ -172,10 +159,32 @@ func (f *faults) field(m protoreflect.Message, field protoreflect.FieldDescripto
 			return errors.New("a mapping is needed")
 		}
 		for _, key := range slices.Sorted(maps.Keys(items)) {
-			f.message(m.Mutable(field).Map().Mutable(protoreflect.ValueOfString(key).MapKey()).Message(), items[key], path+"."+key)
+			into := m.Mutable(field).Map().Mutable(protoreflect.ValueOfString(key).MapKey())
+			decodeMessage(problems, into.Message(), items[key], path+"."+key)
 		}
 	default:
-		f.message(m.Mutable(field).Message(), raw, path)
+		decodeMessage(problems, m.Mutable(field).Message(), raw, path)
 	}
+	return nil
+}
+
+func decodeDuration(m protoreflect.Message, field protoreflect.FieldDescriptor, raw json.RawMessage) error {
+	var text string
+	_ = json.Unmarshal(raw, &text) // What is not a string is no duration either.
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return errors.New("a duration looks like 1.5s")
+	}
+	m.Set(field, protoreflect.ValueOfMessage(durationpb.New(d).ProtoReflect()))
+	return nil
+}
+
+// decodeScalar leaves scalars, their lists and maps, and wrappers to protojson, as a message with only that field.
+func decodeScalar(m protoreflect.Message, field protoreflect.FieldDescriptor, raw json.RawMessage) error {
+	one := m.New().Interface()
+	if protojson.Unmarshal(fmt.Appendf(nil, "{%q:%s}", field.JSONName(), raw), one) != nil {
+		return errors.New("the type or the value is wrong")
+	}
+	proto.Merge(m.Interface(), one)
 	return nil
 }

@@ -7,11 +7,15 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// outline is as much of a rule as it takes to tell whether Argo wrote it, or one of its destinations.
-func outline(source rollout.Ref, rule *networking.HTTPRoute) *rollout.BaseRoute {
+// writtenRoute holds a rule's name and its backends as written. From these, IsManaged and Arms tell what
+// Argo's own router has added.
+func writtenRoute(source rollout.Ref, rule *networking.HTTPRoute) *rollout.BaseRoute {
 	route := &rollout.BaseRoute{Source: source, Name: rule.Name}
 	for _, d := range rule.Route {
 		id, _ := serviceID(fullHost(d.Destination.GetHost(), source.Namespace))
@@ -20,39 +24,71 @@ func outline(source rollout.Ref, rule *networking.HTTPRoute) *rollout.BaseRoute 
 	return route
 }
 
-// backends fills in where a rule sends its requests and their copies.
-func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *place) {
-	weighted := len(rule.Route) > 1 && slices.ContainsFunc(rule.Route, func(d *networking.HTTPRouteDestination) bool { return d.Weight > 0 })
-	written := outline(route.Source, rule)
-	isArm := r.Arms(written)
+// resolveBackends fills in route.Backends, and adds to route.Policy the headers that they share.
+func (job *virtualServiceJob) resolveBackends(
+	problems *readers.Collector, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *virtualHost,
+) {
+	hasWeight := func(d *networking.HTTPRouteDestination) bool { return d.Weight > 0 }
+	weighted := len(rule.Route) > 1 && slices.ContainsFunc(rule.Route, hasWeight)
+	written := writtenRoute(route.Source, rule)
+	isForExperiment := job.Arms(written)
 	var hosts, fields []string
 	for i, d := range rule.Route {
-		field := index(route.Field+".route", i)
-		if isArm(written.Backends[i]) {
+		if isForExperiment(written.Backends[i]) {
 			continue
 		}
-		backend := r.backend(f, d.Destination, field+".destination", at)
+		field := readers.Index(route.Field+".route", i)
+		backend := job.resolveBackend(problems, d.Destination, field+".destination", at)
 		backend.Weight = 1
 		if weighted {
 			backend.Weight = uint32(max(d.Weight, 0))
 		}
-		edits, host := f.headers(d.Headers, field+".headers")
-		if f.failed(field + ".headers") {
+		edits, host := readHeaders(problems, d.Headers, field+".headers")
+		switch {
+		case problems.Failed(field + ".headers"):
 			backend.Invalid = true
-		} else if len(rule.Route) == 1 {
-			// The edits of a sole destination beat the rule's. Those of several come before them.
+		case len(rule.Route) == 1:
+			// The edits of a sole destination overwrite the rule's.
 			route.Policy.Headers = joinHeaders(route.Policy.Headers, edits)
-		} else {
+		default:
+			// Those of several are applied first, so the rule's overwrite them.
 			backend.Headers = edits
 		}
 		route.Backends = append(route.Backends, backend)
 		hosts = append(hosts, host)
 		fields = append(fields, field)
 	}
-	f.rewriteHost(route, hosts, fields)
+	rewriteHost(problems, route, hosts, fields)
+}
 
-	mirror := func(d *networking.Destination, field string, percent float64) {
-		if backend := r.backend(f, d, field, at); !backend.Invalid && percent != 0 && !f.failed(strings.TrimSuffix(field, ".destination")) {
+// rewriteHost takes the Host that each backend asks for, and each backend's field. A route can rewrite to
+// only one Host, so they must agree, unless the rule sets its own.
+func rewriteHost(problems *readers.Collector, route *rollout.BaseRoute, hosts, fields []string) {
+	if route.Policy.RewriteHost != "" || len(hosts) == 0 {
+		return
+	}
+	differs := func(host string) bool { return host != hosts[0] }
+	if !slices.ContainsFunc(hosts, differs) {
+		route.Policy.RewriteHost = hosts[0]
+		return
+	}
+	const cause = "the destinations of a rule cannot have different Hosts, so this one answers 500"
+	const fix = "set the same Host on all of them, or give this one a rule of its own"
+	for i, host := range hosts {
+		if host != "" {
+			problems.Fail(UnsupportedIstioField, fields[i]+".headers.request", cause, fix)
+			route.Backends[i].Invalid = true
+		}
+	}
+}
+
+// resolveMirrors fills in route.Mirrors. A mirror with an error is left out, and the rule is still served.
+func (job *virtualServiceJob) resolveMirrors(
+	problems *readers.Collector, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *virtualHost,
+) {
+	add := func(d *networking.Destination, mirrorField, destinationField string, percent float64) {
+		backend := job.resolveBackend(problems, d, destinationField, at)
+		if !backend.Invalid && percent != 0 && !problems.Failed(mirrorField) {
 			route.Mirrors = append(route.Mirrors, rollout.MirrorBackend{Backend: backend, Percent: percent})
 		}
 	}
@@ -61,28 +97,12 @@ func (r *reading) backends(f *faults, route *rollout.BaseRoute, rule *networking
 		if old := rule.MirrorPercent; old != nil { //nolint:staticcheck // Deprecated, but Istio still reads it.
 			percent = float64(old.Value)
 		}
-		mirror(rule.Mirror, route.Field+".mirror", percentOr(rule.MirrorPercentage, percent))
+		field := route.Field + ".mirror"
+		add(rule.Mirror, field, field, percentOr(rule.MirrorPercentage, percent))
 	}
 	for i, m := range rule.Mirrors {
-		mirror(m.Destination, index(route.Field+".mirrors", i)+".destination", percentOr(m.Percentage, 100))
-	}
-}
-
-// rewriteHost takes the Host that each backend asks for, at its field. A route has room for one, and the rule's own beats them.
-func (f *faults) rewriteHost(route *rollout.BaseRoute, hosts, fields []string) {
-	if route.Policy.RewriteHost != "" || len(hosts) == 0 {
-		return
-	}
-	if slices.Min(hosts) == slices.Max(hosts) {
-		route.Policy.RewriteHost = hosts[0]
-		return
-	}
-	for i, host := range hosts {
-		if host != "" {
-			f.fail(UnsupportedIstioField, fields[i]+".headers.request", "the destinations of a rule cannot have different Hosts, so this one answers 500",
-				"set the same Host on all of them, or give this one a rule of its own")
-			route.Backends[i].Invalid = true
-		}
+		field := readers.Index(route.Field+".mirrors", i)
+		add(m.Destination, field, field+".destination", percentOr(m.Percentage, 100))
 	}
 }
 
@@ -93,47 +113,63 @@ func percentOr(p *networking.Percent, otherwise float64) float64 {
 	return p.Value
 }
 
-func hasPort(ports []rollout.ServicePort, number int32) bool {
-	return slices.ContainsFunc(ports, func(p rollout.ServicePort) bool { return p.Number == number })
-}
-
-func (r *reading) backend(f *faults, d *networking.Destination, field string, at *place) rollout.Backend {
-	host := fullHost(d.GetHost(), f.object.Namespace)
+// resolveBackend looks up a destination's Service, port and subset. After any error the backend is Invalid.
+func (job *virtualServiceJob) resolveBackend(
+	problems *readers.Collector, d *networking.Destination, field string, at *virtualHost,
+) rollout.Backend {
+	host := fullHost(d.GetHost(), job.vs.Namespace)
 	id, _ := serviceID(host)
-	b := rollout.Backend{Service: id, Port: int32(d.GetPort().GetNumber()), Subset: d.GetSubset(), HTTP1: true, Invalid: true}
-	if service := r.Service(id); b.Port == 0 && service != nil && len(service.Ports) == 1 {
-		b.Port = service.Ports[0].Number
-	} else if b.Port == 0 {
-		b.Port = int32(at.number)
+	backend := rollout.Backend{
+		Service: id,
+		Port:    destinationPort(d, job.Service(id), at),
+		Subset:  d.GetSubset(),
+		HTTP1:   true,
+		Invalid: true,
 	}
-	port, fault := r.Resolve(b)
+	port, fault := job.Resolve(backend)
 	switch {
 	case fault == rollout.NoSuchService && strings.Contains(host+".", ".svc."):
-		names := namesOf(r.Names(rollout.KindService, id.Namespace))
-		f.fail(DestinationNotFound, field+".host", fmt.Sprintf("there is no Service %s", id), suggest(id.Name, names, "create it"))
-		return b
+		fix := spelling.DidYouMean(id.Name, job.namesIn(rollout.KindService, id.Namespace), "create it")
+		problems.Fail(DestinationNotFound, field+".host", fmt.Sprintf("there is no Service %s", id), fix)
+		return backend
 	case fault == rollout.NoSuchService || fault == rollout.ExternalService:
-		f.unsupported(field+".host", fmt.Sprintf("a host outside the cluster, as %q is,", d.GetHost()))
-		return b
+		failUnsupported(problems, field+".host", fmt.Sprintf("a host outside the cluster, as %q is,", d.GetHost()))
+		return backend
 	case fault == rollout.NoSuchPort:
-		f.fail(DestinationNotFound, field+".port", fmt.Sprintf("Service %s has no port %d", id, b.Port), "set port.number to one of its ports")
-		return b
+		cause := fmt.Sprintf("Service %s has no port %d", id, backend.Port)
+		problems.Fail(DestinationNotFound, field+".port", cause, "set port.number to one of its ports")
+		return backend
 	}
 
-	s := r.settingsFor(settingsKey{host, b.Subset, b.Port, at.gateway}, id, at.client)
-	b.Labels = s.labels
-	b.HTTP2 = s.speaksHTTP2(port)
-	b.HTTP1 = !b.HTTP2
-	if i := slices.IndexFunc(s.problems, isError); i >= 0 {
-		p := s.problems[i]
-		f.fail(p.Code, field, fmt.Sprintf("%s cannot be honoured at %s, so this destination answers 500", p.Object, p.Field), p.Fix)
-		return b
+	key := destinationKey{host: host, subset: backend.Subset, port: backend.Port, gateway: at.gateway}
+	settings := job.settingsFor(key, id, at.client)
+	backend.Labels = settings.labels
+	backend.HTTP2 = settings.speaksHTTP2(port)
+	backend.HTTP1 = !backend.HTTP2
+	if i := slices.IndexFunc(settings.problems, report.IsError); i >= 0 {
+		p := settings.problems[i]
+		cause := fmt.Sprintf("%s cannot be honoured at %s, so this destination answers 500", p.Object, p.Field)
+		problems.Fail(p.Code, field, cause, p.Fix)
+		return backend
 	}
-	// A subset is resolved once its labels are known.
-	if _, fault := r.Resolve(b); fault == rollout.NoSuchSubset {
-		f.fail(SubsetNotFound, field+".subset", fmt.Sprintf("no DestinationRule for %s that the gateway can see has a subset %q", id, b.Subset), suggest(b.Subset, s.subsets, "add it"))
-		return b
+	// The subset can be resolved only now that its labels are known.
+	if _, fault := job.Resolve(backend); fault == rollout.NoSuchSubset {
+		cause := fmt.Sprintf("no DestinationRule for %s that the gateway can see has a subset %q", id, backend.Subset)
+		fix := spelling.DidYouMean(backend.Subset, settings.subsets, "add it")
+		problems.Fail(SubsetNotFound, field+".subset", cause, fix)
+		return backend
 	}
-	b.Invalid = false
-	return b
+	backend.Invalid = false
+	return backend
+}
+
+// destinationPort is the port that is given, or else the Service's only one, or else the request's.
+func destinationPort(d *networking.Destination, service *rollout.Service, at *virtualHost) int32 {
+	if given := d.GetPort().GetNumber(); given != 0 {
+		return int32(given)
+	}
+	if service != nil && len(service.Ports) == 1 {
+		return service.Ports[0].Number
+	}
+	return int32(at.writtenPort)
 }

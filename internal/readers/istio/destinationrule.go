@@ -5,51 +5,51 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// partialNames are the names of a Service that DNS completes, and Istio does not.
-func partialNames(service rollout.ID) []string {
-	name := service.Name + "." + service.Namespace
-	return []string{name, name + ".svc"}
-}
-
 // ruleHost is the host of a DestinationRule, with the usual cluster domain in place of any other.
-func ruleHost(rule *destinationDoc) string {
+func ruleHost(rule *destinationRuleDoc) string {
 	host := fullHost(rule.spec.Host, rule.Namespace)
 	if id, ok := serviceID(host); ok && id.Name != "*" && strings.Contains(host, ".svc.") {
-		return id.Name + "." + id.Namespace + clusterSuffix
+		return serviceHost(id)
 	}
 	return host
 }
 
-// settingsKey is a destination, as one gateway sees it.
-type settingsKey struct {
+// destinationKey is a destination, as one gateway sees it.
+type destinationKey struct {
 	host, subset string
 	port         int32
 	gateway      string
 }
 
 // settingsFor looks each destination up once, however many rules have it.
-func (r *reading) settingsFor(key settingsKey, service rollout.ID, client *Workload) settings {
-	s, known := r.settings[key]
+func (job *virtualServiceJob) settingsFor(
+	key destinationKey, service rollout.ID, client *Workload,
+) destinationSettings {
+	settings, known := job.settings[key]
 	if !known {
-		s = settingsOf(r.rulesFor(key.host, service, client), key.subset, key.port)
-		r.settings[key] = s
-		r.used.include(s.problems...)
+		rules := job.destinationRulesFor(key.host, service, client)
+		settings = mergeDestinationRules(rules, key.subset, key.port)
+		job.settings[key] = settings
+		job.inUse.Add(settings.problems...)
 	}
-	return s
+	return settings
 }
 
-// rulesFor finds the rules for a Service, which a destination calls written. It looks where
-// Istio does: in the client's namespace, then the Service's, then the root.
-func (r *reading) rulesFor(written string, service rollout.ID, client *Workload) []*destinationDoc {
-	hosts := r.ruleHosts(written, service, client)
+// destinationRulesFor finds the DestinationRules for a Service, which a destination names as writtenHost.
+// It looks where Istio does: in the client's namespace, then the Service's, then the root.
+func (job *virtualServiceJob) destinationRulesFor(
+	writtenHost string, service rollout.ID, client *Workload,
+) []*destinationRuleDoc {
+	hosts := job.ruleHostsFor(writtenHost, service, client)
 	for i, namespace := range []string{client.Namespace, service.Namespace, rootNamespace} {
-		// What the root exports is the mesh's default, even for a client in the root.
+		// What the root exports is the mesh's default, so it comes last even for a client in the root.
 		onlyPrivate := i == 0 && namespace == rootNamespace
 		for _, host := range hosts {
-			if found := r.rulesIn(namespace, host, client, onlyPrivate); len(found) > 0 {
+			if found := job.destinationRulesIn(namespace, host, client, onlyPrivate); len(found) > 0 {
 				return found
 			}
 		}
@@ -57,50 +57,59 @@ func (r *reading) rulesFor(written string, service rollout.ID, client *Workload)
 	return nil
 }
 
-// ruleHosts lists the hosts whose rules may apply, the most specific first. It warns of rules that only seem to.
-func (r *reading) ruleHosts(written string, service rollout.ID, client *Workload) (hosts []string) {
-	full := service.Name + "." + service.Namespace + clusterSuffix
-	for _, partial := range partialNames(service) {
-		if partial == written {
+// ruleHostsFor lists the hosts whose DestinationRules may apply to a Service, the most specific first.
+func (job *virtualServiceJob) ruleHostsFor(writtenHost string, service rollout.ID, client *Workload) []string {
+	var hosts []string
+	for _, partial := range partialHosts(service) {
+		if partial == writtenHost {
 			hosts = append(hosts, partial)
-			continue
-		}
-		for _, rule := range r.rulesByHost.Get(inNamespace{name: partial}) {
-			if exported(rule.spec.ExportTo, rule.Namespace, client.Namespace) {
-				f := faults{object: rule.Ref}
-				f.warn(IgnoredIstioField, "spec.host",
-					fmt.Sprintf("Istio does not complete %q, so this rule is not applied to destinations that name Service %s in another way", partial, service),
-					"write "+full+" if it should be")
-				r.used.include(f.list...)
-			}
+		} else {
+			job.warnOfPartialHost(partial, service, client)
 		}
 	}
-	hosts = append(hosts, full)
-	for i, c := range full {
-		if c == '.' {
-			hosts = append(hosts, "*"+full[i:])
-		}
-	}
-	return append(hosts, "*")
+	return slices.AppendSeq(hosts, hostname.Widening(serviceHost(service)))
 }
 
-// rulesIn returns a namespace's rules for a host, oldest first. Istio merges those.
-func (r *reader) rulesIn(namespace, host string, client *Workload, onlyPrivate bool) (found []*destinationDoc) {
-	for _, rule := range oldestFirst(r.rulesByHost.Get(inNamespace{namespace, host})) {
+// warnOfPartialHost warns of the DestinationRules that seem to apply to a Service, and do not.
+func (job *virtualServiceJob) warnOfPartialHost(partial string, service rollout.ID, client *Workload) {
+	const format = "Istio does not complete %q, " +
+		"so this rule is not applied to destinations that name Service %s in another way"
+	for _, rule := range job.rulesByHost.Get(inNamespace{name: partial}) {
+		if !exported(rule.spec.ExportTo, rule.Namespace, client.Namespace) {
+			continue
+		}
+		cause := fmt.Sprintf(format, partial, service)
+		fix := "write " + serviceHost(service) + " if it should be"
+		job.inUse.Add(newCollector(rule.Ref).New(rollout.Warning, IgnoredIstioField, "spec.host", cause, fix))
+	}
+}
+
+// destinationRulesIn returns those of a namespace and host that Istio merges, oldest first. One whose
+// workloadSelector selects the client is returned alone.
+func (r *reader) destinationRulesIn(namespace, host string, client *Workload, onlyPrivate bool) []*destinationRuleDoc {
+	var found []*destinationRuleDoc
+	for _, rule := range sortOldestFirst(r.rulesByHost.Get(inNamespace{namespace, host})) {
 		if !exported(rule.spec.ExportTo, namespace, client.Namespace) {
 			continue
 		}
-		selector := rule.spec.WorkloadSelector
-		if selector != nil && namespace == client.Namespace && selects(selector.MatchLabels, client.Labels) {
-			return []*destinationDoc{rule}
+		if selector := rule.spec.WorkloadSelector; selector != nil {
+			if namespace == client.Namespace && selects(selector.MatchLabels, client.Labels) {
+				return []*destinationRuleDoc{rule}
+			}
+			continue
 		}
-		if selector == nil && (!onlyPrivate || isPrivate(rule)) {
+		if !onlyPrivate || isPrivate(rule) {
 			found = append(found, rule)
 		}
 	}
 	return found
 }
 
-func isPrivate(rule *destinationDoc) bool {
-	return slices.Equal(rule.spec.ExportTo, []string{"."}) || slices.Equal(rule.spec.ExportTo, []string{rule.Namespace})
+// isPrivate reports whether a DestinationRule is exported to its own namespace alone.
+func isPrivate(rule *destinationRuleDoc) bool {
+	exportTo := rule.spec.ExportTo
+	if len(exportTo) != 1 {
+		return false
+	}
+	return exportTo[0] == ownNamespace || exportTo[0] == rule.Namespace
 }

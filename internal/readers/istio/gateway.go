@@ -2,7 +2,6 @@ package istio
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -10,62 +9,23 @@ import (
 	"strings"
 
 	networking "istio.io/api/networking/v1alpha3"
-	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// Workload is a gateway of ours, and the labels of the Istio gateway pods that it stands for.
-type Workload struct {
-	rollout.ID
-	Labels map[string]string
-	// Implied workloads were not asked for, so they exist only while a Gateway selects them.
-	Implied bool
-}
-
-// DefaultWorkload is the ingress gateway that Istio installs.
-const DefaultWorkload = "istio-system/ingressgateway:istio=ingressgateway"
-
-// ParseWorkload reads NAMESPACE/NAME:key=value, where more labels may follow after commas.
-func ParseWorkload(text string) (Workload, error) {
-	id, labels, _ := strings.Cut(text, ":")
-	w := Workload{Labels: map[string]string{}}
-	w.Namespace, w.Name, _ = strings.Cut(id, "/")
-	if len(validation.IsDNS1123Label(w.Namespace))+len(validation.IsDNS1123Subdomain(w.Name)) > 0 || labels == "" {
-		return Workload{}, errors.New("give a namespace, a name and labels, as in " + DefaultWorkload)
-	}
-	for label := range strings.SplitSeq(labels, ",") {
-		key, value, ok := strings.Cut(label, "=")
-		if !ok || len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) > 0 {
-			return Workload{}, fmt.Errorf("%q is not a label such as istio=ingressgateway", label)
-		}
-		w.Labels[key] = value
-	}
-	return w, nil
-}
-
-type listenerKey struct {
-	gateway string
-	port    uint32
-}
-
-type hostKey struct {
-	listenerKey
-	host string
-}
-
-// server is one host of one server of a Gateway.
-type server struct {
+// serverHost is one host of one of a Gateway's servers.
+type serverHost struct {
 	hostKey
 	declaredBy rollout.ID
 	workload   *Workload
-	// number is the port as the Gateway has it, without the offset.
-	number uint32
-	// admits is the namespace whose VirtualServices may attach, or *.
+	// writtenPort is the port as the Gateway has it, without the offset.
+	writtenPort uint32
+	// admits is the namespace whose VirtualServices may attach, or allNamespaces.
 	admits string
-	// index is the server's place among those of its gateway, the oldest Gateway's first.
+	// index orders the servers of one gateway, the oldest Gateway's first.
 	index int
-	// hasTLS is true for a server that redirects to HTTPS too.
+	// hasTLS is true for any tls block, even one that only redirects to HTTPS.
 	hasTLS bool
 	// listens is false if no server has opened its port.
 	listens bool
@@ -73,182 +33,190 @@ type server struct {
 	refusal, redirect *rollout.RulesID
 }
 
-// readGateways is one job, as each server depends on all that are older.
+func (s *serverHost) admitsAll() bool { return s.admits == allNamespaces }
+
+// gatewayBuilder merges the Gateways that select one Workload. They must be added oldest first.
+type gatewayBuilder struct {
+	*reader
+	workload  *Workload
+	gateway   rollout.Gateway
+	listeners map[uint32]*rollout.Listener
+	servers   []*serverHost
+	// certificates holds the Secrets of each host that has some.
+	certificates map[hostKey][]rollout.ID
+}
+
+// readGateways is the stage that declares our gateways. It is one job, as each server depends on all that are older.
 func (r *reader) readGateways() {
-	docs := oldestFirst(r.gateways.Get(struct{}{}))
+	docs := sortOldestFirst(r.gateways.Get(struct{}{}))
 	for _, workload := range r.Workloads {
-		if gateway, ok := r.gateway(workload, docs); ok {
-			r.AddGateway(gateway)
+		b := r.newGatewayBuilder(&workload)
+		exists := !workload.Implied
+		for _, doc := range docs {
+			if selectsWorkload(doc, &workload) {
+				exists = true
+				b.addGateway(doc)
+			}
+		}
+		if exists {
+			b.finish()
 		}
 	}
 }
 
-// gateway gathers the servers of all Gateways that select w.
-func (r *reader) gateway(w Workload, docs []*gatewayDoc) (rollout.Gateway, bool) {
-	gateway, exists := rollout.Gateway{Name: w.String()}, !w.Implied
-	gateway.Needs = []rollout.Ref{{Kind: rollout.KindIstioGateway}, {Kind: rollout.KindVirtualService}, {Kind: rollout.KindDestinationRule}}
-	listeners := map[uint32]*rollout.Listener{}
-	var servers []*server
-	certificates := certificates{}
-	for _, doc := range docs {
-		// A selector that did not decode is empty, and would select every gateway.
-		if !selects(doc.spec.Selector, w.Labels) || len(doc.spec.Selector) == 0 && doc.failed("spec", "spec.servers") {
-			continue
-		}
-		exists = true
-		if doc.oversize != nil {
-			r.use(*doc.oversize)
-		}
-		f := &faults{object: doc.Ref}
-		f.include(doc.list...)
-		for i, spec := range doc.spec.Servers {
-			field := index("spec.servers", i)
-			port := spec.Port.GetNumber() + r.PortOffset
-			if spec.Port.GetNumber() == 0 || max(port, spec.Port.GetNumber()) > math.MaxUint16 {
-				f.fail(InvalidIstioField, field+".port.number", fmt.Sprintf("%d is not a port", port), "change it, or --port-offset")
-				continue
-			}
-			at := hostKey{listenerKey: listenerKey{gateway.Name, port}}
-			own := f.hosts(spec, field, server{hostKey: at, declaredBy: doc.ID, workload: &w, number: spec.Port.Number, index: len(servers), hasTLS: spec.Tls != nil})
-			secrets, secure := r.security(f, spec, field, w.Namespace)
-			for _, id := range secrets {
-				gateway.Needs = append(gateway.Needs, rollout.Ref{Kind: rollout.KindSecret, ID: id})
-			}
-			var refused, redirect *rollout.RulesID
-			if l := listeners[port]; l != nil && secure != (len(l.TLS) > 0) && !f.failed(field) {
-				f.fail(IstioServerConflict, field+".port", "an older server has this port with another protocol", "give HTTP and HTTPS a port each")
-				continue
-			}
-			if f.failed(field) || f.failed("spec", "spec.servers[") {
-				refused = r.addAnswer(w, rollout.BaseRoute{Source: doc.Ref, Field: field, Policy: refusal()})
-			} else if len(own) > 0 {
-				f.checkMappedPort(spec.Port.Number, port, field)
-				if listeners[port] == nil {
-					listeners[port] = &rollout.Listener{Address: r.BindAddress, Port: port}
-				}
-				if secure {
-					certificates.add(f, listeners[port], own, secrets, field)
-				} else if spec.Tls.GetHttpsRedirect() {
-					redirect = r.addAnswer(w, httpsRedirect(doc.Ref, field))
-				}
-			}
-			for _, s := range own {
-				s.refusal = refused
-				s.redirect = redirect
-			}
-			servers = append(servers, own...)
-		}
-		r.use(f.list...)
+func selectsWorkload(doc *gatewayDoc, w *Workload) bool {
+	if len(doc.spec.Selector) == 0 {
+		// A selector that did not decode is empty too, and must not select every gateway.
+		return !doc.problems.Failed("spec", "spec.servers")
 	}
-	for _, s := range servers {
-		s.listens = listeners[s.port] != nil
-		r.addServer(s)
-	}
-	for _, port := range slices.Sorted(maps.Keys(listeners)) {
-		slices.SortFunc(listeners[port].TLS, func(a, b rollout.TLSServer) int { return cmp.Compare(a.Name, b.Name) })
-		gateway.Listeners = append(gateway.Listeners, *listeners[port])
-	}
-	return gateway, exists
+	return selects(doc.spec.Selector, w.Labels)
 }
 
-func (r *reader) addServer(s *server) {
-	r.servers.Add(s.declaredBy, s)
+func (r *reader) newGatewayBuilder(w *Workload) *gatewayBuilder {
+	needs := []rollout.Ref{
+		{Kind: rollout.KindIstioGateway},
+		{Kind: rollout.KindVirtualService},
+		{Kind: rollout.KindDestinationRule},
+	}
+	return &gatewayBuilder{
+		reader:       r,
+		workload:     w,
+		gateway:      rollout.Gateway{Name: w.String(), Needs: needs},
+		listeners:    map[uint32]*rollout.Listener{},
+		certificates: map[hostKey][]rollout.ID{},
+	}
+}
+
+func (b *gatewayBuilder) addGateway(doc *gatewayDoc) {
+	if doc.pastLimit != nil {
+		b.reportInUse(*doc.pastLimit)
+	}
+	problems := newCollector(doc.Ref)
+	problems.Add(doc.problems...)
+	for i, spec := range doc.spec.Servers {
+		b.addServer(problems, doc.Ref, spec, readers.Index("spec.servers", i))
+	}
+	b.reportInUse(problems.List...)
+}
+
+// addServer leaves out a server that cannot have its port, and refuses one with any other error.
+func (b *gatewayBuilder) addServer(
+	problems *readers.Collector, source rollout.Ref, spec *networking.Server, field string,
+) {
+	writtenPort := spec.Port.GetNumber()
+	port := writtenPort + b.PortOffset
+	if writtenPort == 0 || max(port, writtenPort) > math.MaxUint16 {
+		cause := fmt.Sprintf("%d is not a port", port)
+		problems.Fail(InvalidIstioField, field+".port.number", cause, "change it, or --port-offset")
+		return
+	}
+	hosts := readServerHosts(problems, spec, field, serverHost{
+		hostKey:     hostKey{listenerKey: listenerKey{b.gateway.Name, port}},
+		declaredBy:  source.ID,
+		workload:    b.workload,
+		writtenPort: writtenPort,
+		index:       len(b.servers),
+		hasTLS:      spec.Tls != nil,
+	})
+	secrets, secure := b.readTLS(problems, spec, field)
+
+	older := b.listeners[port]
+	conflicts := older != nil && secure != (len(older.TLS) > 0)
+	if conflicts && !problems.Failed(field) {
+		const cause = "an older server has this port with another protocol"
+		problems.Fail(IstioServerConflict, field+".port", cause, "give HTTP and HTTPS a port each")
+		return
+	}
+
+	var refused, redirect *rollout.RulesID
+	// An error outside the servers may change what each of them means.
+	if problems.Failed(field) || problems.Failed("spec", "spec.servers[") {
+		refused = b.addAnswer(b.workload, rollout.BaseRoute{Source: source, Field: field, Policy: refusal()})
+	} else if len(hosts) > 0 {
+		warnOfMappedPort(problems, writtenPort, port, field)
+		listener := b.listen(port)
+		if secure {
+			b.addCertificates(problems, listener, hosts, secrets, field)
+		} else if spec.Tls.GetHttpsRedirect() {
+			redirect = b.addAnswer(b.workload, httpsRedirect(source, field))
+		}
+	}
+	for _, s := range hosts {
+		s.refusal = refused
+		s.redirect = redirect
+	}
+	b.servers = append(b.servers, hosts...)
+}
+
+// listen opens a port, unless an older server has.
+func (b *gatewayBuilder) listen(port uint32) *rollout.Listener {
+	if b.listeners[port] == nil {
+		b.listeners[port] = &rollout.Listener{Address: b.BindAddress, Port: port}
+	}
+	return b.listeners[port]
+}
+
+// finish declares the gateway, and hands its server hosts to the later stages.
+func (b *gatewayBuilder) finish() {
+	for _, s := range b.servers {
+		s.listens = b.listeners[s.port] != nil
+		b.indexServerHost(s)
+	}
+	for _, port := range slices.Sorted(maps.Keys(b.listeners)) {
+		listener := b.listeners[port]
+		slices.SortFunc(listener.TLS, func(x, y rollout.TLSServer) int { return cmp.Compare(x.Name, y.Name) })
+		b.gateway.Listeners = append(b.gateway.Listeners, *listener)
+	}
+	b.AddGateway(b.gateway)
+}
+
+func (r *reader) indexServerHost(s *serverHost) {
+	r.serversByGateway.Add(s.declaredBy, s)
 	if !s.listens {
 		return
 	}
-	r.serversAt.Add(s.hostKey, s)
-	// A host that is kept for one namespace is redirected only once a VirtualService has it.
-	if s.refusal != nil || s.redirect != nil && s.admits == "*" {
-		r.wishes.Add(s.hostKey, wish{server: s})
+	r.serversByHost.Add(s.hostKey, s)
+	// A host that is kept for one namespace is redirected only once a VirtualService attaches to it.
+	alwaysRedirects := s.redirect != nil && s.admitsAll()
+	if s.refusal != nil || alwaysRedirects {
+		r.attached.Add(s.hostKey, attachment{server: s})
 	}
+}
+
+// readServerHosts returns a copy of base for each valid host of a server, which is written [NAMESPACE/]HOST.
+func readServerHosts(
+	problems *readers.Collector, spec *networking.Server, field string, base serverHost,
+) (hosts []*serverHost) {
+	for i, written := range spec.Hosts {
+		s := base
+		s.admits = allNamespaces
+		s.host = strings.ToLower(written)
+		if namespace, host, ok := strings.Cut(s.host, "/"); ok {
+			s.admits = namespace
+			s.host = host
+		}
+		if s.admits == ownNamespace {
+			s.admits = s.declaredBy.Namespace
+		}
+		if checkHost(problems, readers.Index(field+".hosts", i), s.host) {
+			hosts = append(hosts, &s)
+		}
+	}
+	return hosts
 }
 
 // mappedPorts are the pod ports of the gateway that istioctl installs, and the Service ports that lead to them.
 var mappedPorts = map[uint32]uint32{8080: 80, 8443: 443}
 
-func (f *faults) checkMappedPort(number, listener uint32, field string) {
-	if outer, mapped := mappedPorts[number]; mapped {
-		f.warn(portNotMapped, field+".port.number",
-			fmt.Sprintf("the gateway that istioctl installs maps port %d to %d, so there this server answers on %[1]d, with any servers for that port; here it has a listener of its own, on %[3]d", outer, number, listener),
-			fmt.Sprintf("write %d here, unless clients call port %d, as they do with Istio's Helm chart \"gateway\"", outer, number))
+func warnOfMappedPort(problems *readers.Collector, writtenPort, listenerPort uint32, field string) {
+	servicePort, mapped := mappedPorts[writtenPort]
+	if !mapped {
+		return
 	}
-}
-
-// hosts returns a copy of base for each host of a server.
-func (f *faults) hosts(spec *networking.Server, field string, base server) (out []*server) {
-	for i, host := range spec.Hosts {
-		s := base
-		s.admits, s.host = "*", strings.ToLower(host)
-		if namespace, name, ok := strings.Cut(s.host, "/"); ok {
-			s.admits, s.host = namespace, name
-		}
-		if s.admits == "." {
-			s.admits = f.object.Namespace
-		}
-		if f.validHost(s.host, index(field+".hosts", i)) {
-			out = append(out, &s)
-		}
-	}
-	return out
-}
-
-func (f *faults) validHost(host, field string) bool {
-	valid := host == "*" || len(validation.IsDNS1123Subdomain(strings.TrimPrefix(host, "*."))) == 0
-	if !valid {
-		f.fail(InvalidIstioField, field, fmt.Sprintf("%q is not a host name", host), "use a name such as shop.example.com, *.example.com or *")
-	}
-	return valid
-}
-
-// security checks a server's protocol, and finds the certificates of one that ends TLS.
-func (r *reader) security(f *faults, spec *networking.Server, field, namespace string) (secrets []rollout.ID, secure bool) {
-	tls := spec.Tls
-	switch protocol := strings.ToUpper(spec.Port.Protocol); {
-	case slices.Contains([]string{"HTTP", "HTTP2", "GRPC", "GRPC-WEB"}, protocol) && tls.GetMode() == networking.ServerTLSSettings_PASSTHROUGH:
-		if protocol == "GRPC-WEB" {
-			f.unsupported(field+".port.protocol", "the protocol "+protocol)
-		}
-		return nil, false
-	case !slices.Contains([]string{"HTTPS", "HTTP2", "GRPC"}, protocol):
-		f.unsupported(field+".port.protocol", fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.Protocol))
-		return nil, true
-	case tls.GetMode() != networking.ServerTLSSettings_SIMPLE:
-		f.unsupported(field+".tls.mode", "the mode "+tls.GetMode().String())
-		return nil, true
-	}
-	// Listeners speak TLS 1.2 and 1.3.
-	if tls.MinProtocolVersion == networking.ServerTLSSettings_TLSV1_3 {
-		f.unsupported(field+".tls.minProtocolVersion", "refusing TLS 1.2")
-	}
-	if v := tls.MaxProtocolVersion; v != networking.ServerTLSSettings_TLS_AUTO && v != networking.ServerTLSSettings_TLSV1_3 {
-		f.ignored(field + ".tls.maxProtocolVersion")
-	}
-	names, at := tls.CredentialNames, field+".tls.credentialNames"
-	if len(names) == 0 {
-		names, at = []string{tls.CredentialName}, field+".tls.credentialName"
-	}
-	for _, name := range names {
-		id := rollout.ID{Namespace: namespace, Name: name}
-		if exists, err := r.KeyPair(id); !exists {
-			f.fail(CredentialNotFound, at, fmt.Sprintf("there is no TLS Secret %q in %s", name, namespace), "create it in the gateway's namespace, with tls.crt and tls.key")
-		} else if err != nil {
-			f.fail(CredentialNotFound, at, fmt.Sprintf("Secret %s is of no use: %v", id, err), "put a certificate and its key in it")
-		}
-		secrets = append(secrets, id)
-	}
-	return secrets, true
-}
-
-// certificates holds the Secrets of each host that has some.
-type certificates map[hostKey][]rollout.ID
-
-func (c certificates) add(f *faults, l *rollout.Listener, servers []*server, secrets []rollout.ID, field string) {
-	for _, s := range servers {
-		if older, taken := c[s.hostKey]; !taken {
-			c[s.hostKey] = secrets
-			l.TLS = append(l.TLS, rollout.TLSServer{Name: s.host, Secrets: secrets})
-		} else if !slices.Equal(older, secrets) {
-			f.warn(IstioServerConflict, field+".tls", fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host), "name the same Secret in both")
-		}
-	}
+	cause := fmt.Sprintf("the gateway that istioctl installs maps port %d to %d, "+
+		"so there this server answers on %[1]d, with any servers for that port; "+
+		"here it has a listener of its own, on %[3]d", servicePort, writtenPort, listenerPort)
+	fix := fmt.Sprintf(`write %d here, unless clients call port %d, as they do with Istio's Helm chart "gateway"`,
+		servicePort, writtenPort)
+	problems.Warn(portNotMapped, field+".port.number", cause, fix)
 }

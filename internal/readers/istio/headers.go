@@ -8,43 +8,62 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// Istio hands header values to Envoy as format strings. Ours are literal.
-var substitution = regexp.MustCompile(`%[A-Z_]+(\(.*\))?(:\d+)?%`)
+// envoyVariable finds a %VARIABLE%. Istio hands header values to Envoy as format strings, but ours are literal.
+var envoyVariable = regexp.MustCompile(`%[A-Z_]+(\(.*\))?(:\d+)?%`)
 
-// headers also returns the Host that the edits set, which is a rewrite to Envoy.
-func (f *faults) headers(h *networking.Headers, field string) (edits rollout.Headers, host string) {
-	list := func(key string, values map[string]string) (out []rollout.Header) {
+// readHeaders returns the Host that a request is given apart from the other edits, as Envoy takes it as a rewrite.
+func readHeaders(
+	problems *readers.Collector, spec *networking.Headers, field string,
+) (edits rollout.Headers, host string) {
+	readList := func(key string, values map[string]string) (list []rollout.Header) {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
-			if values[name] == "" {
-				f.warn(IgnoredIstioField, field+"."+key+"."+name, "an empty value changes nothing, as in Istio", "to drop the header, list it under remove")
+			value := values[name]
+			if value == "" {
+				const cause = "an empty value changes nothing, as in Istio"
+				problems.Warn(IgnoredIstioField, field+"."+key+"."+name, cause, "to drop the header, list it under remove")
 				continue
 			}
-			if substitution.MatchString(strings.ReplaceAll(values[name], "%%", "")) {
-				f.unsupported(field+"."+key+"."+name, "an Envoy %VARIABLE% in a header value")
+			// In a format string, %% is a literal %.
+			if envoyVariable.MatchString(strings.ReplaceAll(value, "%%", "")) {
+				failUnsupported(problems, field+"."+key+"."+name, "an Envoy %VARIABLE% in a header value")
 			}
-			header := rollout.Header{Name: strings.ToLower(name), Value: strings.ReplaceAll(values[name], "%%", "%")}
-			if strings.HasPrefix(key, "request") && (header.Name == "host" || header.Name == ":authority") {
+			header := rollout.Header{Name: strings.ToLower(name), Value: strings.ReplaceAll(value, "%%", "%")}
+			isHost := header.Name == "host" || header.Name == ":authority"
+			if isHost && strings.HasPrefix(key, "request") {
 				host = header.Value
 			} else {
-				out = append(out, header)
+				list = append(list, header)
 			}
 		}
-		return out
+		return list
 	}
-	side := func(key string, ops *networking.Headers_HeaderOperations) rollout.HeaderEdits {
-		return rollout.HeaderEdits{Set: list(key+".set", ops.GetSet()), Add: list(key+".add", ops.GetAdd()), Remove: ops.GetRemove()}
+	request := spec.GetRequest()
+	edits.Request = rollout.HeaderEdits{
+		Set:    readList("request.set", request.GetSet()),
+		Add:    readList("request.add", request.GetAdd()),
+		Remove: request.GetRemove(),
 	}
-	edits = rollout.Headers{Request: side("request", h.GetRequest()), Response: side("response", h.GetResponse())}
+	response := spec.GetResponse()
+	edits.Response = rollout.HeaderEdits{
+		Set:    readList("response.set", response.GetSet()),
+		Add:    readList("response.add", response.GetAdd()),
+		Remove: response.GetRemove(),
+	}
 	return edits, host
 }
 
 // joinHeaders gives one list of edits, in which later ones overwrite earlier ones.
 func joinHeaders(earlier, later rollout.Headers) rollout.Headers {
 	join := func(a, b rollout.HeaderEdits) rollout.HeaderEdits {
-		return rollout.HeaderEdits{Set: slices.Concat(a.Set, b.Set), Add: slices.Concat(a.Add, b.Add), Remove: slices.Concat(a.Remove, b.Remove)}
+		return rollout.HeaderEdits{
+			Set:    slices.Concat(a.Set, b.Set),
+			Add:    slices.Concat(a.Add, b.Add),
+			Remove: slices.Concat(a.Remove, b.Remove),
+		}
 	}
 	return rollout.Headers{Request: join(earlier.Request, later.Request), Response: join(earlier.Response, later.Response)}
 }

@@ -1,35 +1,49 @@
 package istio
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// wish is what is wanted on a host: a server's own answer, or else a VirtualService's rules.
-type wish struct {
-	server *server
-
-	rules rollout.RulesID
-	rank  rank
-	age   age
+// listenerKey is a port of one of our gateways.
+type listenerKey struct {
+	gateway string
+	port    uint32
 }
 
-// serveHost is the stage that puts all that is wanted on one host in Istio's order.
+// hostKey is a host on a listener.
+type hostKey struct {
+	listenerKey
+	host string
+}
+
+// attachment is what one object puts on a host: a server's own answer, or a VirtualService's rules.
+type attachment struct {
+	// server is nil for a VirtualService.
+	server *serverHost
+
+	rules rollout.RulesID
+	order mergeOrder
+}
+
+// serveHost is the stage that places all that is attached to one host: a server's refusal, then its
+// redirect to HTTPS, and then the VirtualServices' rules.
 func (r *reader) serveHost(at hostKey) {
-	wishes := r.wishes.Get(at)
-	if len(wishes) == 0 {
+	attached := r.attached.Get(at)
+	if len(attached) == 0 {
 		return
 	}
-	redirect := redirectOf(wishes)
-	wishes = slices.DeleteFunc(wishes, func(w wish) bool { return w.server != nil })
-	slices.SortFunc(wishes, func(a, b wish) int {
-		return cmp.Or(cmp.Compare(a.rank.server, b.rank.server), cmp.Compare(a.rank.export, b.rank.export), byAge(a.age, b.age))
-	})
+	redirect := firstRedirect(attached)
+	virtualServices := slices.DeleteFunc(attached, func(a attachment) bool { return a.server != nil })
+	slices.SortFunc(virtualServices, func(a, b attachment) int { return a.order.compare(b.order) })
 	var rules []rollout.RulesID
-	for _, w := range wishes {
-		rules = append(rules, w.rules)
+	for _, a := range virtualServices {
+		rules = append(rules, a.rules)
 	}
-	r.Place(at.gateway, at.port, at.host, rollout.Tier{Rules: r.refusalAt(at)}, rollout.Tier{Rules: redirect}, rollout.Tier{Rules: rules})
+	r.Place(at.gateway, at.port, at.host,
+		rollout.Tier{Rules: r.refusalAt(at)},
+		rollout.Tier{Rules: redirect},
+		rollout.Tier{Rules: rules},
+	)
 }

@@ -8,83 +8,90 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// applies tests a match's port and gateways, which are known before any request.
-func applies(m *networking.HTTPMatchRequest, at *place, namespace string) bool {
-	leads := func(name string) bool {
+// appliesOn tests a match's port and gateways, which are known before any request.
+func appliesOn(m *networking.HTTPMatchRequest, at *virtualHost, namespace string) bool {
+	if m.Port != 0 && m.Port != at.writtenPort {
+		return false
+	}
+	leadsHere := func(name string) bool {
 		if name == mesh {
 			return at.onMesh()
 		}
-		return slices.Contains(at.via, GatewayID(name, namespace))
+		return slices.Contains(at.gateways, GatewayID(name, namespace))
 	}
-	return (m.Port == 0 || m.Port == at.number) && (len(m.Gateways) == 0 || slices.ContainsFunc(m.Gateways, leads))
+	return len(m.Gateways) == 0 || slices.ContainsFunc(m.Gateways, leadsHere)
 }
 
-// everywhere reports whether a match applies at every place, and to every caller.
-func everywhere(m *networking.HTTPMatchRequest) bool {
+// appliesEverywhere reports whether a match applies on every virtual host, and to every caller.
+func appliesEverywhere(m *networking.HTTPMatchRequest) bool {
 	return m.Port == 0 && len(m.Gateways) == 0 && len(m.SourceLabels) == 0 && m.SourceNamespace == ""
 }
 
 // sourceFits tests sourceLabels and sourceNamespace. They describe the proxy that has the route, and
-// Istio does not read them beside gateways.
-func (f *faults) sourceFits(m *networking.HTTPMatchRequest, field string, at *place) bool {
-	if len(m.Gateways) > 0 || f.failed(field+".gateways") {
+// Istio does not read them in a match that names gateways.
+func sourceFits(problems *readers.Collector, m *networking.HTTPMatchRequest, field string, at *virtualHost) bool {
+	if len(m.Gateways) > 0 || problems.Failed(field+".gateways") {
 		return true
 	}
 	if at.onMesh() {
-		f.refuseSource(m, field)
+		refuseSource(problems, m, field)
 		return true
 	}
 	w := at.client
 	if m.SourceNamespace != "" && m.SourceNamespace != w.Namespace {
 		return false
 	}
-	var untold []string
-	for key, want := range m.SourceLabels {
-		have, known := w.Labels[key]
-		otherApp := key == "app" && w.Labels["istio"] != "" && !w.chartGivesApp(want)
-		if known && have != want || !known && otherApp {
+	var unknown []string
+	for key, value := range m.SourceLabels {
+		switch w.hasLabel(key, value) {
+		case labelDiffers, labelUnlikely:
 			return false
-		}
-		if !known {
-			untold = append(untold, key+"="+want)
+		case labelUnknown, labelLikely:
+			unknown = append(unknown, key+"="+value)
 		}
 	}
-	if len(untold) > 0 {
-		slices.Sort(untold)
-		f.warn(UnreachableIstioRule, field+".sourceLabels",
-			fmt.Sprintf("gateway %s is not known to have %s, so this match is left out there", w.ID, strings.Join(untold, ",")),
-			"give --istio-gateway the value that Istio's gateway pods have, or add gateways: [mesh] to the match")
+	if len(unknown) == 0 {
+		return true
 	}
-	return len(untold) == 0
+	slices.Sort(unknown)
+	cause := fmt.Sprintf("gateway %s is not known to have %s, so this match is left out there",
+		w.ID, strings.Join(unknown, ","))
+	const fix = "give --istio-gateway the value that Istio's gateway pods have, or add gateways: [mesh] to the match"
+	problems.Warn(UnreachableIstioRule, field+".sourceLabels", cause, fix)
+	return false
 }
 
-func (f *faults) refuseSource(m *networking.HTTPMatchRequest, field string) {
+func refuseSource(problems *readers.Collector, m *networking.HTTPMatchRequest, field string) {
 	const cause = "the mesh gateway cannot tell who calls, so there the rest of this match answers 500"
 	const fix = "match on a header that the caller sends, or keep that traffic on Istio"
 	if len(m.SourceLabels) > 0 {
-		f.fail(UnsupportedIstioField, field+".sourceLabels", cause, fix)
+		problems.Fail(UnsupportedIstioField, field+".sourceLabels", cause, fix)
 	}
 	if m.SourceNamespace != "" {
-		f.fail(UnsupportedIstioField, field+".sourceNamespace", cause, fix)
+		problems.Fail(UnsupportedIstioField, field+".sourceNamespace", cause, fix)
 	}
 }
 
-// possible warns of a match that Istio accepts, and that no request can fit.
-func (f *faults) possible(m *networking.HTTPMatchRequest, field string) bool {
-	path := text(m.GetUri())
+// canMatch is false, with a warning, for a match that Istio accepts and that no request can fit.
+func canMatch(problems *readers.Collector, m *networking.HTTPMatchRequest, field string) bool {
+	path := readText(m.GetUri())
 	literal := path.Op == rollout.Exact || path.Op == rollout.Prefix
 	isPath := strings.HasPrefix(path.Value, "/") && !strings.ContainsAny(path.Value, "?# ")
-	if literal && !isPath && !f.failed(field+".uri") {
-		f.warn(UnreachableIstioRule, field+".uri", fmt.Sprintf("no path fits %q, so this match is left out", path.Value),
-			"start it with a slash, write a space as %20, and test the query with queryParams")
+	if literal && !isPath && !problems.Failed(field+".uri") {
+		cause := fmt.Sprintf("no path fits %q, so this match is left out", path.Value)
+		const fix = "start it with a slash, write a space as %20, and test the query with queryParams"
+		problems.Warn(UnreachableIstioRule, field+".uri", cause, fix)
 		return false
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.WithoutHeaders)) {
 		if m.WithoutHeaders[name].GetRegex() == ".*" {
-			f.warn(UnreachableIstioRule, field+".withoutHeaders."+name, "a missing header fits .* too, so this match is left out", "write {} to match requests without the header")
+			const cause = "a missing header fits .* too, so this match is left out"
+			const fix = "write {} to match requests without the header"
+			problems.Warn(UnreachableIstioRule, field+".withoutHeaders."+name, cause, fix)
 			return false
 		}
 	}
@@ -96,52 +103,84 @@ func hasEmptyPrefix(m *networking.HTTPMatchRequest) bool {
 	return ok && prefix.Prefix == ""
 }
 
-// match translates the conditions of m that are understood. Leaving one out only widens the match.
-func (f *faults) match(m *networking.HTTPMatchRequest, field string) rollout.Match {
-	understood := func(at string, part rollout.Match) bool {
-		if err := part.Validate(); err != nil && !f.failed(at) {
-			f.fail(InvalidIstioField, at, err.Error(), "correct it; the rest of the match answers 500 until then")
-		}
-		return !f.failed(at)
+// isCatchAll differs from Match.TakesAll in one case: Istio's IsCatchAllRoute counts the regex .* too.
+func isCatchAll(m rollout.Match) bool {
+	if m.Path.Op == rollout.Regex && m.Path.Value == ".*" {
+		m.Path = rollout.Text{}
 	}
+	return m.TakesAll()
+}
+
+// readMatch translates the conditions that are understood. Any other is left out and refuses the rule, so
+// that the requests it was meant for get 500, and do not fall to a later rule.
+func readMatch(problems *readers.Collector, m *networking.HTTPMatchRequest, field string) rollout.Match {
 	var out rollout.Match
-	if path := text(m.GetUri()); path.Op != rollout.Present && understood(field+".uri", rollout.Match{Path: path}) {
+	path := readText(m.GetUri())
+	if path.Op != rollout.Present && checkCondition(problems, field+".uri", rollout.Match{Path: path}) {
 		out.Path = path
 		out.Path.IgnoreCase = m.IgnoreUriCase && path.Op != rollout.Regex
 	}
-	conditions := func(key string, tests map[string]*networking.StringMatch, invert bool) (list []rollout.Condition) {
-		for _, name := range slices.Sorted(maps.Keys(tests)) {
-			at := field + "." + key + "." + name
-			c := rollout.Condition{Name: name, Text: text(tests[name]), Invert: invert}
-			part := rollout.Match{Query: []rollout.Condition{c}}
-			if key != "queryParams" {
-				c.Name = strings.ToLower(name)
-				part = rollout.Match{Headers: []rollout.Condition{c}}
-				if strings.HasPrefix(c.Name, "@request.auth.claims") {
-					f.unsupported(at, "a match on a JWT claim")
-				}
-			}
-			if understood(at, part) {
-				list = append(list, c)
-			}
-		}
-		return list
-	}
-	pseudo := func(name string, test *networking.StringMatch) {
-		if c := []rollout.Condition{{Name: ":" + name, Text: text(test)}}; test != nil && understood(field+"."+name, rollout.Match{Headers: c}) {
-			out.Headers = append(out.Headers, c...)
+	out.Headers = slices.Concat(
+		readPseudoHeader(problems, field, "method", m.GetMethod()),
+		readPseudoHeader(problems, field, "authority", m.GetAuthority()),
+		readPseudoHeader(problems, field, "scheme", m.GetScheme()),
+		readHeaderTests(problems, field, "headers", m.GetHeaders()),
+		readHeaderTests(problems, field, "withoutHeaders", m.GetWithoutHeaders()),
+	)
+	for _, name := range slices.Sorted(maps.Keys(m.QueryParams)) {
+		c := rollout.Condition{Name: name, Text: readText(m.QueryParams[name])}
+		if checkCondition(problems, field+".queryParams."+name, rollout.Match{Query: []rollout.Condition{c}}) {
+			out.Query = append(out.Query, c)
 		}
 	}
-	pseudo("method", m.GetMethod())
-	pseudo("authority", m.GetAuthority())
-	pseudo("scheme", m.GetScheme())
-	out.Headers = slices.Concat(out.Headers, conditions("headers", m.GetHeaders(), false), conditions("withoutHeaders", m.GetWithoutHeaders(), true))
-	out.Query = conditions("queryParams", m.GetQueryParams(), false)
 	return out
 }
 
-// text follows Istio in reading an empty test, an empty prefix and the regex * as "present".
-func text(m *networking.StringMatch) rollout.Text {
+// readPseudoHeader gives the condition at a key of a match, or none.
+func readPseudoHeader(
+	problems *readers.Collector, match, key string, test *networking.StringMatch,
+) []rollout.Condition {
+	if test == nil {
+		return nil
+	}
+	conditions := []rollout.Condition{{Name: ":" + key, Text: readText(test)}}
+	if !checkCondition(problems, match+"."+key, rollout.Match{Headers: conditions}) {
+		return nil
+	}
+	return conditions
+}
+
+// readHeaderTests gives the conditions at a key of a match, which is headers or withoutHeaders.
+func readHeaderTests(
+	problems *readers.Collector, match, key string, tests map[string]*networking.StringMatch,
+) (conditions []rollout.Condition) {
+	for _, name := range slices.Sorted(maps.Keys(tests)) {
+		field := match + "." + key + "." + name
+		c := rollout.Condition{Name: strings.ToLower(name), Text: readText(tests[name]), Invert: key == "withoutHeaders"}
+		if strings.HasPrefix(c.Name, "@request.auth.claims") {
+			failUnsupported(problems, field, "a match on a JWT claim")
+		}
+		if checkCondition(problems, field, rollout.Match{Headers: []rollout.Condition{c}}) {
+			conditions = append(conditions, c)
+		}
+	}
+	return conditions
+}
+
+// checkCondition reports whether the condition at a field can be used. alone is a match that holds only it.
+func checkCondition(problems *readers.Collector, field string, alone rollout.Match) bool {
+	if problems.Failed(field) {
+		return false
+	}
+	err := alone.Validate()
+	if err != nil {
+		problems.Fail(InvalidIstioField, field, err.Error(), "correct it; the rest of the match answers 500 until then")
+	}
+	return err == nil
+}
+
+// readText follows Istio in reading an empty test, an empty prefix and the regex * as "present".
+func readText(m *networking.StringMatch) rollout.Text {
 	if exact, ok := m.GetMatchType().(*networking.StringMatch_Exact); ok {
 		return rollout.Text{Op: rollout.Exact, Value: exact.Exact}
 	}
@@ -152,9 +191,4 @@ func text(m *networking.StringMatch) rollout.Text {
 		return rollout.Text{Op: rollout.Regex, Value: regex.Regex}
 	}
 	return rollout.Text{Op: rollout.Present}
-}
-
-func catchAll(m rollout.Match) bool {
-	anyPath := m.Path.Op == "" || m.Path.Op == rollout.Prefix && m.Path.Value == "/" || m.Path.Op == rollout.Regex && m.Path.Value == ".*"
-	return anyPath && len(m.Headers)+len(m.Query) == 0
 }

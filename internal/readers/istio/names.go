@@ -1,64 +1,92 @@
 package istio
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-const clusterSuffix = ".svc.cluster.local"
+const (
+	clusterSuffix = ".svc.cluster.local"
+	// mesh is the gateway name that stands for sidecars.
+	mesh = "mesh"
+	// rootNamespace holds the objects that apply to the whole mesh.
+	rootNamespace = "istio-system"
+
+	// These two stand for namespaces in exportTo, and before the slash of a server's host or a Gateway's name.
+	allNamespaces = "*"
+	ownNamespace  = "."
+)
 
 // fullHost expands a short name as Istio does: with the namespace of the object that holds it.
 func fullHost(host, namespace string) string {
 	host = strings.ToLower(host)
-	if host == "*" || strings.Contains(host, ".") {
+	if host == hostname.Any || strings.Contains(host, ".") {
 		return host
 	}
 	return host + "." + namespace + clusterSuffix
 }
 
+// checkHost reports whether a host is valid, and adds an error if it is not.
+func checkHost(problems *readers.Collector, field, host string) bool {
+	if hostname.Valid(host) {
+		return true
+	}
+	cause := fmt.Sprintf("%q is not a host name", host)
+	problems.Fail(InvalidIstioField, field, cause, "use a name such as shop.example.com, *.example.com or *")
+	return false
+}
+
 // serviceID reads NAME.NAMESPACE, with or without .svc and a cluster domain after it.
 func serviceID(host string) (rollout.ID, bool) {
-	labels := strings.SplitN(host, ".", 4)
-	if len(labels) < 2 || len(labels) > 2 && labels[2] != "svc" {
+	parts := strings.SplitN(host, ".", 4)
+	otherDomain := len(parts) > 2 && parts[2] != "svc"
+	if len(parts) < 2 || otherDomain {
 		return rollout.ID{}, false
 	}
-	return rollout.ID{Namespace: labels[1], Name: labels[0]}, true
+	return rollout.ID{Namespace: parts[1], Name: parts[0]}, true
+}
+
+// serviceHost is a Service's full name.
+func serviceHost(service rollout.ID) string {
+	return service.Name + "." + service.Namespace + clusterSuffix
+}
+
+// partialHosts are the names of a Service that DNS completes, and Istio does not.
+func partialHosts(service rollout.ID) [2]string {
+	name := service.Name + "." + service.Namespace
+	return [2]string{name, name + ".svc"}
 }
 
 // GatewayID reads an entry of a VirtualService's gateways, other than mesh.
 func GatewayID(name, namespace string) rollout.ID {
-	if ns, rest, ok := strings.Cut(name, "/"); ok {
-		if ns != "." {
-			namespace = ns
+	if prefix, rest, ok := strings.Cut(name, "/"); ok {
+		if prefix != ownNamespace {
+			namespace = prefix
 		}
 		return rollout.ID{Namespace: namespace, Name: rest}
 	}
-	if labels := strings.Split(name, "."); len(labels) > 1 {
-		return rollout.ID{Namespace: labels[1], Name: labels[0]}
+	if parts := strings.Split(name, "."); len(parts) > 1 {
+		return rollout.ID{Namespace: parts[1], Name: parts[0]}
 	}
 	return rollout.ID{Namespace: namespace, Name: name}
 }
 
-// covers reports whether every name that host stands for fits pattern.
-func covers(pattern, host string) bool {
-	suffix, wild := strings.CutPrefix(pattern, "*")
-	return pattern == host || wild && strings.HasSuffix(host, suffix)
-}
-
 // exported reports whether an object in the namespace own can be seen from the namespace viewer.
 func exported(exportTo []string, own, viewer string) bool {
-	return len(exportTo) == 0 || slices.ContainsFunc(exportTo, func(to string) bool {
-		return to == "*" || to == viewer || to == "." && own == viewer
-	})
+	if len(exportTo) == 0 || slices.Contains(exportTo, allNamespaces) || slices.Contains(exportTo, viewer) {
+		return true
+	}
+	return own == viewer && slices.Contains(exportTo, ownNamespace)
 }
 
-func selects(selector, labels map[string]string) bool {
-	for key, want := range selector {
-		if have, ok := labels[key]; !ok || have != want {
-			return false
-		}
-	}
-	return true
+// selects tests one of Istio's selectors, which have only matchLabels. An empty one selects everything.
+func selects(matchLabels, have map[string]string) bool {
+	return labels.ValidatedSetSelector(matchLabels).Matches(labels.Set(have))
 }

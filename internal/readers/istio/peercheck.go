@@ -7,13 +7,14 @@ import (
 	"strconv"
 
 	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // peerCheck warns of served pods that would close our plain-text connections. Its Problems name no
 // route, so that each shows once, however many rules and Readers lead to the pods.
 type peerCheck struct {
-	objects  *rollout.Stages
+	*rollout.Stages
 	policies peerPolicies
 	// routed are the Rollouts that a route leads to.
 	routed *flow.Index[rollout.ID, struct{}]
@@ -22,19 +23,16 @@ type peerCheck struct {
 func addPeerStages(s *rollout.Stages) {
 	g := s.Graph
 	c := &peerCheck{
-		objects:  s,
-		policies: peerPolicies{flow.NewIndex[string, peerPolicy](g), flow.NewIndex[struct{}, struct{}](g)},
+		Stages:   s,
+		policies: newPeerPolicies(g),
 		routed:   flow.NewIndex[rollout.ID, struct{}](g),
 	}
-	flow.Each(g, func(id rollout.ID) {
-		if doc := s.Document(rollout.Ref{Kind: rollout.KindPeerAuthentication, ID: id}); doc != nil {
-			c.policies.add(doc)
-		}
-	}, s.Changes(rollout.KindPeerAuthentication))
+	readers.EachDocument(g, s, rollout.KindPeerAuthentication, c.policies.add)
 	s.EachRules(c.checkRules)
 	flow.Each(g, c.checkConfig, s.Changes(rollout.KindRollout))
 }
 
+// checkRules is the stage that checks the backends and mirrors of any reader's rules.
 func (c *peerCheck) checkRules(rules []rollout.Rule) {
 	if !c.policies.exist() {
 		return
@@ -53,24 +51,29 @@ func (c *peerCheck) checkRules(rules []rollout.Rule) {
 }
 
 func (c *peerCheck) checkBackend(backend rollout.Backend) {
-	port, fault := c.objects.Resolve(backend)
+	port, fault := c.Resolve(backend)
 	if backend.Invalid || fault != 0 {
 		return
 	}
-	behind := slices.DeleteFunc(c.objects.Behind(backend.Service), func(w *rollout.Wiring) bool { return !c.leadsTo(backend, w) })
-	service := c.objects.Service(backend.Service)
-	for _, w := range behind {
-		if len(behind) == 1 {
-			c.routed.Add(w.Rollout.ID, struct{}{})
-			c.check(w.Rollout, withLabels(w.Pods, backend.Labels), port.Target)
-		} else {
-			// A Service that Rollouts share is none of theirs.
-			c.check(service.Ref, withLabels(w.Pods, backend.Labels), port.Target)
+	isOutsideSubset := func(w *rollout.Wiring) bool { return !c.leadsTo(backend, w) }
+	behind := slices.DeleteFunc(c.Behind(backend.Service), isOutsideSubset)
+	service := c.Service(backend.Service)
+	switch len(behind) {
+	case 0:
+		// Without a selector, the endpoints need not be pods.
+		if len(service.Selector) > 0 {
+			pods := rollout.Template{Labels: service.Selector}
+			c.checkPods(service.Ref, withSubsetLabels(pods, backend.Labels), port.Target)
 		}
-	}
-	// Without a selector, the endpoints need not be pods.
-	if len(behind) == 0 && len(service.Selector) > 0 {
-		c.check(service.Ref, withLabels(rollout.Template{Labels: service.Selector}, backend.Labels), port.Target)
+	case 1:
+		w := behind[0]
+		c.routed.Add(w.Rollout.ID, struct{}{})
+		c.checkPods(w.Rollout, withSubsetLabels(w.Pods, backend.Labels), port.Target)
+	default:
+		// A Service that several Rollouts share belongs to none of them, so the Problem is the Service's.
+		for _, w := range behind {
+			c.checkPods(service.Ref, withSubsetLabels(w.Pods, backend.Labels), port.Target)
+		}
 	}
 }
 
@@ -80,41 +83,44 @@ func (c *peerCheck) leadsTo(backend rollout.Backend, w *rollout.Wiring) bool {
 	delete(labels, rollout.HashLabel)
 	// Only a subset that stands for a revision resolves without its labels.
 	backend.Labels = nil
-	_, fault := c.objects.Resolve(backend)
+	_, fault := c.Resolve(backend)
 	return fault == 0 || selects(labels, w.Pods.Labels)
 }
 
-func withLabels(pods rollout.Template, more map[string]string) rollout.Template {
+// withSubsetLabels gives the pods the labels of a subset, where they have none of that name.
+func withSubsetLabels(pods rollout.Template, subset map[string]string) rollout.Template {
 	labels := map[string]string{}
-	maps.Copy(labels, more)
+	maps.Copy(labels, subset)
 	maps.Copy(labels, pods.Labels)
-	// Argo switches the hash with no new reading.
+	// No job is run again when Argo switches the hash, so the result must not depend on it.
 	delete(labels, rollout.HashLabel)
 	pods.Labels = labels
 	return pods
 }
 
-// checkConfig covers a Rollout that our config serves: on hosts, or with no route on internal names.
+// checkConfig is the stage that checks a Rollout which our config serves: on its own hosts or, if no route
+// leads to it, on its internal names.
 func (c *peerCheck) checkConfig(id rollout.ID) {
-	w := c.objects.Wiring(id)
+	w := c.Wiring(id)
 	if w == nil || w.ConfigField == "" || !c.policies.exist() {
 		return
 	}
 	if w.HasHosts || !c.routed.Has(id) {
-		c.check(w.Rollout, w.Pods, w.Port)
+		c.checkPods(w.Rollout, w.Pods, w.Port)
 	}
 }
 
-// check takes the Rollout or Service that stands for the pods, and a port as portNumber does.
-func (c *peerCheck) check(object rollout.Ref, pods rollout.Template, target string) {
-	if !inMesh(c.objects.Objects, object.Namespace, pods) {
+// checkPods reports on object, the Rollout or Service that stands for the pods. target is as in portNumber.
+func (c *peerCheck) checkPods(object rollout.Ref, pods rollout.Template, target string) {
+	if !inMesh(c.Stages, object.Namespace, pods) {
 		return
 	}
-	demand := c.policies.demandOf(object.Namespace, pods.Labels)
-	policy, where := demand.usual, "every port"
-	if !demand.onEveryPort() {
+	strict := c.policies.strictPortsOf(object.Namespace, pods.Labels)
+	policy := strict.otherPorts
+	where := "every port"
+	if !strict.onEveryPort() {
 		number := portNumber(pods, target)
-		policy = demand.onPort(number)
+		policy = strict.onPort(number)
 		where = "port " + number
 		if number == "" || policy.Name == "" {
 			return
@@ -124,14 +130,13 @@ func (c *peerCheck) check(object rollout.Ref, pods rollout.Template, target stri
 	if object.Kind == rollout.KindRollout {
 		field = "spec.template"
 	}
-	c.objects.Report(rollout.Problem{
-		Code: mutualTLSRequired, Severity: rollout.Warning, Object: object, Field: field,
-		Cause: fmt.Sprintf("%s demands mutual TLS on %s of these pods, and the gateway sends plain text, so a sidecar or ztunnel will close its connections", policy, where),
-		Fix:   "set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods",
-	})
+	cause := fmt.Sprintf("%s demands mutual TLS on %s of these pods, and the gateway sends plain text, "+
+		"so a sidecar or ztunnel will close its connections", policy, where)
+	const fix = "set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods"
+	c.Report(newCollector(object).New(rollout.Warning, mutualTLSRequired, field, cause, fix))
 }
 
-// portNumber resolves a number, a name, or nothing for the first port. It is empty if the template does not tell.
+// portNumber takes a port's number, its name, or "" for the first port. It is empty if the template does not tell.
 func portNumber(pods rollout.Template, target string) string {
 	if _, err := strconv.Atoi(target); err == nil {
 		return target

@@ -1,21 +1,12 @@
-// Package istio reads VirtualServices, DestinationRules and Istio's Gateways as base routes. It writes none of them.
-//
-// What cannot be honoured fails closed: the rule answers 500 on the part of its match that is
-// understood, and a Problem names the field. What is in effect at none of our gateways, be it an object,
-// a rule or a setting, belongs to the mesh and raises no error.
-//
-// A place is a host, on a port of a gateway, where a VirtualService is served.
 package istio
 
 import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
-
-// rootNamespace holds the objects that apply to the whole mesh.
-const rootNamespace = "istio-system"
 
 // Options say which gateways Istio's objects can attach to.
 type Options struct {
@@ -29,112 +20,87 @@ type Options struct {
 }
 
 type (
-	gatewayDoc        = decoded[*networking.Gateway]
-	virtualServiceDoc = decoded[*networking.VirtualService]
-	destinationDoc    = decoded[*networking.DestinationRule]
+	gatewayDoc         = decoded[*networking.Gateway]
+	virtualServiceDoc  = decoded[*networking.VirtualService]
+	destinationRuleDoc = decoded[*networking.DestinationRule]
 )
 
-// reader holds what lies between the stages.
+// reader holds the indexes through which each stage hands its results to later ones.
 type reader struct {
 	Options
 	*rollout.Stages
 
+	// gateways are all under one key, as one job reads them all.
 	gateways         *flow.Index[struct{}, *gatewayDoc]
 	virtualServices  *flow.Index[rollout.ID, *virtualServiceDoc]
-	destinationRules *flow.Index[rollout.ID, *destinationDoc]
-	// rulesByHost has each rule under its own namespace, and under none.
-	rulesByHost *flow.Index[inNamespace, *destinationDoc]
+	destinationRules *flow.Index[rollout.ID, *destinationRuleDoc]
+	// rulesByHost has each DestinationRule twice: under its own namespace, and under the empty one.
+	rulesByHost *flow.Index[inNamespace, *destinationRuleDoc]
 	subsets     subsetNames
 
-	// servers are those of our gateways, by the Gateway that declares them and by where they listen.
-	servers   *flow.Index[rollout.ID, *server]
-	serversAt *flow.Index[hostKey, *server]
-	wishes    *flow.Index[hostKey, wish]
+	// These two hold the server hosts of our gateways, by the Gateway that declares them and by where they listen.
+	serversByGateway *flow.Index[rollout.ID, *serverHost]
+	serversByHost    *flow.Index[hostKey, *serverHost]
+	attached         *flow.Index[hostKey, attachment]
 
-	// leftOut holds why a VirtualService that is ours to serve is past a limit.
-	leftOut *flow.Index[rollout.ID, *rollout.Problem]
-	// inUse holds the Problems of an object's parts that are in use, and undecoded those of its decoding.
-	inUse, undecoded *flow.Index[rollout.Ref, rollout.Problem]
+	// pastLimit holds the Problem of each VirtualService that we would serve, were it not too large.
+	pastLimit *flow.Index[rollout.ID, *rollout.Problem]
+	// decodeProblems are all that decoding found. problemsInUse are those of the parts that our gateways use.
+	decodeProblems *flow.Index[rollout.Ref, rollout.Problem]
+	problemsInUse  *flow.Index[rollout.Ref, rollout.Problem]
 }
 
+// inNamespace is the key of a host or a subset.
 type inNamespace struct{ namespace, name string }
 
-// NewReader returns the reader of Istio's objects. It also holds other readers' gateways and backends to Istio's policies.
+// NewReader returns the reader of Istio's objects. It also checks other readers' gateways and backends against
+// Istio's security policies.
 func NewReader(options Options) rollout.StagedReader {
 	return func(s *rollout.Stages) {
 		g := s.Graph
 		r := &reader{
-			Options: options, Stages: s,
+			Options:          options,
+			Stages:           s,
 			gateways:         flow.NewIndex[struct{}, *gatewayDoc](g),
 			virtualServices:  flow.NewIndex[rollout.ID, *virtualServiceDoc](g),
-			destinationRules: flow.NewIndex[rollout.ID, *destinationDoc](g),
-			rulesByHost:      flow.NewIndex[inNamespace, *destinationDoc](g),
+			destinationRules: flow.NewIndex[rollout.ID, *destinationRuleDoc](g),
+			rulesByHost:      flow.NewIndex[inNamespace, *destinationRuleDoc](g),
 			subsets:          newSubsetNames(g),
-			servers:          flow.NewIndex[rollout.ID, *server](g),
-			serversAt:        flow.NewIndex[hostKey, *server](g),
-			wishes:           flow.NewIndex[hostKey, wish](g),
-			leftOut:          flow.NewIndex[rollout.ID, *rollout.Problem](g),
-			inUse:            flow.NewIndex[rollout.Ref, rollout.Problem](g),
-			undecoded:        flow.NewIndex[rollout.Ref, rollout.Problem](g),
+			serversByGateway: flow.NewIndex[rollout.ID, *serverHost](g),
+			serversByHost:    flow.NewIndex[hostKey, *serverHost](g),
+			attached:         flow.NewIndex[hostKey, attachment](g),
+			pastLimit:        flow.NewIndex[rollout.ID, *rollout.Problem](g),
+			decodeProblems:   flow.NewIndex[rollout.Ref, rollout.Problem](g),
+			problemsInUse:    flow.NewIndex[rollout.Ref, rollout.Problem](g),
 		}
-		flow.Each(g, r.decodeGateway, s.Changes(rollout.KindIstioGateway))
-		flow.Each(g, r.decodeDestinationRule, s.Changes(rollout.KindDestinationRule))
-		flow.Each(g, r.decodeVirtualService, s.Changes(rollout.KindVirtualService))
+		readers.EachDocument(g, s, rollout.KindIstioGateway, r.decodeGateway)
+		readers.EachDocument(g, s, rollout.KindDestinationRule, r.decodeDestinationRule)
+		readers.EachDocument(g, s, rollout.KindVirtualService, r.decodeVirtualService)
 		flow.Once(g, r.readGateways)
 		flow.Each(g, r.readVirtualService, r.virtualServices)
-		flow.Each(g, r.serveHost, r.wishes)
+		flow.Each(g, r.serveHost, r.attached)
 		flow.Each(g, r.checkRollout, s.Changes(rollout.KindRollout))
-		flow.Each(g, r.reportOn, r.inUse, r.undecoded)
-		addPolicyStages(s, options)
+		flow.Each(g, r.reportProblems, r.problemsInUse, r.decodeProblems)
+		addAuthorizationStages(s, options)
 		addPeerStages(s)
 	}
 }
 
-func (r *reader) decodeGateway(id rollout.ID) {
-	if doc := decode[*networking.Gateway](r, rollout.Ref{Kind: rollout.KindIstioGateway, ID: id}, limitGateway); doc != nil {
-		r.gateways.Add(struct{}{}, doc)
-	}
+func (r *reader) decodeGateway(doc *rollout.Document) {
+	r.gateways.Add(struct{}{}, decode[*networking.Gateway](r, doc, limitGateway))
 }
 
-func (r *reader) decodeDestinationRule(id rollout.ID) {
-	rule := decode[*networking.DestinationRule](r, rollout.Ref{Kind: rollout.KindDestinationRule, ID: id}, nil)
-	if rule == nil {
-		return
-	}
-	r.destinationRules.Add(id, rule)
-	r.rulesByHost.Add(inNamespace{id.Namespace, ruleHost(rule)}, rule)
-	r.rulesByHost.Add(inNamespace{name: ruleHost(rule)}, rule)
+func (r *reader) decodeDestinationRule(doc *rollout.Document) {
+	rule := decode[*networking.DestinationRule](r, doc, nil)
+	host := ruleHost(rule)
+	r.destinationRules.Add(doc.ID, rule)
+	r.rulesByHost.Add(inNamespace{doc.Namespace, host}, rule)
+	r.rulesByHost.Add(inNamespace{name: host}, rule)
 	r.subsets.addRule(rule)
 }
 
-func (r *reader) decodeVirtualService(id rollout.ID) {
-	if vs := decode[*networking.VirtualService](r, rollout.Ref{Kind: rollout.KindVirtualService, ID: id}, limitVirtualService); vs != nil {
-		r.virtualServices.Add(id, vs)
-		r.subsets.addDestinations(vs)
-	}
-}
-
-// use reports Problems of parts that are in use.
-func (r *reader) use(problems ...rollout.Problem) {
-	for _, p := range problems {
-		r.inUse.Add(p.Object, p)
-	}
-}
-
-// reportOn is the stage that gives the Problems of an object's parts in use, and the advisory ones of the rest.
-func (r *reader) reportOn(object rollout.Ref) {
-	type finding struct {
-		code  rollout.Code
-		field string
-	}
-	reported := map[finding]bool{}
-	for _, p := range r.inUse.Get(object) {
-		reported[finding{p.Code, p.Field}] = true
-		r.Report(p)
-	}
-	for _, p := range advisory(r.undecoded.Get(object)) {
-		if !reported[finding{p.Code, p.Field}] {
-			r.Report(p)
-		}
-	}
+func (r *reader) decodeVirtualService(doc *rollout.Document) {
+	vs := decode[*networking.VirtualService](r, doc, limitVirtualService)
+	r.virtualServices.Add(doc.ID, vs)
+	r.subsets.addDestinations(vs)
 }

@@ -32,6 +32,13 @@ var (
 
 const toWeb = `route: [{destination: {host: web}}]`
 
+func btoi(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 func gatewayWith(servers string) string {
 	return object("Gateway", "shop/public", `selector: {istio: ingressgateway}, servers: [`+servers+`]`)
 }

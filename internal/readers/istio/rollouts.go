@@ -4,44 +4,48 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 const destinationRuleField = "spec.strategy.canary.trafficRouting.istio.destinationRule"
 
-// checkRollout is the stage that reports the names in a Rollout that lead nowhere.
+// checkRollout is the stage that reports the Istio objects, routes and subsets that a Rollout names, and that
+// do not exist.
 func (r *reader) checkRollout(id rollout.ID) {
 	w := r.Wiring(id)
 	if w == nil {
 		return
 	}
-	f := &faults{object: w.Rollout}
+	problems := newCollector(w.Rollout)
 	for _, ref := range w.Routes {
 		if ref.Object.Kind == rollout.KindVirtualService {
-			r.checkVirtualService(f, w, ref, r.virtualServices.One(ref.Object.ID))
+			r.checkVirtualService(problems, w, ref)
 		}
 	}
 	if w.Istio != nil && w.Istio.DestinationRule != nil {
-		r.checkDestinationRule(f, w.Istio)
+		r.checkDestinationRule(problems, w)
 	}
 	// Our config names no object, so its subsets are looked for in all that concern the Rollout's namespace.
-	// A neighbour's object alone raises no error, as that would hold the Rollout.
 	for _, subset := range w.Subsets {
-		if r.subsets.own.Has(id.Namespace) && !r.subsets.known.Has(inNamespace{id.Namespace, subset.Name}) {
-			f.need(SubsetNotFound, subset.Field, "no VirtualService or DestinationRule has a subset", subset.Name, r.subsets.in(id.Namespace))
+		if r.subsets.isMissing(inNamespace{id.Namespace, subset.Name}) {
+			const cause = "no VirtualService or DestinationRule has a subset"
+			checkName(problems, SubsetNotFound, subset.Field, cause, subset.Name, r.subsets.in(id.Namespace))
 		}
 	}
-	r.Report(f.list...)
+	r.Report(problems.List...)
 }
 
-func (r *reader) checkVirtualService(f *faults, w *rollout.Wiring, ref rollout.RouteReference, vs *virtualServiceDoc) {
+func (r *reader) checkVirtualService(problems *readers.Collector, w *rollout.Wiring, ref rollout.RouteReference) {
+	vs := r.virtualServices.One(ref.Object.ID)
 	if vs == nil {
-		local := rollout.ID{Namespace: w.Rollout.Namespace, Name: ref.Object.Name}
-		f.fail(VirtualServiceNotFound, ref.Field+".name", "there is no "+ref.Object.String(), r.suggestObject(rollout.KindVirtualService, local))
+		fix := r.suggestObject(rollout.KindVirtualService, rollout.ID{Namespace: w.Rollout.Namespace, Name: ref.Object.Name})
+		problems.Fail(VirtualServiceNotFound, ref.Field+".name", "there is no "+ref.Object.String(), fix)
 		return
 	}
-	if p := r.leftOut.One(vs.ID); p != nil {
-		f.fail(p.Code, ref.Field+".name", vs.String()+" is past a limit, so its rules are left out", p.Fix)
+	if p := r.pastLimit.One(vs.ID); p != nil {
+		problems.Fail(p.Code, ref.Field+".name", vs.String()+" is past a limit, so its rules are left out", p.Fix)
 	}
 	// Argo looks for the routes only in an object that has HTTP rules.
 	if len(vs.spec.Http) == 0 {
@@ -52,51 +56,72 @@ func (r *reader) checkVirtualService(f *faults, w *rollout.Wiring, ref rollout.R
 		names = append(names, rule.Name)
 	}
 	for i, name := range ref.Rules {
-		f.need(IstioRouteNotFound, index(ref.Field+".routes", i), vs.String()+" has no HTTP route", name, names)
+		field := readers.Index(ref.Field+".routes", i)
+		checkName(problems, IstioRouteNotFound, field, vs.String()+" has no HTTP route", name, names)
 	}
-	// A Rollout with a config of ours is told elsewhere if it is served nowhere.
-	forMesh := len(vs.spec.Gateways) == 0 || slices.Equal(vs.spec.Gateways, []string{mesh})
-	if w.ConfigField == "" && forMesh && r.Mesh.Name == "" {
-		f.warn(VirtualServiceNotServed, ref.Field+".name", vs.String()+" is only for the mesh, and there is no mesh gateway", "if it should be served, pass --mesh-gateway or add a Gateway to it")
+	// If a Rollout has a config of ours, the Planner reports that nothing serves it.
+	onlyForMesh := len(vs.spec.Gateways) == 0 || slices.Equal(vs.spec.Gateways, []string{mesh})
+	if w.ConfigField == "" && onlyForMesh && r.Mesh.Name == "" {
+		cause := vs.String() + " is only for the mesh, and there is no mesh gateway"
+		const fix = "if it should be served, pass --mesh-gateway or add a Gateway to it"
+		problems.Warn(VirtualServiceNotServed, ref.Field+".name", cause, fix)
 	}
 }
 
-func (r *reader) checkDestinationRule(f *faults, istio *rollout.IstioRouting) {
-	id := rollout.ID{Namespace: f.object.Namespace, Name: istio.DestinationRule.Name}
+func (r *reader) checkDestinationRule(problems *readers.Collector, w *rollout.Wiring) {
+	ref := w.Istio.DestinationRule
+	id := rollout.ID{Namespace: w.Rollout.Namespace, Name: ref.Name}
 	rule := r.destinationRules.One(id)
 	if rule == nil {
-		f.warn(DestinationRuleNotFound, destinationRuleField+".name", fmt.Sprintf("there is no DestinationRule %s, without which Argo stops", id), r.suggestObject(rollout.KindDestinationRule, id))
+		cause := fmt.Sprintf("there is no DestinationRule %s, without which Argo stops", id)
+		fix := r.suggestObject(rollout.KindDestinationRule, id)
+		problems.Warn(DestinationRuleNotFound, destinationRuleField+".name", cause, fix)
 		return
 	}
 	var names []string
 	for _, subset := range rule.spec.Subsets {
 		names = append(names, subset.Name)
 	}
-	f.need(SubsetNotFound, destinationRuleField+".stableSubsetName", rule.String()+" has no subset", istio.DestinationRule.StableSubsetName, names)
-	f.need(SubsetNotFound, destinationRuleField+".canarySubsetName", rule.String()+" has no subset", istio.DestinationRule.CanarySubsetName, names)
+	cause := rule.String() + " has no subset"
+	checkName(problems, SubsetNotFound, destinationRuleField+".stableSubsetName", cause, ref.StableSubsetName, names)
+	checkName(problems, SubsetNotFound, destinationRuleField+".canarySubsetName", cause, ref.CanarySubsetName, names)
 }
 
-// need reports name unless it is one of those that exist.
-func (f *faults) need(code rollout.Code, field, cause, name string, existing []string) {
+// checkName adds an error unless name is one of those that exist. It puts the name at the end of the cause.
+func checkName(problems *readers.Collector, code rollout.Code, field, cause, name string, existing []string) {
 	if !slices.Contains(existing, name) {
-		f.fail(code, field, fmt.Sprintf("%s %q", cause, name), suggest(name, existing, "add it, or correct the name"))
+		fix := spelling.DidYouMean(name, existing, "add it, or correct the name")
+		problems.Fail(code, field, fmt.Sprintf("%s %q", cause, name), fix)
 	}
 }
 
-// suggestObject offers a name as a Rollout in the namespace of missing would write it.
+// suggestObject offers a name as a Rollout in the namespace of missing would write it. It prefers a similar name
+// in that namespace, then a similar VirtualService in another, and then the namespace's only object of the kind.
 func (r *reader) suggestObject(kind rollout.Kind, missing rollout.ID) string {
-	local := namesOf(r.Names(kind, missing.Namespace))
-	var names []string
+	local := r.namesIn(kind, missing.Namespace)
+	var elsewhere []string
 	for _, id := range r.Names(kind, "") {
-		if kind == rollout.KindVirtualService && id.Namespace != missing.Namespace && rollout.Nearest(missing.Name, []string{id.Name}) != "" {
-			names = append(names, id.Name+"."+id.Namespace)
+		// A Rollout cannot name a DestinationRule in another namespace.
+		if kind != rollout.KindVirtualService || id.Namespace == missing.Namespace {
+			continue
+		}
+		if spelling.Nearest(missing.Name, []string{id.Name}) != "" {
+			elsewhere = append(elsewhere, id.Name+"."+id.Namespace)
 		}
 	}
 	otherwise := "create it, or correct the name"
-	if len(names) > 0 {
-		otherwise = fmt.Sprintf("did you mean %q?", slices.Min(names))
+	if len(elsewhere) > 0 {
+		otherwise = spelling.Suggest(slices.Min(elsewhere))
 	} else if len(local) == 1 {
-		otherwise = fmt.Sprintf("did you mean %q?", local[0])
+		otherwise = spelling.Suggest(local[0])
 	}
-	return suggest(missing.Name, local, otherwise)
+	return spelling.DidYouMean(missing.Name, local, otherwise)
+}
+
+// namesIn lists the candidates for a suggestion.
+func (r *reader) namesIn(kind rollout.Kind, namespace string) (names []string) {
+	for _, id := range r.Names(kind, namespace) {
+		names = append(names, id.Name)
+	}
+	return names
 }

@@ -10,48 +10,67 @@ import (
 	"google.golang.org/grpc/codes"
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// policy fills in what rule does with the requests that route matches.
-func (f *faults) policy(route *rollout.BaseRoute, rule *networking.HTTPRoute, at *place) {
-	field, p := route.Field, &route.Policy
-	p.Headers, p.RewriteHost = f.headers(rule.Headers, field+".headers")
-	p.RewriteHost = cmp.Or(rule.Rewrite.GetAuthority(), p.RewriteHost)
-	if regex := rule.Rewrite.GetUriRegexRewrite(); regex != nil {
-		p.RewritePath = &rollout.PathRewrite{Pattern: regex.Match, With: regex.Rewrite}
-		if regex.Match == "" {
-			f.fail(InvalidIstioField, field+".rewrite.uriRegexRewrite", "it has no match", "give the pattern to replace")
-		}
-	} else if uri := rule.Rewrite.GetUri(); uri != "" {
-		p.RewritePath = replaceMatched(&route.Match, uri)
-	}
-	p.Timeout, p.TryTimeout = rule.Timeout.AsDuration(), rule.Retries.GetPerTryTimeout().AsDuration()
-	p.Retry = f.retry(rule.Retries, field+".retries")
-	p.CORS = cors(rule.CorsPolicy)
-	p.Fault = f.fault(rule.Fault, field+".fault")
+// readPolicy fills in route.Policy: all that a rule does with a request, but for choosing its backend.
+func readPolicy(problems *readers.Collector, route *rollout.BaseRoute, rule *networking.HTTPRoute, at *virtualHost) {
+	field := route.Field
+	p := &route.Policy
+	edits, editedHost := readHeaders(problems, rule.Headers, field+".headers")
+	p.Headers = edits
+	p.RewriteHost = cmp.Or(rule.Rewrite.GetAuthority(), editedHost)
+	p.RewritePath = readPathRewrite(problems, route, rule.Rewrite)
+	p.Timeout = rule.Timeout.AsDuration()
+	p.TryTimeout = rule.Retries.GetPerTryTimeout().AsDuration()
+	p.Retry = readRetry(problems, rule.Retries, field+".retries")
+	p.CORS = readCORS(rule.CorsPolicy)
+	p.Fault = readFaultInjection(problems, rule.Fault, field+".fault")
 
-	switch actions := btoi(len(rule.Route) > 0) + btoi(rule.Redirect != nil) + btoi(rule.DirectResponse != nil); {
-	case actions != 1:
-		if !f.failed(field) { // A delegate has been reported as what it is.
-			f.fail(InvalidIstioField, field, "a rule needs exactly one of route, redirect and directResponse", seeReference)
+	switch {
+	case countActions(rule) != 1:
+		// A rule with a delegate has no action either, but that is already reported as unsupported.
+		if !problems.Failed(field) {
+			const cause = "a rule needs exactly one of route, redirect and directResponse"
+			problems.Fail(InvalidIstioField, field, cause, seeReference)
 		}
 	case rule.Redirect != nil:
-		p.Redirect = redirect(rule.Redirect, &route.Match, at)
+		p.Redirect = readRedirect(rule.Redirect, &route.Match, at)
 	case rule.DirectResponse != nil:
 		body := rule.DirectResponse.Body
 		p.Respond = &rollout.Response{Status: rule.DirectResponse.Status, Body: body.GetString_() + string(body.GetBytes())}
 	}
 }
 
-func btoi(b bool) int {
-	if b {
-		return 1
+func countActions(rule *networking.HTTPRoute) int {
+	count := 0
+	for _, given := range []bool{len(rule.Route) > 0, rule.Redirect != nil, rule.DirectResponse != nil} {
+		if given {
+			count++
+		}
 	}
-	return 0
+	return count
 }
 
-// replaceMatched replaces what the path test matched: a prefix, else the whole path. No test means the prefix /.
+func readPathRewrite(
+	problems *readers.Collector, route *rollout.BaseRoute, spec *networking.HTTPRewrite,
+) *rollout.PathRewrite {
+	if regex := spec.GetUriRegexRewrite(); regex != nil {
+		if regex.Match == "" {
+			field := route.Field + ".rewrite.uriRegexRewrite"
+			problems.Fail(InvalidIstioField, field, "it has no match", "give the pattern to replace")
+		}
+		return &rollout.PathRewrite{Pattern: regex.Match, With: regex.Rewrite}
+	}
+	if uri := spec.GetUri(); uri != "" {
+		return replaceMatched(&route.Match, uri)
+	}
+	return nil
+}
+
+// replaceMatched replaces what the path test matched: a prefix, or else the whole path.
+// If m does not test the path, it is given the prefix "/".
 func replaceMatched(m *rollout.Match, with string) *rollout.PathRewrite {
 	if m.Path.Op == "" {
 		m.Path = rollout.Text{Op: rollout.Prefix, Value: "/"}
@@ -62,7 +81,7 @@ func replaceMatched(m *rollout.Match, with string) *rollout.PathRewrite {
 	return &rollout.PathRewrite{With: with}
 }
 
-// keepLeadingSlash is for the empty prefix. That is served as the prefix /, whose rewrite would take the slash away.
+// keepLeadingSlash is for the empty prefix. That is served as the prefix "/", whose rewrite would take the slash away.
 func keepLeadingSlash(p *rollout.Policy) {
 	rewrite := p.RewritePath
 	if p.Redirect != nil {
@@ -73,96 +92,108 @@ func keepLeadingSlash(p *rollout.Policy) {
 	}
 }
 
-var defaultPorts = map[string]uint32{"http": 80, "https": 443}
-
-func redirect(r *networking.HTTPRedirect, m *rollout.Match, at *place) *rollout.Redirect {
-	out := &rollout.Redirect{Status: cmp.Or(r.RedirectCode, http.StatusMovedPermanently), Scheme: r.Scheme, Host: r.Authority, Port: r.GetPort()}
-	if r.GetDerivePort() == networking.HTTPRedirect_FROM_REQUEST_PORT {
-		out.Port = at.number
+func readRedirect(spec *networking.HTTPRedirect, m *rollout.Match, at *virtualHost) *rollout.Redirect {
+	redirect := &rollout.Redirect{
+		Status: cmp.Or(spec.RedirectCode, http.StatusMovedPermanently),
+		Scheme: spec.Scheme,
+		Host:   spec.Authority,
+		Port:   spec.GetPort(),
 	}
-	if out.Port == defaultPorts[cmp.Or(r.Scheme, at.scheme())] {
-		out.Port = 0
+	if spec.GetDerivePort() == networking.HTTPRedirect_FROM_REQUEST_PORT {
+		redirect.Port = at.writtenPort
 	}
-	if host, number, ok := strings.Cut(r.Authority, ":"); ok {
-		if n, err := strconv.ParseUint(number, 10, 16); err == nil {
-			out.Host = host
-			out.Port = cmp.Or(out.Port, uint32(n))
+	if redirect.Port == readers.DefaultPort(cmp.Or(spec.Scheme, at.scheme())) {
+		redirect.Port = 0
+	}
+	if host, digits, ok := strings.Cut(spec.Authority, ":"); ok {
+		if port, err := strconv.ParseUint(digits, 10, 16); err == nil {
+			redirect.Host = host
+			redirect.Port = cmp.Or(redirect.Port, uint32(port))
 		}
 	}
-	if r.PrefixRewrite != "" {
-		out.Path = replaceMatched(m, r.PrefixRewrite)
-	} else if r.Uri != "" {
-		out.Path = &rollout.PathRewrite{With: r.Uri}
+	if spec.PrefixRewrite != "" {
+		redirect.Path = replaceMatched(m, spec.PrefixRewrite)
+	} else if spec.Uri != "" {
+		redirect.Path = &rollout.PathRewrite{With: spec.Uri}
 	}
-	return out
+	return redirect
 }
 
-const istioRetryOn = "connect-failure,refused-stream,unavailable,cancelled"
+// defaultRetryOn is Istio's default for retryOn.
+const defaultRetryOn = "connect-failure,refused-stream,unavailable,cancelled"
 
-func (f *faults) retry(r *networking.HTTPRetry, field string) *rollout.Retry {
-	if r == nil {
+func readRetry(problems *readers.Collector, spec *networking.HTTPRetry, field string) *rollout.Retry {
+	if spec == nil {
 		return nil
 	}
-	if r.Attempts <= 0 {
+	if spec.Attempts <= 0 {
 		return &rollout.Retry{}
 	}
-	if r.RetryIgnorePreviousHosts != nil && !r.RetryIgnorePreviousHosts.Value {
-		f.ignored(field + ".retryIgnorePreviousHosts")
+	if spec.RetryIgnorePreviousHosts != nil && !spec.RetryIgnorePreviousHosts.Value {
+		warnIgnored(problems, field+".retryIgnorePreviousHosts")
 	}
-	out := &rollout.Retry{Attempts: uint32(r.Attempts), Backoff: r.Backoff.AsDuration()}
-	for word := range strings.FieldsFuncSeq(cmp.Or(r.RetryOn, istioRetryOn), func(c rune) bool { return c == ',' || c == ' ' }) {
-		if code, err := strconv.ParseUint(word, 10, 16); err == nil {
-			out.Codes = append(out.Codes, uint32(code))
-			word = "retriable-status-codes"
+	retry := &rollout.Retry{Attempts: uint32(spec.Attempts), Backoff: spec.Backoff.AsDuration()}
+	isSeparator := func(c rune) bool { return c == ',' || c == ' ' }
+	for condition := range strings.FieldsFuncSeq(cmp.Or(spec.RetryOn, defaultRetryOn), isSeparator) {
+		if code, err := strconv.ParseUint(condition, 10, 16); err == nil {
+			retry.Codes = append(retry.Codes, uint32(code))
+			condition = "retriable-status-codes"
 		}
-		if !slices.Contains(out.On, word) {
-			out.On = append(out.On, word)
+		if !slices.Contains(retry.On, condition) {
+			retry.On = append(retry.On, condition)
 		}
 	}
-	return out
+	return retry
 }
 
-func cors(c *networking.CorsPolicy) *rollout.CORS {
-	if c == nil {
+func readCORS(spec *networking.CorsPolicy) *rollout.CORS {
+	if spec == nil {
 		return nil
 	}
-	out := &rollout.CORS{
-		Methods: c.AllowMethods, Headers: c.AllowHeaders, Expose: c.ExposeHeaders,
-		MaxAge: c.MaxAge.AsDuration(), Credentials: c.AllowCredentials.GetValue(),
-		ForwardUnmatched: c.UnmatchedPreflights != networking.CorsPolicy_IGNORE,
+	cors := &rollout.CORS{
+		Methods:          spec.AllowMethods,
+		Headers:          spec.AllowHeaders,
+		Expose:           spec.ExposeHeaders,
+		MaxAge:           spec.MaxAge.AsDuration(),
+		Credentials:      spec.AllowCredentials.GetValue(),
+		ForwardUnmatched: spec.UnmatchedPreflights != networking.CorsPolicy_IGNORE,
 	}
-	origins := c.AllowOrigins
+	origins := spec.AllowOrigins
 	if len(origins) == 0 {
-		for _, origin := range c.AllowOrigin { //nolint:staticcheck // Deprecated, but Istio still reads it.
+		for _, origin := range spec.AllowOrigin { //nolint:staticcheck // Deprecated, but Istio still reads it.
 			origins = append(origins, &networking.StringMatch{MatchType: &networking.StringMatch_Exact{Exact: origin}})
 		}
 	}
 	for _, origin := range origins {
-		if t := text(origin); t.Value == "*" || origin.GetRegex() == "*" {
-			out.Origins = append(out.Origins, rollout.Text{Op: rollout.Regex, Value: ".*"})
-		} else if t.Op != rollout.Present { // An empty test must not let every origin in.
-			out.Origins = append(out.Origins, t)
+		test := readText(origin)
+		if test.Value == "*" || origin.GetRegex() == "*" {
+			cors.Origins = append(cors.Origins, rollout.Text{Op: rollout.Regex, Value: ".*"})
+		} else if test.Op != rollout.Present { // An empty test must not let every origin in.
+			cors.Origins = append(cors.Origins, test)
 		}
 	}
-	return out
+	return cors
 }
 
-func (f *faults) fault(in *networking.HTTPFaultInjection, field string) *rollout.Fault {
-	if in.GetDelay() == nil && in.GetAbort() == nil {
+func readFaultInjection(problems *readers.Collector, spec *networking.HTTPFaultInjection, field string) *rollout.Fault {
+	if spec.GetDelay() == nil && spec.GetAbort() == nil {
 		return nil
 	}
-	out := &rollout.Fault{
-		Delay:        in.Delay.GetFixedDelay().AsDuration(),
-		DelayPercent: cmp.Or(in.Delay.GetPercentage().GetValue(), float64(in.Delay.GetPercent())), //nolint:staticcheck // As above.
-		Status:       uint32(in.Abort.GetHttpStatus()),
-		AbortPercent: in.Abort.GetPercentage().GetValue(),
+	oldPercent := float64(spec.Delay.GetPercent()) //nolint:staticcheck // Deprecated, but Istio still reads it.
+	fault := &rollout.Fault{
+		Delay:        spec.Delay.GetFixedDelay().AsDuration(),
+		DelayPercent: cmp.Or(spec.Delay.GetPercentage().GetValue(), oldPercent),
+		Status:       uint32(spec.Abort.GetHttpStatus()),
+		AbortPercent: spec.Abort.GetPercentage().GetValue(),
 	}
-	if name := in.Abort.GetGrpcStatus(); name != "" {
+	if name := spec.Abort.GetGrpcStatus(); name != "" {
+		quoted := strconv.Quote(name)
 		var code codes.Code
-		if code.UnmarshalJSON([]byte(strconv.Quote(name))) != nil {
-			f.fail(InvalidIstioField, field+".abort.grpcStatus", strconv.Quote(name)+" is not a gRPC status", "use a name such as UNAVAILABLE")
+		if code.UnmarshalJSON([]byte(quoted)) != nil {
+			cause := quoted + " is not a gRPC status"
+			problems.Fail(InvalidIstioField, field+".abort.grpcStatus", cause, "use a name such as UNAVAILABLE")
 		}
-		out.GRPCStatus = uint32(code)
+		fault.GRPCStatus = uint32(code)
 	}
-	return out
+	return fault
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -113,7 +114,7 @@ func FuzzReader(f *testing.F) {
 			objects = append(objects, doc)
 		}
 		for _, p := range read(options(t), objects).Problems {
-			if !within(p.Field, "spec") {
+			if !readers.Within(p.Field, "spec") {
 				t.Errorf("no field in %v", p)
 			}
 		}

@@ -6,16 +6,21 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 )
 
-// subsetNames knows the subsets that are defined or used in each namespace.
+// subsetNames knows the subsets that a DestinationRule defines or a VirtualService uses, in each namespace.
 type subsetNames struct {
-	known *flow.Index[inNamespace, struct{}]
-	all   *flow.Index[string, string]
-	// own marks the namespaces whose own objects have a destination or a subset there.
-	own *flow.Index[string, struct{}]
+	// known answers for one name, so that a job which asks is not run again when another name changes.
+	known       *flow.Index[inNamespace, struct{}]
+	byNamespace *flow.Index[string, string]
+	// usesIstio marks each namespace whose own objects have a destination or a subset in it.
+	usesIstio *flow.Index[string, struct{}]
 }
 
 func newSubsetNames(g *flow.Graph) subsetNames {
-	return subsetNames{flow.NewIndex[inNamespace, struct{}](g), flow.NewIndex[string, string](g), flow.NewIndex[string, struct{}](g)}
+	return subsetNames{
+		known:       flow.NewIndex[inNamespace, struct{}](g),
+		byNamespace: flow.NewIndex[string, string](g),
+		usesIstio:   flow.NewIndex[string, struct{}](g),
+	}
 }
 
 func (s subsetNames) addDestinations(vs *virtualServiceDoc) {
@@ -23,7 +28,8 @@ func (s subsetNames) addDestinations(vs *virtualServiceDoc) {
 	for _, rule := range vs.spec.Http {
 		for _, d := range rule.Route {
 			id, _ := serviceID(fullHost(d.Destination.GetHost(), vs.Namespace))
-			if subset := (inNamespace{id.Namespace, d.Destination.GetSubset()}); !seen[subset] {
+			subset := inNamespace{id.Namespace, d.Destination.GetSubset()}
+			if !seen[subset] {
 				seen[subset] = true
 				s.add(subset, vs.Namespace)
 			}
@@ -31,24 +37,31 @@ func (s subsetNames) addDestinations(vs *virtualServiceDoc) {
 	}
 }
 
-func (s subsetNames) addRule(rule *destinationDoc) {
+func (s subsetNames) addRule(rule *destinationRuleDoc) {
 	for _, subset := range rule.spec.Subsets {
 		s.add(inNamespace{rule.Namespace, subset.Name}, rule.Namespace)
 	}
 }
 
+// add takes a subset, which may have no name, and the namespace of the object that has it.
 func (s subsetNames) add(subset inNamespace, from string) {
 	if subset.name != "" {
 		s.known.Add(subset, struct{}{})
-		s.all.Add(subset.namespace, subset.name)
+		s.byNamespace.Add(subset.namespace, subset.name)
 	}
 	if subset.namespace == from {
-		s.own.Add(from, struct{}{})
+		s.usesIstio.Add(from, struct{}{})
 	}
 }
 
+// isMissing is false in a namespace that has no such objects of its own. Otherwise an object in another
+// namespace could raise an error there, and so hold its Rollouts.
+func (s subsetNames) isMissing(subset inNamespace) bool {
+	return s.usesIstio.Has(subset.namespace) && !s.known.Has(subset)
+}
+
 func (s subsetNames) in(namespace string) []string {
-	names := s.all.Get(namespace)
+	names := s.byNamespace.Get(namespace)
 	slices.Sort(names)
 	return slices.Compact(names)
 }

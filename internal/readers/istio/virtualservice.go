@@ -2,73 +2,99 @@ package istio
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// reading is one pass over a VirtualService.
-type reading struct {
+// virtualServiceJob is the state of one run of readVirtualService.
+type virtualServiceJob struct {
 	*reader
 	vs *virtualServiceDoc
-	// used holds the Problems of the parts that are in use, other objects' too.
-	used faults
-	// ruleFaults are those of the decoding, and broken says that one outside the rules may change what they mean.
-	ruleFaults map[string]faults
-	broken     bool
-	settings   map[settingsKey]settings
-	// offers counts the places as they are found, and answers are those where a server may answer by itself.
-	offers  int
-	answers []answer
+	// inUse holds the Problems of the parts that our gateways use, those of DestinationRules too.
+	inUse *readers.Collector
+	// decodedByPart holds the Problems of decoding, under the field of their match or else of their rule.
+	decodedByPart map[string]readers.Problems
+	// refusesAll is set by an error outside the rules, which may change what each of them means.
+	refusesAll bool
+	// settings keeps what settingsFor has looked up.
+	settings map[destinationKey]destinationSettings
+
+	// ours says that the VirtualService names a gateway of ours, whether or not it attaches to it.
+	ours                bool
+	namesMissingGateway bool
+	// hostCount is what maxVirtualHosts bounds.
+	hostCount int
+	answers   []serverAnswer
 }
 
-// readVirtualService is the stage that translates a VirtualService, once for each way in which requests reach it.
+// readVirtualService is the stage that attaches a VirtualService to its hosts, and translates each of its variants.
 func (r *reader) readVirtualService(id rollout.ID) {
 	vs := r.virtualServices.One(id)
 	if vs == nil {
 		return
 	}
-	read := &reading{
-		reader: r, vs: vs, used: faults{object: vs.Ref}, ruleFaults: vs.byPart(), settings: map[settingsKey]settings{},
+	job := &virtualServiceJob{
+		reader:        r,
+		vs:            vs,
+		inUse:         newCollector(vs.Ref),
+		decodedByPart: groupByPart(vs.problems),
 		// Its tcp and tls routes carry other traffic.
-		broken: vs.failed("spec", "spec.http[", "spec.tcp", "spec.tls"),
+		refusesAll: vs.problems.Failed("spec", "spec.http[", "spec.tcp", "spec.tls"),
+		settings:   map[destinationKey]destinationSettings{},
 	}
-	read.used.include(vs.at("spec", "spec.http[")...)
-	places, ours, missesGateway := read.places()
-	if !ours {
-		if missesGateway {
-			r.use(advisory(read.used.list)...)
+	job.inUse.Add(vs.problems.At("spec", "spec.http[")...)
+	virtualHosts := job.findVirtualHosts()
+	if !job.ours {
+		// The Gateway that is missing may have been meant to be ours.
+		if job.namesMissingGateway {
+			r.reportInUse(warningsForUnused(job.inUse.List)...)
 		}
 		return
 	}
-	if p := cmp.Or(vs.oversize, read.limitPlaces(places)); p != nil {
-		r.use(*p)
-		r.leftOut.Add(id, p)
+	if p := cmp.Or(vs.pastLimit, job.limitVirtualHosts(virtualHosts)); p != nil {
+		r.reportInUse(*p)
+		r.pastLimit.Add(id, p)
 		r.Advise("mend its VirtualService, if that has the Problem " + string(p.Code))
 		return
 	}
-	for _, a := range read.answers {
-		r.wishes.Add(a.at, wish{server: a.server})
+	for _, answer := range job.answers {
+		r.attached.Add(answer.at, attachment{server: answer.server})
 	}
-	done := map[rollout.RulesID]bool{}
-	for _, at := range places {
-		rules := rollout.RulesID{Source: vs.Ref, Variant: at.way()}
-		if !done[rules] {
-			done[rules] = true
-			r.AddRules(rules, read.rules(at))
+	translated := map[rollout.RulesID]bool{}
+	for _, at := range virtualHosts {
+		rules := rollout.RulesID{Source: vs.Ref, Variant: at.variant()}
+		if !translated[rules] {
+			translated[rules] = true
+			r.AddRules(rules, job.rulesOn(at))
 		}
-		r.wishes.Add(at.hostKey, wish{rules: rules, rank: rankOf(vs, at), age: vs.age()})
+		r.attached.Add(at.hostKey, attachment{rules: rules, order: mergeOrderOf(vs, at)})
 	}
-	r.use(read.used.list...)
+	r.reportInUse(job.inUse.List...)
 }
 
-// rules gives the routes at one place, up to the first that takes every request.
-func (r *reading) rules(at *place) (rules []rollout.Rule) {
+// partField finds the match that a field is in, or else its rule.
+var partField = regexp.MustCompile(`^spec\.http\[\d+\](\.match\[\d+\])?`)
+
+// groupByPart spares each match a search through all of an object's Problems.
+func groupByPart(problems readers.Problems) map[string]readers.Problems {
+	parts := map[string]readers.Problems{}
+	for _, p := range problems {
+		part := partField.FindString(p.Field)
+		parts[part] = append(parts[part], p)
+	}
+	return parts
+}
+
+// rulesOn gives one rule for each match that applies on a virtual host, up to the first that takes every request.
+func (job *virtualServiceJob) rulesOn(at *virtualHost) (rules []rollout.Rule) {
 	var rank rollout.Rank
-	for i, rule := range r.vs.spec.Http {
-		if r.IsManaged(outline(r.vs.Ref, rule)) {
+	for i, rule := range job.vs.spec.Http {
+		if job.isManaged(rule) {
 			continue
 		}
 		matches := rule.Match
@@ -76,20 +102,22 @@ func (r *reading) rules(at *place) (rules []rollout.Rule) {
 			matches = []*networking.HTTPMatchRequest{{}}
 		}
 		for j, match := range matches {
-			route, f := r.route(at, i, j, match)
-			r.used.include(f.list...)
+			route, problems := job.route(at, i, j, match)
+			job.inUse.Add(problems...)
 			if route == nil {
 				continue
 			}
-			takesAll := catchAll(route.Match)
-			// From a catch-all on, rules go behind those of the host's other VirtualServices. Istio sees none in the empty prefix.
-			if takesAll && !hasEmptyPrefix(match) {
+			catchAll := isCatchAll(route.Match)
+			// From a catch-all on, rules go behind those of the host's other VirtualServices.
+			// Istio does not count the empty prefix as a catch-all here.
+			if catchAll && !hasEmptyPrefix(match) {
 				rank = rollout.Rank{-1}
 			}
 			rules = append(rules, rollout.Rule{BaseRoute: *route, Rank: rank})
-			if takesAll && !r.refuses(f, route.Field) {
-				if everywhere(match) {
-					r.warnOfRulesAfter(i)
+			// A refused rule may take every request only because a condition was left out.
+			if catchAll && !job.refuses(problems, route.Field) {
+				if appliesEverywhere(match) {
+					job.warnOfRulesAfter(i)
 				}
 				return rules
 			}
@@ -98,70 +126,60 @@ func (r *reading) rules(at *place) (rules []rollout.Rule) {
 	return rules
 }
 
-// route translates match j of rule i. It is nil if no request at this place can fit, and then the
-// faults in the rule do not count.
-func (r *reading) route(at *place, i, j int, match *networking.HTTPMatchRequest) (*rollout.BaseRoute, *faults) {
-	vs, rule := r.vs, r.vs.spec.Http[i]
-	field := index("spec.http", i)
-	matchField := index(field+".match", j)
-	f := &faults{object: vs.Ref}
-	f.include(slices.Concat(r.ruleFaults[matchField].list, r.ruleFaults[field].list)...)
-	if !applies(match, at, vs.Namespace) || !f.sourceFits(match, matchField, at) || !f.possible(match, matchField) {
-		f.list = slices.DeleteFunc(f.list, func(p rollout.Problem) bool { return p.Code != UnreachableIstioRule })
-		return nil, f
+// isManaged reports whether Argo's own router wrote the rule, for a header or mirror step.
+func (job *virtualServiceJob) isManaged(rule *networking.HTTPRoute) bool {
+	return job.IsManaged(writtenRoute(job.vs.Ref, rule))
+}
+
+// route translates match j of rule i, and gives the Problems of both. The route is nil if no request on
+// this virtual host can fit, and then only the warnings that say so are kept.
+func (job *virtualServiceJob) route(
+	at *virtualHost, i, j int, match *networking.HTTPMatchRequest,
+) (*rollout.BaseRoute, readers.Problems) {
+	vs := job.vs
+	rule := vs.spec.Http[i]
+	field := readers.Index("spec.http", i)
+	matchField := readers.Index(field+".match", j)
+	problems := newCollector(vs.Ref)
+	problems.Add(job.decodedByPart[matchField]...)
+	problems.Add(job.decodedByPart[field]...)
+
+	reachable := appliesOn(match, at, vs.Namespace) &&
+		sourceFits(problems, match, matchField, at) &&
+		canMatch(problems, match, matchField)
+	if !reachable {
+		isOther := func(p rollout.Problem) bool { return p.Code != UnreachableIstioRule }
+		return nil, slices.DeleteFunc(problems.List, isOther)
 	}
 	route := &rollout.BaseRoute{Source: vs.Ref, Field: field, Name: rule.Name}
-	route.Match = f.match(match, matchField)
-	f.policy(route, rule, at)
+	route.Match = readMatch(problems, match, matchField)
+	readPolicy(problems, route, rule, at)
 	if hasEmptyPrefix(match) {
 		keepLeadingSlash(&route.Policy)
 	}
-	r.backends(f, route, rule, at)
-	if r.refuses(f, field) {
+	job.resolveBackends(problems, route, rule, at)
+	job.resolveMirrors(problems, route, rule, at)
+	if job.refuses(problems.List, field) {
 		route.Policy = refusal()
 		route.Mirrors = nil
 	}
-	return route, f
+	return route, problems.List
 }
 
-// refuses reports whether a route with the faults f answers 500. A bad destination fails only its own
-// share. A fault anywhere else may change what the rule means.
-func (r *reading) refuses(f *faults, rule string) bool {
-	undecoded := r.ruleFaults[rule]
-	return r.broken || undecoded.failed(rule+".route") || f.failed(rule, rule+".route", rule+".mirror", rule+".mirrors")
+// refuses reports whether a route with these Problems answers 500. A destination that does not resolve
+// fails only its own share. An error anywhere else may change what the rule means.
+func (job *virtualServiceJob) refuses(problems readers.Problems, rule string) bool {
+	if job.refusesAll || job.decodedByPart[rule].Failed(rule+".route") {
+		return true
+	}
+	return problems.Failed(rule, rule+".route", rule+".mirror", rule+".mirrors")
 }
 
-func (r *reading) warnOfRulesAfter(catchAll int) {
-	for i, rule := range r.vs.spec.Http {
-		if i > catchAll && !r.IsManaged(outline(r.vs.Ref, rule)) {
-			r.used.warn(UnreachableIstioRule, index("spec.http", i), index("spec.http", catchAll)+" takes every request", "move this rule above it")
+func (job *virtualServiceJob) warnOfRulesAfter(catchAll int) {
+	for i, rule := range job.vs.spec.Http {
+		if i > catchAll && !job.isManaged(rule) {
+			cause := readers.Index("spec.http", catchAll) + " takes every request"
+			job.inUse.Warn(UnreachableIstioRule, readers.Index("spec.http", i), cause, "move this rule above it")
 		}
 	}
-}
-
-// rank orders the routes that several VirtualServices put on one host, as Istio does. Age comes after it.
-type rank struct {
-	server int
-	export export
-}
-
-// export is how a VirtualService comes to be seen from the gateway's namespace.
-type export int
-
-const (
-	fromWithin export = iota
-	byName
-	toAll
-)
-
-func rankOf(vs *virtualServiceDoc, at *place) rank {
-	switch {
-	case at.onMesh():
-		return rank{export: toAll}
-	case exported(vs.spec.ExportTo, vs.Namespace, "*"):
-		return rank{server: at.first.index, export: toAll}
-	case vs.Namespace == at.client.Namespace:
-		return rank{server: at.first.index, export: fromWithin}
-	}
-	return rank{server: at.first.index, export: byName}
 }

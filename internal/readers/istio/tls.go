@@ -1,0 +1,98 @@
+package istio
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// The protocols that a server may have without TLS, and with it.
+var (
+	plainProtocols  = []string{"HTTP", "HTTP2", "GRPC", "GRPC-WEB"}
+	secureProtocols = []string{"HTTPS", "HTTP2", "GRPC"}
+)
+
+// readTLS checks a server's protocol, and finds the certificates of one that terminates TLS.
+// secure is false only for plain HTTP.
+func (b *gatewayBuilder) readTLS(
+	problems *readers.Collector, spec *networking.Server, field string,
+) (secrets []rollout.ID, secure bool) {
+	protocol := strings.ToUpper(spec.Port.Protocol)
+	mode := spec.Tls.GetMode()
+	// PASSTHROUGH is the zero value, so it is also the mode of a server that gives none.
+	noMode := mode == networking.ServerTLSSettings_PASSTHROUGH
+	switch {
+	case noMode && slices.Contains(plainProtocols, protocol):
+		if protocol == "GRPC-WEB" {
+			failUnsupported(problems, field+".port.protocol", "the protocol "+protocol)
+		}
+		return nil, false
+	case !slices.Contains(secureProtocols, protocol):
+		what := fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.Protocol)
+		failUnsupported(problems, field+".port.protocol", what)
+		return nil, true
+	case mode != networking.ServerTLSSettings_SIMPLE:
+		failUnsupported(problems, field+".tls.mode", "the mode "+mode.String())
+		return nil, true
+	}
+	checkTLSVersions(problems, spec.Tls, field)
+	return b.readCredentials(problems, spec.Tls, field), true
+}
+
+// checkTLSVersions compares a server's bounds with our listeners, which speak TLS 1.2 and 1.3.
+func checkTLSVersions(problems *readers.Collector, tls *networking.ServerTLSSettings, server string) {
+	if tls.MinProtocolVersion == networking.ServerTLSSettings_TLSV1_3 {
+		failUnsupported(problems, server+".tls.minProtocolVersion", "refusing TLS 1.2")
+	}
+	highest := tls.MaxProtocolVersion
+	if highest != networking.ServerTLSSettings_TLS_AUTO && highest != networking.ServerTLSSettings_TLSV1_3 {
+		warnIgnored(problems, server+".tls.maxProtocolVersion")
+	}
+}
+
+// readCredentials gives the Secrets that a server names, found or not. They are in the Workload's namespace.
+func (b *gatewayBuilder) readCredentials(
+	problems *readers.Collector, tls *networking.ServerTLSSettings, server string,
+) (secrets []rollout.ID) {
+	names := tls.CredentialNames
+	field := server + ".tls.credentialNames"
+	if len(names) == 0 {
+		names = []string{tls.CredentialName}
+		field = server + ".tls.credentialName"
+	}
+	for _, name := range names {
+		id := rollout.ID{Namespace: b.workload.Namespace, Name: name}
+		exists, err := b.KeyPair(id)
+		if !exists {
+			cause := fmt.Sprintf("there is no TLS Secret %q in %s", name, id.Namespace)
+			problems.Fail(CredentialNotFound, field, cause, "create it in the gateway's namespace, with tls.crt and tls.key")
+		} else if err != nil {
+			cause := fmt.Sprintf("Secret %s is of no use: %v", id, err)
+			problems.Fail(CredentialNotFound, field, cause, "put a certificate and its key in it")
+		}
+		secrets = append(secrets, id)
+		b.gateway.Needs = append(b.gateway.Needs, rollout.Ref{Kind: rollout.KindSecret, ID: id})
+	}
+	return secrets
+}
+
+// addCertificates gives a server's Secrets to each of its hosts that has none from an older server.
+func (b *gatewayBuilder) addCertificates(
+	problems *readers.Collector, listener *rollout.Listener, hosts []*serverHost, secrets []rollout.ID, server string,
+) {
+	for _, s := range hosts {
+		older, taken := b.certificates[s.hostKey]
+		if !taken {
+			b.certificates[s.hostKey] = secrets
+			listener.TLS = append(listener.TLS, rollout.TLSServer{Name: s.host, Secrets: secrets})
+		} else if !slices.Equal(older, secrets) {
+			cause := fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host)
+			problems.Warn(IstioServerConflict, server+".tls", cause, "name the same Secret in both")
+		}
+	}
+}
