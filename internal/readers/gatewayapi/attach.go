@@ -5,139 +5,218 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/age"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// kindAt is the routes of one kind on a host.
-type kindAt struct {
+// hostAndKind is the key of the routes of one kind on one host.
+type hostAndKind struct {
 	hostKey
 	kind rollout.Kind
 }
 
-// attachment is as much of a route as its hosts need. Most edits leave it as it is.
+// attachment is only what serveHost needs to know of a route. Most edits leave it as it is, and so rerun no serveHost.
 type attachment struct {
-	age
-	variant           string
-	catchesAll, empty bool
+	age.Age
+	variant     string
+	hasCatchAll bool
+	hasNoRules  bool
 }
 
-// attaching is one pass over a route's parents.
-type attaching struct {
+func oldestFirst(a, b attachment) int { return age.OldestFirst(a.Age, b.Age) }
+
+// attachJob is the state of one run of attachRoute.
+type attachJob struct {
 	*reader
-	route    *resolved
-	done     map[*listener]bool
-	variants map[string]bool
+	// route is nil until a parent that we serve is found.
+	route *resolvedRoute
+	// attachedTo keeps two parentRefs from attaching the route to one listener twice.
+	attachedTo    map[*listener]bool
+	addedVariants map[string]bool
 }
 
-// attachRoute is the stage that attaches a route to its parents. One with no parent that is served is none of our business.
+// attachRoute is the stage that attaches a route to its parents. A route with no parent that we serve is
+// another controller's, and raises no Problem.
 func (r *reader) attachRoute(ref rollout.Ref) {
 	route := r.routes.One(ref)
 	if route == nil {
 		return
 	}
-	a := &attaching{reader: r, done: map[*listener]bool{}, variants: map[string]bool{}}
+	job := &attachJob{reader: r, attachedTo: map[*listener]bool{}, addedVariants: map[string]bool{}}
 	var parents routeStatus
 	for i, parent := range route.parents {
-		g := r.gateways.One(target(ref, parent.Namespace, parent.Name))
-		if g == nil || or(parent.Group, gw.GroupName) != gw.GroupName || or(parent.Kind, "Gateway") != "Gateway" {
+		g := r.gateways.One(referencedID(ref, parent.Namespace, parent.Name))
+		if g == nil || !namesGateway(parent) {
 			continue
 		}
-		if a.route == nil {
-			a.route = r.resolve(route)
+		if job.route == nil {
+			job.route = r.resolveRoute(route)
 		}
-		detached := a.attach(fmt.Sprintf("spec.parentRefs[%d]", i), parent, g)
-		if detached != nil {
-			r.report(RouteNotAttached, rollout.Error, ref, detached)
+		notAttached := job.attachToParent(readers.Index("spec.parentRefs", i), parent, g)
+		if notAttached != nil {
+			r.fail(RouteNotAttached, ref, notAttached)
 		}
 		if g.ours {
-			parents = append(parents, parentStatus(a.route, parent, detached))
+			parents = append(parents, parentStatus(job.route, parent, notAttached))
 		}
 	}
 	if len(parents) > 0 {
-		r.parents.Add(ref, parents)
+		r.routeStatuses.Add(ref, parents)
 	}
 }
 
-// attach adds the route to each listener that ref selects and that takes it. If none does, it says
-// why not, for the listener that came nearest.
-func (a *attaching) attach(field string, ref gw.ParentReference, g *gateway) *fault {
-	var notAllowed, noHost, taken *fault
-	route, accepted := a.route, false
+func namesGateway(parent gw.ParentReference) bool {
+	return ptr.Deref(parent.Group, gw.GroupName) == gw.GroupName && ptr.Deref(parent.Kind, "Gateway") == "Gateway"
+}
+
+// selectsListener tests a parentRef's sectionName and port. One that is left out fits every listener.
+func selectsListener(parent gw.ParentReference, l *listener) bool {
+	return ptr.Deref(parent.SectionName, l.Name) == l.Name && ptr.Deref(parent.Port, l.Port) == l.Port
+}
+
+// attachToParent adds the route to each listener that the parentRef selects and that takes it. If none does,
+// it gives the fault of the listener that passed the most tests.
+func (job *attachJob) attachToParent(field string, parent gw.ParentReference, g *gateway) *fault {
+	route := job.route
+	var notAllowed, noCommonHost, hostTaken *fault
+	attached := false
 	for _, l := range g.listeners {
-		if or(ref.SectionName, l.Name) != l.Name || or(ref.Port, l.Port) != l.Port {
+		if !selectsListener(parent, l) {
 			continue
 		}
-		if a.done[l] {
-			accepted = true
+		if job.attachedTo[l] {
+			attached = true
 			continue
 		}
-		hosts := intersect(l.host, route.hosts)
-		rival, host := a.rival(l, hosts)
+		hosts := commonHosts(l.host, route.hosts)
+		taken := job.checkOtherKind(field, l, hosts)
 		switch {
-		case !a.admits(l, route.Ref):
-			notAllowed = because(gw.RouteReasonNotAllowedByListeners, faultf(field, "see the listener's protocol and allowedRoutes",
-				"listener %s of Gateway %s takes no %s from namespace %s", l.Name, g.ID, route.Kind, route.Namespace))
+		case !job.admits(l, route.Ref):
+			notAllowed = notAllowedFault(field, l, route.Ref)
 		case len(hosts) == 0:
-			noHost = because(gw.RouteReasonNoMatchingListenerHostname, faultf(field, "change the route's hostnames or the listener's",
-				"no hostname of the route fits %q, that of listener %s of Gateway %s", l.host, l.Name, g.ID))
-		case host != "":
-			taken = because(gw.RouteReasonNotAllowedByListeners, faultf(field, "give gRPC a hostname of its own, or describe both in HTTPRoutes",
-				"the older %s has the host %q, which an HTTPRoute and a GRPCRoute cannot share", rival, host))
+			noCommonHost = noCommonHostFault(field, l)
+		case taken != nil:
+			hostTaken = taken
 		default:
-			a.add(l, hosts)
-			accepted = true
+			job.attachToListener(l, hosts)
+			attached = true
 		}
 	}
-	if accepted {
-		if taken != nil {
-			a.report(RouteNotAttached, rollout.Error, route.Ref, taken)
-		}
+	if !attached {
+		return cmp.Or(hostTaken, noCommonHost, notAllowed, noListenerFault(field, g))
+	}
+	if hostTaken != nil {
+		job.fail(RouteNotAttached, route.Ref, hostTaken)
+	}
+	return nil
+}
+
+func notAllowedFault(field string, l *listener, route rollout.Ref) *fault {
+	cause := fmt.Sprintf("listener %s of Gateway %s takes no %s from namespace %s",
+		l.Name, l.key.gateway, route.Kind, route.Namespace)
+	const fix = "see the listener's protocol and allowedRoutes"
+	return withReason(gw.RouteReasonNotAllowedByListeners, newFault(field, cause, fix))
+}
+
+func noCommonHostFault(field string, l *listener) *fault {
+	cause := fmt.Sprintf("no hostname of the route fits %q, that of listener %s of Gateway %s",
+		l.host, l.Name, l.key.gateway)
+	const fix = "change the route's hostnames or the listener's"
+	return withReason(gw.RouteReasonNoMatchingListenerHostname, newFault(field, cause, fix))
+}
+
+func noListenerFault(field string, g *gateway) *fault {
+	cause := fmt.Sprintf("Gateway %s has no such listener", g.ID)
+	return withReason(gw.RouteReasonNoMatchingParent, newFault(field, cause, "correct sectionName or port"))
+}
+
+// checkOtherKind finds an older route of the other kind on one of the hosts, as an HTTPRoute and a GRPCRoute
+// cannot share one. Only older routes count, so no job's result depends on what it adds itself.
+func (job *attachJob) checkOtherKind(field string, l *listener, hosts []string) *fault {
+	// A listener with an empty hostname is refused, and has no host to share.
+	if l.host == "" {
 		return nil
 	}
-	return cmp.Or(taken, noHost, notAllowed, because(gw.RouteReasonNoMatchingParent,
-		faultf(field, "correct sectionName or port", "Gateway %s has no such listener", g.ID)))
-}
-
-// rival finds an older route of the other kind on one of the hosts. As only older routes count, no route depends on itself.
-func (a *attaching) rival(l *listener, hosts []string) (rollout.Ref, string) {
-	other := rollout.KindGRPCRoute
-	if a.route.Kind == other {
-		other = rollout.KindHTTPRoute
+	otherKind := rollout.KindGRPCRoute
+	if job.route.Kind == rollout.KindGRPCRoute {
+		otherKind = rollout.KindHTTPRoute
 	}
 	for _, host := range hosts {
-		routes := a.attached.Get(kindAt{hostKey{l.key, host}, other})
-		if len(routes) == 0 {
+		others := job.attached.Get(hostAndKind{hostKey{l.key, host}, otherKind})
+		if len(others) == 0 {
 			continue
 		}
-		oldest := slices.MinFunc(routes, func(x, y attachment) int { return x.compare(y.age) })
-		if oldest.compare(a.route.age) < 0 {
-			return oldest.Ref, host
+		oldest := slices.MinFunc(others, oldestFirst)
+		if age.OldestFirst(oldest.Age, job.route.Age) >= 0 {
+			continue
 		}
+		cause := fmt.Sprintf("the older %s has the host %q, which an HTTPRoute and a GRPCRoute cannot share",
+			oldest.Ref, host)
+		const fix = "give gRPC a hostname of its own, or describe both in HTTPRoutes"
+		return withReason(gw.RouteReasonNotAllowedByListeners, newFault(field, cause, fix))
 	}
-	return rollout.Ref{}, ""
+	return nil
 }
 
-func (a *attaching) add(l *listener, hosts []string) {
-	route := a.route
-	with := attachment{age: route.age, empty: len(route.actions) == 0}
-	for _, action := range route.actions {
-		with.catchesAll = with.catchesAll || slices.ContainsFunc(action.matches, match.catchesAll)
-		// Only a redirect depends on the listener.
-		if action.policy.Redirect != nil {
-			with.variant = fmt.Sprint(l.Protocol, " ", l.Port)
-		}
-	}
-	if !a.variants[with.variant] {
-		a.variants[with.variant] = true
-		a.AddRules(rollout.RulesID{Source: route.Ref, Variant: with.variant}, route.rulesOn(l))
+// attachToListener hands the route's rules to the Planner, and its attachments to serveHost.
+func (job *attachJob) attachToListener(l *listener, hosts []string) {
+	route := job.route
+	a := route.attachmentOn(l)
+	if !job.addedVariants[a.variant] {
+		job.addedVariants[a.variant] = true
+		job.AddRules(rollout.RulesID{Source: route.Ref, Variant: a.variant}, route.rulesOn(l))
 	}
 	for _, host := range hosts {
 		at := hostKey{l.key, host}
-		a.hosts.Add(at, struct{}{})
-		a.attached.Add(kindAt{at, route.Kind}, with)
+		job.hosts.Add(at, struct{}{})
+		job.attached.Add(hostAndKind{at, route.Kind}, a)
 	}
-	a.attachedTo.Add(l.key, struct{}{})
-	a.done[l] = true
+	job.routesOnListener.Add(l.key, struct{}{})
+	job.attachedTo[l] = true
+}
+
+func (r *route) attachmentOn(l *listener) attachment {
+	a := attachment{Age: r.Age, hasNoRules: len(r.rules) == 0}
+	for _, rule := range r.rules {
+		if slices.ContainsFunc(rule.matches, match.TakesAll) {
+			a.hasCatchAll = true
+		}
+		// Only a redirect depends on the listener.
+		if rule.policy.Redirect != nil {
+			a.variant = fmt.Sprint(l.Protocol, " ", l.Port)
+		}
+	}
+	return a
+}
+
+// rulesOn translates the route for the Planner, as one Rule for each match.
+func (route *resolvedRoute) rulesOn(l *listener) (rules []rollout.Rule) {
+	for _, rule := range route.resolvedRules {
+		for _, m := range rule.matches {
+			out := rollout.Rule{Rank: m.rank}
+			out.BaseRoute = rollout.BaseRoute{
+				Source: route.Ref,
+				Field:  rule.field,
+				Name:   rule.name,
+				Match:  m.Match,
+				// A refused rule keeps its backends, so that its Problem holds the Rollout behind them.
+				Backends: rule.backends,
+			}
+			if rule.errorStatus != 0 {
+				out.Policy = readers.Respond(rule.errorStatus)
+			} else {
+				out.Policy = rule.policyFor(m)
+				out.Mirrors = rule.mirrors
+			}
+			if out.Policy.Redirect != nil {
+				out.Policy.Redirect, out.OnOwnHost = redirectsOn(l, *out.Policy.Redirect)
+			}
+			rules = append(rules, out)
+		}
+	}
+	return rules
 }

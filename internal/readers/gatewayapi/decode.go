@@ -5,52 +5,36 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"sigs.k8s.io/json"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// decoded is as much of a value as could be read, and what is wrong with the rest.
-type decoded[T any] struct {
-	value  T
-	faults []*fault
-}
+func decodeSpec[T any](doc *rollout.Document) (T, []*fault) { return decode[T]("spec", doc.Spec) }
 
-func decodeSpec[T any](doc *rollout.Document) decoded[T] { return decode[T]("spec", doc.Spec) }
-
-func decode[T any](field string, data []byte) (d decoded[T]) {
+// decode returns as much of the value at a field as could be read, and what is wrong with the rest.
+//
+// It applies no defaults, and manifests read from files lack the API server's. So give the CRD's default
+// wherever an optional field is read, with ptr.Deref.
+func decode[T any](field string, data []byte) (value T, faults []*fault) {
 	if len(data) == 0 {
-		return d
+		return value, nil
 	}
-	unknown, err := json.UnmarshalStrict(data, &d.value, json.DisallowUnknownFields)
+	unknownFields, err := json.UnmarshalStrict(data, &value, json.DisallowUnknownFields)
 	if e, ok := errors.AsType[*stdjson.UnmarshalTypeError](err); ok {
 		// Its path has no list indexes, so it is of use only in the cause.
 		err = fmt.Errorf("%s cannot be a JSON %s", cmp.Or(e.Field, "this"), e.Value)
 	}
 	if err != nil {
-		d.faults = append(d.faults, faultf(field, "correct the value's type", "%v", err))
+		faults = append(faults, newFault(field, err.Error(), "correct the value's type"))
 	}
-	for _, err := range unknown {
+	for _, unknown := range unknownFields {
 		at := field
-		if e, ok := errors.AsType[json.FieldError](err); ok {
+		if e, ok := errors.AsType[json.FieldError](unknown); ok {
 			at += "." + e.FieldPath()
 		}
-		d.faults = append(d.faults, faultf(at, "correct its name or remove it", "this field is not in Gateway API v1.6"))
+		faults = append(faults, newFault(at, "this field is not in Gateway API v1.6", "correct its name or remove it"))
 	}
-	return d
-}
-
-// within reports whether the fault lies in that field or below it.
-func (f *fault) within(field string) bool {
-	return f.field == field || strings.HasPrefix(f.field, field+".")
-}
-
-// or applies the API server's default, which manifests read from files lack.
-func or[T any](value *T, fallback T) T {
-	if value == nil {
-		return fallback
-	}
-	return *value
+	return value, faults
 }

@@ -8,180 +8,175 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// eachFilter yields the filters that are supported and well formed, with their fields, and refuses the rest.
-func (r *rule) eachFilter(parent string, filters []gw.HTTPRouteFilter, yield func(string, gw.HTTPRouteFilter)) {
+// filterFields lists the supported types of filter, and says for each whether f sets the field of that type.
+func filterFields(f gw.HTTPRouteFilter) map[gw.HTTPRouteFilterType]bool {
+	return map[gw.HTTPRouteFilterType]bool{
+		gw.HTTPRouteFilterRequestHeaderModifier:  f.RequestHeaderModifier != nil,
+		gw.HTTPRouteFilterResponseHeaderModifier: f.ResponseHeaderModifier != nil,
+		gw.HTTPRouteFilterRequestRedirect:        f.RequestRedirect != nil,
+		gw.HTTPRouteFilterURLRewrite:             f.URLRewrite != nil,
+		gw.HTTPRouteFilterRequestMirror:          f.RequestMirror != nil,
+		gw.HTTPRouteFilterCORS:                   f.CORS != nil,
+	}
+}
+
+// setsOtherField reports whether a filter of a supported type sets the field of another type.
+func setsOtherField(f gw.HTTPRouteFilter) bool {
+	for filterType, isSet := range filterFields(f) {
+		if isSet && filterType != f.Type {
+			return true
+		}
+	}
+	// These are the fields of the types that filterFields does not list.
+	return f.ExtensionRef != nil || f.ExternalAuth != nil
+}
+
+// eachFilter calls read for each filter that is supported and well formed. Any other refuses the rule.
+func (r *rule) eachFilter(parent string, filters []gw.HTTPRouteFilter, read func(field string, f gw.HTTPRouteFilter)) {
 	seen := map[gw.HTTPRouteFilterType]bool{}
 	for i, f := range filters {
-		field := fmt.Sprintf("%s.filters[%d]", parent, i)
-		filled := map[gw.HTTPRouteFilterType]bool{
-			gw.HTTPRouteFilterRequestHeaderModifier:  f.RequestHeaderModifier != nil,
-			gw.HTTPRouteFilterResponseHeaderModifier: f.ResponseHeaderModifier != nil,
-			gw.HTTPRouteFilterRequestRedirect:        f.RequestRedirect != nil,
-			gw.HTTPRouteFilterURLRewrite:             f.URLRewrite != nil,
-			gw.HTTPRouteFilterRequestMirror:          f.RequestMirror != nil,
-			gw.HTTPRouteFilterCORS:                   f.CORS != nil,
-		}
-		own, supported := filled[f.Type]
-		others := f.ExtensionRef != nil || f.ExternalAuth != nil
-		for kind, set := range filled {
-			others = others || set && kind != f.Type
-		}
+		field := readers.Index(parent+".filters", i)
+		setsOwnField, supported := filterFields(f)[f.Type]
 		switch {
 		case !supported:
-			r.refuse(field, "remove it, or serve this rule from another gateway", "filters of type %q are not supported", f.Type)
-		case !own || others:
-			r.refuse(field, "set the one field that the type names", "the fields do not fit the type %s", f.Type)
+			cause := fmt.Sprintf("filters of type %q are not supported", f.Type)
+			r.refuse(field, cause, "remove it, or serve this rule from another gateway")
+		case !setsOwnField || setsOtherField(f):
+			r.refuse(field, fmt.Sprintf("the fields do not fit the type %s", f.Type), "set the one field that the type names")
 		case seen[f.Type] && f.Type != gw.HTTPRouteFilterRequestMirror:
-			r.refuse(field, "merge the two", "a filter of type %s cannot be repeated", f.Type)
+			r.refuse(field, fmt.Sprintf("a filter of type %s cannot be repeated", f.Type), "merge the two")
 		default:
-			yield(field, f)
+			read(field, f)
 		}
 		seen[f.Type] = true
 	}
 }
 
+// readFilters reads the filters of the rule itself.
 func (r *rule) readFilters(filters []gw.HTTPRouteFilter) {
 	r.eachFilter(r.field, filters, func(field string, f gw.HTTPRouteFilter) {
-		switch {
-		case editHeaders(&r.policy.Headers, f):
-		case f.RequestRedirect != nil:
-			r.readRedirect(field+".requestRedirect", f.RequestRedirect)
-		case f.URLRewrite != nil:
-			r.policy.RewriteHost = string(or(f.URLRewrite.Hostname, ""))
-			r.policy.RewritePath = r.pathRewrite(field+".urlRewrite.path", f.URLRewrite.Path)
-		case f.RequestMirror != nil:
+		switch f.Type {
+		case gw.HTTPRouteFilterRequestHeaderModifier:
+			r.policy.Headers.Request = readHeaderEdits(f.RequestHeaderModifier)
+		case gw.HTTPRouteFilterResponseHeaderModifier:
+			r.policy.Headers.Response = readHeaderEdits(f.ResponseHeaderModifier)
+		case gw.HTTPRouteFilterRequestRedirect:
+			r.policy.Redirect = r.readRedirect(field+".requestRedirect", f.RequestRedirect)
+		case gw.HTTPRouteFilterURLRewrite:
+			r.policy.RewriteHost = string(ptr.Deref(f.URLRewrite.Hostname, ""))
+			r.policy.RewritePath = r.readPathRewrite(field+".urlRewrite.path", f.URLRewrite.Path)
+		case gw.HTTPRouteFilterRequestMirror:
 			r.readMirror(field+".requestMirror", f.RequestMirror)
-		case f.CORS != nil:
-			r.policy.CORS = cors(f.CORS)
+		case gw.HTTPRouteFilterCORS:
+			r.policy.CORS = readCORS(f.CORS)
 		}
 	})
 }
 
-func (r *rule) backendFilters(backend string, filters []gw.HTTPRouteFilter) (headers rollout.Headers) {
+// readBackendFilters reads the filters of one backend, which may only edit headers.
+func (r *rule) readBackendFilters(backend string, filters []gw.HTTPRouteFilter) (headers rollout.Headers) {
 	r.eachFilter(backend, filters, func(field string, f gw.HTTPRouteFilter) {
-		if !editHeaders(&headers, f) {
-			r.refuse(field, "move it to the rule's filters", "a filter of type %s is not supported on a backend", f.Type)
+		switch f.Type {
+		case gw.HTTPRouteFilterRequestHeaderModifier:
+			headers.Request = readHeaderEdits(f.RequestHeaderModifier)
+		case gw.HTTPRouteFilterResponseHeaderModifier:
+			headers.Response = readHeaderEdits(f.ResponseHeaderModifier)
+		default:
+			cause := fmt.Sprintf("a filter of type %s is not supported on a backend", f.Type)
+			r.refuse(field, cause, "move it to the rule's filters")
 		}
 	})
 	return headers
 }
 
-// editHeaders reports whether f is a header modifier.
-func editHeaders(headers *rollout.Headers, f gw.HTTPRouteFilter) bool {
-	spec, edits := f.RequestHeaderModifier, &headers.Request
-	if spec == nil {
-		spec, edits = f.ResponseHeaderModifier, &headers.Response
-	}
-	if spec != nil {
-		*edits = rollout.HeaderEdits{Set: headerList(spec.Set), Add: headerList(spec.Add), Remove: spec.Remove}
-	}
-	return spec != nil
+func readHeaderEdits(spec *gw.HTTPHeaderFilter) rollout.HeaderEdits {
+	return rollout.HeaderEdits{Set: readHeaderList(spec.Set), Add: readHeaderList(spec.Add), Remove: spec.Remove}
 }
 
-// headerList keeps only the first entry of a name, as the spec says.
-func headerList(spec []gw.HTTPHeader) (headers []rollout.Header) {
-	for _, h := range spec {
-		name := strings.ToLower(string(h.Name))
+// readHeaderList keeps only the first entry of a name, as the spec says.
+func readHeaderList(spec []gw.HTTPHeader) (headers []rollout.Header) {
+	for _, entry := range spec {
+		name := strings.ToLower(string(entry.Name))
 		if !slices.ContainsFunc(headers, func(h rollout.Header) bool { return h.Name == name }) {
-			headers = append(headers, rollout.Header{Name: name, Value: h.Value})
+			headers = append(headers, rollout.Header{Name: name, Value: entry.Value})
 		}
 	}
 	return headers
 }
 
-func (r *rule) pathRewrite(field string, spec *gw.HTTPPathModifier) *rollout.PathRewrite {
+// readPathRewrite reads the path of a rewrite or a redirect. policyFor later fills in the prefix to replace.
+func (r *rule) readPathRewrite(field string, spec *gw.HTTPPathModifier) *rollout.PathRewrite {
 	switch {
 	case spec == nil:
 		return nil
 	case spec.Type == gw.FullPathHTTPPathModifier && spec.ReplaceFullPath != nil && spec.ReplacePrefixMatch == nil:
 		return &rollout.PathRewrite{With: cmp.Or(*spec.ReplaceFullPath, "/")}
 	case spec.Type == gw.PrefixMatchHTTPPathModifier && spec.ReplacePrefixMatch != nil && spec.ReplaceFullPath == nil:
-		r.replacePrefix = true
+		r.replacesPrefix = true
 		return &rollout.PathRewrite{With: cmp.Or(*spec.ReplacePrefixMatch, "/")}
 	}
-	r.refuse(field, "use ReplaceFullPath or ReplacePrefixMatch, with the field of that name", "the fields do not fit the type %q", spec.Type)
+	cause := fmt.Sprintf("the fields do not fit the type %q", spec.Type)
+	r.refuse(field, cause, "use ReplaceFullPath or ReplacePrefixMatch, with the field of that name")
 	return nil
 }
 
-var wellKnownPorts = map[string]uint32{"http": 80, "https": 443}
-
-func (r *rule) readRedirect(field string, spec *gw.HTTPRequestRedirectFilter) {
-	status := or(spec.StatusCode, 302)
-	if !slices.Contains([]int{301, 302, 303, 307, 308}, status) {
-		r.refuse(field+".statusCode", "use 301, 302, 303, 307 or 308", "%d is not supported", status)
-	}
-	if scheme := or(spec.Scheme, "http"); wellKnownPorts[scheme] == 0 {
-		r.refuse(field+".scheme", "use http or https", "%q is not supported", scheme)
-	}
-	if port := or(spec.Port, 1); port < 1 || port > 65535 {
-		r.refuse(field+".port", "use 1 to 65535", "%d is out of range", port)
-	}
-	r.policy.Redirect = &rollout.Redirect{
-		Status: uint32(status), Scheme: or(spec.Scheme, ""), Host: string(or(spec.Hostname, "")),
-		Port: uint32(or(spec.Port, 0)), Path: r.pathRewrite(field+".path", spec.Path),
-	}
-}
-
-// redirectFrom settles a redirect's port by the listener's own, which --port-offset does not touch.
-func redirectFrom(l *listener, redirect rollout.Redirect) (usual, onOwnHost *rollout.Redirect) {
-	own := strings.ToLower(string(l.Protocol))
-	redirect.Port = cmp.Or(redirect.Port, wellKnownPorts[redirect.Scheme], uint32(l.Port))
-	if redirect.Port != wellKnownPorts[cmp.Or(redirect.Scheme, own)] {
-		return &redirect, nil
-	}
-	// A well-known port is left unsaid. Envoy keeps the port of the request's Host unless it is given a host.
-	if redirect.Host == "" {
-		onOwnHost = new(redirect)
-		onOwnHost.Port = 0
-	}
-	if redirect.Host != "" || uint32(l.Port) == wellKnownPorts[own] {
-		redirect.Port = 0
-	}
-	return &redirect, onOwnHost
-}
-
 func (r *rule) readMirror(field string, spec *gw.HTTPRequestMirrorFilter) {
-	part, whole := or(spec.Percent, 100), int32(100)
-	if f := spec.Fraction; f != nil {
-		part, whole = f.Numerator, or(f.Denominator, 100)
+	numerator := ptr.Deref(spec.Percent, 100)
+	denominator := int32(100)
+	if spec.Fraction != nil {
+		numerator = spec.Fraction.Numerator
+		denominator = ptr.Deref(spec.Fraction.Denominator, 100)
 	}
-	if part < 0 || part > whole || whole < 1 || spec.Percent != nil && spec.Fraction != nil {
-		r.refuse(field, "give either a percent or a fraction, from none to all", "the share to copy is not valid")
+	givesBoth := spec.Percent != nil && spec.Fraction != nil
+	if givesBoth || numerator < 0 || numerator > denominator || denominator < 1 {
+		r.refuse(field, "the share to copy is not valid", "give either a percent or a fraction, from none to all")
 		return
 	}
-	r.mirrors = append(r.mirrors, backendRef{
-		BackendObjectReference: spec.BackendRef, field: field + ".backendRef", percent: 100 * float64(part) / float64(whole),
+	r.mirrorRefs = append(r.mirrorRefs, backendRef{
+		BackendObjectReference: spec.BackendRef,
+		field:                  field + ".backendRef",
+		percent:                100 * float64(numerator) / float64(denominator),
 	})
 }
 
-func cors(spec *gw.HTTPCORSFilter) *rollout.CORS {
-	policy := &rollout.CORS{
-		Methods: stringList(spec.AllowMethods), Headers: stringList(spec.AllowHeaders), Expose: stringList(spec.ExposeHeaders),
-		MaxAge: time.Duration(cmp.Or(spec.MaxAge, 5)) * time.Second, Credentials: or(spec.AllowCredentials, false),
+func readCORS(spec *gw.HTTPCORSFilter) *rollout.CORS {
+	const defaultMaxAge = 5 // seconds, as in the CRD
+	cors := &rollout.CORS{
+		Methods:     stringList(spec.AllowMethods),
+		Headers:     stringList(spec.AllowHeaders),
+		Expose:      stringList(spec.ExposeHeaders),
+		MaxAge:      time.Duration(cmp.Or(spec.MaxAge, defaultMaxAge)) * time.Second,
+		Credentials: ptr.Deref(spec.AllowCredentials, false),
 	}
-	if policy.Credentials {
+	if cors.Credentials {
 		// With credentials, a browser would take the wildcard for a header's name.
-		policy.Expose = slices.DeleteFunc(policy.Expose, func(name string) bool { return name == "*" })
+		cors.Expose = slices.DeleteFunc(cors.Expose, func(name string) bool { return name == "*" })
 	}
-	for _, origin := range stringList(spec.AllowOrigins) {
-		// A browser sends an origin in lower case, and without its scheme's own port.
-		origin = strings.ToLower(origin)
-		scheme, _, _ := strings.Cut(origin, "://")
-		origin = strings.TrimSuffix(origin, fmt.Sprintf(":%d", wellKnownPorts[scheme]))
-		test := rollout.Text{Op: rollout.Exact, Value: origin}
-		if origin == "*" {
-			test = rollout.Text{Op: rollout.Regex, Value: ".*"}
-		} else if strings.Contains(origin, "*") {
-			test = rollout.Text{Op: rollout.Regex, Value: strings.ReplaceAll(regexp.QuoteMeta(origin), `\*`, "[^/:]+")}
-		}
-		policy.Origins = append(policy.Origins, test)
+	for _, origin := range spec.AllowOrigins {
+		cors.Origins = append(cors.Origins, readOrigin(string(origin)))
 	}
-	return policy
+	return cors
+}
+
+func readOrigin(origin string) rollout.Text {
+	// A browser sends an origin in lower case, and without its scheme's default port.
+	origin = strings.ToLower(origin)
+	scheme, _, _ := strings.Cut(origin, "://")
+	origin = strings.TrimSuffix(origin, fmt.Sprintf(":%d", readers.DefaultPort(scheme)))
+	switch {
+	case origin == "*":
+		return rollout.Text{Op: rollout.Regex, Value: ".*"}
+	case strings.Contains(origin, "*"):
+		return rollout.Text{Op: rollout.Regex, Value: strings.ReplaceAll(regexp.QuoteMeta(origin), `\*`, "[^/:]+")}
+	}
+	return rollout.Text{Op: rollout.Exact, Value: origin}
 }
 
 func stringList[S ~string](values []S) (list []string) {

@@ -2,17 +2,22 @@ package gatewayapi
 
 import (
 	"fmt"
+	"maps"
+	"net/http"
 	"slices"
 
+	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
 // gateway is a Gateway that is served.
 type gateway struct {
 	rollout.Ref
-	decoded[gw.GatewaySpec]
+	spec         gw.GatewaySpec
+	decodeFaults []*fault
 	// ours is false for another controller's class.
 	ours      bool
 	listeners []*listener
@@ -24,89 +29,67 @@ type gateway struct {
 	ports map[gw.PortNumber]map[string]*listener
 }
 
-// class is one of our own. The zero one is not.
-type class struct {
-	ours    bool
-	refused *fault
-}
-
-func (r *reader) readClass(doc *rollout.Document) {
-	spec := decodeSpec[gw.GatewayClassSpec](doc)
-	if spec.value.ControllerName != ControllerName {
-		return
-	}
-	var refused *fault
-	switch {
-	case spec.value.ParametersRef != nil:
-		refused = because(gw.GatewayClassReasonInvalidParameters, noParameters("spec.parametersRef"))
-	case len(spec.faults) > 0:
-		refused = because(gw.GatewayClassReasonUnsupported, spec.faults[0])
-	}
-	if refused != nil {
-		r.report(GatewayRefused, rollout.Error, doc.Ref, refused)
-	}
-	r.classes.Add(doc.Name, class{true, refused})
-}
-
-func noParameters(field string) *fault {
-	return faultf(field, "remove it, and put the gateway's settings in the file that --config names", "no kind of parameters is supported")
-}
-
+// readGateway is the stage that checks a Gateway and its listeners, and declares it to the Planner.
 func (r *reader) readGateway(doc *rollout.Document) {
-	g := &gateway{Ref: doc.Ref, decoded: decodeSpec[gw.GatewaySpec](doc)}
-	name := string(g.value.GatewayClassName)
-	class := r.classes.One(name)
-	if !class.ours && !slices.Contains(r.Classes, name) {
+	spec, faults := decodeSpec[gw.GatewaySpec](doc)
+	className := string(spec.GatewayClassName)
+	class := r.classes.One(className)
+	if !class.ours && !slices.Contains(r.Classes, className) {
 		r.Advise("give the class of another vendor's Gateway as --gateway-class")
 		return
 	}
-	g.ours = class.ours
+	g := &gateway{Ref: doc.Ref, spec: spec, decodeFaults: faults, ours: class.ours}
 	if class.refused != nil {
-		g.refuse(r, gw.GatewayReasonInvalidParameters, faultf("spec.gatewayClassName", "see that class's Problem", "GatewayClass %s is refused", name))
+		cause := fmt.Sprintf("GatewayClass %s is refused", className)
+		f := newFault("spec.gatewayClassName", cause, "see that class's Problem")
+		r.refuseGateway(g, gw.GatewayReasonInvalidParameters, f)
 	}
 	r.readListeners(g)
-	r.checkFields(g)
-	r.serve(g)
+	r.checkOtherFields(g)
+	g.openPorts()
+	r.declare(g)
 	r.gateways.Add(doc.ID, g)
-	r.served.Add(struct{}{}, struct{}{})
+	r.anyServed.Add(struct{}{}, struct{}{})
 }
 
-func (g *gateway) refuse(r *reader, reason gw.GatewayConditionReason, f *fault) {
-	r.report(GatewayRefused, rollout.Error, g.Ref, f)
+// refuseGateway reports every fault, and keeps the first for the status.
+func (r *reader) refuseGateway(g *gateway, reason gw.GatewayConditionReason, f *fault) {
+	r.fail(GatewayRefused, g.Ref, f)
 	if g.refused == nil {
-		g.refused = because(reason, f)
+		g.refused = withReason(reason, f)
 	}
 }
 
 func (r *reader) readListeners(g *gateway) {
-	for i, spec := range g.value.Listeners {
+	for i, spec := range g.spec.Listeners {
 		g.listeners = append(g.listeners, r.readListener(g, i, spec))
 	}
-	r.findConflicts(g)
-	for _, f := range g.faults {
-		if !slices.ContainsFunc(g.listeners, func(l *listener) bool { return f.within(l.field) }) {
-			g.refuse(r, gw.GatewayReasonInvalid, f)
+	r.refuseConflicts(g)
+	// A fault in a listener refuses only that listener.
+	for _, f := range g.decodeFaults {
+		inListener := slices.ContainsFunc(g.listeners, func(l *listener) bool { return f.inItem(l.field) })
+		if !inListener {
+			r.refuseGateway(g, gw.GatewayReasonInvalid, f)
 		}
 	}
 }
 
-func (r *reader) checkFields(g *gateway) {
-	spec := g.value
-	ignore := func(field, cause, fix string) {
-		r.report(GatewayFieldIgnored, rollout.Warning, g.Ref, &fault{field: field, cause: cause, fix: fix})
-	}
+// checkOtherFields reports what a Gateway asks for outside its listeners, and does not get.
+func (r *reader) checkOtherFields(g *gateway) {
+	spec := g.spec
+	ignore := func(field, cause, fix string) { r.warn(GatewayFieldIgnored, g.Ref, newFault(field, cause, fix)) }
 	if spec.Infrastructure != nil && spec.Infrastructure.ParametersRef != nil {
 		const field = "spec.infrastructure.parametersRef"
 		if g.ours {
-			g.refuse(r, gw.GatewayReasonInvalidParameters, noParameters(field))
+			r.refuseGateway(g, gw.GatewayReasonInvalidParameters, unsupportedParameters(field))
 		} else {
 			ignore(field, "another controller's parameters are not read", "put what they say in the file that --config names")
 		}
 	}
-	if f := r.unassigned(g); g.ours && f != nil {
-		ignore(f.field, f.cause, f.fix)
+	if f := r.checkAddresses(g); g.ours && f != nil {
+		r.warn(GatewayFieldIgnored, g.Ref, f)
 	}
-	if a := spec.AllowedListeners; a != nil && a.Namespaces != nil && or(a.Namespaces.From, gw.NamespacesFromNone) != gw.NamespacesFromNone {
+	if allowsListenerSets(spec.AllowedListeners) {
 		ignore("spec.allowedListeners", "ListenerSets are not read", "move their listeners into the Gateway")
 	}
 	if spec.DefaultScope != "" && spec.DefaultScope != gw.GatewayDefaultScopeNone {
@@ -117,30 +100,55 @@ func (r *reader) checkFields(g *gateway) {
 	}
 }
 
-// readAddresses is the stage that gives a Gateway the addresses of a Service that carries its name as a label.
-func (r *reader) readAddresses(id rollout.ID) {
-	service := r.Service(id)
-	if service == nil || service.Labels[gw.GatewayNameLabelKey] == "" {
-		return
+func allowsListenerSets(allowed *gw.AllowedListeners) bool {
+	if allowed == nil || allowed.Namespaces == nil {
+		return false
 	}
-	for _, address := range service.Addresses {
-		r.assigned.Add(rollout.ID{Namespace: id.Namespace, Name: service.Labels[gw.GatewayNameLabelKey]}, address)
-	}
+	return ptr.Deref(allowed.Namespaces.From, gw.NamespacesFromNone) != gw.NamespacesFromNone
 }
 
-func (r *reader) addresses(g *gateway) []string {
-	addresses := r.assigned.Get(g.ID)
-	slices.Sort(addresses)
-	return slices.Compact(addresses)
-}
-
-// unassigned finds an address that the Gateway asks for and its Service does not have.
-func (r *reader) unassigned(g *gateway) *fault {
-	for i, a := range g.value.Addresses {
-		if a.Value != "" && !slices.Contains(r.addresses(g), a.Value) {
-			return faultf(fmt.Sprintf("spec.addresses[%d]", i), "ask for it on that Service",
-				"no Service labelled %s=%s has the address %q", gw.GatewayNameLabelKey, g.Name, a.Value)
+// openPorts fills in g.ports. A port is open if any of its listeners is served.
+func (g *gateway) openPorts() {
+	g.ports = map[gw.PortNumber]map[string]*listener{}
+	for _, l := range g.listeners {
+		if l.isServed() {
+			g.ports[l.Port] = map[string]*listener{}
 		}
 	}
-	return nil
+	// A listener that is not served is listed too, or a wider listener would take the requests for its hosts.
+	for _, l := range g.listeners {
+		byHost := g.ports[l.Port]
+		if byHost != nil && l.isHTTPOrHTTPS() && l.checkHostname() == nil {
+			byHost[l.host] = l
+		}
+	}
+}
+
+// declare adds the gateway, with one Envoy listener for each open port.
+func (r *reader) declare(g *gateway) {
+	declared := rollout.Gateway{
+		Name:     g.ID.String(),
+		Withheld: g.refused != nil,
+		Source:   g.Ref,
+		Needs:    slices.Concat(routeNeeds, g.needs),
+	}
+	for _, port := range slices.Sorted(maps.Keys(g.ports)) {
+		envoyListener := rollout.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
+		for _, host := range slices.Sorted(maps.Keys(g.ports[port])) {
+			l := g.ports[port][host]
+			if l.isHTTPS() && l.isServed() {
+				envoyListener.TLS = append(envoyListener.TLS, rollout.TLSServer{Name: host, Secrets: l.secrets})
+			}
+			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
+			notFound := rollout.BaseRoute{Source: g.Ref, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
+			r.AddRules(g.notFoundRules(l), []rollout.Rule{{BaseRoute: notFound}})
+		}
+		declared.Listeners = append(declared.Listeners, envoyListener)
+	}
+	r.AddGateway(declared)
+}
+
+// notFoundRules names the rule that answers 404 on a listener's host, where serveHost finds no route.
+func (g *gateway) notFoundRules(l *listener) rollout.RulesID {
+	return rollout.RulesID{Source: g.Ref, Variant: l.field}
 }

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
@@ -16,130 +18,172 @@ import (
 // the rule, so that the requests it was meant for get 500 and do not fall to a wider rule.
 type match struct {
 	rollout.Match
+	// rank is the match's precedence, as the spec defines it.
 	rank rollout.Rank
 }
 
 var everyPath = rollout.Text{Op: rollout.Segment, Value: "/"}
 
-// The ranks of a path's test. The spec leaves that of a regex open; after the prefixes, "/" would hide it.
+// pathRanks orders the types of path match. The spec leaves the place of a regex open. It goes before the
+// prefixes, or the prefix "/" would hide it.
 var pathRanks = map[rollout.Op]int{rollout.Exact: 3, rollout.Regex: 2, rollout.Segment: 1}
 
-func (m match) catchesAll() bool {
-	return m.Path == everyPath && len(m.Headers)+len(m.Query) == 0
-}
-
-func (r *rule) httpMatch(field string, spec gw.HTTPRouteMatch) match {
-	m := match{Match: rollout.Match{Path: everyPath}}
-	if spec.Path != nil {
-		kind, value := or(spec.Path.Type, gw.PathMatchPathPrefix), or(spec.Path.Value, "/")
-		path := text(kind, value)
-		if kind == gw.PathMatchPathPrefix {
-			path = rollout.Text{Op: rollout.Segment, Value: cmp.Or(strings.TrimRight(value, "/"), "/")}
-		}
-		if path.Op != rollout.Regex && !strings.HasPrefix(value, "/") {
-			r.refuse(field+".path", "start it with a slash", "%q is not a path", value)
-		} else if r.valid(field+".path", path, rollout.Match{Path: path}) {
-			m.Path = path
-		}
+func (r *rule) readHTTPMatch(field string, spec gw.HTTPRouteMatch) match {
+	var m match
+	m.Path = r.readPath(field+".path", spec.Path)
+	for i, header := range spec.Headers {
+		test := readText(ptr.Deref(header.Type, gw.HeaderMatchExact), header.Value)
+		r.addHeader(&m, readers.Index(field+".headers", i), string(header.Name), test)
 	}
-	for i, h := range spec.Headers {
-		r.addHeader(&m, fmt.Sprintf("%s.headers[%d]", field, i), string(h.Name), text(or(h.Type, gw.HeaderMatchExact), h.Value))
+	for i, param := range spec.QueryParams {
+		test := readText(ptr.Deref(param.Type, gw.QueryParamMatchExact), param.Value)
+		r.addQueryParam(&m, readers.Index(field+".queryParams", i), string(param.Name), test)
 	}
-	for i, q := range spec.QueryParams {
-		c := rollout.Condition{Name: string(q.Name), Text: text(or(q.Type, gw.QueryParamMatchExact), q.Value)}
-		if !named(m.Query, c.Name) && r.valid(fmt.Sprintf("%s.queryParams[%d]", field, i), c.Text, rollout.Match{Query: []rollout.Condition{c}}) {
-			m.Query = append(m.Query, c)
-		}
-	}
+	// Envoy tests the method as a header, but the spec ranks the two apart.
 	headers := len(m.Headers)
 	if spec.Method != nil {
 		r.addHeader(&m, field+".method", ":method", rollout.Text{Op: rollout.Exact, Value: string(*spec.Method)})
 	}
-	m.rank = rollout.Rank{pathRanks[m.Path.Op], len(m.Path.Value), len(m.Headers) - headers, headers, len(m.Query), r.intact(field)}
+	methods := len(m.Headers) - headers
+	m.rank = rollout.Rank{pathRanks[m.Path.Op], len(m.Path.Value), methods, headers, len(m.Query), r.tieBreak(field)}
 	return m
 }
 
-func (r *rule) grpcMatch(field string, spec gw.GRPCRouteMatch) match {
-	m := match{Match: rollout.Match{Path: everyPath}}
-	method := or(spec.Method, gw.GRPCMethodMatch{})
-	service, name := or(method.Service, ""), or(method.Method, "")
-	path := text(or(method.Type, gw.GRPCMethodMatchExact), "/"+service+"/"+name)
+// readPath gives everyPath for a path that is absent or not valid.
+func (r *rule) readPath(field string, spec *gw.HTTPPathMatch) rollout.Text {
+	if spec == nil {
+		return everyPath
+	}
+	matchType := ptr.Deref(spec.Type, gw.PathMatchPathPrefix)
+	value := ptr.Deref(spec.Value, "/")
+	path := readText(matchType, value)
+	if matchType == gw.PathMatchPathPrefix {
+		path = rollout.Text{Op: rollout.Segment, Value: cmp.Or(strings.TrimRight(value, "/"), "/")}
+	}
+	if path.Op != rollout.Regex && !strings.HasPrefix(value, "/") {
+		r.refuse(field, fmt.Sprintf("%q is not a path", value), "start it with a slash")
+		return everyPath
+	}
+	if !r.checkPath(field, path) {
+		return everyPath
+	}
+	return path
+}
+
+func (r *rule) readGRPCMatch(field string, spec gw.GRPCRouteMatch) match {
+	methodMatch := ptr.Deref(spec.Method, gw.GRPCMethodMatch{})
+	matchType := ptr.Deref(methodMatch.Type, gw.GRPCMethodMatchExact)
+	service := ptr.Deref(methodMatch.Service, "")
+	method := ptr.Deref(methodMatch.Method, "")
+
+	var m match
+	m.Path = r.grpcPath(field+".method", matchType, service, method)
+	if !r.checkPath(field+".method", m.Path) {
+		m.Path = everyPath
+		service = ""
+		method = ""
+	}
+	for i, header := range spec.Headers {
+		test := readText(ptr.Deref(header.Type, gw.GRPCHeaderMatchExact), header.Value)
+		r.addHeader(&m, readers.Index(field+".headers", i), string(header.Name), test)
+	}
+	m.rank = rollout.Rank{len(service), len(method), len(m.Headers), r.tieBreak(field)}
+	return m
+}
+
+// anyGRPCName is the regex for any service or method.
+const anyGRPCName = "[^/]+"
+
+// grpcPath gives the test of a call's path, which is /SERVICE/METHOD. An empty name stands for any.
+func (r *rule) grpcPath(field string, matchType gw.GRPCMethodMatchType, service, method string) rollout.Text {
+	path := readText(matchType, "/"+service+"/"+method)
 	switch {
-	case service == "" && name == "":
-		path = everyPath
+	case service == "" && method == "":
+		return everyPath
 	case path.Op == rollout.Regex:
-		// Each is checked alone, as "a)|(b" would compile once it is put in a group.
-		part := func(field, pattern string) string {
-			t := rollout.Text{Op: rollout.Regex, Value: pattern}
-			if pattern == "" || !r.valid(field, t, rollout.Match{Path: t}) {
-				return "[^/]+"
-			}
-			return "(?:" + unanchored(pattern) + ")"
-		}
-		path.Value = "/" + part(field+".method.service", service) + "/" + part(field+".method.method", name)
-	case path.Op == rollout.Exact && name == "":
-		path = rollout.Text{Op: rollout.Segment, Value: "/" + service}
+		servicePattern := r.grpcNamePattern(field+".service", service)
+		methodPattern := r.grpcNamePattern(field+".method", method)
+		return rollout.Text{Op: rollout.Regex, Value: "/" + servicePattern + "/" + methodPattern}
+	case path.Op == rollout.Exact && method == "":
+		return rollout.Text{Op: rollout.Segment, Value: "/" + service}
 	case path.Op == rollout.Exact && service == "":
-		path = rollout.Text{Op: rollout.Regex, Value: "/[^/]+/" + regexp.QuoteMeta(name)}
+		return rollout.Text{Op: rollout.Regex, Value: "/" + anyGRPCName + "/" + regexp.QuoteMeta(method)}
 	}
-	if r.valid(field+".method", path, rollout.Match{Path: path}) {
-		m.Path = path
-	} else {
-		service, name = "", ""
-	}
-	for i, h := range spec.Headers {
-		r.addHeader(&m, fmt.Sprintf("%s.headers[%d]", field, i), string(h.Name), text(or(h.Type, gw.GRPCHeaderMatchExact), h.Value))
-	}
-	m.rank = rollout.Rank{len(service), len(name), len(m.Headers), r.intact(field)}
-	return m
+	return path
 }
 
-// unanchored drops the anchors of a pattern for a whole name, as they cannot match in the middle of a path.
-func unanchored(pattern string) string {
+// grpcNamePattern turns the regex for a service or a method into a part of the regex for the path.
+func (r *rule) grpcNamePattern(field, pattern string) string {
+	// It is checked alone, as "a)|(b" would compile once it is put in a group.
+	if pattern == "" || !r.checkPath(field, rollout.Text{Op: rollout.Regex, Value: pattern}) {
+		return anyGRPCName
+	}
+	// Anchors cannot match in the middle of a path.
 	if !strings.HasSuffix(pattern, `\$`) {
 		pattern = strings.TrimSuffix(pattern, "$")
 	}
-	return strings.TrimPrefix(pattern, "^")
+	return "(?:" + strings.TrimPrefix(pattern, "^") + ")"
 }
 
-// text has no Op for a kind of test that is not known.
-func text[K ~string](kind K, value string) rollout.Text {
-	ops := map[K]rollout.Op{"Exact": rollout.Exact, "RegularExpression": rollout.Regex}
-	return rollout.Text{Op: ops[kind], Value: value}
+// readText leaves Op empty for a type of match that is not known.
+func readText[T ~string](matchType T, value string) rollout.Text {
+	switch matchType {
+	case "Exact":
+		return rollout.Text{Op: rollout.Exact, Value: value}
+	case "RegularExpression":
+		return rollout.Text{Op: rollout.Regex, Value: value}
+	}
+	return rollout.Text{Value: value}
 }
 
 // addHeader keeps only the first test of a name, as the spec says.
-func (r *rule) addHeader(m *match, field, name string, t rollout.Text) {
-	c := rollout.Condition{Name: strings.ToLower(name), Text: t}
+func (r *rule) addHeader(m *match, field, name string, test rollout.Text) {
+	c := rollout.Condition{Name: strings.ToLower(name), Text: test}
 	if c.Name == "host" {
-		c.Name = ":authority" // Envoy has no header of the other name.
+		c.Name = ":authority" // That is Envoy's only name for it.
 	}
-	if !named(m.Headers, c.Name) && r.valid(field, t, rollout.Match{Headers: []rollout.Condition{c}}) {
+	if !hasName(m.Headers, c.Name) && r.checkCondition(field, test, rollout.Match{Headers: []rollout.Condition{c}}) {
 		m.Headers = append(m.Headers, c)
 	}
 }
 
-func named(conditions []rollout.Condition, name string) bool {
+// addQueryParam keeps only the first test of a name too. Here the name's case counts.
+func (r *rule) addQueryParam(m *match, field, name string, test rollout.Text) {
+	c := rollout.Condition{Name: name, Text: test}
+	if !hasName(m.Query, name) && r.checkCondition(field, test, rollout.Match{Query: []rollout.Condition{c}}) {
+		m.Query = append(m.Query, c)
+	}
+}
+
+func hasName(conditions []rollout.Condition, name string) bool {
 	return slices.ContainsFunc(conditions, func(c rollout.Condition) bool { return c.Name == name })
 }
 
-// valid checks a match that holds the single test t.
-func (r *rule) valid(field string, t rollout.Text, m rollout.Match) bool {
-	if t.Op == "" {
-		r.refuse(field+".type", "use Exact, RegularExpression or, for a path, PathPrefix", "this type of match is not supported")
+func (r *rule) checkPath(field string, path rollout.Text) bool {
+	return r.checkCondition(field, path, rollout.Match{Path: path})
+}
+
+// checkCondition reports whether a test can be used, and refuses the rule if not. alone is a match that holds only it.
+func (r *rule) checkCondition(field string, test rollout.Text, alone rollout.Match) bool {
+	if test.Op == "" {
+		const fix = "use Exact, RegularExpression or, for a path, PathPrefix"
+		r.refuse(field+".type", "this type of match is not supported", fix)
 		return false
 	}
-	err := m.Validate()
+	err := alone.Validate()
 	if err != nil {
-		r.refuse(field, "correct the match", "%v", err)
+		r.refuse(field, err.Error(), "correct the match")
 	}
 	return err == nil
 }
 
-// intact is 0 for a match that has lost a condition, which must not hide a sound match of equal rank.
-func (r *rule) intact(field string) int {
-	if slices.ContainsFunc(r.faults, func(f *fault) bool { return f.within(field) || f.field == r.field }) {
-		return 0
+// tieBreak is the last part of a match's rank. It is 0 if the match may have lost a condition to a fault,
+// so that it does not hide a sound match that is otherwise its equal.
+func (r *rule) tieBreak(matchField string) int {
+	for _, f := range r.faults {
+		if f.inItem(matchField) || f.field == r.field {
+			return 0
+		}
 	}
 	return 1
 }

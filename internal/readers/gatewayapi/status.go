@@ -1,233 +1,192 @@
 package gatewayapi
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/json"
+	"fmt"
 	"net/netip"
-	"reflect"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
-	"sigs.k8s.io/gateway-api/pkg/features"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// status is our part of one object's status.
-type status struct {
-	doc  *rollout.Document
-	want wanted
-}
-
-type wanted interface {
-	// over lays it over the stored status. It returns nil if that changes nothing.
-	over(stored []byte, generation int64) (json.RawMessage, error)
-}
-
-type (
-	gatewayClassStatus gw.GatewayClassStatus
-	gatewayStatus      gw.GatewayStatus
-	routeStatus        []gw.RouteParentStatus
-)
-
-// supportedFeatures is published on our classes, where the conformance suite reads which tests to run.
-var supportedFeatures = []features.FeatureName{
-	features.SupportGateway, features.SupportGatewayAddressEmpty, features.SupportGatewayHTTPListenerIsolation,
-	features.SupportGatewayPort8080, features.SupportReferenceGrant,
-	features.SupportGRPCRoute, features.SupportGRPCRouteNamedRouteRule,
-	features.SupportHTTPRoute, features.SupportHTTPRouteNamedRouteRule,
-	features.SupportHTTPRouteParentRefPort, features.SupportHTTPRouteDestinationPortMatching,
-	features.SupportHTTPRouteMethodMatching, features.SupportHTTPRouteQueryParamMatching,
-	features.SupportHTTPRouteBackendRequestHeaderModification, features.SupportHTTPRouteResponseHeaderModification,
-	features.SupportHTTPRoutePortRedirect, features.SupportHTTPRouteSchemeRedirect, features.SupportHTTPRoutePathRedirect,
-	features.SupportHTTPRoute303RedirectStatusCode, features.SupportHTTPRoute307RedirectStatusCode, features.SupportHTTPRoute308RedirectStatusCode,
-	features.SupportHTTPRouteHostRewrite, features.SupportHTTPRoutePathRewrite, features.SupportHTTPRouteCORS,
-	features.SupportHTTPRouteRequestMirror, features.SupportHTTPRouteRequestMultipleMirrors, features.SupportHTTPRouteRequestPercentageMirror,
-	features.SupportHTTPRouteRequestTimeout, features.SupportHTTPRouteBackendTimeout,
-	features.SupportHTTPRouteRetry, features.SupportHTTPRouteRetryBackendTimeout, features.SupportHTTPRouteRetryConnectionError,
-	features.SupportHTTPRouteBackendProtocolH2C, features.SupportHTTPRouteBackendProtocolWebSocket,
-}
-
-// The types of condition, which Gateways, listeners and routes spell alike.
-const (
-	accepted     = "Accepted"
-	programmed   = "Programmed"
-	resolvedRefs = "ResolvedRefs"
-	// These are there only while they are true.
-	conflicted       = "Conflicted"
-	overlapping      = "OverlappingTLSConfig"
-	partiallyInvalid = "PartiallyInvalid"
-)
-
-// condition is true unless there is a fault.
-func condition(kind string, f *fault) metav1.Condition {
-	if f == nil {
-		return metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: kind}
+// addStatusStages tells the writer what each object's status should be, whenever that or the stored one changes.
+func (r *reader) addStatusStages() {
+	// A status made from part of the objects would tell other controllers that live routes are gone.
+	needs := []rollout.Ref{{Kind: rollout.KindGatewayClass}, {Kind: rollout.KindGateway}, {Kind: rollout.KindNamespace}}
+	needs = append(needs, routeNeeds...)
+	flow.Once(r.Graph, func() {
+		if slices.ContainsFunc(needs, r.Unread) {
+			r.anyUnread.Add(struct{}{}, struct{}{})
+		}
+	})
+	r.addStatusStage(rollout.KindGatewayClass, r.wantedForClass)
+	r.addStatusStage(rollout.KindGateway, r.wantedForGateway)
+	for _, kind := range routeKinds {
+		r.addStatusStage(kind, r.wantedForRoute)
 	}
-	message := strings.TrimSuffix(strings.TrimPrefix(f.field+": "+f.cause+"; "+f.fix, ": "), "; ")
-	return metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: f.reason, Message: message}
 }
 
-// raise adds a condition that is true because of a fault, if there is one.
-func raise(conditions []metav1.Condition, kind string, f *fault) []metav1.Condition {
-	if f == nil {
-		return conditions
+// addStatusStage adds a job for each object of a kind. wantedFor returns nil for one whose status is not ours.
+func (r *reader) addStatusStage(kind rollout.Kind, wantedFor func(*rollout.Document) wantedStatus) {
+	flow.Each(r.Graph, func(id rollout.ID) {
+		ref := rollout.Ref{Kind: kind, ID: id}
+		s := status{doc: r.Document(ref)}
+		if s.doc != nil && !r.anyUnread.Has(struct{}{}) {
+			s.want = wantedFor(s.doc)
+		}
+		r.Status.staged[ref] = s
+	}, r.Versions(kind), r.Changes(kind))
+}
+
+func (r *reader) wantedForClass(doc *rollout.Document) wantedStatus {
+	class := r.classes.One(doc.Name)
+	if !class.ours {
+		return nil
 	}
-	c := condition(kind, f)
-	c.Status = metav1.ConditionTrue
-	return append(conditions, c)
-}
-
-func classStatus(refused *fault) gatewayClassStatus {
-	s := gatewayClassStatus{Conditions: []metav1.Condition{condition(accepted, refused)}}
+	s := gatewayClassStatus{Conditions: []metav1.Condition{condition(accepted, class.refused)}}
 	for _, name := range slices.Sorted(slices.Values(supportedFeatures)) {
 		s.SupportedFeatures = append(s.SupportedFeatures, gw.SupportedFeature{Name: gw.FeatureName(name)})
 	}
 	return s
 }
 
-func (r *reader) gatewayStatus(g *gateway) (s gatewayStatus) {
-	const maxAddresses = 16 // the CRD's limit
-	addresses := r.addresses(g)
-	for _, address := range addresses[:min(len(addresses), maxAddresses)] {
-		kind := gw.IPAddressType
-		if _, err := netip.ParseAddr(address); err != nil {
-			kind = gw.HostnameAddressType
-		}
-		s.Addresses = append(s.Addresses, gw.GatewayStatusAddress{Type: &kind, Value: address})
+func (r *reader) wantedForGateway(doc *rollout.Document) wantedStatus {
+	g := r.gateways.One(doc.ID)
+	if g == nil || !g.ours {
+		return nil
 	}
-	var invalid, withheld *fault
-	// A Gateway that is valid may still be withheld, and is then not programmed.
+	s := gatewayStatus{Addresses: statusAddresses(r.addressesOf(g))}
+	// A Gateway that is valid may still be withheld, as for one of Istio's policies.
+	var withheld *fault
 	if g.refused == nil && r.Withheld(g.ID.String()) {
-		withheld = because(gw.GatewayReasonPending, &fault{cause: "its proxies are sent no routes", fix: "`rollout-xds status` has the Problem"})
+		f := newFault("", "its proxies are sent no routes", "`rollout-xds status` has the Problem")
+		withheld = withReason(gw.GatewayReasonPending, f)
 	}
 	for _, l := range g.listeners {
 		s.Listeners = append(s.Listeners, r.listenerStatus(g, l, withheld))
-		if !l.served() && invalid == nil {
-			invalid = because(gw.GatewayReasonListenersNotValid, cmp.Or(l.refused, l.unresolved))
+	}
+	s.Conditions = []metav1.Condition{g.acceptedCondition(), condition(programmed, r.whyNotProgrammed(g, withheld))}
+	return s
+}
+
+func statusAddresses(addresses []string) (list []gw.GatewayStatusAddress) {
+	const maxAddresses = 16 // the CRD's limit
+	for _, address := range addresses[:min(len(addresses), maxAddresses)] {
+		addressType := gw.IPAddressType
+		if _, err := netip.ParseAddr(address); err != nil {
+			addressType = gw.HostnameAddressType
+		}
+		list = append(list, gw.GatewayStatusAddress{Type: &addressType, Value: address})
+	}
+	return list
+}
+
+// firstListenerFault says why the first listener that is not served is not. It is nil if all are served.
+func (g *gateway) firstListenerFault() *fault {
+	for _, l := range g.listeners {
+		if !l.isServed() {
+			return withReason(gw.GatewayReasonListenersNotValid, cmp.Or(l.refused, l.unresolved))
 		}
 	}
-	if g.refused == nil && invalid != nil && slices.ContainsFunc(g.listeners, func(l *listener) bool { return l.refused == nil }) {
-		s.Conditions = raise(nil, accepted, invalid)
-	} else {
-		s.Conditions = []metav1.Condition{condition(accepted, cmp.Or(g.refused, invalid))}
-	}
+	return nil
+}
 
-	var down *fault
-	switch unassigned := r.unassigned(g); {
-	case g.refused != nil || invalid != nil && !slices.ContainsFunc(g.listeners, (*listener).served):
-		down = because(gw.GatewayReasonInvalid, cmp.Or(g.refused, invalid))
-	case withheld != nil:
-		down = withheld
-	case unassigned != nil:
-		down = because(gw.GatewayReasonAddressNotAssigned, unassigned)
-	case len(addresses) == 0:
-		down = because(gw.GatewayReasonAddressNotAssigned, faultf("", "put that label on the Service in front of the proxies",
-			"no Service with an address in namespace %s is labelled %s=%s", g.Namespace, gw.GatewayNameLabelKey, g.Name))
+// acceptedCondition is true while any listener is accepted, and then still names another listener's fault.
+func (g *gateway) acceptedCondition() metav1.Condition {
+	c := condition(accepted, cmp.Or(g.refused, g.firstListenerFault()))
+	anyAccepted := slices.ContainsFunc(g.listeners, func(l *listener) bool { return l.refused == nil })
+	if g.refused == nil && anyAccepted {
+		c.Status = metav1.ConditionTrue
 	}
-	s.Conditions = append(s.Conditions, condition(programmed, down))
-	return s
+	return c
+}
+
+// whyNotProgrammed is nil for a Gateway that is.
+func (r *reader) whyNotProgrammed(g *gateway, withheld *fault) *fault {
+	listenerFault := g.firstListenerFault()
+	addressFault := r.checkAddresses(g)
+	switch {
+	case g.refused != nil:
+		return withReason(gw.GatewayReasonInvalid, g.refused)
+	case listenerFault != nil && !slices.ContainsFunc(g.listeners, (*listener).isServed):
+		return withReason(gw.GatewayReasonInvalid, listenerFault)
+	case withheld != nil:
+		return withheld
+	case addressFault != nil:
+		return withReason(gw.GatewayReasonAddressNotAssigned, addressFault)
+	case len(r.addressesOf(g)) == 0:
+		cause := fmt.Sprintf("no Service with an address in namespace %s is labelled %s=%s",
+			g.Namespace, gw.GatewayNameLabelKey, g.Name)
+		const fix = "put that label on the Service in front of the proxies"
+		return withReason(gw.GatewayReasonAddressNotAssigned, newFault("", cause, fix))
+	}
+	return nil
 }
 
 func (r *reader) listenerStatus(g *gateway, l *listener, withheld *fault) gw.ListenerStatus {
-	down := withheld
-	if g.refused != nil || !l.served() {
-		down = because(gw.ListenerReasonInvalid, cmp.Or(g.refused, l.refused, l.unresolved))
+	notProgrammed := withheld
+	if g.refused != nil || !l.isServed() {
+		notProgrammed = withReason(gw.ListenerReasonInvalid, cmp.Or(g.refused, l.refused, l.unresolved))
 	}
-	conditions := []metav1.Condition{condition(accepted, l.refused), condition(programmed, down), condition(resolvedRefs, l.unresolved)}
-	s := gw.ListenerStatus{
-		Name: l.Name, AttachedRoutes: int32(r.attachedTo.Len(l.key)), SupportedKinds: []gw.RouteGroupKind{},
-		Conditions: raise(raise(conditions, conflicted, l.conflict), overlapping, l.overlap),
+	conditions := []metav1.Condition{
+		condition(accepted, l.refused),
+		condition(programmed, notProgrammed),
+		condition(resolvedRefs, l.unresolved),
 	}
+	conditions = appendErrorCondition(conditions, conflicted, l.conflict)
+	conditions = appendErrorCondition(conditions, overlapping, l.overlap)
+	kinds := []gw.RouteGroupKind{}
 	for _, kind := range l.kinds {
-		s.SupportedKinds = append(s.SupportedKinds, gw.RouteGroupKind{Group: new(gw.Group(gw.GroupName)), Kind: gw.Kind(kind)})
+		kinds = append(kinds, gw.RouteGroupKind{Group: new(gw.Group(gw.GroupName)), Kind: gw.Kind(kind)})
 	}
-	return s
+	return gw.ListenerStatus{
+		Name:           l.Name,
+		AttachedRoutes: int32(r.routesOnListener.Len(l.key)),
+		SupportedKinds: kinds,
+		Conditions:     conditions,
+	}
 }
 
-func parentStatus(route *resolved, ref gw.ParentReference, detached *fault) gw.RouteParentStatus {
-	if route.refusedRules == len(route.rules) {
-		detached = cmp.Or(detached, route.refused)
+// parentStatus is a route's entry for one parent, as far as attachRoute can tell.
+func parentStatus(route *resolvedRoute, parent gw.ParentReference, notAttached *fault) gw.RouteParentStatus {
+	notAccepted := notAttached
+	if notAttached == nil && route.refusedRules == len(route.rules) {
+		notAccepted = route.refused
 	}
-	conditions := []metav1.Condition{condition(accepted, detached), condition(resolvedRefs, route.unresolved)}
-	if detached == nil && route.refused != nil {
+	conditions := []metav1.Condition{condition(accepted, notAccepted), condition(resolvedRefs, route.unresolved)}
+	if notAccepted == nil && route.refused != nil {
 		dropped := *route.refused
-		dropped.field = "Dropped Rule: " + dropped.field // The spec fixes these words.
-		conditions = raise(conditions, partiallyInvalid, &dropped)
+		dropped.field = "Dropped Rule: " + dropped.field // The spec asks that the message start with these words.
+		conditions = appendErrorCondition(conditions, partiallyInvalid, &dropped)
 	}
-	return gw.RouteParentStatus{ParentRef: ref, ControllerName: ControllerName, Conditions: conditions}
+	return gw.RouteParentStatus{ParentRef: parent, ControllerName: ControllerName, Conditions: conditions}
 }
 
-func (want gatewayClassStatus) over(stored []byte, generation int64) (json.RawMessage, error) {
-	return edit(stored, func(s *gw.GatewayClassStatus) {
-		s.Conditions, s.SupportedFeatures = mergeConditions(s.Conditions, want.Conditions, generation), want.SupportedFeatures
-	})
-}
-
-func (want gatewayStatus) over(stored []byte, generation int64) (json.RawMessage, error) {
-	return edit(stored, func(s *gw.GatewayStatus) {
-		listeners := slices.Clone(want.Listeners)
-		for i, l := range listeners {
-			var old []metav1.Condition
-			if j := slices.IndexFunc(s.Listeners, func(o gw.ListenerStatus) bool { return o.Name == l.Name }); j >= 0 {
-				old = s.Listeners[j].Conditions
-			}
-			listeners[i].Conditions = mergeConditions(old, l.Conditions, generation)
-		}
-		s.Addresses, s.Listeners = want.Addresses, listeners
-		s.Conditions = mergeConditions(s.Conditions, want.Conditions, generation)
-	})
-}
-
-// over leaves other controllers' entries as they are, and all entries in their order, so that no two writers fight.
-func (want routeStatus) over(stored []byte, generation int64) (json.RawMessage, error) {
-	return edit(stored, func(s *gw.RouteStatus) {
-		same := func(a gw.RouteParentStatus) func(gw.RouteParentStatus) bool {
-			return func(b gw.RouteParentStatus) bool {
-				return a.ControllerName == b.ControllerName && reflect.DeepEqual(a.ParentRef, b.ParentRef)
-			}
-		}
-		s.Parents = slices.DeleteFunc(s.Parents, func(p gw.RouteParentStatus) bool {
-			return p.ControllerName == ControllerName && !slices.ContainsFunc(want, same(p))
-		})
-		for _, p := range want {
-			i := slices.IndexFunc(s.Parents, same(p))
-			if i < 0 {
-				i, s.Parents = len(s.Parents), append(s.Parents, gw.RouteParentStatus{ParentRef: p.ParentRef, ControllerName: ControllerName})
-			}
-			s.Parents[i].Conditions = mergeConditions(s.Parents[i].Conditions, p.Conditions, generation)
-		}
-	})
-}
-
-// edit returns a status as change leaves it, or nil if it is the same.
-func edit[S any](stored []byte, change func(*S)) (json.RawMessage, error) {
-	var before, after S
-	if len(stored) > 0 {
-		if err := cmp.Or(json.Unmarshal(stored, &before), json.Unmarshal(stored, &after)); err != nil {
-			return nil, err
-		}
+// wantedForRoute takes the entries that attachRoute made. If the Planner has since left the route out as too
+// large, none of them is Accepted.
+func (r *reader) wantedForRoute(doc *rollout.Document) wantedStatus {
+	parents := r.routeStatuses.One(doc.Ref)
+	// A route that has left our Gateways still has entries to remove.
+	if len(parents) == 0 && !bytes.Contains(doc.Status, []byte(`"`+ControllerName+`"`)) {
+		return nil
 	}
-	if change(&after); equality.Semantic.DeepEqual(before, after) {
-		return nil, nil
+	tooLarge := r.TooLarge(doc.Ref)
+	if tooLarge == nil {
+		return parents
 	}
-	return json.Marshal(after)
-}
-
-// mergeConditions keeps the time of each last transition, and the conditions that others have added.
-func mergeConditions(stored, want []metav1.Condition, generation int64) []metav1.Condition {
-	for _, kind := range []string{conflicted, overlapping, partiallyInvalid} {
-		if meta.FindStatusCondition(want, kind) == nil {
-			meta.RemoveStatusCondition(&stored, kind)
-		}
+	f := withReason(gw.RouteReasonUnsupportedValue, newFault(tooLarge.Field, tooLarge.Cause, tooLarge.Fix))
+	notAccepted := condition(accepted, f)
+	// The values in an Index must not change, so edit copies.
+	parents = slices.Clone(parents)
+	for i := range parents {
+		parents[i].Conditions = slices.Clone(parents[i].Conditions)
+		*meta.FindStatusCondition(parents[i].Conditions, accepted) = notAccepted
 	}
-	for _, c := range want {
-		c.ObservedGeneration = generation
-		meta.SetStatusCondition(&stored, c)
-	}
-	return stored
+	return parents
 }

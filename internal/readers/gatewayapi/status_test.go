@@ -39,7 +39,7 @@ func conditions(t *testing.T, r *reading) map[string]string {
 	}
 	for _, s := range r.statuses {
 		var written anyStatus
-		if err := json.Unmarshal(must(s.want.over(nil, 1)), &written); err != nil {
+		if err := json.Unmarshal(must(s.want.mergeInto(nil, 1)), &written); err != nil {
 			t.Fatal(err)
 		}
 		add(s.doc.Name, written.Conditions)
@@ -104,9 +104,9 @@ func TestTheAddressIsTheLabelledServices(t *testing.T) {
 
 func TestAStatusIsWrittenOnlyWhenItChanges(t *testing.T) {
 	for _, s := range read(t, gatewayWith("{name: http, port: 80, protocol: HTTP}, {name: udp, port: 53, protocol: UDP}"), httpRoute("r", "rules: [{}]")).statuses {
-		stored := must(s.want.over(nil, 1))
-		same(t, s.doc.Name+" again", string(must(s.want.over(stored, 1))), "")
-		same(t, s.doc.Name+" at the next generation", string(must(s.want.over(stored, 2))),
+		stored := must(s.want.mergeInto(nil, 1))
+		same(t, s.doc.Name+" again", string(must(s.want.mergeInto(stored, 1))), "")
+		same(t, s.doc.Name+" at the next generation", string(must(s.want.mergeInto(stored, 2))),
 			strings.ReplaceAll(string(stored), `"observedGeneration":1`, `"observedGeneration":2`))
 	}
 }
@@ -123,7 +123,7 @@ func TestOtherControllersEntriesAreKept(t *testing.T) {
 	} {
 		s := read(t, strings.TrimSuffix(route, "}")+stored).statuses[2]
 		var written gw.RouteStatus
-		if err := json.Unmarshal(must(s.want.over(s.doc.Status, 1)), &written); err != nil {
+		if err := json.Unmarshal(must(s.want.mergeInto(s.doc.Status, 1)), &written); err != nil {
 			t.Fatal(err)
 		}
 		var got []string

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/kube"
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
@@ -23,9 +24,18 @@ import (
 // retryAfter is how long a status that could not be written waits, unless a change comes first.
 const retryAfter = 5 * time.Second
 
-var plurals = map[rollout.Kind]string{
-	rollout.KindGatewayClass: "gatewayclasses", rollout.KindGateway: "gateways",
-	rollout.KindHTTPRoute: "httproutes", rollout.KindGRPCRoute: "grpcroutes",
+var resourceNames = map[rollout.Kind]string{
+	rollout.KindGatewayClass: "gatewayclasses",
+	rollout.KindGateway:      "gateways",
+	rollout.KindHTTPRoute:    "httproutes",
+	rollout.KindGRPCRoute:    "grpcroutes",
+}
+
+// status is an object as it was last watched, and what its status should be.
+type status struct {
+	doc *rollout.Document
+	// want is nil if the object is gone, or if we write no status for it.
+	want wantedStatus
 }
 
 // StatusWriter writes the status of our own class's objects while this replica holds a Lease.
@@ -34,29 +44,34 @@ type StatusWriter struct {
 	client *rest.RESTClient
 	log    *zap.Logger
 
-	// staged holds what a binding has changed, until its outcome is being served. A nil want is none of ours.
+	// staged holds what the status stages have worked out since the last call of Turned. It needs no lock, as
+	// those stages and Turned never run at the same time.
 	staged map[rollout.Ref]status
 
 	mu sync.Mutex
-	// wanted has every status, and due those that may not be as they are stored.
+	// wanted has every status that is ours. due marks those that may differ from the stored one.
 	wanted map[rollout.Ref]status
 	due    map[rollout.Ref]bool
 
 	wake chan struct{}
-	// needed is closed by the first binding that has a status to write.
-	needed chan struct{}
-	need   sync.Once
+	// needed is closed once there is a first status to write.
+	needed     chan struct{}
+	neededOnce sync.Once
 }
 
 // NewStatusWriter returns a writer to put in Options. It writes nothing until it is run.
 func NewStatusWriter() *StatusWriter {
 	return &StatusWriter{
-		staged: map[rollout.Ref]status{}, wanted: map[rollout.Ref]status{}, due: map[rollout.Ref]bool{},
-		wake: make(chan struct{}, 1), needed: make(chan struct{}),
+		staged: map[rollout.Ref]status{},
+		wanted: map[rollout.Ref]status{},
+		due:    map[rollout.Ref]bool{},
+		wake:   make(chan struct{}, 1),
+		needed: make(chan struct{}),
 	}
 }
 
-// Turned takes what came of the last binding, once the proxies are being sent it. No binding may be under way.
+// Turned makes the staged statuses due. Call it once the proxies are being sent the routes that those describe,
+// and never while the readers run.
 func (w *StatusWriter) Turned() {
 	if len(w.staged) == 0 {
 		return
@@ -71,7 +86,7 @@ func (w *StatusWriter) Turned() {
 		}
 		w.wanted[ref] = s
 		w.due[ref] = true
-		w.need.Do(func() { close(w.needed) })
+		w.neededOnce.Do(func() { close(w.needed) })
 	}
 	w.staged = map[rollout.Ref]status{}
 	select {
@@ -82,73 +97,89 @@ func (w *StatusWriter) Turned() {
 
 // Run stands for election among the replicas that name the same Lease, and writes until ctx ends.
 // It leaves the Lease alone until there is a status to write, so --gateway-class needs no right to it.
-func (w *StatusWriter) Run(ctx context.Context, config *rest.Config, lease rollout.ID, log *zap.Logger) error {
-	config = rest.CopyConfig(config)
-	config.QPS, config.Burst, config.Timeout = 100, 200, 10*time.Second
-	client, err := kube.Raw(config, schema.GroupVersion(gw.GroupVersion))
+func (w *StatusWriter) Run(ctx context.Context, restConfig *rest.Config, lease rollout.ID, log *zap.Logger) error {
+	restConfig = rest.CopyConfig(restConfig)
+	restConfig.QPS = 100
+	restConfig.Burst = 200
+	restConfig.Timeout = 10 * time.Second
+	client, err := kube.Raw(restConfig, schema.GroupVersion(gw.GroupVersion))
 	if err != nil {
 		return err
 	}
-	w.client, w.log = client, log.With(zap.Stringer("lease", lease))
+	w.client = client
+	w.log = log.With(zap.Stringer("lease", lease))
 	select {
 	case <-w.needed:
 	case <-ctx.Done():
 	}
-	return kube.Lead(ctx, config, lease.Namespace, lease.Name, w.log, w.lead)
+	return kube.Lead(ctx, restConfig, lease.Namespace, lease.Name, w.log, w.lead)
 }
 
+// lead writes for as long as this replica holds the Lease.
 func (w *StatusWriter) lead(ctx context.Context) {
 	w.log.Info("this replica writes Gateway API status")
-	var logged string
-	w.mu.Lock()
-	for ref := range w.wanted {
-		w.due[ref] = true
-	}
-	w.mu.Unlock()
+	w.markAllDue()
+	var lastLogged string
 	for {
 		wake := w.wake
-		var again <-chan time.Time
+		var retry <-chan time.Time
 		err := w.writeDue(ctx)
 		if err == nil {
-			logged = ""
+			lastLogged = ""
 		} else {
-			again = time.After(retryAfter)
+			retry = time.After(retryAfter)
 		}
 		if isOverload(err) {
-			wake = nil
+			wake = nil // Wait the whole of retryAfter, even if a change comes.
 		}
-		if err != nil && err.Error() != logged && ctx.Err() == nil {
-			logged = err.Error()
+		if err != nil && err.Error() != lastLogged && ctx.Err() == nil {
+			lastLogged = err.Error()
 			w.log.Warn("cannot write Gateway API status; traffic is not affected", zap.Error(err))
 		}
 		select {
 		case <-wake:
-		case <-again:
+		case <-retry:
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// writeDue leaves due what it could not write.
-func (w *StatusWriter) writeDue(ctx context.Context) (first error) {
+func (w *StatusWriter) markAllDue() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for ref := range w.wanted {
+		w.due[ref] = true
+	}
+}
+
+func (w *StatusWriter) markDue(ref rollout.Ref) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.due[ref] = true
+}
+
+// writeDue writes each status that is due, and those that it cannot write stay due. It tries no more of a kind
+// that is forbidden, and no more at all after an overload. It returns the overload, or else the first error.
+func (w *StatusWriter) writeDue(ctx context.Context) error {
+	var failure error
 	forbidden := map[rollout.Kind]bool{}
 	for _, s := range w.takeDue() {
-		if !forbidden[s.doc.Kind] && !isOverload(first) {
-			err := w.write(ctx, s)
-			if err == nil {
-				continue
-			}
-			if first == nil || isOverload(err) {
-				first = err
-			}
-			forbidden[s.doc.Kind] = apierrors.IsForbidden(err)
+		if forbidden[s.doc.Kind] || isOverload(failure) {
+			w.markDue(s.doc.Ref)
+			continue
 		}
-		w.mu.Lock()
-		w.due[s.doc.Ref] = true
-		w.mu.Unlock()
+		err := w.write(ctx, s)
+		if err == nil {
+			continue
+		}
+		if failure == nil || isOverload(err) {
+			failure = err
+		}
+		forbidden[s.doc.Kind] = apierrors.IsForbidden(err)
+		w.markDue(s.doc.Ref)
 	}
-	return first
+	return failure
 }
 
 // isOverload reports an API server that should be left alone for a while.
@@ -156,7 +187,7 @@ func isOverload(err error) bool {
 	return apierrors.IsTooManyRequests(err) || apierrors.IsServiceUnavailable(err)
 }
 
-// takeDue is sorted, so that the same failure is the first each time.
+// takeDue sorts what it returns, so that each retry meets the same error first, and lead logs it only once.
 func (w *StatusWriter) takeDue() (due []status) {
 	w.mu.Lock()
 	for ref := range w.due {
@@ -166,14 +197,14 @@ func (w *StatusWriter) takeDue() (due []status) {
 	}
 	w.due = map[rollout.Ref]bool{}
 	w.mu.Unlock()
-	slices.SortFunc(due, func(a, b status) int { return ageOf(a.doc).compare(ageOf(b.doc)) })
+	slices.SortFunc(due, func(a, b status) int { return age.OldestFirst(age.Of(&a.doc.Meta), age.Of(&b.doc.Meta)) })
 	return due
 }
 
 // write asks the API server only if the status that was watched is not as wanted.
 func (w *StatusWriter) write(ctx context.Context, s status) error {
 	doc := s.doc
-	changed, err := s.want.over(doc.Status, doc.Generation)
+	changed, err := s.want.mergeInto(doc.Status, doc.Generation)
 	if changed != nil {
 		err = w.put(ctx, doc, changed)
 	}
@@ -192,13 +223,22 @@ func (w *StatusWriter) put(ctx context.Context, doc *rollout.Document, status js
 		Spec     json.RawMessage   `json:"spec"`
 		Status   json.RawMessage   `json:"status"`
 	}{
-		metav1.TypeMeta{APIVersion: gw.GroupVersion.String(), Kind: string(doc.Kind)},
-		metav1.ObjectMeta{Namespace: doc.Namespace, Name: doc.Name, ResourceVersion: doc.ResourceVersion},
-		doc.Spec, status,
+		TypeMeta: metav1.TypeMeta{APIVersion: gw.GroupVersion.String(), Kind: string(doc.Kind)},
+		Metadata: metav1.ObjectMeta{Namespace: doc.Namespace, Name: doc.Name, ResourceVersion: doc.ResourceVersion},
+		Spec:     doc.Spec,
+		Status:   status,
 	})
 	if err != nil {
 		return err
 	}
-	return w.client.Put().NamespaceIfScoped(doc.Namespace, doc.Namespace != "").Resource(plurals[doc.Kind]).Name(doc.Name).SubResource("status").
-		Param("fieldManager", "rollout-xds").SetHeader("Content-Type", "application/json").Body(body).Do(ctx).Error()
+	return w.client.Put().
+		NamespaceIfScoped(doc.Namespace, doc.Namespace != "").
+		Resource(resourceNames[doc.Kind]).
+		Name(doc.Name).
+		SubResource("status").
+		Param("fieldManager", "rollout-xds").
+		SetHeader("Content-Type", "application/json").
+		Body(body).
+		Do(ctx).
+		Error()
 }

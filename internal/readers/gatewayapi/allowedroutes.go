@@ -1,0 +1,89 @@
+package gatewayapi
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/utils/ptr"
+	gw "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// namespaceNameLabel is on every namespace, with its name.
+const namespaceNameLabel = "kubernetes.io/metadata.name"
+
+// readAllowedRoutes fills in l.kinds and l.namespaces. The fault that it returns refuses the listener.
+func (r *reader) readAllowedRoutes(g *gateway, l *listener) *fault {
+	allowed := ptr.Deref(l.AllowedRoutes, gw.AllowedRoutes{})
+	r.readAllowedKinds(g, l, allowed.Kinds)
+
+	field := l.field + ".allowedRoutes.namespaces"
+	namespaces := ptr.Deref(allowed.Namespaces, gw.RouteNamespaces{})
+	switch from := ptr.Deref(namespaces.From, gw.NamespacesFromSame); from {
+	case gw.NamespacesFromAll:
+		l.namespaces = labels.Everything()
+	case gw.NamespacesFromSame:
+		l.namespaces = labels.SelectorFromValidatedSet(labels.Set{namespaceNameLabel: g.Namespace})
+	case gw.NamespacesFromSelector:
+		selector, err := metav1.LabelSelectorAsSelector(namespaces.Selector)
+		if err != nil {
+			return newFault(field+".selector", err.Error(), "correct the selector")
+		}
+		l.namespaces = selector
+		g.needs = append(g.needs, rollout.Ref{Kind: rollout.KindNamespace})
+	default:
+		return newFault(field+".from", fmt.Sprintf("%q is not supported", from), "use Same, All or Selector")
+	}
+	return nil
+}
+
+func (r *reader) readAllowedKinds(g *gateway, l *listener, kinds []gw.RouteGroupKind) {
+	if len(kinds) == 0 {
+		l.kinds = routeKinds
+	}
+	for i, written := range kinds {
+		kind := rollout.Kind(written.Kind)
+		if ptr.Deref(written.Group, gw.GroupName) == gw.GroupName && slices.Contains(routeKinds, kind) {
+			l.kinds = append(l.kinds, kind)
+			continue
+		}
+		cause := fmt.Sprintf("routes of kind %q are not read", written.Kind)
+		f := newFault(readers.Index(l.field+".allowedRoutes.kinds", i), cause, "use HTTPRoute or GRPCRoute")
+		r.warn(GatewayFieldIgnored, g.Ref, f)
+		l.unresolved = withReason(gw.ListenerReasonInvalidRouteKinds, f)
+	}
+}
+
+// admits reports whether the listener takes routes of this one's kind and namespace.
+func (r *reader) admits(l *listener, route rollout.Ref) bool {
+	return r.selectsNamespace(l.namespaces, route.Namespace) && slices.Contains(l.kinds, route.Kind)
+}
+
+func (r *reader) selectsNamespace(selector labels.Selector, name string) bool {
+	nameOnly := labels.Set{namespaceNameLabel: name}
+	requirements, _ := selector.Requirements()
+	// Most listeners go by name. Then the Namespace is not looked at, so that a change of its labels reruns no job.
+	if !slices.ContainsFunc(requirements, testsOtherLabel) {
+		return selector.Matches(nameOnly)
+	}
+	namespace := r.Document(rollout.Ref{Kind: rollout.KindNamespace, ID: rollout.ID{Name: name}})
+	if namespace == nil {
+		// A Namespace that cannot be seen is not known to lack a label.
+		return !slices.ContainsFunc(requirements, passesWithoutLabel) && selector.Matches(nameOnly)
+	}
+	return selector.Matches(labels.Merge(namespace.Labels, nameOnly))
+}
+
+func testsOtherLabel(requirement labels.Requirement) bool {
+	return requirement.Key() != namespaceNameLabel
+}
+
+func passesWithoutLabel(requirement labels.Requirement) bool {
+	negative := requirement.Operator() == selection.NotIn || requirement.Operator() == selection.DoesNotExist
+	return negative && testsOtherLabel(requirement)
+}

@@ -1,0 +1,51 @@
+// Package gatewayapi reads Gateway API objects as gateways and base routes. It writes the status of those that
+// belong to a GatewayClass of ours, and never a spec.
+//
+// It reads GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies, and looks up
+// the Services, Secrets and Namespaces that they name. It fails closed: what cannot be honoured is refused, and a
+// Problem names the field.
+//
+// # Stages
+//
+// NewReader adds them in this order, which is also one in which to read the files. Begin with reader.go,
+// problems.go and decode.go.
+//
+//  1. Index what others look up: our classes (class.go), ReferenceGrants (grant.go), BackendTLSPolicies
+//     (backendtls.go), and the addresses of each Gateway's Service (address.go).
+//  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
+//  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
+//  4. Attach each route to its listeners (attach.go), with its backends resolved (backend.go).
+//  5. Put the routes of each host in order (hosts.go).
+//  6. Work out the status that each object should have (status.go, conditions.go, features.go).
+//
+// The StatusWriter runs on a goroutine of its own (writer.go). It merges each status into the stored one (merge.go).
+//
+// # Words
+//
+//   - A Gateway is served if its class is ours or is one of Options.Classes. It is ours only in the first case.
+//   - A fault is what is wrong with one field. It becomes a Problem, a status condition, or both.
+//   - A refused rule answers 500, a refused listener is not served, and a refused Gateway is withheld.
+//   - A variant is one translation of a route's rules. A route with a redirect has one for each protocol and port
+//     that it is served on. Any other route has a single one.
+//   - An attachment is what one route puts on one host of a listener.
+//
+// # An edit of one HTTPRoute
+//
+// A job runs again only if something that it read has changed (see package flow). So:
+//
+//  1. decodeRoute runs for that route. If the result is as before, only step 4 is left.
+//  2. attachRoute resolves its backends, and hands its new rules to the Planner with AddRules. The Planner
+//     rebuilds the route tables that hold them.
+//  3. serveHost runs only for a host whose attachments have changed, as when the route gains a hostname or a
+//     catch-all match. An edit of a weight or a timeout changes none.
+//  4. The route's status is staged. StatusWriter.Turned releases it once the proxies are being sent the new tables.
+//
+// # Adding a filter
+//
+//  1. In filter.go, list the type in filterFields and give it a case in readFilters.
+//  2. If Policy cannot express it yet, add a field there, and add that field to the validation and the cost of
+//     a Policy. Encode it in snapshot/policy.go. A new Envoy HTTP filter also goes in snapshot/listener.go, and in
+//     snapshot/table.go, which turns it off where no route uses it. Policy.CORS is an example of each step.
+//  3. If the Gateway API has a feature name for it, list that in features.go.
+//  4. Test it in route_test.go, and describe it in docs/gateway-api.md.
+package gatewayapi

@@ -1,0 +1,84 @@
+package gatewayapi
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
+	gw "sigs.k8s.io/gateway-api/apis/v1"
+
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout"
+)
+
+// readTLS fills in l.secrets. The fault that it returns refuses the listener. A bad certificate does not, as
+// another may do.
+func (r *reader) readTLS(g *gateway, l *listener) *fault {
+	field := l.field + ".tls"
+	tls := ptr.Deref(l.TLS, gw.ListenerTLSConfig{})
+	mode := ptr.Deref(tls.Mode, gw.TLSModeTerminate)
+	switch {
+	case !l.isHTTPS() && l.TLS != nil:
+		return newFault(field, "an HTTP listener has no TLS", "use the protocol HTTPS, or remove it")
+	case !l.isHTTPS():
+		return nil
+	case mode != gw.TLSModeTerminate:
+		return newFault(field+".mode", fmt.Sprintf("%q is not supported", mode), "use Terminate")
+	case len(tls.CertificateRefs) == 0:
+		const cause = "an HTTPS listener needs a certificate"
+		return newFault(field+".certificateRefs", cause, "name a Secret of type kubernetes.io/tls")
+	case len(tls.Options) > 0:
+		// Ignoring an option is not safe, as it may ask for client certificates, for example.
+		return newFault(field+".options", "no TLS option is supported", "remove them")
+	case asksForClientCertificates(g.spec.TLS, l.Port):
+		cause := fmt.Sprintf("listener %s asks for client certificates, which cannot be checked", l.Name)
+		return newFault("spec.tls.frontend", cause, "serve this port from another gateway")
+	}
+	for i, ref := range tls.CertificateRefs {
+		id := referencedID(g.Ref, ref.Namespace, ref.Name)
+		if f := r.checkCertificate(g, readers.Index(field+".certificateRefs", i), ref, id); f != nil {
+			r.failReference(CertificateRefInvalid, g.Ref, f)
+			l.unresolved = f
+		} else if !slices.Contains(l.secrets, id) {
+			l.secrets = append(l.secrets, id)
+		}
+	}
+	return nil
+}
+
+func asksForClientCertificates(tls *gw.GatewayTLSConfig, port gw.PortNumber) bool {
+	if tls == nil || tls.Frontend == nil {
+		return false
+	}
+	for _, p := range tls.Frontend.PerPort {
+		if p.Port == port {
+			return p.TLS.Validation != nil
+		}
+	}
+	return tls.Frontend.Default.Validation != nil
+}
+
+// checkCertificate checks a reference to the Secret id. If the Gateway may use that, it is added to g.needs.
+func (r *reader) checkCertificate(g *gateway, field string, ref gw.SecretObjectReference, id rollout.ID) *fault {
+	invalid := func(cause, fix string) *fault {
+		return withReason(gw.ListenerReasonInvalidCertificateRef, newFault(field, cause, fix))
+	}
+	group := ptr.Deref(ref.Group, "")
+	kind := ptr.Deref(ref.Kind, "Secret")
+	if group != "" || kind != "Secret" {
+		return invalid(fmt.Sprintf("a certificate cannot come from kind %q of group %q", kind, group), "name a Secret")
+	}
+	secret := rollout.Ref{Kind: rollout.KindSecret, ID: id}
+	if f := r.checkGrant(g.Ref, field, secret); f != nil {
+		return f
+	}
+	g.needs = append(g.needs, secret)
+	exists, err := r.KeyPair(id)
+	if !exists {
+		return invalid(fmt.Sprintf("there is no TLS Secret %s", id), "create it, with type kubernetes.io/tls")
+	}
+	if err != nil {
+		return invalid(fmt.Sprintf("Secret %s: %v", id, err), "replace the key pair")
+	}
+	return nil
+}
