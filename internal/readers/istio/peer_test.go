@@ -19,10 +19,10 @@ const (
 var strictMesh = peer("istio-system/mesh", strictMode)
 
 // webRollout has the pods of the Service web. metadata goes into its template.
-func webRollout(labels, metadata, config string) string {
+func webRollout(labels, metadata, routing string) string {
 	return object("Rollout", "shop/web", `selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web, `+labels+`}, `+metadata+`},
   spec: {containers: [{ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 9090}]}]}},
-  strategy: {canary: {trafficRouting: {`+config+`}}}`)
+  strategy: {canary: {trafficRouting: {`+routing+`}}}`)
 }
 
 // expectPeer wants one warning that holds the text or, with no text, none.
@@ -119,7 +119,7 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name      string
-		readers   rollout.Options
+		options   rollout.Options
 		manifests lines
 		want      string
 	}{
@@ -136,7 +136,7 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 		{"the port that its config names", istio, lines{webRollout(``, ``, `plugins: {rollout-xds/envoy: {hosts: [a.test], port: metrics}}`), openPort("8080")}, "port 9090"},
 		{"every way at once", both, lines{ownHosts, route}, "Rollout shop/web"},
 	} {
-		planner := plan(t, c.readers, append(c.manifests, strictMesh, public, web)...)
+		planner := plan(t, c.options, append(c.manifests, strictMesh, public, web)...)
 		expectPeer(t, c.name, planner.Problems(), c.want)
 	}
 }

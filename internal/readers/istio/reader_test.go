@@ -278,7 +278,7 @@ func TestNamesInARollout(t *testing.T) {
 	subsets := object("DestinationRule", "shop/web", `host: web, subsets: [{name: stable}, {name: canary}]`)
 	routes := lines{"80 shop.test -> shop/web:8080/stable*100 shop/web:8080/canary*0"}
 	const routingField = "spec.strategy.canary.trafficRouting"
-	const istio, config = " Rollout " + routingField + ".istio", " Rollout " + routingField + ".plugins.rollout-xds/envoy"
+	const istio, ourConfig = " Rollout " + routingField + ".istio", " Rollout " + routingField + ".plugins.rollout-xds/envoy"
 	run(t, []readCase{
 		{"subsets need no DestinationRule", lines{public, pair, named(`plugins: {rollout-xds/envoy: {subsets: {stable: stable, canary: canary}, routes: [primary]}}`)}, routes, nil},
 		{"nor do those of an annotation beside the plugin", lines{public, shop(`{route: [{destination: {host: web, subset: blue}}]}`),
@@ -299,7 +299,7 @@ func TestNamesInARollout(t *testing.T) {
 			lines{"warning DestinationRuleNotFound" + istio + `.destinationRule.name did you mean "web"?`}},
 		{"a subset in our config", lines{public, pair, subsets,
 			named(`plugins: {rollout-xds/envoy: {subsets: {stable: stabel, canary: canary}}}`)}, routes,
-			lines{"error SubsetNotFound" + config + `.subsets.stable did you mean "stable"?`}},
+			lines{"error SubsetNotFound" + ourConfig + `.subsets.stable did you mean "stable"?`}},
 		{"what Argo wrote is passed over", lines{public, named(`managedRoutes: [{name: beta}], istio: {virtualService: {name: web}}`),
 			shop(`{name: beta, route: [{destination: {host: gone}}]}, {route: [{destination: {host: web}, weight: 80}, {destination: {host: web-7d9f-2-0-arm}, weight: 20}]}`)},
 			lines{"80 shop.test -> shop/web:8080*80"}, nil},
