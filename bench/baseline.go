@@ -31,7 +31,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -136,7 +136,7 @@ func baselineResources(stores []cache.Store) map[string][]types.Resource {
 			case *unstructured.Unstructured:
 				table.VirtualHosts = append(table.VirtualHosts, virtualHost(o))
 			case *corev1.Pod:
-				name := o.Labels["app"] + "-" + o.Labels[rollout.HashLabel]
+				name := o.Labels["app"] + "-" + o.Labels[input.HashLabel]
 				endpoints[name] = append(endpoints[name], &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{
 					Endpoint: &endpointv3.Endpoint{Address: socket(o.Status.PodIP, lab.Port)},
 				}})

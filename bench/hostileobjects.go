@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // hostileObject is input that the API server accepts, and that is far more work than its size suggests.
@@ -59,7 +59,7 @@ var hostileObjects = []hostileObject{{
 }}
 
 func configAnnotation(value string) string {
-	return fmt.Sprintf(`"metadata": {"annotations": {%q: %s}}`, rollout.ConfigAnnotation, value)
+	return fmt.Sprintf(`"metadata": {"annotations": {%q: %s}}`, input.ConfigAnnotation, value)
 }
 
 // writeAliases spends half of the annotation on one string, and half on aliases of it.

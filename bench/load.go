@@ -16,7 +16,7 @@ import (
 	vegeta "github.com/tsenart/vegeta/v12/lib"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // loadOptions shape a stream of requests at a fixed rate, which does not slow down when answers do.
@@ -77,7 +77,7 @@ const splitPoll = 100 * time.Millisecond
 type phase struct {
 	from, to time.Time
 	split    string
-	state    rollout.State
+	state    traffic.State
 	// answers counts by the header's value.
 	answers map[string]int
 }
@@ -204,7 +204,7 @@ func (p *phase) compare(r *report) float64 {
 	}
 	worst := math.Inf(-1)
 	for _, share := range p.state.Asked {
-		i := slices.IndexFunc(p.state.Revisions, func(r rollout.Revision) bool { return r.Group == share.Group })
+		i := slices.IndexFunc(p.state.Revisions, func(r traffic.Revision) bool { return r.Group == share.Group })
 		if i < 0 || requests == 0 {
 			continue
 		}

@@ -3,7 +3,7 @@ package main
 import (
 	"fmt"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -41,16 +41,16 @@ func (r routing) strategy(name string) string {
 	}
 	switch r {
 	case ownHost:
-		return plugin(rollout.PluginName, fmt.Sprintf(`"hosts": [%q]`, hostOf(name)))
+		return plugin(input.PluginName, fmt.Sprintf(`"hosts": [%q]`, hostOf(name)))
 	case sharedHost:
-		return plugin(rollout.PluginName, fmt.Sprintf(`"hosts": [%q], "pathPrefix": "/%s"`, hostOf("shared"), name))
+		return plugin(input.PluginName, fmt.Sprintf(`"hosts": [%q], "pathPrefix": "/%s"`, hostOf("shared"), name))
 	case argoHTTPRoute:
 		return services + plugin(lab.GatewayAPIPluginName, fmt.Sprintf(`"httpRoute": %q`, name))
 	case virtualService:
 		return fmt.Sprintf(`"trafficRouting": {"istio": {"virtualService": {"name": %[1]q},
 			"destinationRule": {"name": %[1]q, "stableSubsetName": "stable", "canarySubsetName": "canary"}}}`, name)
 	default:
-		return services + plugin(rollout.PluginName, "")
+		return services + plugin(input.PluginName, "")
 	}
 }
 
@@ -122,7 +122,7 @@ func (a *app) destinations(canaryWeight int) string {
 func (a *app) destinationRuleSpec(canaryHash string) string {
 	return fmt.Sprintf(`"spec": {"host": %q, "subsets": [`+
 		`{"name": "stable", "labels": {%[2]q: %[3]q}}, {"name": "canary", "labels": {%[2]q: %[4]q}}]}`,
-		a.name, rollout.HashLabel, a.stable.hash, canaryHash)
+		a.name, input.HashLabel, a.stable.hash, canaryHash)
 }
 
 // setHosts replaces the hosts in the Rollout's config with those of the names.
@@ -137,5 +137,5 @@ func trafficRouting(fields string) string {
 }
 
 func pluginConfig(fields string) string {
-	return fmt.Sprintf(`"plugins": {%q: {%s}}`, rollout.PluginName, fields)
+	return fmt.Sprintf(`"plugins": {%q: {%s}}`, input.PluginName, fields)
 }

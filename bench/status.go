@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -78,7 +78,7 @@ func (b *bench) statusCase() {
 // moveTo changes the Rollout's table without an update.
 func (a *app) moveTo(host string) {
 	patch := fmt.Appendf(nil, `{"spec": {"strategy": {"canary": {"trafficRouting": {"plugins": {%q: {"hosts": [%q]}}}}}}}`,
-		rollout.PluginName, host)
+		input.PluginName, host)
 	_, err := a.cluster.Dynamic.Resource(lab.Rollouts).Namespace(a.namespace).
 		Patch(context.Background(), a.name, types.MergePatchType, patch, metav1.PatchOptions{})
 	check(a.t, err)

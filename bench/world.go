@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -108,12 +108,12 @@ func (a *app) newRevision(answering bool) *revision {
 	a.revisions++
 	r := &revision{hash: fmt.Sprintf("5d8f7%05d", a.revisions)}
 	version := fmt.Sprint("v", a.revisions)
-	labels := map[string]string{"app": a.name, rollout.HashLabel: r.hash}
+	labels := map[string]string{"app": a.name, input.HashLabel: r.hash}
 	set, err := a.cluster.Core.AppsV1().ReplicaSets(a.namespace).Create(context.Background(), &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:        a.name + "-" + r.hash,
 			Labels:      labels,
-			Annotations: map[string]string{rollout.RevisionAnnotation: fmt.Sprint(a.revisions)},
+			Annotations: map[string]string{input.RevisionAnnotation: fmt.Sprint(a.revisions)},
 			OwnerReferences: []metav1.OwnerReference{{
 				APIVersion: "argoproj.io/v1alpha1",
 				Kind:       "Rollout",

@@ -3,189 +3,205 @@ package rollout
 import (
 	"reflect"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// binder works out which rules each host has, and what their backends stand for. It sees nothing that
-// changes with a step or a pod. Its methods are the stages of a flow.Graph, and its fields lie between them.
+// binder works out which rules each host has, and what their backends stand for.
+//
+// Its stages are those of a flow.Graph: each has a job for each key, such as a rule set or a host, and a job runs again
+// only when something that it read has changed. So a job may look only through objects and through the indexes.
 type binder struct {
 	graph   *flow.Graph
 	options Options
-	objects *Objects
+	objects *catalog.Objects
+	// read is what the readers have found.
+	read *readers.Output
+	bindIndexes
 
+	// rollouts are only for plain Readers.
+	rollouts         map[input.ID]*input.Rollout
 	hostOwners       map[string]map[string][]string
 	hostOwnersChange *flow.Signal[struct{}]
 
-	// The Readers fill these.
-	declared    *flow.Index[string, declaration]
-	withholding *flow.Index[string, struct{}]
-	given       *flow.Index[RulesID, []Rule]
-	placed      *flow.Index[RulesID, struct{}]
-	claims      *flow.Index[site, claim]
-	advice      *flow.Index[struct{}, string]
-	problems    *flow.Index[Ref, Problem]
-
-	// listening holds the Reader that may use a listener, under a site with no host.
-	listening *flow.Index[site, int]
-	withheld  *flow.Index[string, struct{}]
-
-	// unreadRoutes are the kinds for lack of which some routes are unknown.
-	unreadRoutes *flow.Index[struct{}, Kind]
-
-	sets  *flow.Index[RulesID, ruleSet]
-	heads *flow.Index[RulesID, *head]
-	ties  *flow.Index[Ref, fieldTies]
-
-	alike    *flow.Index[likeness, layout]
-	layouts  *flow.Index[tableKey, layout]
-	loads    *flow.Index[Ref, copies]
-	tooLarge *flow.Index[Ref, *Problem]
-	// uninherited marks the objects that are too large only with the copies that other hosts inherit.
-	uninherited *flow.Index[Ref, struct{}]
-	refusals    *flow.Index[Ref, *refusal]
-
-	// These are by Rollout. It is routed if a trusted route object leads to it.
-	routed    *flow.Index[ID, struct{}]
-	ruleNames *flow.Index[ID, string]
-	usages    *flow.Index[ID, *usage]
-	blames    *flow.Index[ID, blame]
-
-	upstreams *flow.Index[ID, serviceCluster]
-	// usesSlices marks the gateways that have one of those clusters.
-	usesSlices *flow.Index[string, struct{}]
-
-	out outcome
+	// result is filled during one run.
+	result bindResult
 }
 
-// changes are what has happened to the binder's objects. A nil value is a deletion.
-type changes struct {
-	objects map[Ref]Object
-	// profiles are the new ones. rollouts has the version of which each is, and all versions for a plain Reader.
-	profiles   map[ID]*profile
-	rollouts   map[ID]*Rollout
+// newBinder adds the stages in the order in which they run.
+func newBinder(options Options) *binder {
+	g := &flow.Graph{}
+	b := &binder{
+		graph:            g,
+		options:          options,
+		objects:          catalog.New(g),
+		read:             readers.NewOutput(g),
+		bindIndexes:      newBindIndexes(g),
+		rollouts:         map[input.ID]*input.Rollout{},
+		hostOwnersChange: flow.NewSignal[struct{}](g),
+	}
+	rollouts := b.objects.Changes(input.KindRollout)
+
+	// bind_gateways.go. These go first, as the readers' later stages ask which listeners there are.
+	flow.Once(g, b.declareBuiltIn)
+	flow.Each(g, b.chooseGateway, b.read.Gateways, b.read.Withhold)
+	// The readers turn route objects into rule sets and claims.
+	b.read.AddStages(b.objects, b.allReaders())
+	// bind_unread.go: withhold a gateway whose objects cannot be read.
+	flow.Once(g, b.noteUnreadGateways)
+	flow.Each(g, b.withholdUnread, b.read.Gateways)
+	// bind_rules.go: find what the backends of each rule set stand for.
+	flow.Each(g, b.resolveRules, b.read.Rules)
+	// bind_config.go: make rule sets and claims of each Rollout's config.
+	flow.Each(g, b.claimConfigHosts, rollouts)
+	// bind_hosts.go: order each host's claims, and refuse those that may not have it.
+	flow.Each(g, b.admitClaims, b.read.Claims)
+	// bind_share.go: give the hosts their tables.
+	flow.Each(g, b.assignTables, b.hostsByClaims)
+	// bind_limits.go: refuse an object whose rules would cost too much.
+	flow.Each(g, b.limitObject, b.ruleCopies)
+	// bind_tables.go: put each table's rules in order.
+	flow.Each(g, b.buildTable, b.tableHosts)
+	// bind_problems.go: hand each object's Problems to the Rollouts that they touch.
+	flow.Each(g, b.assignProblems, b.read.Problems, b.problems)
+	// bind_uses.go and bind_rollout.go: gather what derive needs of each Rollout and Service.
+	flow.Each(g, b.bindRollout, rollouts, b.ruleNames, b.hostUses, b.rolloutProblems)
+	flow.Each(g, b.bindService, b.serviceClusters)
+	return b
+}
+
+// bindIndexes lie between the stages. Each group is named for the stage that writes it.
+type bindIndexes struct {
+	// Any stage. These are in addition to the readers' Problems.
+	problems *flow.Index[input.Ref, input.Problem]
+
+	// chooseGateway marks the withheld gateways.
+	withheld *flow.Index[string, struct{}]
+	// noteUnreadGateways and withholdUnread list the kinds for lack of which some routes are unknown.
+	unreadKinds *flow.Index[struct{}, input.Kind]
+
+	// resolveRules and claimConfigHosts.
+	ruleSets  *flow.Index[readers.RulesID, []*rule]
+	summaries *flow.Index[readers.RulesID, *ruleSetSummary]
+	// resolveRules: by route object, the Rollouts behind each of its rules.
+	ruleRollouts *flow.Index[input.Ref, ruleRollouts]
+	// resolveRules: by Rollout, the names of the rules that lead to it, and a mark if one of them is trusted.
+	ruleNames      *flow.Index[input.ID, string]
+	hasTrustedRule *flow.Index[input.ID, struct{}]
+
+	// admitClaims.
+	hostsByClaims *flow.Index[claimsHash, hostGroup]
+	// assignTables. ruleCopies is by the object that the rules are from.
+	tableHosts *flow.Index[tableID, hostGroup]
+	ruleCopies *flow.Index[input.Ref, ruleSetCopies]
+	// limitObject marks the objects that are too large only with the copies that other hosts inherit.
+	notInherited *flow.Index[input.Ref, struct{}]
+
+	// buildTable: by route object, by Rollout and by Service.
+	shadows         *flow.Index[input.Ref, *shadow]
+	hostUses        *flow.Index[input.ID, *hostUse]
+	serviceClusters *flow.Index[input.ID, serviceCluster]
+	// assignProblems: by Rollout.
+	rolloutProblems *flow.Index[input.ID, rolloutProblems]
+	// bindService marks the gateways whose endpoints come from EndpointSlices too.
+	usesSlices *flow.Index[string, struct{}]
+}
+
+func newBindIndexes(g *flow.Graph) bindIndexes {
+	return bindIndexes{
+		problems:        flow.NewIndex[input.Ref, input.Problem](g),
+		withheld:        flow.NewIndex[string, struct{}](g),
+		unreadKinds:     flow.NewIndex[struct{}, input.Kind](g),
+		ruleSets:        flow.NewIndex[readers.RulesID, []*rule](g),
+		summaries:       flow.NewIndex[readers.RulesID, *ruleSetSummary](g),
+		ruleRollouts:    flow.NewIndex[input.Ref, ruleRollouts](g),
+		ruleNames:       flow.NewIndex[input.ID, string](g),
+		hasTrustedRule:  flow.NewIndex[input.ID, struct{}](g),
+		hostsByClaims:   flow.NewIndex[claimsHash, hostGroup](g),
+		tableHosts:      flow.NewIndex[tableID, hostGroup](g),
+		ruleCopies:      flow.NewIndex[input.Ref, ruleSetCopies](g),
+		notInherited:    flow.NewIndex[input.Ref, struct{}](g),
+		shadows:         flow.NewIndex[input.Ref, *shadow](g),
+		hostUses:        flow.NewIndex[input.ID, *hostUse](g),
+		serviceClusters: flow.NewIndex[input.ID, serviceCluster](g),
+		rolloutProblems: flow.NewIndex[input.ID, rolloutProblems](g),
+		usesSlices:      flow.NewIndex[string, struct{}](g),
+	}
+}
+
+// bindInput is what has changed since the binder's last run. A nil value is a deletion.
+type bindInput struct {
+	objects  map[input.Ref]input.Object
+	profiles map[input.ID]*catalog.ProfileSource
+	// rollouts has the version that each of the profiles is from. With a plain Reader it has every change.
+	rollouts   map[input.ID]*input.Rollout
 	hostOwners *map[string]map[string][]string
 }
 
-func newChanges() *changes {
-	return &changes{objects: map[Ref]Object{}, profiles: map[ID]*profile{}, rollouts: map[ID]*Rollout{}}
+func newBindInput() *bindInput {
+	return &bindInput{
+		objects:  map[input.Ref]input.Object{},
+		profiles: map[input.ID]*catalog.ProfileSource{},
+		rollouts: map[input.ID]*input.Rollout{},
+	}
 }
 
-// outcome holds whatever may have come out differently. A nil value is gone.
-type outcome struct {
-	gateways map[string]*servedGateway
-	tables   map[tableKey]*tableSpec
-	rollouts map[ID]*binding
+// bindResult holds whatever may have come out differently in one run. A nil value is gone.
+type bindResult struct {
+	gateways map[string]*boundGateway
+	tables   map[tableID]*boundTable
+	bindings map[input.ID]*binding
 	// services holds the clusters of Services that are not a Rollout's.
-	services map[ID][]serviceCluster
-	problems map[Ref][]Problem
+	services map[input.ID][]serviceCluster
+	problems map[input.Ref][]input.Problem
 }
 
-// newReadingBinder has the stages up to the Readers'.
-func newReadingBinder(options Options) *binder {
-	g := &flow.Graph{}
-	b := &binder{graph: g, options: options, objects: newObjects(g), hostOwnersChange: flow.NewSignal[struct{}](g)}
-	b.makeIndexes()
-	// The Readers' later stages ask which listeners there are, so these go ahead of them.
-	flow.Once(g, b.declareBuiltIn)
-	flow.Each(g, b.chooseGateway, b.declared, b.withholding)
-	b.addReaders()
-	flow.Once(g, b.noteUnreadGateways)
-	flow.Each(g, b.withholdUnread, b.declared)
-	return b
-}
-
-func newBinder(options Options) *binder {
-	b := newReadingBinder(options)
-	g, rollouts := b.graph, b.objects.Changes(KindRollout)
-	flow.Each(g, b.resolveRules, b.given)
-	flow.Each(g, b.claimConfig, rollouts)
-	flow.Each(g, b.admit, b.claims)
-	flow.Each(g, b.share, b.alike)
-	flow.Each(g, b.limit, b.loads)
-	flow.Each(g, b.buildTable, b.layouts)
-	flow.Each(g, b.blame, b.problems)
-	flow.Each(g, b.bindRollout, rollouts, b.ruleNames, b.usages, b.blames)
-	flow.Each(g, b.bindService, b.upstreams)
-	return b
-}
-
-func (b *binder) makeIndexes() {
-	g := b.graph
-	b.declared = flow.NewIndex[string, declaration](g)
-	b.withholding = flow.NewIndex[string, struct{}](g)
-	b.given = flow.NewIndex[RulesID, []Rule](g)
-	b.placed = flow.NewIndex[RulesID, struct{}](g)
-	b.claims = flow.NewIndex[site, claim](g)
-	b.advice = flow.NewIndex[struct{}, string](g)
-	b.problems = flow.NewIndex[Ref, Problem](g)
-	b.listening = flow.NewIndex[site, int](g)
-	b.withheld = flow.NewIndex[string, struct{}](g)
-	b.unreadRoutes = flow.NewIndex[struct{}, Kind](g)
-	b.sets = flow.NewIndex[RulesID, ruleSet](g)
-	b.heads = flow.NewIndex[RulesID, *head](g)
-	b.ties = flow.NewIndex[Ref, fieldTies](g)
-	b.alike = flow.NewIndex[likeness, layout](g)
-	b.layouts = flow.NewIndex[tableKey, layout](g)
-	b.loads = flow.NewIndex[Ref, copies](g)
-	b.tooLarge = flow.NewIndex[Ref, *Problem](g)
-	b.uninherited = flow.NewIndex[Ref, struct{}](g)
-	b.refusals = flow.NewIndex[Ref, *refusal](g)
-	b.routed = flow.NewIndex[ID, struct{}](g)
-	b.ruleNames = flow.NewIndex[ID, string](g)
-	b.usages = flow.NewIndex[ID, *usage](g)
-	b.blames = flow.NewIndex[ID, blame](g)
-	b.upstreams = flow.NewIndex[ID, serviceCluster](g)
-	b.usesSlices = flow.NewIndex[string, struct{}](g)
-}
-
-func (b *binder) addReaders() {
-	var readers []StagedReader
-	for _, read := range b.options.Readers {
-		readers = append(readers, read.staged)
+// bind applies the changes, and runs the jobs that they wake.
+func (b *binder) bind(in *bindInput) bindResult {
+	for ref, object := range in.objects {
+		b.objects.Set(ref, object)
 	}
-	for i, read := range append(readers, b.options.Staged...) {
-		read(&Stages{Objects: b.objects, Graph: b.graph, binder: b, reader: i})
-	}
-}
-
-func (b *binder) bind(c *changes) outcome {
-	b.out = outcome{
-		gateways: map[string]*servedGateway{}, tables: map[tableKey]*tableSpec{}, rollouts: map[ID]*binding{},
-		services: map[ID][]serviceCluster{}, problems: map[Ref][]Problem{},
-	}
-	for ref, object := range c.objects {
-		b.objects.set(ref, object)
-	}
-	for id, profile := range c.profiles {
-		b.setProfile(id, c.rollouts[id], profile)
+	for id, profile := range in.profiles {
+		b.objects.SetProfile(id, profile)
 	}
 	if len(b.options.Readers) > 0 {
-		for id, r := range c.rollouts {
-			swap(b.objects.Rollouts, id, r)
+		for id, r := range in.rollouts {
+			setOrDelete(b.rollouts, id, r)
 		}
 	}
-	if c.hostOwners != nil && !reflect.DeepEqual(b.hostOwners, *c.hostOwners) {
-		b.hostOwners = *c.hostOwners
+	if in.hostOwners != nil && !reflect.DeepEqual(b.hostOwners, *in.hostOwners) {
+		b.hostOwners = *in.hostOwners
 		b.hostOwnersChange.Touch(struct{}{})
 	}
-	b.graph.Run()
-	out := b.out
-	b.out = outcome{}
-	return out
-}
 
-// setProfile keeps a subject whose profile has changed and changed back, as subjects are told apart by their address.
-func (b *binder) setProfile(id ID, r *Rollout, p *profile) {
-	old := b.objects.subjects[id]
-	if p == nil {
-		b.objects.setSubject(id, nil)
-	} else if old == nil || !reflect.DeepEqual(old.profile, p) {
-		b.objects.setSubject(id, newSubject(r, p))
+	result := bindResult{
+		gateways: map[string]*boundGateway{},
+		tables:   map[tableID]*boundTable{},
+		bindings: map[input.ID]*binding{},
+		services: map[input.ID][]serviceCluster{},
+		problems: map[input.Ref][]input.Problem{},
 	}
+	b.result = result
+	b.graph.Run()
+	b.result = bindResult{}
+	return result
 }
 
-func (b *binder) report(problems ...Problem) {
+func (b *binder) report(problems ...input.Problem) {
 	for _, p := range problems {
 		b.problems.Add(p.Object, p)
 	}
+}
+
+// trueFirst is a comparison for sorting.
+func trueFirst(x, y bool) int {
+	switch {
+	case x == y:
+		return 0
+	case x:
+		return -1
+	}
+	return 1
 }

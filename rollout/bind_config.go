@@ -5,139 +5,196 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"unique"
+
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// claimConfig is the stage that claims the hosts that a Rollout's config names, or else its internal names.
-func (b *binder) claimConfig(id ID) {
-	s := b.objects.subject(id)
-	if s == nil || s.config.root == "" {
+// internalSuffixes follow NAME.NAMESPACE in the three forms of an internal name.
+var internalSuffixes = []string{".svc.cluster.local", ".svc", ""}
+
+// shortName is the shortest form of an internal name.
+func shortName(host string) string {
+	for _, suffix := range internalSuffixes {
+		host = strings.TrimSuffix(host, suffix)
+	}
+	return host
+}
+
+// claimConfigHosts is the stage that claims the hosts that a Rollout's config names. With none, it claims the
+// Rollout's internal names, unless a route object serves the Rollout.
+func (b *binder) claimConfigHosts(id input.ID) {
+	p := b.objects.Profile(id)
+	if p == nil || !p.Config.Exists() || p.Config.PlaceUnknown {
 		return
 	}
-	c, mesh := &s.config, b.options.MeshGateway
-	_, hasHosts := c.fields["hosts"]
-	if c.misplaced || !hasHosts && (mesh == "" || b.routed.Has(id)) {
-		return
-	}
-	name := cmp.Or(c.gateway, "default")
-	if !hasHosts {
-		name = cmp.Or(c.gateway, mesh)
-	}
-	gateway := b.builtIn(name)
-	if gateway == nil {
-		var names []string
-		for _, g := range b.options.Gateways {
-			names = append(names, g.Name)
+	c := &p.Config
+	if c.NamesHosts() {
+		gateway := b.configGateway(p, cmp.Or(c.Gateway, "default"))
+		if gateway != nil && len(c.Hosts) > 0 {
+			rules := b.addConfigRule(p, "hosts", oneBackendLane(catalog.BothSides, b.allPods(p, c.Port)))
+			b.claimOnListeners(gateway, c.Hosts, readers.Claim{Rules: rules})
 		}
-		b.report(Problem{Code: CodeUnknownGateway, Severity: Error, Object: s.ref, Field: c.field("gateway"),
-			Cause: fmt.Sprintf("there is no built-in gateway %q", name),
-			Fix:   didYouMean(name, names, "set gateway to one of those given with --gateway: "+strings.Join(names, ", "))})
 		return
 	}
-	if len(c.hosts) > 0 {
-		b.claimOwn(gateway, c.hosts, "", b.ownRule(s, "hosts", bothSides, b.ownReach(s, c.port)))
-	}
-	if hasHosts || name != mesh {
+	mesh := b.options.MeshGateway
+	if mesh == "" || b.hasTrustedRule.Has(id) {
 		return
 	}
-	sides := maps.Clone(s.services)
-	if sides[s.ref.Name] != canarySide {
-		sides[s.ref.Name] = bothSides
+	gateway := b.configGateway(p, cmp.Or(c.Gateway, mesh))
+	if gateway != nil && gateway.Name == mesh {
+		b.claimInternalNames(p, gateway)
 	}
-	for service, side := range sides {
-		if s.sideOf(Backend{Service: ID{s.ref.Namespace, service}}, b.serviceOf(s, service)) == pinnedSide {
-			side = pinnedSide
+}
+
+// configGateway reports a name that no built-in gateway has, and is then nil.
+func (b *binder) configGateway(p *catalog.Profile, name string) *traffic.Gateway {
+	if gateway := b.builtIn(name); gateway != nil {
+		return gateway
+	}
+	var names []string
+	for _, g := range b.options.Gateways {
+		names = append(names, g.Name)
+	}
+	otherwise := "set gateway to one of those given with --gateway: " + strings.Join(names, ", ")
+	b.report(input.Problem{
+		Code:     input.CodeUnknownGateway,
+		Severity: input.Error,
+		Object:   p.Ref,
+		Field:    p.Config.Field("gateway"),
+		Cause:    fmt.Sprintf("there is no built-in gateway %q", name),
+		Fix:      spelling.DidYouMean(name, names, otherwise),
+	})
+	return nil
+}
+
+// claimInternalNames claims those of the Rollout's own name, and of each Service that it names.
+func (b *binder) claimInternalNames(p *catalog.Profile, mesh *traffic.Gateway) {
+	sides := maps.Clone(p.Services)
+	// The Rollout's own name follows the steps, even where its stable Service has that name too.
+	if sides[p.Ref.Name] != catalog.CanarySide {
+		sides[p.Ref.Name] = catalog.BothSides
+	}
+	for name, side := range sides {
+		service := b.serviceOf(p, name)
+		if p.SideOf(traffic.Backend{Service: input.ID{Namespace: p.Ref.Namespace, Name: name}}, service) == catalog.PinnedSide {
+			side = catalog.PinnedSide
 		}
 		var hosts []string
-		for _, suffix := range meshSuffixes {
-			hosts = append(hosts, service+"."+s.ref.Namespace+suffix)
+		for _, suffix := range internalSuffixes {
+			hosts = append(hosts, name+"."+p.Ref.Namespace+suffix)
 		}
-		for hostPort, to := range b.meshPorts(s, service) {
-			b.claimOwn(gateway, hosts, hostPort, b.ownRule(s, service+":"+hostPort, side, to))
+		for hostPort, pods := range b.internalPorts(p, service) {
+			rules := b.addConfigRule(p, name+":"+hostPort, oneBackendLane(side, pods))
+			b.claimOnListeners(mesh, hosts, readers.Claim{Rules: rules, HostPort: hostPort})
 		}
 	}
 }
 
-// ownRule adds the one rule by which a Rollout's config leads to its pods.
-func (b *binder) ownRule(s *subject, variant string, side side, to reach) RulesID {
-	lane := unique.Make(laneSpec{side: side, stable: to, canary: to})
+// addConfigRule adds a rule set of one rule, by which a Rollout's config leads to its pods.
+func (b *binder) addConfigRule(p *catalog.Profile, variant string, lane laneID) readers.RulesID {
 	r := &rule{
-		name: ruleName(s.ref, ""), source: s.ref, field: s.config.field("hosts"),
-		parts: []part{{rollout: s.ref.ID, lane: lane, weight: 1}}, ties: []tie{{s.ref.ID, true}},
+		name:     ruleName(p.Ref, ""),
+		source:   p.Ref,
+		field:    p.Config.Field("hosts"),
+		backends: []ruleBackend{{rollout: p.Ref.ID, lane: lane, weight: 1}},
+		rollouts: []rolloutOfRule{{id: p.Ref.ID, trusted: true}},
 	}
-	h := head{created: s.created, rank: rankWholeHost, path: s.config.pathPrefix}
-	if h.path != "/" {
-		r.match.Path = Text{Op: Segment, Value: h.path}
-		h.rank = len(h.path)
+	prefix := p.Config.PathPrefix
+	summary := ruleSetSummary{created: p.Created, priority: wholeHostPriority, pathPrefix: prefix}
+	if prefix != "/" {
+		r.match.Path = traffic.Text{Op: traffic.Segment, Value: prefix}
+		summary.priority = len(prefix)
 	}
-	id := RulesID{s.ref, variant}
-	b.addRules(id, ruleSet{r}, h)
+	id := readers.RulesID{Source: p.Ref, Variant: variant}
+	b.addRuleSet(id, []*rule{r}, summary)
 	return id
 }
 
-func (b *binder) claimOwn(gateway *Gateway, hosts []string, hostPort string, rules RulesID) {
+func (b *binder) claimOnListeners(gateway *traffic.Gateway, hosts []string, claim readers.Claim) {
 	for _, l := range gateway.Listeners {
 		for _, host := range hosts {
-			b.claims.Add(site{gateway.Name, l.Port, host}, claim{rules: rules, hostPort: hostPort})
+			b.read.Claims.Add(listenerHost(gateway.Name, l.Port, host), claim)
 		}
 	}
 }
 
-// ownReach leads to a container port of every pod. Its protocol and family are those of the Rollout's Services, if they give any.
-func (b *binder) ownReach(s *subject, target string) reach {
-	filter := podFilter{port: port{target: target}}
-	for _, name := range append(slices.Sorted(maps.Keys(s.services)), s.ref.Name) {
-		service := b.serviceOf(s, name)
+// allPods leads to a container port of every pod. The Rollout's Services give its protocol and IP family, if any do.
+func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
+	filter := podFilter{port: port}
+	for _, name := range append(slices.Sorted(maps.Keys(p.Services)), p.Ref.Name) {
+		service := b.serviceOf(p, name)
 		if service == nil {
 			continue
 		}
 		filter.family = cmp.Or(filter.family, service.Family)
-		for _, sp := range service.Ports {
-			if s.samePort(target, sp) {
-				filter.port.protocol = cmp.Or(filter.port.protocol, sp.protocol())
+		for _, servicePort := range service.Ports {
+			if leadsToPort(p, servicePort, port) {
+				filter.protocol = cmp.Or(filter.protocol, servicePortProtocol(servicePort))
 			}
 		}
 	}
-	return reach{pods: filter}
+	return backendPods{filter: filter}
 }
 
-// samePort reports whether a Service's port leads to a container port, by its name or by its number.
-func (s *subject) samePort(target string, sp ServicePort) bool {
-	declared, ok := findPort(s.ports, target)
-	return sp.Target == target || ok && (sp.Target == declared.Name || sp.Target == declared.number())
-}
-
-func (b *binder) serviceOf(s *subject, name string) *Service {
-	if id := (ID{s.ref.Namespace, name}); slices.Contains(b.objects.selectedBy(id), s) {
-		return b.objects.Service(id)
+// leadsToPort reports whether a Service's port leads to a container port, by its name or by its number.
+func leadsToPort(p *catalog.Profile, servicePort input.ServicePort, port string) bool {
+	if servicePort.Target == port {
+		return true
 	}
-	return nil
+	declared, ok := catalog.FindPort(p.Ports, port)
+	if !ok {
+		return false
+	}
+	return servicePort.Target == declared.Name || servicePort.Target == portText(declared.Number)
 }
 
-// meshPorts maps the port in a Host to a pod's port; "" stands for any other. The numbers are the
-// Service's where there is one of that name, else the containers'.
-func (b *binder) meshPorts(s *subject, name string) map[string]reach {
-	ports := map[string]reach{}
-	fallback := b.ownReach(s, s.config.port)
-	if service := b.serviceOf(s, name); service != nil && len(service.Ports) > 0 {
-		for i, sp := range service.Ports {
-			to := s.reachOf(Backend{Service: service.ID}, service, sp)
-			ports[strconv.Itoa(int(sp.Number))] = to
-			if s.config.port != "" && s.samePort(s.config.port, sp) || s.config.port == "" && (i == 0 || sp.Number == 80) {
-				fallback = to
+// serviceOf is nil unless a Service of this name leads to the Rollout.
+func (b *binder) serviceOf(p *catalog.Profile, name string) *input.Service {
+	id := input.ID{Namespace: p.Ref.Namespace, Name: name}
+	if !b.objects.LeadsTo(id, p) {
+		return nil
+	}
+	return b.objects.Service(id)
+}
+
+// internalPorts says where each port in a Host header leads; "" stands for any other port, and for none.
+// The numbers are the Service's where there is one, else the containers'.
+func (b *binder) internalPorts(p *catalog.Profile, service *input.Service) map[string]backendPods {
+	ports := map[string]backendPods{}
+	fallback := b.allPods(p, p.Config.Port)
+	if service != nil && len(service.Ports) > 0 {
+		for i, servicePort := range service.Ports {
+			pods := podsOf(p, traffic.Backend{Service: service.ID}, service, servicePort)
+			ports[portText(servicePort.Number)] = pods
+			if isDefaultPort(p, i, servicePort) {
+				fallback = pods
 			}
-			fallback.pods.labels = to.pods.labels
+			// The Service's selector counts even if none of its ports is the default.
+			fallback.filter.labels = pods.filter.labels
 		}
 	} else {
-		for _, declared := range s.ports {
-			ports[declared.number()] = b.ownReach(s, declared.number())
+		for _, declared := range p.Ports {
+			number := portText(declared.Number)
+			ports[number] = b.allPods(p, number)
 		}
 	}
+	// With a single port there is nothing to tell apart.
 	if len(ports) == 1 {
 		clear(ports)
 	}
 	ports[""] = fallback
 	return ports
+}
+
+// isDefaultPort is true of the port that the config names. If it names none, it is true of the first and of port 80.
+func isDefaultPort(p *catalog.Profile, index int, servicePort input.ServicePort) bool {
+	if p.Config.Port != "" {
+		return leadsToPort(p, servicePort, p.Config.Port)
+	}
+	return index == 0 || servicePort.Number == 80
 }

@@ -3,66 +3,73 @@ package rollout
 import (
 	"cmp"
 	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// builtIn stands for a Reader, and goes before any. All Readers may use its gateways.
-const builtIn = -1
-
-type declaration struct {
-	Gateway
-	reader int
-}
-
-type servedGateway struct {
-	Gateway
-	certificates []Certificate
+type boundGateway struct {
+	traffic.Gateway
+	certificates []traffic.Certificate
 }
 
 func (b *binder) declareBuiltIn() {
 	for _, g := range b.options.Gateways {
-		b.declared.Add(g.Name, declaration{g, builtIn})
+		b.read.Gateways.Add(g.Name, readers.Declaration{Gateway: g, Reader: readers.BuiltIn})
 	}
 }
 
-func (b *binder) builtIn(name string) *Gateway {
-	if i := slices.IndexFunc(b.options.Gateways, func(g Gateway) bool { return g.Name == name }); i >= 0 {
-		return &b.options.Gateways[i]
+// builtIn is nil if no built-in gateway has the name.
+func (b *binder) builtIn(name string) *traffic.Gateway {
+	for i := range b.options.Gateways {
+		if b.options.Gateways[i].Name == name {
+			return &b.options.Gateways[i]
+		}
 	}
 	return nil
 }
 
 // chooseGateway is the stage that gives a name to the first gateway that asks for it.
 func (b *binder) chooseGateway(name string) {
-	declared := b.declared.Get(name)
+	declared := b.read.Gateways.Get(name)
 	if len(declared) == 0 {
-		b.out.gateways[name] = nil
+		b.result.gateways[name] = nil
 		return
 	}
-	slices.SortStableFunc(declared, func(x, y declaration) int { return x.reader - y.reader })
+	slices.SortStableFunc(declared, func(x, y readers.Declaration) int { return cmp.Compare(x.Reader, y.Reader) })
 	first := declared[0]
 	for _, other := range declared[1:] {
-		b.report(Problem{Code: CodeGatewayNameTaken, Severity: Error, Object: cmp.Or(first.Source, other.Source),
-			Cause: "two gateways have the name " + name + ", and only one is served", Fix: "rename one of them"})
+		b.report(input.Problem{
+			Code:     input.CodeGatewayNameTaken,
+			Severity: input.Error,
+			Object:   cmp.Or(first.Source, other.Source),
+			Cause:    "two gateways have the name " + name + ", and only one is served",
+			Fix:      "rename one of them",
+		})
 	}
 
-	g := &servedGateway{Gateway: first.Gateway}
-	g.Withheld = g.Withheld || b.withholding.Len(name) > 0
-	if g.Withheld {
+	g := &boundGateway{Gateway: first.Gateway}
+	if g.Withheld || b.read.Withhold.Len(name) > 0 {
+		g.Withheld = true
 		b.withheld.Add(name, struct{}{})
 	}
 	for _, l := range g.Listeners {
-		b.listening.Add(site{gateway: name, port: l.Port}, first.reader)
-		b.layouts.Add(tableKey{name, tableName(l.Port, "*")}, layout{port: l.Port})
+		b.read.Listeners.Add(readers.ListenerID{Gateway: name, Port: l.Port}, first.Reader)
+		// Each listener has a wildcard table, even with no host in it.
+		b.tableHosts.Add(tableID{name, tableName(l.Port, hostname.Any)}, hostGroup{port: l.Port})
 		g.certificates = append(g.certificates, b.certificatesOf(l)...)
 	}
-	b.out.gateways[name] = g
+	b.result.gateways[name] = g
 }
 
-func (b *binder) certificatesOf(l Listener) (certificates []Certificate) {
+func (b *binder) certificatesOf(l traffic.Listener) []traffic.Certificate {
+	var certificates []traffic.Certificate
 	for _, server := range l.TLS {
 		for _, id := range server.Secrets {
-			if secret := b.objects.secret(id); secret != nil {
-				certificates = append(certificates, Certificate{id, secret.Chain, secret.Key})
+			if secret := b.objects.Secret(id); secret != nil {
+				certificates = append(certificates, traffic.Certificate{Secret: id, Chain: secret.Chain, Key: secret.Key})
 			}
 		}
 	}

@@ -5,204 +5,194 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
+
+	"github.com/rollout-xds/rollout-xds/internal/age"
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// site is one host on one listener.
-type site struct {
-	gateway string
-	port    uint32
-	host    string
-}
+const codeHostContested input.Code = "HostContested"
 
-// ruleSet holds the resolved rules of a RulesID.
-type ruleSet []*rule
-
-// head is as much of a ruleSet as it takes to admit it to a site. Most edits leave it as it is, and so touch no site.
-type head struct {
-	created time.Time
-	rank    int
-	// path is the prefix of a Rollout's own rule.
-	path string
-	// fields are where a refusal is reported.
-	fields []string
-	weight int
-	// byHost says that a rule depends on the name of its host.
-	byHost bool
-}
-
-// Claims are tried by rank. A Rollout's own claim ranks by the length of its prefix, above zero.
+// A host's claims are tried by priority, the highest first. A config with a pathPrefix has the length of that prefix.
 const (
-	rankWholeHost = -1
-	rankReader    = 0
+	readerPriority = 0
+	// wholeHostPriority is that of a config with no pathPrefix.
+	wholeHostPriority = -1
 )
 
-// maxRefusedFields is how many rules are refused one by one. More get one Problem, for the whole object.
-const maxRefusedFields = 8
-
-func (b *binder) addRules(id RulesID, set ruleSet, h head) {
-	for _, r := range set {
-		r.weight = r.weigh()
-		h.weight += r.weight
-		h.byHost = h.byHost || r.onOwnHost != nil
-		h.fields = append(h.fields, r.field)
-	}
-	h.fields = slices.Compact(h.fields)
-	if len(h.fields) > maxRefusedFields {
-		h.fields = []string{""}
-	}
-	b.sets.Add(id, set)
-	b.heads.Add(id, &h)
+func listenerHost(gateway string, port uint32, host string) readers.ListenerHost {
+	return readers.ListenerHost{ListenerID: readers.ListenerID{Gateway: gateway, Port: port}, Host: host}
 }
 
-// claim is a ruleSet that wants a place on a site.
+// claim is a readers.Claim with the summary of its rule set.
 type claim struct {
-	rules     RulesID
-	hostPort  string
-	inherited bool
-	order
+	readers.Claim
+	*ruleSetSummary
 }
 
-// order is where a Reader has put a claim.
-type order struct{ reader, tier, position int }
+func (c claim) source() input.Ref { return c.Rules.Source }
 
-type claimant struct {
-	claim
-	*head
-}
+func (c claim) age() age.Age { return age.Age{Ref: c.source(), Created: c.created} }
 
-func (c claimant) source() Ref { return c.rules.Source }
-
-func (c claimant) compare(other claimant) int {
+func compareClaims(x, y claim) int {
 	return cmp.Or(
-		boolOrder(c.hostPort != "", other.hostPort != ""), cmp.Compare(c.hostPort, other.hostPort), other.rank-c.rank,
-		c.reader-other.reader, c.position-other.position, c.created.Compare(other.created), c.source().compare(other.source()),
+		readers.CompareHostPorts(x.Claim, y.Claim),
+		cmp.Compare(y.priority, x.priority),
+		cmp.Compare(x.Reader, y.Reader),
+		cmp.Compare(x.Position, y.Position),
+		age.OldestFirst(x.age(), y.age()),
 	)
 }
 
-var meshSuffixes = []string{".svc.cluster.local", ".svc", ""}
-
-// admit is the stage that orders the claims on a site, and refuses those that may not have it.
-func (b *binder) admit(at site) {
-	var claims []claimant
-	for _, c := range b.claims.Get(at) {
-		if h := b.heads.One(c.rules); h != nil {
-			claims = append(claims, claimant{c, h})
+// admitClaims is the stage that orders the claims on a host, and refuses those that may not have it.
+func (b *binder) admitClaims(at readers.ListenerHost) {
+	var claims []claim
+	for _, c := range b.read.Claims.Get(at) {
+		// A rule set has no summary if none of its rules is served.
+		if summary := b.summaries.One(c.Rules); summary != nil {
+			claims = append(claims, claim{c, summary})
 		}
 	}
 	if len(claims) == 0 {
 		return
 	}
-	if !isHost(at.host) {
+	if !hostname.Valid(at.Host) {
 		for _, c := range claims {
-			b.refuse(c, CodeUnservableRule, fmt.Sprintf("%q is not a valid host", at.host), leftOutFix)
+			b.refuse(c, input.CodeUnservableRule, fmt.Sprintf("%q is not a valid host", at.Host), leftOutFix)
 		}
 		return
 	}
-	slices.SortFunc(claims, claimant.compare)
-	if b.builtIn(at.gateway) != nil {
-		claims = b.keepOwners(at, claims)
+	slices.SortFunc(claims, compareClaims)
+	// On a reader's gateway, its API says who may use a host.
+	if b.builtIn(at.Gateway) != nil {
+		claims = b.keepOwnersClaims(at, claims)
 	}
-	if claims = b.keepFirstOnPath(at, claims); len(claims) > 0 {
-		b.lay(at, claims)
+	claims = b.keepFirstOnPath(at, claims)
+	if len(claims) > 0 {
+		b.addHost(at, claims)
 	}
 }
 
-func (b *binder) refuse(c claimant, code Code, cause, fix string) {
+func (b *binder) refuse(c claim, code input.Code, cause, fix string) {
 	for _, field := range c.fields {
-		b.report(Problem{Code: code, Severity: Error, Object: c.source(), Field: field, Cause: cause, Fix: fix})
+		b.report(input.Problem{Code: code, Severity: input.Error, Object: c.source(), Field: field, Cause: cause, Fix: fix})
 	}
-}
-
-func (b *binder) keepOwners(at site, claims []claimant) (kept []claimant) {
-	owners, why := b.ownersOf(at, claims)
-	for _, c := range claims {
-		namespace := c.source().Namespace
-		if slices.Contains(owners, namespace) {
-			kept = append(kept, c)
-			continue
-		}
-		b.refuse(c, CodeHostTaken, fmt.Sprintf("on gateway %s, host %s %s", at.gateway, at.host, why()),
-			"use another host, or have the operator assign this one to namespace "+namespace)
-	}
-	return kept
 }
 
 // keepFirstOnPath settles Rollouts whose configs ask for the same host and prefix.
-func (b *binder) keepFirstOnPath(at site, claims []claimant) (kept []claimant) {
-	first := map[[2]string]Ref{}
+func (b *binder) keepFirstOnPath(at readers.ListenerHost, claims []claim) []claim {
+	type path struct{ hostPort, prefix string }
+	first := map[path]input.Ref{}
+	var kept []claim
 	for _, c := range claims {
-		path := [2]string{c.hostPort, c.path}
-		if older, taken := first[path]; taken && c.rank != rankReader {
-			b.refuse(c, CodePathTaken, fmt.Sprintf("%s already serves %s%s on gateway %s", older, at.host, c.path, at.gateway), "use another host or pathPrefix")
+		key := path{c.HostPort, c.pathPrefix}
+		if older, taken := first[key]; taken && c.priority != readerPriority {
+			cause := fmt.Sprintf("%s already serves %s%s on gateway %s", older, at.Host, c.pathPrefix, at.Gateway)
+			b.refuse(c, input.CodePathTaken, cause, "use another host or pathPrefix")
 			continue
 		}
-		first[path] = c.source()
+		first[key] = c.source()
 		kept = append(kept, c)
 	}
 	return kept
 }
 
-// ownersOf gives the namespaces that may use a host on a built-in gateway, and the reason.
-func (b *binder) ownersOf(at site, claims []claimant) ([]string, func() string) {
-	if owners, ok := b.assigned(at); ok {
-		return owners, func() string { return fmt.Sprintf("is assigned to the namespaces %v", owners) }
-	}
-	if s := b.bearerOf(at); s != nil {
-		owners := []string{s.ref.Namespace}
-		for _, c := range claims {
-			if b.objects.trusts(s, c.source()) {
-				owners = append(owners, c.source().Namespace)
-			}
-		}
-		return owners, func() string { return "is an internal name of " + s.ref.String() }
-	}
-	// Any other internal name is first of all that of the namespace in it.
-	home := func(c claimant) bool {
-		return at.gateway == b.options.MeshGateway && strings.HasSuffix(shortName(at.host), "."+c.source().Namespace)
-	}
-	holder := slices.MinFunc(claims, func(x, y claimant) int {
-		return cmp.Or(boolOrder(home(x), home(y)), x.created.Compare(y.created), x.source().compare(y.source()))
-	})
-	oldest := holder.source()
-	for _, c := range claims {
-		// The older object may have added the host only now, and taken it from a live one.
-		if c.source().Namespace != oldest.Namespace && !home(holder) {
-			b.report(Problem{Code: codeHostContested, Severity: Warning, Object: oldest, Field: holder.fields[0],
-				Cause: fmt.Sprintf("on gateway %s, this takes host %s from %s, only because it is the older object", at.gateway, at.host, c.source()),
-				Fix:   "remove the host if it is not yours, or have the operator assign it with hostOwners"})
-		}
-	}
-	return []string{oldest.Namespace}, func() string {
-		return fmt.Sprintf("belongs to namespace %s, where %s claimed it", oldest.Namespace, oldest)
-	}
+// hostOwners are the namespaces that may use a host of a built-in gateway.
+type hostOwners struct {
+	namespaces []string
+	// reason completes "host H ...". It is worded only for a refusal.
+	reason func() string
 }
 
-// assigned finds the most specific entry of hostOwners that fits a site.
-func (b *binder) assigned(at site) (owners []string, ok bool) {
+func (b *binder) keepOwnersClaims(at readers.ListenerHost, claims []claim) []claim {
+	owners := b.ownersOf(at, claims)
+	var kept []claim
+	for _, c := range claims {
+		namespace := c.source().Namespace
+		if slices.Contains(owners.namespaces, namespace) {
+			kept = append(kept, c)
+			continue
+		}
+		cause := fmt.Sprintf("on gateway %s, host %s %s", at.Gateway, at.Host, owners.reason())
+		b.refuse(c, input.CodeHostTaken, cause, "use another host, or have the operator assign this one to namespace "+namespace)
+	}
+	return kept
+}
+
+// ownersOf goes by the settings, else by whose internal name the host is, else by who claimed it first.
+func (b *binder) ownersOf(at readers.ListenerHost, claims []claim) hostOwners {
+	if namespaces, ok := b.assignedNamespaces(at); ok {
+		return hostOwners{namespaces, func() string { return fmt.Sprintf("is assigned to the namespaces %v", namespaces) }}
+	}
+	if p := b.rolloutWithInternalName(at); p != nil {
+		namespaces := []string{p.Ref.Namespace}
+		for _, c := range claims {
+			if b.objects.Trusts(p, c.source()) {
+				namespaces = append(namespaces, c.source().Namespace)
+			}
+		}
+		return hostOwners{namespaces, func() string { return "is an internal name of " + p.Ref.String() }}
+	}
+	first := b.firstClaimed(at, claims)
+	return hostOwners{[]string{first.Namespace}, func() string {
+		return fmt.Sprintf("belongs to namespace %s, where %s claimed it", first.Namespace, first)
+	}}
+}
+
+// assignedNamespaces finds the most specific entry of the setting hostOwners that fits a host.
+func (b *binder) assignedNamespaces(at readers.ListenerHost) ([]string, bool) {
 	b.hostOwnersChange.Read(struct{}{})
-	for pattern := range Widening(at.host) {
-		if owners, ok := b.hostOwners[at.gateway][pattern]; ok {
-			return owners, true
+	for pattern := range hostname.Widening(at.Host) {
+		if namespaces, ok := b.hostOwners[at.Gateway][pattern]; ok {
+			return namespaces, true
 		}
 	}
 	return nil, false
 }
 
-// bearerOf gives the Rollout with our config whose internal name a site is, whether or not it is served there.
-func (b *binder) bearerOf(at site) *subject {
-	if at.gateway != b.options.MeshGateway {
+// rolloutWithInternalName finds only a Rollout that has our config. It need not be served under that name.
+func (b *binder) rolloutWithInternalName(at readers.ListenerHost) *catalog.Profile {
+	if at.Gateway != b.options.MeshGateway {
 		return nil
 	}
-	name, namespace, _ := strings.Cut(shortName(at.host), ".")
-	id := ID{namespace, name}
-	s := cmp.Or(b.objects.namedBy(id), b.objects.subject(id))
-	if s == nil || s.config.root == "" {
+	name, namespace, _ := strings.Cut(shortName(at.Host), ".")
+	id := input.ID{Namespace: namespace, Name: name}
+	p := cmp.Or(b.objects.NamedBy(id), b.objects.Profile(id))
+	if p == nil || !p.Config.Exists() {
 		return nil
 	}
-	return s
+	return p
 }
 
-func shortName(host string) string {
-	return strings.TrimSuffix(strings.TrimSuffix(host, meshSuffixes[0]), meshSuffixes[1])
+// firstClaimed gives the oldest object among the claims. For an internal name, one of the namespace in the name
+// goes before any other.
+func (b *binder) firstClaimed(at readers.ListenerHost, claims []claim) input.Ref {
+	inOwnNamespace := func(c claim) bool {
+		return at.Gateway == b.options.MeshGateway && strings.HasSuffix(shortName(at.Host), "."+c.source().Namespace)
+	}
+	first := slices.MinFunc(claims, func(x, y claim) int {
+		return cmp.Or(trueFirst(inOwnNamespace(x), inOwnNamespace(y)), age.OldestFirst(x.age(), y.age()))
+	})
+	if inOwnNamespace(first) {
+		return first.source()
+	}
+	// The older object may have added the host only now, and so taken it from one that was serving it.
+	for _, other := range claims {
+		if other.source().Namespace == first.source().Namespace {
+			continue
+		}
+		cause := fmt.Sprintf("on gateway %s, this takes host %s from %s, only because it is the older object",
+			at.Gateway, at.Host, other.source())
+		b.report(input.Problem{
+			Code:     codeHostContested,
+			Severity: input.Warning,
+			Object:   first.source(),
+			Field:    first.fields[0],
+			Cause:    cause,
+			Fix:      "remove the host if it is not yours, or have the operator assign it with hostOwners",
+		})
+	}
+	return first.source()
 }

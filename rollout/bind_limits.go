@@ -3,100 +3,144 @@ package rollout
 import (
 	"fmt"
 	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-xds/rollout-xds/internal/cost"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// The limits after expansion, as weights.
+// The limits on routes once they are copied to their hosts, in the unit of package cost. readers.MaxRoutes is
+// the third.
 const (
-	// MaxRoutes bounds the base routes of one object, counted once for each listener. No other object changes that count.
-	MaxRoutes = 10_000
-	// maxCopies bounds them in all tables together. Each table is allowed routesPerTable more, as a small
-	// wildcard rule may be inherited by any number of hosts.
+	// maxCopies bounds one object's base routes in all tables together. Each table is allowed routesPerTable more,
+	// as a small wildcard rule may be inherited by any number of hosts.
 	maxCopies      = 50_000
 	routesPerTable = 8
-	// maxManagedRoutes bounds a Rollout's header and mirror routes, which are repeated before each rule that follows its steps.
+	// maxManagedRoutes bounds a Rollout's header and mirror routes, which are repeated before each rule that
+	// follows its steps.
 	maxManagedRoutes = 5_000
 )
 
-// load counts copies of rules, and their weight.
-type load struct{ copies, weight int }
-
-func (l *load) add(other load) {
-	l.copies += other.copies
-	l.weight += other.weight
-}
-
-func (r *rule) weigh() int {
-	rest := cost(len(r.name))
-	for _, p := range slices.Concat(r.parts, r.mirrors) {
-		rest += itemCost + p.headers.orNone().cost() + p.canaryHeaders.orNone().cost()
+func costOf(r *rule) int {
+	rest := cost.Bytes(len(r.name))
+	for _, backend := range slices.Concat(r.backends, r.mirrors) {
+		rest += cost.Item
+		rest += cost.Headers(ptr.Deref(backend.headers, traffic.Headers{}))
+		rest += cost.Headers(ptr.Deref(backend.canaryHeaders, traffic.Headers{}))
 	}
-	return r.match.weight() + r.policy.weight() + rest.weight()
+	return cost.Match(r.match) + cost.Policy(r.policy) + rest.Routes()
 }
 
-// copies says in how many tables of one listener a ruleSet is.
-type copies struct {
-	laid
-	listener tableKey
-	tables   int
+// ruleSetCopies says how many copies of a rule set some hosts of one listener have.
+type ruleSetCopies struct {
+	claim    admittedClaim
+	listener readers.ListenerID
+	copies   int
 }
 
-func (l load) limit() int { return maxCopies + routesPerTable*l.copies }
+// copyCount sums the copies of an object's rule sets.
+type copyCount struct{ tables, cost int }
 
-// limit is the stage that refuses an object's rules, before they are copied, if they would weigh too much.
-func (b *binder) limit(object Ref) {
-	var once int
-	var own, all load
-	seen := map[copies]bool{}
-	for _, c := range b.loads.Get(object) {
-		if first := (copies{laid: laid{rules: c.rules, hostPort: c.hostPort}, listener: c.listener}); !seen[first] {
-			seen[first] = true
-			once += c.weight
-		}
-		all.add(load{c.tables, c.tables * c.weight})
-		if !c.inherited {
-			own.add(load{c.tables, c.tables * c.weight})
+func (n *copyCount) add(c ruleSetCopies) {
+	n.tables += c.copies
+	n.cost += c.copies * c.claim.cost
+}
+
+func (n copyCount) limit() int { return maxCopies + routesPerTable*n.tables }
+
+func (n copyCount) String() string {
+	return fmt.Sprintf("%d routes in %d tables, over the limit of %d", n.cost, n.tables, n.limit())
+}
+
+// limitObject is the stage that refuses an object's rules, before they are copied, if they would cost too much.
+func (b *binder) limitObject(object input.Ref) {
+	copies := b.ruleCopies.Get(object)
+	var own, withInherited copyCount
+	for _, c := range copies {
+		withInherited.add(c)
+		if !c.claim.inherited {
+			own.add(c)
 		}
 	}
-	p := Problem{Code: CodeTooManyRoutes, Severity: Error, Object: object, Field: "spec", Fix: "use fewer or smaller matches"}
-	switch {
-	case once > MaxRoutes:
-		p.Cause = fmt.Sprintf("its rules come to %d routes on all ports, over the limit of %d, so all are left out", once, MaxRoutes)
-		b.tooLarge.Add(object, &p)
-	case own.weight > own.limit():
-		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so all are left out", own.weight, own.copies, own.limit())
+	p := input.Problem{
+		Code:     input.CodeTooManyRoutes,
+		Severity: input.Error,
+		Object:   object,
+		Field:    "spec",
+		Fix:      "use fewer or smaller matches",
+	}
+	switch once := costOncePerListener(copies); {
+	case once > readers.MaxRoutes:
+		p.Cause = fmt.Sprintf("its rules come to %d routes on all ports, over the limit of %d, so all are left out",
+			once, readers.MaxRoutes)
+		b.read.TooLarge.Add(object, &p)
+	case own.cost > own.limit():
+		p.Cause = fmt.Sprintf("its rules come to %s, so all are left out", own)
 		p.Fix += ", or give all of its hosts the same rules, so that they share a table"
-		b.tooLarge.Add(object, &p)
-	case all.weight > all.limit():
+		b.read.TooLarge.Add(object, &p)
+	case withInherited.cost > withInherited.limit():
 		// Other objects' hosts bring this about, so it holds no step.
-		p.Severity = Warning
-		p.Cause = fmt.Sprintf("its rules come to %d routes in %d tables, over the limit of %d, so hosts that only other routes name do not fall back to them",
-			all.weight, all.copies, all.limit())
+		p.Severity = input.Warning
+		p.Cause = fmt.Sprintf("its rules come to %s, so hosts that only other routes name do not fall back to them",
+			withInherited)
 		p.Fix += ", or name its own hosts"
-		b.uninherited.Add(object, struct{}{})
+		b.notInherited.Add(object, struct{}{})
 	default:
 		return
 	}
 	b.report(p)
 }
 
-// managed weighs the routes that some matches put before these rules. Each is a copy of its rule, and both weights count the route itself.
-func (l load) managed(matches load) int {
-	return matches.copies*l.weight + l.copies*(matches.weight-matches.copies)
-}
-
-// limitNeighbours keeps the managed routes off other namespaces' rules if they would weigh too much. That holds no step.
-func (b *binding) limitNeighbours(d *derived) {
-	if b.neighbours.copies == 0 {
-		return
+// costOncePerListener is a count that no other object can change.
+func costOncePerListener(copies []ruleSetCopies) int {
+	type key struct {
+		rules    readers.RulesID
+		hostPort string
+		listener readers.ListenerID
 	}
-	var matches load
-	for _, route := range d.traffic.managed {
-		for _, m := range route.Matches {
-			matches.add(load{1, m.weight()})
+	seen := map[key]bool{}
+	sum := 0
+	for _, c := range copies {
+		k := key{c.claim.rules, c.claim.hostPort, c.listener}
+		if !seen[k] {
+			seen[k] = true
+			sum += c.claim.cost
 		}
 	}
-	if b.own.managed(matches)+b.neighbours.managed(matches) > maxManagedRoutes {
-		d.traffic.ownRulesOnly = true
-		d.state.Notes = append(d.state.Notes, fmt.Sprintf("the rules of other namespaces get no header or mirror route, as there would be more than %d in all", maxManagedRoutes))
+	return sum
+}
+
+// routeCount is a number of routes or matches, and the sum of their costs.
+type routeCount struct{ routes, cost int }
+
+func (n *routeCount) add(other routeCount) {
+	n.routes += other.routes
+	n.cost += other.cost
+}
+
+// managedCost is that of a copy of each base route for each match. A match's cost includes 1 for the route itself,
+// which the base route's has too.
+func managedCost(baseRoutes, matches routeCount) int {
+	return matches.routes*baseRoutes.cost + baseRoutes.routes*(matches.cost-matches.routes)
+}
+
+var trustedOnlyNote = fmt.Sprintf(
+	"the rules of other namespaces get no header or mirror route, as there would be more than %d in all",
+	maxManagedRoutes)
+
+// tooManyForNeighbours reports whether the managed routes would be over their limit if neighbours' rules got them too.
+func (b *binding) tooManyForNeighbours(managed []traffic.ManagedRoute) bool {
+	if b.neighbourRules.routes == 0 {
+		return false
 	}
+	var matches routeCount
+	for _, route := range managed {
+		for _, m := range route.Matches {
+			matches.add(routeCount{routes: 1, cost: cost.Match(m)})
+		}
+	}
+	return managedCost(b.trustedRules, matches)+managedCost(b.neighbourRules, matches) > maxManagedRoutes
 }

@@ -5,117 +5,148 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unique"
+
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// binding is where a Rollout is served, and what is wrong with the rules that lead to it.
+// binding is what bind tells derive about a Rollout.
 type binding struct {
-	config *config
-	// uses are by gateway.
-	uses     map[string]*use
-	problems []Problem
+	profile *catalog.Profile
+	// gateways are those on which it is served, by name.
+	gateways map[string]*gatewayUse
+	// problems are its own, and those of the rules that lead to it.
+	problems []input.Problem
 	notes    []string
-	// own and neighbours sum those of the usages.
-	own, neighbours load
+	// These count the rules that follow the steps, on all gateways.
+	trustedRules, neighbourRules routeCount
 }
 
-type use struct {
+// gatewayUse is what the rules of one gateway ask of one Rollout.
+type gatewayUse struct {
 	hosts, tables []string
-	// lanes holds false for one that only a neighbour's rules take.
-	lanes    map[unique.Handle[laneSpec]]bool
+	// lanes holds true for one that a trusted rule takes.
+	lanes    map[laneID]bool
 	withheld bool
 }
 
-// followed reports whether a served rule follows the steps.
-func (b *binding) followed() bool { return b.own.copies+b.neighbours.copies > 0 }
+// isFollowed reports whether any served rule follows the steps.
+func (b *binding) isFollowed() bool { return b.trustedRules.routes > 0 || b.neighbourRules.routes > 0 }
 
-// bindRollout is the stage that gathers a Rollout's binding. It has none unless it asks for us, or something names it.
-func (b *binder) bindRollout(id ID) {
-	b.out.rollouts[id] = nil
-	s := b.objects.subject(id)
-	ruleNames, blames := sortedSet(b.ruleNames.Get(id)), b.blames.Get(id)
-	if s == nil || s.config.root == "" && len(ruleNames)+len(blames) == 0 {
+// bindRollout is the stage that gathers a Rollout's binding. It has none unless it has our config, or a rule or
+// a Problem names it.
+func (b *binder) bindRollout(id input.ID) {
+	b.result.bindings[id] = nil
+	p := b.objects.Profile(id)
+	ruleNames := sortedSet(b.ruleNames.Get(id))
+	assigned := b.rolloutProblems.Get(id)
+	if p == nil {
 		return
 	}
-	bound := &binding{config: &s.config, uses: map[string]*use{}}
-	rep := report{s.ref, slices.Clone(s.problems)}
-	for _, blame := range blames {
-		rep.problems = append(rep.problems, blame.problems...)
-		bound.notes = append(bound.notes, blame.notes...)
+	if !p.Config.Exists() && len(ruleNames) == 0 && len(assigned) == 0 {
+		return
 	}
-	for _, u := range b.usages.Get(id) {
-		bound.add(u)
+
+	bound := &binding{profile: p, gateways: map[string]*gatewayUse{}}
+	problems := report.List{Object: p.Ref, Problems: slices.Clone(p.Problems)}
+	for _, a := range assigned {
+		problems.Problems = append(problems.Problems, a.problems...)
+		bound.notes = append(bound.notes, a.notes...)
 	}
-	for gateway, u := range bound.uses {
-		u.hosts = sortedSet(u.hosts)
-		u.tables = sortedSet(u.tables)
-		if b.withheld.Has(gateway) {
-			u.withhold(gateway, &rep)
+	for _, use := range b.hostUses.Get(id) {
+		bound.add(use)
+	}
+	for gateway, use := range bound.gateways {
+		use.hosts = sortedSet(use.hosts)
+		use.tables = sortedSet(use.tables)
+		use.withheld = b.withheld.Has(gateway)
+		use.checkWithheld(gateway, &problems)
+	}
+
+	b.checkUnread(p, &problems)
+	if len(bound.gateways) == 0 && p.Config.Exists() {
+		// When nothing at all is served, the cause is rarely a rule's name.
+		b.reportNotServed(p, &problems)
+	} else {
+		bound.checkRuleNames(ruleNames, &problems)
+		bound.checkMinProxies(&problems)
+	}
+	bound.notes = sortedSet(bound.notes)
+	bound.problems = report.Sort(problems.Problems)
+	b.result.bindings[id] = bound
+}
+
+func (b *binding) add(host *hostUse) {
+	use := b.gateways[host.table.gateway]
+	if use == nil {
+		use = &gatewayUse{lanes: map[laneID]bool{}}
+		b.gateways[host.table.gateway] = use
+	}
+	use.hosts = append(use.hosts, host.hosts...)
+	use.tables = append(use.tables, host.table.name)
+	for _, lane := range host.lanes {
+		use.lanes[lane.id] = use.lanes[lane.id] || lane.trusted
+	}
+	b.trustedRules.add(host.trustedRules)
+	b.neighbourRules.add(host.neighbourRules)
+}
+
+// checkWithheld holds the Rollout, unless only neighbours' rules lead to it on the gateway.
+func (u *gatewayUse) checkWithheld(gateway string, problems *report.List) {
+	if !u.withheld {
+		return
+	}
+	for _, trusted := range u.lanes {
+		if trusted {
+			cause := "gateway " + gateway + " is withheld, so its proxies keep their old routes and can follow no step"
+			problems.Fail(codeGatewayWithheld, "", cause, "mend that gateway's Problem")
+			return
 		}
 	}
-
-	b.checkUnread(s, &rep)
-	bound.checkRuleNames(ruleNames, &rep)
-	if len(bound.uses) == 0 && s.config.root != "" && !slices.ContainsFunc(rep.problems, isError) {
-		rep.fail(CodeNotServed, s.config.root, "no gateway serves this Rollout", b.waysToServe())
-	}
-	bound.checkGateways(&rep)
-	bound.notes = sortedSet(bound.notes)
-	bound.problems = sortProblems(rep.problems)
-	b.out.rollouts[id] = bound
 }
 
-func (b *binding) add(usage *usage) {
-	u := b.uses[usage.gateway]
-	if u == nil {
-		u = &use{lanes: map[unique.Handle[laneSpec]]bool{}}
-		b.uses[usage.gateway] = u
+// reportNotServed says nothing if another error already gives the cause.
+func (b *binder) reportNotServed(p *catalog.Profile, problems *report.List) {
+	if report.HasError(problems.Problems) {
+		return
 	}
-	u.hosts = append(u.hosts, usage.hosts...)
-	u.tables = append(u.tables, usage.name)
-	for _, lane := range usage.lanes {
-		u.lanes[lane.spec] = u.lanes[lane.spec] || lane.trusted
-	}
-	b.own.add(usage.own)
-	b.neighbours.add(usage.neighbours)
-}
-
-func (b *binder) waysToServe() string {
-	ways := append([]string{"set hosts", "make it the backend of a route object"}, sortedSet(b.advice.Get(struct{}{}))...)
+	ways := []string{"set hosts", "make it the backend of a route object"}
+	ways = append(ways, sortedSet(b.read.Advice.Get(struct{}{}))...)
 	if b.options.MeshGateway == "" {
 		ways = append(ways, "serve internal names with --mesh-gateway")
 	}
-	return strings.Join(ways, ", or ")
+	problems.Fail(input.CodeNotServed, p.Config.Root, "no gateway serves this Rollout", strings.Join(ways, ", or "))
 }
 
-// checkRuleNames takes the names of the rules that lead to the Rollout, sorted.
-func (b *binding) checkRuleNames(names []string, rep *report) {
-	// When nothing at all is served, the cause is rarely a rule's name.
-	if len(b.uses) == 0 && b.config.root != "" {
-		return
-	}
-	unknown := rep.series(CodeUnknownRule)
-	for i, name := range b.config.routes {
-		if _, found := slices.BinarySearch(names, name); !found && unknown.next() {
-			unknown.fail(fmt.Sprintf("%s[%d]", b.config.field("routes"), i), fmt.Sprintf("no rule named %q has this Rollout as a backend", name),
-				unknown.didYouMean(name, names, "give a rule that name, or remove it here"))
+// checkRuleNames tests the config's routes against the names of the rules that lead to the Rollout, which are sorted.
+func (b *binding) checkRuleNames(names []string, problems *report.List) {
+	c := &b.profile.Config
+	unknown := problems.Series(input.CodeUnknownRule)
+	defer unknown.End()
+	for i, name := range c.Routes {
+		if _, found := slices.BinarySearch(names, name); found || !unknown.Next() {
+			continue
 		}
+		field := fmt.Sprintf("%s[%d]", c.Field("routes"), i)
+		cause := fmt.Sprintf("no rule named %q has this Rollout as a backend", name)
+		unknown.Fail(field, cause, unknown.DidYouMean(name, names, "give a rule that name, or remove it here"))
 	}
-	unknown.end()
 }
 
-// checkGateways reports a name in minProxies that would otherwise insist on nothing.
-func (b *binding) checkGateways(rep *report) {
-	if len(b.uses) == 0 || len(b.config.minByGateway) == 0 {
+// checkMinProxies reports a gateway in minProxies that would otherwise insist on nothing.
+func (b *binding) checkMinProxies(problems *report.List) {
+	c := &b.profile.Config
+	if len(c.MinByGateway) == 0 {
 		return
 	}
-	served := slices.Sorted(maps.Keys(b.uses))
-	unknown := rep.series(CodeUnknownGateway)
-	for _, gateway := range slices.Sorted(maps.Keys(b.config.minByGateway)) {
-		if b.config.minByGateway[gateway] > 0 && b.uses[gateway] == nil && unknown.next() {
-			unknown.fail(b.config.field("minProxies")+"."+gateway, "this Rollout is not served on a gateway of that name",
-				unknown.didYouMean(gateway, served, "it is served on "+strings.Join(served, ", ")))
+	served := slices.Sorted(maps.Keys(b.gateways))
+	unknown := problems.Series(input.CodeUnknownGateway)
+	defer unknown.End()
+	for _, gateway := range slices.Sorted(maps.Keys(c.MinByGateway)) {
+		if c.MinByGateway[gateway] > 0 && b.gateways[gateway] == nil && unknown.Next() {
+			fix := unknown.DidYouMean(gateway, served, "it is served on "+strings.Join(served, ", "))
+			unknown.Fail(c.Field("minProxies")+"."+gateway, "this Rollout is not served on a gateway of that name", fix)
 		}
 	}
-	unknown.end()
 }

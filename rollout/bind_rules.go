@@ -2,246 +2,165 @@ package rollout
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
+	"time"
 	"unique"
+
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// rule is a base route whose backends are resolved.
+// rule is a base route with no host, whose backends are resolved.
 type rule struct {
-	name    string
-	source  Ref
-	match   Match
-	policy  Policy
-	parts   []part
-	mirrors []part
+	name   string
+	source input.Ref
+	// field locates it in its source.
+	field    string
+	match    traffic.Match
+	policy   traffic.Policy
+	backends []ruleBackend
+	mirrors  []ruleBackend
+	// rollouts are those that its backends lead to, even where it answers by itself.
+	rollouts []rolloutOfRule
 
-	field string
-	rank  Rank
-	// onOwnHost is Rule.OnOwnHost.
-	onOwnHost *Redirect
-	weight    int
-	// ties are the Rollouts that are its backends, even where it answers by itself.
-	ties []tie
+	// rank and onOwnHost are as in readers.Rule.
+	rank      readers.Rank
+	onOwnHost *traffic.Redirect
+	// cost is that of one copy. See package cost.
+	cost int
 }
 
-// tie says whether a rule is the Rollout's own, or a neighbour's.
-type tie struct {
-	rollout ID
+// rolloutOfRule is a Rollout that a rule leads to, and whether it trusts the rule.
+type rolloutOfRule struct {
+	id      input.ID
 	trusted bool
 }
 
-func (r *rule) trustedBy(id ID) bool { return slices.Contains(r.ties, tie{id, true}) }
+func (r *rule) isTrustedBy(id input.ID) bool {
+	return slices.Contains(r.rollouts, rolloutOfRule{id, true})
+}
 
-// part is a share of a rule: a lane of a Rollout, a Service's cluster, or neither, which answers 500.
-type part struct {
-	rollout ID
-	lane    unique.Handle[laneSpec]
+// ruleBackend is a share of a rule. It is a lane of a Rollout, or a Service's cluster. If neither, it answers 500.
+type ruleBackend struct {
+	rollout input.ID
+	lane    laneID
 
-	cluster  Cluster
-	upstream unique.Handle[upstream]
+	cluster traffic.Cluster
+	service unique.Handle[serviceBackend]
 
-	weight  uint32
+	weight uint32
+	// percent is for a mirror.
 	percent float64
-	// The two differ where one part stands for a stable and a canary backend. Most have none, and so nil.
-	headers, canaryHeaders *Headers
-	// divertsAll makes a header route take the other parts' shares too, as under Argo's own routers.
+	// The two differ where this joins a stable and a canary backend. Most backends have none, and so nil.
+	headers, canaryHeaders *traffic.Headers
+	// divertsAll makes a header route take the other backends' shares too, as under Argo's own routers.
 	divertsAll bool
 }
 
-func (p part) follows() bool { return p.rollout.Name != "" && p.lane.Value().side == bothSides }
-
-func (b *Backend) edits() *Headers {
-	if b.Headers.equal(&Headers{}) {
-		return nil
-	}
-	return new(b.Headers)
+func (b ruleBackend) followsSteps() bool {
+	return b.rollout.Name != "" && b.lane.Value().side == catalog.BothSides
 }
 
-func (h *Headers) orNone() Headers {
-	if h == nil {
-		return Headers{}
-	}
-	return *h
-}
+const leftOutFix = "correct the rule; it is left out until then"
 
-// resolved is a backend, with what it stands for.
-type resolved struct {
-	Backend
-	fault BackendFault
-	// owner is set even if the backend is unusable.
-	owner *subject
-	side  side
-	reach reach
-	part  part
-}
-
-func (r resolved) usable() bool { return !r.Invalid && r.fault == 0 }
-
-// onSide makes a Rollout's backend a part of its own.
-func (r resolved) onSide(side side) part {
-	if r.owner == nil || !r.usable() {
-		return r.part
-	}
-	p := r.part
-	p.rollout = r.owner.ref.ID
-	p.lane = unique.Make(laneSpec{side: side, stable: r.reach, canary: r.reach})
-	return p
-}
-
-// resolveRules is the stage that resolves a Reader's rules, once however many hosts they are on.
-func (b *binder) resolveRules(id RulesID) {
-	var set ruleSet
-	given := b.placedRules(id)
-	rep := report{object: id.Source}
+// resolveRules is the stage that resolves a reader's rule set, once however many hosts it is on.
+func (b *binder) resolveRules(id readers.RulesID) {
+	given := b.read.PlacedRules(id)
+	problems := report.List{Object: id.Source}
+	var rules []*rule
 	for i := range given {
-		if r := b.resolveRule(&given[i], &rep); r != nil {
-			set = append(set, r)
+		if r := b.resolveRule(&given[i], &problems); r != nil {
+			rules = append(rules, r)
 		}
 	}
-	b.report(rep.problems...)
-	if len(set) == 0 {
+	b.report(problems.Problems...)
+	if len(rules) == 0 {
 		return
 	}
-	h := head{rank: rankReader}
+	summary := ruleSetSummary{priority: readerPriority}
 	if doc := b.objects.Document(id.Source); doc != nil {
-		h.created = doc.Created
+		summary.created = doc.Created
 	}
-	b.addRules(id, set, h)
+	b.addRuleSet(id, rules, summary)
 }
 
 // resolveRule is nil for a rule that is not served.
-func (b *binder) resolveRule(given *Rule, rep *report) *rule {
+func (b *binder) resolveRule(given *readers.Rule, problems *report.List) *rule {
 	route := given.BaseRoute
 	if b.objects.IsManaged(&route) {
 		return nil
 	}
 	r := &rule{
-		name:   ruleName(route.Source, cmp.Or(route.Name, strings.TrimPrefix(route.Field, "spec."))),
-		source: route.Source, field: route.Field, match: route.Match, policy: route.Policy, rank: given.Rank, onOwnHost: given.OnOwnHost,
+		name:      ruleName(route.Source, cmp.Or(route.Name, strings.TrimPrefix(route.Field, "spec."))),
+		source:    route.Source,
+		field:     route.Field,
+		match:     route.Match,
+		policy:    route.Policy,
+		rank:      given.Rank,
+		onOwnHost: given.OnOwnHost,
 	}
-	b.resolveBackends(&route, r, rep)
+	b.resolveBackends(&route, r, problems)
 
-	route.Host = "*"
+	route.Host = hostname.Any // admitClaims validates the real ones.
 	if err := route.Validate(); err != nil {
 		if route.Match.Validate() != nil {
-			rep.fail(CodeUnservableRule, route.Field, err.Error(), leftOutFix)
+			problems.Fail(input.CodeUnservableRule, route.Field, err.Error(), leftOutFix)
 			return nil
 		}
-		rep.fail(CodeUnservableRule, route.Field, err.Error(), "correct the rule; it answers 500 until then")
-		r.policy = Policy{Respond: &Response{Status: 500}}
+		// The rule keeps its requests, which must not fall to a later one.
+		problems.Fail(input.CodeUnservableRule, route.Field, err.Error(), "correct the rule; it answers 500 until then")
+		r.policy = traffic.Policy{Respond: &traffic.Response{Status: 500}}
 		r.onOwnHost = nil
 	}
 	if r.policy.Respond != nil || r.policy.Redirect != nil {
-		r.parts = nil
+		r.backends = nil
 		r.mirrors = nil
 	}
 	return r
 }
 
-const leftOutFix = "correct the rule; it is left out until then"
-
-// resolveBackends gives a rule its parts and mirrors, and ties it to the Rollouts behind them.
-func (b *binder) resolveBackends(route *BaseRoute, r *rule, rep *report) {
-	o := b.objects
-	var tied []*subject
-	resolve := func(backend Backend) resolved {
-		found := o.resolve(backend, route.Field, rep)
-		if found.owner == nil {
-			return found
-		}
-		if !slices.Contains(tied, found.owner) {
-			tied = append(tied, found.owner)
-		}
-		// An experiment's Service comes and goes, and the Rollout's internal names must not go with it.
-		if found.side != pinnedSide && o.trusts(found.owner, route.Source) {
-			b.routed.Add(found.owner.ref.ID, struct{}{})
-		}
-		return found
-	}
-	var backends []resolved
-	isArm := o.Arms(route)
-	for _, backend := range route.Backends {
-		if !isArm(backend) {
-			backends = append(backends, resolve(backend))
-		}
-	}
-	for _, mirror := range route.Mirrors {
-		found := resolve(mirror.Backend)
-		p := found.onSide(cmp.Or(found.side, stableSide))
-		p.percent = mirror.Percent
-		if p.percent > 0 {
-			r.mirrors = append(r.mirrors, p)
-		}
-	}
-	for _, s := range tied {
-		r.ties = append(r.ties, tie{s.ref.ID, o.trusts(s, route.Source)})
-		b.ruleNames.Add(s.ref.ID, route.Name)
-	}
-	b.ties.Add(route.Source, fieldTies{route.Field, r.ties})
-
-	r.parts = slices.DeleteFunc(o.partsOf(route, backends, tied, rep), func(p part) bool { return p.weight == 0 })
-	if len(r.parts) == 0 && len(route.Backends) > 0 {
-		r.parts = []part{{weight: 1}}
-	}
-	// Sticky users keep their place only if the canary comes first.
-	slices.SortStableFunc(r.parts, func(x, y part) int { return boolOrder(x.follows(), y.follows()) })
+// ruleName is what access logs show.
+func ruleName(source input.Ref, name string) string {
+	kind := strings.ToLower(string(source.Kind))
+	return strings.TrimSuffix(kind+"/"+source.ID.String()+"/"+name, "/")
 }
 
-// boolOrder sorts true first.
-func boolOrder(x, y bool) int {
-	switch {
-	case x == y:
-		return 0
-	case x:
-		return -1
-	}
-	return 1
+// ruleSetSummary is as much of a rule set as it takes to admit it to a host. Most edits leave it as it is, and so
+// wake no host's job.
+type ruleSetSummary struct {
+	created  time.Time
+	priority int
+	// pathPrefix is that of a Rollout's config.
+	pathPrefix string
+	// fields are where to report that it is refused.
+	fields []string
+	cost   int
+	// needsHost says that a rule depends on the name of its host.
+	needsHost bool
 }
 
-func ruleName(source Ref, name string) string {
-	return strings.TrimSuffix(strings.ToLower(string(source.Kind))+"/"+source.ID.String()+"/"+name, "/")
-}
+// maxRefusedFields is how many rules are refused one by one. More get one Problem, for the whole object.
+const maxRefusedFields = 8
 
-// resolve finds what a backend stands for. The fault of an Invalid one has been reported by its Reader.
-func (o *Objects) resolve(backend Backend, field string, rep *report) resolved {
-	r := resolved{Backend: backend, part: part{weight: backend.Weight, headers: backend.edits(), canaryHeaders: backend.edits()}}
-	service := o.Service(backend.Service)
-	switch owners := o.ownersOf(backend); {
-	case len(owners) == 1:
-		r.owner = owners[0]
-		r.side = r.owner.sideOf(backend, service)
-	case len(owners) > 1:
-		rep.warn(CodeSharedService, field,
-			fmt.Sprintf("Service %s selects the pods of Rollouts %s and %s, so it follows the steps of neither", backend.Service, owners[0].ref.Name, owners[1].ref.Name),
-			"narrow its selector to one Rollout")
+// addRuleSet completes the summary from the rules.
+func (b *binder) addRuleSet(id readers.RulesID, rules []*rule, summary ruleSetSummary) {
+	for _, r := range rules {
+		r.cost = costOf(r)
+		summary.cost += r.cost
+		summary.fields = append(summary.fields, r.field)
+		if r.onOwnHost != nil {
+			summary.needsHost = true
+		}
 	}
-	var sp ServicePort
-	sp, r.fault = o.Resolve(backend)
-	switch {
-	case backend.Invalid:
-	case r.fault != 0:
-		cause, fix := r.fault.describe(backend)
-		rep.fail(CodeUnusableBackend, field, fmt.Sprintf("Service %s %s", backend.Service, cause), fix)
-	case r.owner != nil:
-		r.reach = r.owner.reachOf(backend, service, sp)
-	default:
-		u := newUpstream(backend, service, sp)
-		r.part.cluster = u.cluster(variant(string(u.labels)))
-		r.part.upstream = unique.Make(u)
+	summary.fields = slices.Compact(summary.fields)
+	if len(summary.fields) > maxRefusedFields {
+		summary.fields = []string{""}
 	}
-	return r
-}
-
-func (f BackendFault) describe(backend Backend) (cause, fix string) {
-	switch f {
-	case NoSuchService:
-		return "does not exist", "create it, or correct the name"
-	case ExternalService:
-		return "is of type ExternalName, which is never followed", "use a Service with endpoints"
-	case NoSuchPort:
-		return fmt.Sprintf("has no TCP port %d", backend.Port), "use one of its ports"
-	}
-	return fmt.Sprintf("has no subset %q", backend.Subset), "define it, under a name of lower-case letters, digits and dashes"
+	b.ruleSets.Add(id, rules)
+	b.summaries.Add(id, &summary)
 }

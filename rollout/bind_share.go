@@ -7,114 +7,149 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 )
 
 // Hosts with the same rules share a table if there are more than fewHosts, or if their copies would
-// weigh more than lightCopies. Others have one each, so that its name is the host's and never changes.
+// cost more than cheapCopies. Others have one each, so that its name is the host's and never changes.
 const (
 	fewHosts    = 4
-	lightCopies = 500
+	cheapCopies = 500
 )
 
-// layout says which rules some hosts of one listener have.
-type layout struct {
-	port  uint32
-	hosts []string
-	sets  []laid
+// hostGroup is hosts of one listener that have the same claims.
+type hostGroup struct {
+	port   uint32
+	hosts  []string
+	claims []admittedClaim
 }
 
-// laid is an admitted claim.
-type laid struct {
-	rules    RulesID
+// admittedClaim is as much of a claim as a table needs.
+type admittedClaim struct {
+	rules    readers.RulesID
 	hostPort string
-	// joins says that it is in the same tier as the one before.
-	joins     bool
-	inherited bool
-	weight    int
+	// continuesTier says that it is in the same tier as the one before.
+	continuesTier bool
+	inherited     bool
+	cost          int
 }
 
-// likeness is equal for the hosts that can share a table.
-type likeness struct {
+// claimsHash is equal for the hosts that can share a table.
+type claimsHash struct {
 	gateway string
 	hash    [16]byte
 }
 
-type tableKey struct{ gateway, name string }
+type tableID struct{ gateway, name string }
 
 func tableName(port uint32, host string) string { return strconv.Itoa(int(port)) + "/" + host }
 
-func isWildcard(host string) bool { return strings.HasPrefix(host, "*") }
+func isWildcardTable(name string) bool { return strings.HasSuffix(name, "/"+hostname.Any) }
 
-// lay files a site with the others that have the same claims.
-func (b *binder) lay(at site, claims []claimant) {
-	l := layout{port: at.port, hosts: []string{at.host}}
-	// The weights stay out of the hash, so that an edit of the rules keeps the table's name.
-	text := fmt.Appendln(nil, at.port, isWildcard(at.host))
+// addHost files a host with the others that have the same claims.
+func (b *binder) addHost(at readers.ListenerHost, claims []claim) {
+	group := hostGroup{port: at.Port, hosts: []string{at.Host}}
+	isWildcard := hostname.IsWildcard(at.Host)
+	// The hash names a shared table. It leaves out the cost, so that an edit of the rules keeps that name.
+	text := fmt.Appendln(nil, at.Port, isWildcard)
 	for i, c := range claims {
-		joins := i > 0 && c.sameTier(claims[i-1])
-		l.sets = append(l.sets, laid{c.rules, c.hostPort, joins, c.inherited, c.weight})
-		source := c.source()
-		for _, word := range []string{string(source.Kind), source.Namespace, source.Name, c.rules.Variant, c.hostPort, strconv.FormatBool(joins), strconv.FormatBool(c.inherited)} {
-			text = append(append(text, word...), 0)
+		admitted := admittedClaim{
+			rules:         c.Rules,
+			hostPort:      c.HostPort,
+			continuesTier: i > 0 && sameTier(claims[i-1], c),
+			inherited:     c.Inherited,
+			cost:          c.cost,
 		}
-		if c.byHost && !isWildcard(at.host) {
-			text = append(text, at.host...)
+		group.claims = append(group.claims, admitted)
+		text = admitted.appendText(text)
+		if c.needsHost && !isWildcard {
+			text = append(text, at.Host...)
 		}
 	}
 	hash := sha256.Sum256(text)
-	b.alike.Add(likeness{at.gateway, [16]byte(hash[:])}, l)
+	b.hostsByClaims.Add(claimsHash{at.Gateway, [16]byte(hash[:])}, group)
 }
 
-func (c claimant) sameTier(other claimant) bool {
-	return c.rank == rankReader && other.rank == rankReader && c.hostPort == other.hostPort && c.reader == other.reader && c.tier == other.tier
+func (c admittedClaim) appendText(text []byte) []byte {
+	source := c.rules.Source
+	words := []string{
+		string(source.Kind), source.Namespace, source.Name, c.rules.Variant, c.hostPort,
+		strconv.FormatBool(c.continuesTier), strconv.FormatBool(c.inherited),
+	}
+	for _, word := range words {
+		text = append(text, word...)
+		text = append(text, 0)
+	}
+	return text
 }
 
-// share is the stage that gives hosts their tables. Each listener has one for all its wildcard hosts.
-func (b *binder) share(like likeness) {
-	sites := b.alike.Get(like)
-	if len(sites) == 0 {
+func sameTier(x, y claim) bool {
+	if x.priority != readerPriority || y.priority != readerPriority {
+		return false
+	}
+	return x.HostPort == y.HostPort && x.Reader == y.Reader && x.Tier == y.Tier
+}
+
+// assignTables is the stage that gives tables to the hosts that have the same claims. Each listener has one table for
+// all its wildcard hosts.
+func (b *binder) assignTables(key claimsHash) {
+	found := b.hostsByClaims.Get(key)
+	if len(found) == 0 {
 		return
 	}
-	l := sites[0]
+	port := found[0].port
+	claims := found[0].claims
 	var hosts []string
-	for _, s := range sites {
-		hosts = append(hosts, s.hosts...)
+	for _, one := range found {
+		hosts = append(hosts, one.hosts...)
 	}
 	slices.Sort(hosts)
-	groups := b.usualGroups(like.gateway, hosts)
-	weight := 0
-	for _, set := range l.sets {
-		weight += set.weight
-	}
-	shared := len(groups) > fewHosts || len(groups) > 1 && len(groups)*weight > lightCopies
+
+	groups := b.unsharedGroups(key.gateway, hosts)
+	shared := shouldShare(len(groups), claims)
 	if shared {
 		groups = [][]string{hosts}
 	}
-
 	for _, group := range groups {
 		name := group[0]
-		if isWildcard(name) {
-			name = "*"
+		if hostname.IsWildcard(name) {
+			name = hostname.Any
 		} else if shared {
-			name = "+" + hex.EncodeToString(like.hash[:])
+			name = "+" + hex.EncodeToString(key.hash[:])
 		}
-		b.layouts.Add(tableKey{like.gateway, tableName(l.port, name)}, layout{l.port, group, l.sets})
+		b.tableHosts.Add(tableID{key.gateway, tableName(port, name)}, hostGroup{port, group, claims})
 	}
-	for _, set := range l.sets {
-		b.loads.Add(set.rules.Source, copies{set, tableKey{like.gateway, tableName(l.port, "")}, len(groups)})
+	listener := readers.ListenerID{Gateway: key.gateway, Port: port}
+	for _, c := range claims {
+		b.ruleCopies.Add(c.rules.Source, ruleSetCopies{claim: c, listener: listener, copies: len(groups)})
 	}
 }
 
-// usualGroups keeps sorted hosts apart, but for the three forms of an internal name.
-func (b *binder) usualGroups(gateway string, hosts []string) (groups [][]string) {
-	groupOf := map[string]int{}
+func shouldShare(tables int, claims []admittedClaim) bool {
+	if tables == 1 {
+		return false
+	}
+	tableCost := 0
+	for _, c := range claims {
+		tableCost += c.cost
+	}
+	return tables > fewHosts || tables*tableCost > cheapCopies
+}
+
+// unsharedGroups gives each of the sorted hosts a group of its own, but the three forms of an internal name get one.
+func (b *binder) unsharedGroups(gateway string, hosts []string) [][]string {
+	var groups [][]string
+	indexOf := map[string]int{}
 	for _, host := range hosts {
-		i, found := groupOf[shortName(host)]
-		if found && gateway == b.options.MeshGateway && !isWildcard(host) {
+		// The short form sorts first, so its group is there by now.
+		i, hasShortForm := indexOf[shortName(host)]
+		if hasShortForm && gateway == b.options.MeshGateway && !hostname.IsWildcard(host) {
 			groups[i] = append(groups[i], host)
 			continue
 		}
-		groupOf[host] = len(groups)
+		indexOf[host] = len(groups)
 		groups = append(groups, []string{host})
 	}
 	return groups

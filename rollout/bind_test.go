@@ -6,6 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func TestBackends(t *testing.T) {
@@ -16,16 +20,16 @@ func TestBackends(t *testing.T) {
 		change(&a)
 		return a
 	}
-	rule := func(backends ...Backend) []doc { return []doc{routes(BaseRoute{Backends: backends})} }
-	subset := func(serviceName, name string, weight uint32, labels map[string]string) Backend {
+	rule := func(backends ...traffic.Backend) []doc { return []doc{routes(traffic.BaseRoute{Backends: backends})} }
+	subset := func(serviceName, name string, weight uint32, labels map[string]string) traffic.Backend {
 		b := to(serviceName, weight)
 		b.Subset, b.Labels = name, labels
 		return b
 	}
-	pair := []Backend{to("stable", 90), to("canary", 10)}
-	named := []doc{routes(BaseRoute{Name: "primary", Match: Match{Path: Text{Op: Prefix, Value: "/p"}}, Backends: pair}, BaseRoute{Name: "other", Backends: pair})}
+	pair := []traffic.Backend{to("stable", 90), to("canary", 10)}
+	named := []doc{routes(traffic.BaseRoute{Name: "primary", Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: pair}, traffic.BaseRoute{Name: "other", Backends: pair})}
 	istio := "{canary: {stableService: stable, canaryService: canary, trafficRouting: {istio: {%s}}}}"
-	common := append(pods("v1", "v2"), service("stable", "selector: {app: app, "+HashLabel+": stale}"), service("canary", "selector: {app: app}"),
+	common := append(pods("v1", "v2"), service("stable", "selector: {app: app, "+input.HashLabel+": stale}"), service("canary", "selector: {app: app}"),
 		service("root", "selector: {app: app}"), service("plain", "selector: {app: plain}"), service("outside", "type: ExternalName, selector: {app: app}"))
 	const split = "> v2=20 v1=80"
 	runCases(t, common, []ruleCase{
@@ -37,7 +41,7 @@ func TestBackends(t *testing.T) {
 		{name: "only canary, aborted", app: with(func(a *app) { a.status += ", abort: true" }), docs: rule(to("canary", 1)), want: "> v1"},
 		{name: "a joint share, and a header route takes only that", app: with(func(a *app) { a.steps = headerStep }), docs: rule(to("plain", 1), to("stable", 3), to("canary", 0)),
 			want: "x-a=a > v2=300000 svc:plain=100000 | > v2=60000 v1=240000 svc:plain=100000"},
-		{name: "not a Rollout's", app: with(func(a *app) { a.config = "{hosts: [b.test]}" }), docs: rule(to("plain", 1), Backend{Invalid: true, Weight: 2}), want: "> svc:plain=1 500=2"},
+		{name: "not a Rollout's", app: with(func(a *app) { a.config = "{hosts: [b.test]}" }), docs: rule(to("plain", 1), traffic.Backend{Invalid: true, Weight: 2}), want: "> svc:plain=1 500=2"},
 		{name: "all weights zero", app: routed, docs: rule(to("plain", 0)), want: "> 500"},
 		{name: "ExternalName", app: routed, docs: rule(to("outside", 1)), want: "> 500", problems: "UnusableBackend"},
 		{name: "no such Service", app: routed, docs: rule(to("nope", 1)), want: "> 500", problems: "UnusableBackend"},
@@ -54,18 +58,18 @@ func TestBackends(t *testing.T) {
 		{name: "routes of Istio", app: with(func(a *app) { a.strategy = fmt.Sprintf(istio, "virtualServices: [{name: vs.ns, routes: [other]}]") }), docs: named, want: "/p > v1=90 v2=10 | " + split},
 		{name: "a misspelt route", app: with(func(a *app) { a.config = "{routes: [primery, other]}" }), docs: named, want: "/p > v1=90 v2=10 | " + split, problems: "UnknownRule"},
 		{name: "rules that Argo wrote", app: routed, want: split, docs: []doc{routes(
-			BaseRoute{Name: "m", Backends: pair}, BaseRoute{Name: "h-1", Backends: []Backend{to("canary", 1)}}, BaseRoute{Name: "h-2", Backends: pair})}},
+			traffic.BaseRoute{Name: "m", Backends: pair}, traffic.BaseRoute{Name: "h-1", Backends: []traffic.Backend{to("canary", 1)}}, traffic.BaseRoute{Name: "h-2", Backends: pair})}},
 		{name: "ping-pong", app: with(func(a *app) { a.canary = "pingPong: {pingService: stable, pongService: canary}" }), want: "/p > v2 | " + split,
-			docs: []doc{routes(BaseRoute{Match: Match{Path: Text{Op: Prefix, Value: "/p"}}, Backends: pair[:1]}, BaseRoute{Backends: pair})}},
+			docs: []doc{routes(traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: pair[:1]}, traffic.BaseRoute{Backends: pair})}},
 		{name: "active and preview", want: "> v1=90 v2=10", docs: rule(pair...),
 			app: app{strategy: "{blueGreen: {activeService: stable, previewService: canary}}", status: "blueGreen: {activeSelector: v1, previewSelector: v2}"}},
 		{name: "workloadRef by its ReplicaSet, whatever its ephemeral labels", want: "/p > svc:tracked | " + split,
 			app: app{config: "{}", template: "{}", spec: "workloadRef: {kind: Deployment, name: d}", canary: "canaryMetadata: {labels: {track: canary}}", status: status},
-			docs: []doc{replicaSet("app-v2", KindRollout, "app", "v2", "2", "app: app, track: canary"), service("tracked", "selector: {track: canary}"),
-				routes(BaseRoute{Match: Match{Path: Text{Op: Prefix, Value: "/p"}}, Backends: []Backend{to("tracked", 1)}}, BaseRoute{Backends: []Backend{to("root", 1)}})}},
-		{name: "a base mirror", app: routed, want: "> v1 ~v2=50", docs: []doc{routes(BaseRoute{Backends: pair[:1], Mirrors: []MirrorBackend{{to("canary", 0), 50}, {Backend{Invalid: true}, 50}}})}},
+			docs: []doc{replicaSet("app-v2", input.KindRollout, "app", "v2", "2", "app: app, track: canary"), service("tracked", "selector: {track: canary}"),
+				routes(traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: []traffic.Backend{to("tracked", 1)}}, traffic.BaseRoute{Backends: []traffic.Backend{to("root", 1)}})}},
+		{name: "a base mirror", app: routed, want: "> v1 ~v2=50", docs: []doc{routes(traffic.BaseRoute{Backends: pair[:1], Mirrors: []traffic.MirrorBackend{{Backend: to("canary", 0), Percent: 50}, {Backend: traffic.Backend{Invalid: true}, Percent: 50}}})}},
 		{name: "a bad policy answers 500, and a bad match is left out", app: routed, want: "> 500 | " + split, problems: "UnservableRule UnservableRule", docs: []doc{routes(
-			BaseRoute{Policy: Policy{RewriteHost: "a\nb"}, Backends: pair}, BaseRoute{Match: Match{Path: Text{Op: Regex, Value: "("}}, Backends: pair}, BaseRoute{Backends: pair})}},
+			traffic.BaseRoute{Policy: traffic.Policy{RewriteHost: "a\nb"}, Backends: pair}, traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Regex, Value: "("}}, Backends: pair}, traffic.BaseRoute{Backends: pair})}},
 	})
 }
 
@@ -95,8 +99,8 @@ func TestConfig(t *testing.T) {
 		p := planned(t, append(pods("v1"), app{config: tc.config, status: promoted}.doc())...)
 		equal(t, tc.config, served(p, "default", "a.test"), tc.want)
 		equal(t, tc.config+" on the mesh", served(p, "mesh", "app.ns"), "")
-		problems := p.State(ID{"ns", "app"}).Problems
-		if tc.problem == "" && len(problems) > 0 || tc.problem != "" && (len(problems) != 1 || !isError(problems[0]) || !strings.Contains(problems[0].String(), tc.problem)) {
+		problems := p.State(input.ID{Namespace: "ns", Name: "app"}).Problems
+		if tc.problem == "" && len(problems) > 0 || tc.problem != "" && (len(problems) != 1 || !report.IsError(problems[0]) || !strings.Contains(problems[0].String(), tc.problem)) {
 			t.Errorf("%s: Problems %v, want %q", tc.config, problems, tc.problem)
 		}
 	}
@@ -109,7 +113,7 @@ func TestTwoPlugins(t *testing.T) {
 
 func TestOtherPeoplesRolloutsAreLeftAlone(t *testing.T) {
 	p := planned(t, app{strategy: "{canary: {trafficRouting: {plugins: {argoproj-labs/gatewayAPI: {}, b: {}}}, steps: [{setMirrorRoute: {name: x}}]}}"}.doc())
-	if s := p.State(ID{"ns", "app"}); s != nil || len(p.Problems()) > 0 {
+	if s := p.State(input.ID{Namespace: "ns", Name: "app"}); s != nil || len(p.Problems()) > 0 {
 		t.Errorf("State %v, Problems %v", s, p.Problems())
 	}
 }
@@ -128,11 +132,11 @@ func TestMeshNames(t *testing.T) {
 	}
 	mesh := p.Plan("mesh")
 	equal(t, "scopes and tables", [2]int{len(mesh.Scopes), len(mesh.Tables)}, [2]int{10, 4})
-	equal(t, "the public gateway", p.Plan("default"), Plan{
-		Listeners: []Listener{{Address: "0.0.0.0", Port: 80}}, Scopes: []Scope{{80, "*", "80/*"}}, Tables: []Table{{"80/*", 80, []Host{}}}})
+	equal(t, "the public gateway", p.Plan("default"), traffic.Plan{
+		Listeners: []traffic.Listener{{Address: "0.0.0.0", Port: 80}}, Scopes: []traffic.Scope{{Port: 80, Host: "*", Table: "80/*"}}, Tables: []traffic.Table{{Name: "80/*", Port: 80, Hosts: []traffic.Host{}}}})
 	checkWhole(t, p)
 
-	apply(t, p, routes(BaseRoute{Backends: []Backend{to("stable", 1)}}))
+	apply(t, p, routes(traffic.BaseRoute{Backends: []traffic.Backend{to("stable", 1)}}))
 	equal(t, "once a route object leads to it", served(p, "mesh", "app.ns"), "")
 }
 
@@ -143,9 +147,9 @@ func TestHostOwners(t *testing.T) {
 	p := planned(t, claimant("b", "first", 2020, "{hosts: [a.test]}"), claimant("a", "outsider", 2021, "{hosts: [a.test], pathPrefix: /x}"),
 		claimant("b", "cart", 2022, "{hosts: [a.test], pathPrefix: /cart}"), claimant("b", "again", 2023, "{hosts: [a.test]}"))
 	equal(t, "routes", served(p, "default", "a.test"), "/cart > b/cart/v1 | > b/first/v1")
-	equal(t, "outsider", codes(p.State(ID{"a", "outsider"}).Problems), "HostTaken")
-	equal(t, "again", codes(p.State(ID{"b", "again"}).Problems), "PathTaken")
-	equal(t, "first", codes(p.State(ID{"b", "first"}).Problems), "HostContested")
+	equal(t, "outsider", codes(p.State(input.ID{Namespace: "a", Name: "outsider"}).Problems), "HostTaken")
+	equal(t, "again", codes(p.State(input.ID{Namespace: "b", Name: "again"}).Problems), "PathTaken")
+	equal(t, "first", codes(p.State(input.ID{Namespace: "b", Name: "first"}).Problems), "HostContested")
 
 	for _, tc := range []struct {
 		owners map[string][]string
@@ -165,34 +169,34 @@ func TestHostOwners(t *testing.T) {
 }
 
 func TestAProblemTouchesOnlyTheRolloutsOfItsRule(t *testing.T) {
-	reading := Reading{Routes: make([]BaseRoute, 11), Problems: []Problem{
-		{Code: "InRule", Object: Ref{KindVirtualService, ID{"ns", "vs"}}, Field: "spec.http[10].fault"},
-		{Code: "Whole", Object: Ref{KindVirtualService, ID{"ns", "vs"}}},
+	reading := Reading{Routes: make([]traffic.BaseRoute, 11), Problems: []input.Problem{
+		{Code: "InRule", Object: input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: "vs"}}, Field: "spec.http[10].fault"},
+		{Code: "Whole", Object: input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: "vs"}}},
 	}}
-	reading.Routes[1].Backends, reading.Routes[10].Backends = []Backend{to("a", 1)}, []Backend{to("b", 1)}
+	reading.Routes[1].Backends, reading.Routes[10].Backends = []traffic.Backend{to("a", 1)}, []traffic.Backend{to("b", 1)}
 	p := planned(t, routeObject("vs", reading), service("a", "selector: {app: a}"), service("b", "selector: {app: b}"),
 		app{name: "a", config: "{}"}.doc(), app{name: "b", config: "{}"}.doc())
-	equal(t, "a", codes(p.State(ID{"ns", "a"}).Problems), "Whole")
-	equal(t, "b", codes(p.State(ID{"ns", "b"}).Problems), "Whole InRule")
+	equal(t, "a", codes(p.State(input.ID{Namespace: "ns", Name: "a"}).Problems), "Whole")
+	equal(t, "b", codes(p.State(input.ID{Namespace: "ns", Name: "b"}).Problems), "Whole InRule")
 	equal(t, "all", codes(p.Problems()), "Whole InRule")
 }
 
 func TestPlainServices(t *testing.T) {
 	eu := to("plain", 1)
 	eu.Subset, eu.Labels = "eu", map[string]string{"zone": "eu"}
-	p := planned(t, routes(BaseRoute{Backends: []Backend{to("plain", 1), eu}}), service("plain", "selector: {app: plain}"),
+	p := planned(t, routes(traffic.BaseRoute{Backends: []traffic.Backend{to("plain", 1), eu}}), service("plain", "selector: {app: plain}"),
 		slice("one", "plain", "{addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}, {addresses: [10.0.0.3], conditions: {ready: false}}"),
 		slice("two", "plain", "{addresses: [10.0.0.1], targetRef: {kind: Pod, name: p1}}, {addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}"),
 		slice("six", "plain", `{addresses: ["fd00::1"]}`), pod{name: "p1", labels: "zone: us"}.doc(), pod{name: "p2", labels: "zone: eu"}.doc())
-	p1, p2 := Endpoint{IP: "10.0.0.1", Port: 8080, Pod: "p1"}, Endpoint{IP: "10.0.0.2", Port: 8080, Pod: "p2"}
-	equal(t, "endpoints", p.Plan("default").Endpoints, []Endpoints{{"service/ns/plain/-/80/h1", []Endpoint{p1, p2}}, {"service/ns/plain/eu/80/h1/c74356b46881", []Endpoint{p2}}})
+	p1, p2 := traffic.Endpoint{IP: "10.0.0.1", Port: 8080, Pod: "p1"}, traffic.Endpoint{IP: "10.0.0.2", Port: 8080, Pod: "p2"}
+	equal(t, "endpoints", p.Plan("default").Endpoints, []traffic.Endpoints{{Cluster: "service/ns/plain/-/80/h1", Ready: []traffic.Endpoint{p1, p2}}, {Cluster: "service/ns/plain/eu/80/h1/c74356b46881", Ready: []traffic.Endpoint{p2}}})
 	equal(t, "after a pod's label changes", apply(t, p, pod{name: "p1", labels: "zone: eu"}.doc()).Changes,
-		[]Change{{Gateway: "default", Put: Plan{Endpoints: []Endpoints{{"service/ns/plain/eu/80/h1/c74356b46881", []Endpoint{p1, p2}}}}}})
+		[]traffic.Change{{Gateway: "default", Put: traffic.Plan{Endpoints: []traffic.Endpoints{{Cluster: "service/ns/plain/eu/80/h1/c74356b46881", Ready: []traffic.Endpoint{p1, p2}}}}}})
 }
 
 func TestManagedRoutesKeepTheBaseRoute(t *testing.T) {
-	base := BaseRoute{Match: Match{Path: Text{Op: Segment, Value: "/a"}}, Backends: []Backend{to("stable", 1), to("canary", 0)}}
-	base.Policy = Policy{RewritePath: &PathRewrite{Prefix: base.Match.Path, With: "/"}, Timeout: 5}
+	base := traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Segment, Value: "/a"}}, Backends: []traffic.Backend{to("stable", 1), to("canary", 0)}}
+	base.Policy = traffic.Policy{RewritePath: &traffic.PathRewrite{Prefix: base.Match.Path, With: "/"}, Timeout: 5}
 	base.Backends[1].Headers.Request.Remove = []string{"canary-only"}
 	a := app{config: "{sticky: {cookie: c}}", canary: "stableService: stable, canaryService: canary", status: updating + ", currentStepIndex: 1",
 		steps: headerStep + ", {setMirrorRoute: {name: m, match: [{path: {prefix: /a/b}, headers: {k: {exact: v}}}]}}"}
@@ -200,23 +204,23 @@ func TestManagedRoutesKeepTheBaseRoute(t *testing.T) {
 	equal(t, "routes", served(p, "default", "a.test"), "/a x-a=a > v2 | /a k=v :path=/a/b > v1 ~v2=100 | /a > v1")
 	for _, r := range routesOf(p, "default", "a.test") {
 		equal(t, r.Name+" policy", r.Policy, base.Policy)
-		equal(t, r.Name+" sticky", r.Sticky, Sticky{Cookie: "c"})
-		equal(t, r.Name+" has the canary's headers", len(r.Split[0].Headers.Request.Remove) == 1, r.Kind == HeaderRoute)
+		equal(t, r.Name+" sticky", r.Sticky, traffic.Sticky{Cookie: "c"})
+		equal(t, r.Name+" has the canary's headers", len(r.Split[0].Headers.Request.Remove) == 1, r.Kind == traffic.HeaderRoute)
 	}
 }
 
 func TestPathConditionsIgnoreTheQuery(t *testing.T) {
-	passes := func(test Text, s string) bool {
-		if test.Op == Regex {
+	passes := func(test traffic.Text, s string) bool {
+		if test.Op == traffic.Regex {
 			return regexp.MustCompile("^(?:" + test.Value + ")$").MatchString(s)
 		}
-		return s == test.Value || test.Op == Prefix && strings.HasPrefix(s, test.Value)
+		return s == test.Value || test.Op == traffic.Prefix && strings.HasPrefix(s, test.Value)
 	}
-	for _, test := range []Text{{Op: Exact, Value: "/a.b"}, {Op: Prefix, Value: "/a"}, {Op: Regex, Value: ".*b"}, {Op: Regex, Value: `^/a$|^/[$]\$?$`}} {
+	for _, test := range []traffic.Text{{Op: traffic.Exact, Value: "/a.b"}, {Op: traffic.Prefix, Value: "/a"}, {Op: traffic.Regex, Value: ".*b"}, {Op: traffic.Regex, Value: `^/a$|^/[$]\$?$`}} {
 		for _, path := range []string{"/a", "/a.b", "/axb", "/b", "/$", "/$$", "/"} {
 			for _, query := range []string{"", "?", "?q=b"} {
-				got := slices.ContainsFunc(pathConditions(test), func(all []Condition) bool {
-					return !slices.ContainsFunc(all, func(c Condition) bool { return !passes(c.Text, path+query) })
+				got := slices.ContainsFunc(pathConditions(test), func(all []traffic.Condition) bool {
+					return !slices.ContainsFunc(all, func(c traffic.Condition) bool { return !passes(c.Text, path+query) })
 				})
 				equal(t, fmt.Sprintf("%v on %s%s", test, path, query), got, passes(test, path))
 			}

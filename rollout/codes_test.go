@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func TestEveryCodeIsInTheManual(t *testing.T) {
@@ -17,7 +19,7 @@ func TestEveryCodeIsInTheManual(t *testing.T) {
 		}
 		return string(data)
 	}
-	constant := regexp.MustCompile(`(?m)^\s*(?:const\s+)?\w+\s+(?:rollout\.)?Code\s*=\s*"(\w+)"`)
+	constant := regexp.MustCompile(`(?m)^\s*(?:const\s+)?\w+\s+(?:input\.)?Code\s*=\s*"(\w+)"`)
 	declared := map[string]string{}
 	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -32,7 +34,7 @@ func TestEveryCodeIsInTheManual(t *testing.T) {
 		}
 		return nil
 	})
-	if err != nil || declared[string(CodeNotServed)] == "" {
+	if err != nil || declared[string(input.CodeNotServed)] == "" {
 		t.Fatalf("the codes were not found: %v", err)
 	}
 	listed := map[string]bool{}

@@ -3,52 +3,45 @@ package rollout
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // compose lays each Rollout's traffic over the rules of one table.
-func compose(name string, spec *tableSpec, traffics map[ID]traffic) Table {
-	table := Table{Name: name, Port: spec.port, Hosts: []Host{}}
-	for _, h := range spec.hosts {
-		host := Host{Names: h.names, Routes: []Route{}}
+func compose(name string, bound *boundTable, traffics map[input.ID]rolloutTraffic) traffic.Table {
+	table := traffic.Table{Name: name, Port: bound.port, Hosts: []traffic.Host{}}
+	for _, h := range bound.hosts {
+		host := traffic.Host{Names: h.names, Routes: []traffic.Route{}}
 		for _, r := range h.rules {
-			host.Routes = r.appendRoutes(host.Routes, traffics)
+			host.Routes = composer{r, traffics}.appendRoutes(host.Routes)
 		}
 		table.Hosts = append(table.Hosts, host)
 	}
 	return table
 }
 
+// composer makes the routes of one rule.
+type composer struct {
+	rule     *rule
+	traffics map[input.ID]rolloutTraffic
+}
+
 // appendRoutes adds the rule's managed routes, and then its base route.
-func (r *rule) appendRoutes(routes []Route, traffics map[ID]traffic) []Route {
-	base := Route{Name: r.name, Kind: Base, Source: r.source, Match: r.match, Policy: r.policy, Split: r.split(traffics, -1)}
-	for _, m := range r.mirrors {
-		if legs := m.legs(traffics); len(legs) > 0 && legs[0].cluster != "" {
-			base.Mirrors = append(base.Mirrors, Mirror{legs[0].cluster, m.percent})
-		}
-	}
-	for _, p := range r.parts {
-		base.Rollout = cmp.Or(base.Rollout, p.rollout)
-		if p.follows() {
-			base.Sticky = cmp.Or(base.Sticky, traffics[p.rollout].sticky)
-		}
-	}
-	for i, p := range r.parts {
-		target := traffics[p.rollout].lanes[p.lane].target
-		if !p.follows() || target == "" || traffics[p.rollout].ownRulesOnly && !r.trustedBy(p.rollout) {
+func (c composer) appendRoutes(routes []traffic.Route) []traffic.Route {
+	base := c.baseRoute()
+	for i, backend := range c.rule.backends {
+		if !c.takesManagedRoutes(backend) {
 			continue
 		}
-		for _, managed := range traffics[p.rollout].managed {
-			route := base
-			route.Name, route.Kind, route.Rollout = base.Name+"/"+managed.Name, managed.Kind, p.rollout
-			if managed.Kind == HeaderRoute {
-				route.Split = r.split(traffics, i)
-			} else if managed.Percent > 0 {
-				route.Mirrors = append(slices.Clip(base.Mirrors), Mirror{target, managed.Percent})
-			}
-			for _, match := range managed.Matches {
-				for _, route.Match = range r.narrow(match) {
+		for _, managed := range c.traffics[backend.rollout].managed {
+			route := c.managedRoute(base, i, managed)
+			for _, stepMatch := range managed.Matches {
+				for _, match := range c.rule.narrow(stepMatch) {
+					route.Match = match
 					routes = append(routes, route)
 				}
 			}
@@ -57,119 +50,140 @@ func (r *rule) appendRoutes(routes []Route, traffics map[ID]traffic) []Route {
 	return append(routes, base)
 }
 
-func (p part) legs(traffics map[ID]traffic) []leg {
-	if p.rollout.Name == "" {
-		return []leg{{cluster: p.cluster, weight: 1, stable: true}}
+func (c composer) baseRoute() traffic.Route {
+	r := c.rule
+	route := traffic.Route{
+		Name:   r.name,
+		Kind:   traffic.Base,
+		Source: r.source,
+		Match:  r.match,
+		Policy: r.policy,
+		Split:  c.split(noneDiverted),
 	}
-	return traffics[p.rollout].lanes[p.lane].legs
+	for _, mirror := range r.mirrors {
+		if shares := c.laneOf(mirror).shares; len(shares) > 0 && shares[0].cluster != "" {
+			route.Mirrors = append(route.Mirrors, traffic.Mirror{Cluster: shares[0].cluster, Percent: mirror.percent})
+		}
+	}
+	for _, backend := range r.backends {
+		route.Rollout = cmp.Or(route.Rollout, backend.rollout)
+		if backend.followsSteps() {
+			route.Sticky = cmp.Or(route.Sticky, c.traffics[backend.rollout].sticky)
+		}
+	}
+	return route
 }
 
-// split shares the rule's traffic out. The part with the index diverted sends all of its share to its canary.
-func (r *rule) split(traffics map[ID]traffic, diverted int) []Destination {
-	// Where a Rollout shares the rule, every weight is raised to leave room for its split.
-	var total uint64
-	for _, p := range r.parts {
-		total += uint64(p.weight)
+func (c composer) takesManagedRoutes(backend ruleBackend) bool {
+	if !backend.followsSteps() || c.laneOf(backend).canary == "" {
+		return false
 	}
-	room := uint64(1)
-	for slices.ContainsFunc(r.parts, part.follows) && room < 100_000 && total*room*10 <= math.MaxInt32 {
-		room *= 10
+	return !c.traffics[backend.rollout].trustedOnly || c.rule.isTrustedBy(backend.rollout)
+}
+
+// managedRoute is for the Rollout of the rule's backend with this index. It still has the base route's match.
+func (c composer) managedRoute(base traffic.Route, index int, managed traffic.ManagedRoute) traffic.Route {
+	backend := c.rule.backends[index]
+	route := base
+	route.Name = base.Name + "/" + managed.Name
+	route.Kind = managed.Kind
+	route.Rollout = backend.rollout
+	if managed.Kind == traffic.HeaderRoute {
+		route.Split = c.split(index)
+	} else if managed.Percent > 0 {
+		mirror := traffic.Mirror{Cluster: c.laneOf(backend).canary, Percent: managed.Percent}
+		route.Mirrors = append(slices.Clip(base.Mirrors), mirror)
 	}
-	var split []Destination
-	for i, p := range r.parts {
-		t, legs := traffics[p.rollout], p.legs(traffics)
-		weight := uint64(p.weight) * room
+	return route
+}
+
+// laneOf treats a backend that is not a Rollout's as a lane with one cluster.
+func (c composer) laneOf(backend ruleBackend) lane {
+	if backend.rollout.Name == "" {
+		return lane{shares: []clusterShare{{cluster: backend.cluster, weight: 1, stable: true}}}
+	}
+	return c.traffics[backend.rollout].lanes[backend.lane]
+}
+
+const noneDiverted = -1
+
+// split shares the rule's requests out. For a header route, diverted is the index of the backend that sends all of
+// its share to its canary.
+func (c composer) split(diverted int) []traffic.Destination {
+	backends := c.rule.backends
+	factor := weightFactor(backends)
+	var split []traffic.Destination
+	for i, backend := range backends {
+		t := c.traffics[backend.rollout]
+		l := c.laneOf(backend)
+		shares := l.shares
+		weight := uint64(backend.weight) * factor
 		switch {
 		case i == diverted:
-			legs = []leg{{cluster: t.lanes[p.lane].target, weight: t.total}}
-		case diverted >= 0 && r.parts[diverted].divertsAll:
+			shares = []clusterShare{{cluster: l.canary, weight: t.total}}
+		case diverted != noneDiverted && backends[diverted].divertsAll:
 			continue
 		default:
-			weight -= uint64(math.Round(float64(weight) * t.lanes[p.lane].lost))
+			weight -= uint64(math.Round(float64(weight) * l.reservedPart))
 		}
 		switch {
-		case len(r.parts) > 1 && len(legs) == 0:
-			legs = []leg{{weight: uint32(weight)}}
-		case len(r.parts) > 1:
-			legs = scale(legs, weight)
-		case t.sticky != Sticky{}:
-			legs = scale(legs, uint64(t.total))
+		case len(backends) > 1 && len(shares) == 0:
+			// A Rollout with no revision answers 500 for its share, which must not go to the others.
+			shares = []clusterShare{{weight: uint32(weight)}}
+		case len(backends) > 1:
+			shares = scale(shares, weight)
+		case t.sticky != traffic.Sticky{}:
+			shares = scale(shares, uint64(t.total))
 		}
-		for _, l := range legs {
-			d := Destination{l.cluster, l.weight, p.canaryHeaders.orNone()}
-			if l.stable {
-				d.Headers = p.headers.orNone()
-			}
-			same := func(o Destination) bool { return o.Cluster == d.Cluster && o.Headers.equal(&d.Headers) }
-			if at := slices.IndexFunc(split, same); at >= 0 {
-				split[at].Weight += d.Weight
-			} else if d.Weight > 0 {
-				split = append(split, d)
-			}
+		for _, share := range shares {
+			split = addDestination(split, backend.destination(share))
 		}
 	}
 	return split
 }
 
-func (h *Headers) equal(other *Headers) bool {
-	return h.Request.equal(&other.Request) && h.Response.equal(&other.Response)
+// weightFactor raises every weight of a rule in which a Rollout has a share, to leave room for its split.
+func weightFactor(backends []ruleBackend) uint64 {
+	if !slices.ContainsFunc(backends, ruleBackend.followsSteps) {
+		return 1
+	}
+	var total uint64
+	for _, backend := range backends {
+		total += uint64(backend.weight)
+	}
+	factor := uint64(1)
+	for factor < 100_000 && total*factor*10 <= math.MaxInt32 {
+		factor *= 10
+	}
+	return factor
 }
 
-func (e *HeaderEdits) equal(other *HeaderEdits) bool {
-	return slices.Equal(e.Set, other.Set) && slices.Equal(e.Add, other.Add) && slices.Equal(e.Remove, other.Remove)
+func (b ruleBackend) destination(share clusterShare) traffic.Destination {
+	headers := b.canaryHeaders
+	if share.stable {
+		headers = b.headers
+	}
+	return traffic.Destination{Cluster: share.cluster, Weight: share.weight, Headers: ptr.Deref(headers, traffic.Headers{})}
 }
 
-// scale makes the weights add up to total exactly, by rounding their running sum.
-func scale(legs []leg, total uint64) []leg {
-	var sum, running, given uint64
-	for _, l := range legs {
-		sum += uint64(l.weight)
-	}
-	legs = slices.Clone(legs)
-	for i, l := range legs {
-		running += uint64(l.weight)
-		upTo := (running*total + sum/2) / sum
-		legs[i].weight, given = uint32(upTo-given), upTo
-	}
-	return legs
-}
-
-// narrow gives the alternatives that together match what both the rule and a step's match do.
-func (r *rule) narrow(step Match) []Match {
-	m := r.match
-	m.Headers = slices.Concat(m.Headers, step.Headers)
-	if step.Path == (Text{}) {
-		return []Match{m}
-	}
-	if m.AnyPath() && r.policy.RewritePath == nil {
-		m.Path = step.Path
-		return []Match{m}
-	}
-	var out []Match
-	for _, conditions := range pathConditions(step.Path) {
-		out = append(out, Match{m.Path, slices.Concat(m.Headers, conditions), m.Query})
-	}
-	return out
-}
-
-// regexTokens finds each "$" of a regex, and whatever may hold one that is not an anchor.
-var regexTokens = regexp.MustCompile(`\\Q.*?\\E|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\$`)
-
-// pathConditions turns a path test into alternative tests of :path, which has the query string too.
-// A route has room for only one path test, and the base route's must stay for its rewrite.
-func pathConditions(path Text) [][]Condition {
-	test := func(op Op, value string) Condition { return Condition{Name: ":path", Text: Text{Op: op, Value: value}} }
-	switch path.Op {
-	case Prefix:
-		return [][]Condition{{test(Prefix, path.Value)}}
-	case Exact:
-		return [][]Condition{{test(Regex, regexp.QuoteMeta(path.Value)+`(?:\?.*)?`)}}
-	}
-	unanchored := regexTokens.ReplaceAllStringFunc(path.Value, func(token string) string {
-		if token == "$" || token == `\z` {
-			return "(?:)"
+// addDestination merges equal destinations, and leaves out one with no weight.
+func addDestination(split []traffic.Destination, d traffic.Destination) []traffic.Destination {
+	for i := range split {
+		if split[i].Cluster == d.Cluster && sameHeaders(&split[i].Headers, &d.Headers) {
+			split[i].Weight += d.Weight
+			return split
 		}
-		return token
-	})
-	return [][]Condition{{test(Regex, `[^?]*`), test(Regex, path.Value)}, {test(Regex, "(?:"+unanchored+`)\?.*`)}}
+	}
+	if d.Weight == 0 {
+		return split
+	}
+	return append(split, d)
+}
+
+func sameHeaders(a, b *traffic.Headers) bool {
+	return sameEdits(&a.Request, &b.Request) && sameEdits(&a.Response, &b.Response)
+}
+
+func sameEdits(a, b *traffic.HeaderEdits) bool {
+	return slices.Equal(a.Set, b.Set) && slices.Equal(a.Add, b.Add) && slices.Equal(a.Remove, b.Remove)
 }

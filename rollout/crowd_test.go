@@ -7,9 +7,12 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // crowd is a Planner with the real readers, and Rollouts that are routed in each of the three ways.
@@ -29,11 +32,11 @@ func newCrowd(tb testing.TB, n int) *crowd {
 	}
 	c := &crowd{tb: tb}
 	c.Planner = rollout.NewPlanner(rollout.Options{
-		Gateways: []rollout.Gateway{{Name: "default", Listeners: []rollout.Listener{{Port: 80}}}},
-		Staged: []rollout.StagedReader{
+		Gateways: []traffic.Gateway{{Name: "default", Listeners: []traffic.Listener{{Port: 80}}}},
+		Staged: []readers.Reader{
 			gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}, Status: gatewayapi.NewStatusWriter()}),
 			istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}}),
-			func(s *rollout.Stages) { c.graph = s.Graph },
+			func(s *readers.Stages) { c.graph = s.Graph },
 		},
 	})
 	texts := []string{
@@ -52,7 +55,7 @@ func newCrowd(tb testing.TB, n int) *crowd {
 	return c
 }
 
-func (c *crowd) parse(texts ...string) []rollout.Object {
+func (c *crowd) parse(texts ...string) []input.Object {
 	c.tb.Helper()
 	file, err := manifest.Parse("crowd.yaml", []byte("---\n"+strings.Join(texts, "\n---\n")))
 	if err != nil {
@@ -81,7 +84,7 @@ func app(name, routing, steps string) []string {
 		 status: {stableRS: v1, currentPodHash: v2}`, name, steps, routing))}
 	for i, side := range []string{"stable", "canary"} {
 		texts = append(texts, service(name+"-"+side, "app: "+name),
-			document("v1", "Pod", fmt.Sprintf("%s-%s, labels: {app: %[1]s, %[3]s: v%d}", name, side, rollout.HashLabel, i+1),
+			document("v1", "Pod", fmt.Sprintf("%s-%s, labels: {app: %[1]s, %[3]s: v%d}", name, side, input.HashLabel, i+1),
 				fmt.Sprintf(`status: {podIP: 10.0.0.%d, conditions: [{type: Ready, status: "True"}]}`, i+1)))
 	}
 	texts[0] = strings.Join(strings.Fields(texts[0]), " ")
@@ -131,7 +134,7 @@ var edits = []struct {
 	{"a status", strings.TrimSuffix(httpRoute("http2", "http2", "/", 0), "}") + ", status: {parents: []}}", 0},
 	{"the Gateway API plugin's weights", httpRoute("http2", "http2", "/", 30), 0},
 	{"the Istio router's weights", virtualService("istio2", "istio2.test", toBoth("istio2", 30)), 0},
-	{"a Service's hash", service("istio2-canary", "app: istio2, "+rollout.HashLabel+": v2"), 0},
+	{"a Service's hash", service("istio2-canary", "app: istio2, "+input.HashLabel+": v2"), 0},
 }
 
 func TestAnEditCostsTheSameInAnyCrowd(t *testing.T) {
@@ -184,11 +187,11 @@ func TestRoutesThatCannotBeReadHoldOnlyTheRolloutsThatTheyMayLeadTo(t *testing.T
 	c := newCrowd(t, 1)
 	noService := strings.Replace(app("alone", "plugins: {rollout-xds/envoy: {hosts: [alone.test]}}", "")[0], "stableService: alone-stable, canaryService: alone-canary,", "", 1)
 	c.write(noService)
-	held := func(name string) bool { return len(c.State(rollout.ID{Namespace: "ns", Name: name}).Problems) > 0 }
-	for kind, holds := range map[rollout.Kind]bool{
-		rollout.KindHTTPRoute: true, rollout.KindGateway: true, rollout.KindVirtualService: true, rollout.KindSecret: false, rollout.KindNamespace: false,
+	held := func(name string) bool { return len(c.State(input.ID{Namespace: "ns", Name: name}).Problems) > 0 }
+	for kind, holds := range map[input.Kind]bool{
+		input.KindHTTPRoute: true, input.KindGateway: true, input.KindVirtualService: true, input.KindSecret: false, input.KindNamespace: false,
 	} {
-		unread := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(kind)}}}}
+		unread := &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: input.KindUnread, ID: input.ID{Name: string(kind)}}}}
 		c.Put(unread)
 		c.Flush()
 		if held("own0") != holds || held("alone") {
@@ -198,7 +201,7 @@ func TestRoutesThatCannotBeReadHoldOnlyTheRolloutsThatTheyMayLeadTo(t *testing.T
 		if held("alone") != holds {
 			t.Errorf("with no list of %s: a Rollout that a Service selects is held: %t", kind, held("alone"))
 		}
-		c.Delete(rollout.Ref{Kind: rollout.KindService, ID: rollout.ID{Namespace: "ns", Name: "late"}})
+		c.Delete(input.Ref{Kind: input.KindService, ID: input.ID{Namespace: "ns", Name: "late"}})
 		c.Delete(unread.Ref)
 		c.Flush()
 	}

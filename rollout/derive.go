@@ -4,161 +4,138 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"unique"
-)
 
-// traffic is all that compose needs of a Rollout. A pod that comes or goes seldom changes it.
-type traffic struct {
-	lanes   map[unique.Handle[laneSpec]]lane
-	managed []ManagedRoute
-	// ownRulesOnly keeps the managed routes off neighbours' rules.
-	ownRulesOnly bool
-	sticky       Sticky
-	// total is the sum that a sticky split keeps.
-	total uint32
-}
+	"github.com/rollout-xds/rollout-xds/internal/config"
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
 
 // derived is everything that follows from one Rollout.
 type derived struct {
-	traffic traffic
+	traffic rolloutTraffic
 	// endpoints are by gateway.
-	endpoints map[string][]Endpoints
-	state     *State
+	endpoints map[string][]traffic.Endpoints
+	state     *traffic.State
+}
+
+// rolloutTraffic is all that compose needs of a Rollout. A pod that comes or goes seldom changes it.
+type rolloutTraffic struct {
+	lanes   map[laneID]lane
+	managed []traffic.ManagedRoute
+	// trustedOnly keeps the managed routes off neighbours' rules.
+	trustedOnly bool
+	sticky      traffic.Sticky
+	// total is what a sticky split adds up to at every step, so that a user keeps their place in it.
+	total uint32
 }
 
 // deriver holds what the lanes of one Rollout share.
 type deriver struct {
 	view      view
-	rollout   *Rollout
-	config    *config
-	template  Template
+	rollout   argoRollout
+	binding   *binding
+	template  input.Template
 	revisions []*revision
+
+	problems report.List
+	// laneNotes may hold repeats.
+	laneNotes []string
+
+	// clusters holds each revision's cluster for each filter that a lane has asked for.
+	clusters map[filteredRevision]*clusterPods
 	// ownPods is filled when an EndpointSlice first needs it.
-	ownPods  map[string]bool
-	filtered map[filteredRevision]*pool
-	notes    []string
+	ownPods map[string]bool
 }
 
-type filteredRevision struct {
-	group  string
-	filter podFilter
-}
-
-func (d *deriver) poolOf(rev *revision, filter podFilter) *pool {
-	at := filteredRevision{rev.Group, filter}
-	if d.filtered[at] == nil {
-		d.filtered[at] = rev.pool(d.rollout.Ref, filter, d.template)
+func derive(v view, r argoRollout, b *binding) derived {
+	d := &deriver{
+		view:     v,
+		rollout:  r,
+		binding:  b,
+		template: r.template(v),
+		problems: report.List{Object: r.Ref, Problems: slices.Clone(b.problems)},
+		clusters: map[filteredRevision]*clusterPods{},
 	}
-	return d.filtered[at]
-}
+	d.revisions = d.findRevisions()
+	state := d.newState()
 
-func derive(v view, r *Rollout, b *binding) derived {
-	template := r.template(v)
-	revisions := revisionsOf(v, r, template)
-	rep := report{r.Ref, slices.Clone(b.problems)}
-	readyPods := func(group string) int {
-		if i := slices.IndexFunc(revisions, func(rev *revision) bool { return rev.Group == group }); i >= 0 {
-			return revisions[i].Ready
-		}
-		return 0
+	t := rolloutTraffic{
+		lanes:   map[laneID]lane{},
+		managed: state.Managed,
+		sticky:  b.profile.Config.Sticky,
+		total:   uint32(r.MaxWeight()),
 	}
-	hasReady := func(group string) bool { return readyPods(group) > 0 }
-	state := newState(r, b, revisions)
-	state.Asked = r.asked(revisions, readyPods)
-	state.Split = r.inEffect(state.Asked, revisions, hasReady)
-	state.Next = r.next(revisions)
-	state.Managed = managedRoutes(r, b, r.walksSteps(v), &rep)
-	for i := range state.Managed {
-		state.Managed[i].Live = hasReady(r.Status.CurrentPodHash)
+	if r.splitsByPods() {
+		t.total = podWeight
+	}
+	if b.tooManyForNeighbours(t.managed) {
+		t.trustedOnly = true
+		state.Notes = append(state.Notes, trustedOnlyNote)
 	}
 
-	out := derived{endpoints: map[string][]Endpoints{}, state: state}
-	out.traffic = traffic{lanes: map[unique.Handle[laneSpec]]lane{}, managed: state.Managed, sticky: b.config.sticky, total: uint32(r.MaxWeight())}
-	b.limitNeighbours(&out)
-	if r.byPods() {
-		out.traffic.total = 10_000
-	}
-	d := &deriver{view: v, rollout: r, config: b.config, template: template, revisions: revisions, filtered: map[filteredRevision]*pool{}}
-	for _, gateway := range slices.Sorted(maps.Keys(b.uses)) {
-		use := b.uses[gateway]
-		out.endpoints[gateway] = d.serve(use, out.traffic.lanes, &rep)
+	endpoints := map[string][]traffic.Endpoints{}
+	for _, gateway := range slices.Sorted(maps.Keys(b.gateways)) {
+		use := b.gateways[gateway]
+		endpoints[gateway] = d.buildLanes(use, t.lanes)
 		if use.withheld {
-			out.endpoints[gateway] = d.standIns(use, out.traffic, out.endpoints[gateway])
+			endpoints[gateway] = d.steerByEndpoints(use, t, endpoints[gateway])
 		}
-		state.Served = append(state.Served, Placement{
-			Gateway: gateway, Hosts: use.hosts, Tables: use.tables, Clusters: clustersOf(out.endpoints[gateway]),
-			MinProxies: b.config.minByGateway[gateway],
+		state.Served = append(state.Served, traffic.Placement{
+			Gateway:    gateway,
+			Hosts:      use.hosts,
+			Tables:     use.tables,
+			Clusters:   clustersOf(endpoints[gateway]),
+			MinProxies: b.profile.Config.MinByGateway[gateway],
 		})
 	}
-	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.notes))
-	if len(r.Steps()) > 0 && !r.byPods() && !r.Routing().NamesRouter() {
-		rep.warn(CodeNoRouter, routingField, "names no router, so Argo records no weights and setWeight moves no traffic", "add plugins: {"+PluginName+": {}}")
-	}
-	if len(r.Steps()) > 0 && len(b.uses) > 0 && !b.followed() && !slices.ContainsFunc(rep.problems, isError) {
-		rep.warn(CodeStepsUnfollowed, "spec.strategy.canary.steps", "each rule that leads here names one revision alone, so the steps move no traffic",
-			"give a rule both the stable and the canary backend, or a Service that selects all of the pods")
-	}
-	state.Problems = sortProblems(rep.problems)
-	return out
+
+	d.checkStepsMoveTraffic()
+	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.laneNotes))
+	state.Problems = report.Sort(d.problems.Problems)
+	return derived{traffic: t, endpoints: endpoints, state: state}
 }
 
-func sortedSet[T cmp.Ordered](values []T) []T {
-	slices.Sort(values)
-	return slices.Compact(values)
-}
-
-// serve adds the lanes that one gateway uses, and returns their clusters, sorted.
-func (d *deriver) serve(use *use, lanes map[unique.Handle[laneSpec]]lane, rep *report) []Endpoints {
-	var pools []*pool
-	for spec, trusted := range use.lanes {
-		b := d.newLaneBuilder(spec.Value())
-		lanes[spec] = b.build()
-		pools = slices.AppendSeq(pools, maps.Values(b.pools))
-		if len(b.foreign.endpoints().Ready) > 0 {
-			pools = append(pools, b.foreign)
+// buildLanes adds to lanes those that one gateway uses, and returns their clusters, sorted.
+func (d *deriver) buildLanes(use *gatewayUse, lanes map[laneID]lane) []traffic.Endpoints {
+	var clusters []*clusterPods
+	for id, trusted := range use.lanes {
+		b := d.newLaneBuilder(id.Value())
+		lanes[id] = b.build()
+		clusters = slices.AppendSeq(clusters, maps.Values(b.byGroup))
+		if len(b.foreign.serving()) > 0 {
+			clusters = append(clusters, b.foreign)
 		}
-		b.checkPorts(trusted, rep)
+		b.checkPorts(trusted)
 		b.addNotes()
 	}
-	// Several pools may be one cluster. They differ only if one is a last resort, and that one counts.
-	slices.SortFunc(pools, func(a, b *pool) int {
-		return cmp.Or(cmp.Compare(a.cluster, b.cluster), len(b.endpoints().Ready)-len(a.endpoints().Ready))
+	// Two filters may give one cluster. Its endpoints differ only if one lane uses it as a last resort, and those count.
+	slices.SortFunc(clusters, func(a, b *clusterPods) int {
+		return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(len(b.serving()), len(a.serving())))
 	})
-	var endpoints []Endpoints
-	for _, p := range slices.CompactFunc(pools, func(a, b *pool) bool { return a.cluster == b.cluster }) {
-		endpoints = append(endpoints, p.endpoints())
+	clusters = slices.CompactFunc(clusters, func(a, b *clusterPods) bool { return a.name == b.name })
+
+	var endpoints []traffic.Endpoints
+	for _, c := range clusters {
+		endpoints = append(endpoints, traffic.Endpoints{Cluster: c.name, Ready: c.serving()})
 	}
 	return endpoints
 }
 
-func newState(r *Rollout, b *binding, revisions []*revision) *State {
-	s := &State{
-		ID: r.ID, UID: r.UID, ResourceVersion: r.ResourceVersion, Strategy: "canary", Phase: r.Status.Phase, Message: r.Status.Message,
-		Step: r.step(), Promoted: r.Status.promoted(), Aborted: r.Status.Abort, MinProxies: b.config.minProxies,
-		Revisions: []Revision{}, Served: []Placement{},
+func (d *deriver) checkStepsMoveTraffic() {
+	r := d.rollout
+	if len(r.Steps()) == 0 {
+		return
 	}
-	if r.Spec.Strategy.BlueGreen != nil {
-		s.Strategy = "blueGreen"
+	if !r.splitsByPods() && !r.Routing().NamesRouter() {
+		d.problems.Warn(input.CodeNoRouter, config.RoutingField,
+			"names no router, so Argo records no weights and setWeight moves no traffic",
+			"add plugins: {"+input.PluginName+": {}}")
 	}
-	for _, step := range r.Steps() {
-		s.Steps = append(s.Steps, step.String())
+	served := len(d.binding.gateways) > 0
+	if served && !d.binding.isFollowed() && !report.HasError(d.problems.Problems) {
+		d.problems.Warn(input.CodeStepsUnfollowed, stepsField,
+			"each rule that leads here names one revision alone, so the steps move no traffic",
+			"give a rule both the stable and the canary backend, or a Service that selects all of the pods")
 	}
-	for _, rev := range revisions {
-		s.Revisions = append(s.Revisions, rev.Revision)
-	}
-	if message, invalid := r.Status.invalidSpec(); invalid {
-		s.Notes = append(s.Notes, "Argo refuses the spec (InvalidSpec) and does nothing until it is fixed: "+message)
-	}
-	if len(s.Steps) == 0 {
-		return s
-	}
-	if number := r.Annotations[RevisionAnnotation]; len(revisions) <= 1 && (r.Status.StableRS == "" || s.Promoted && number == "1") {
-		s.Notes = append(s.Notes, "this is the first deploy: the steps are skipped until the first update")
-	}
-	if r.byPods() {
-		s.Notes = append(s.Notes, "there is no trafficRouting: traffic is split by ready pods, and steps do not wait for the proxies")
-	} else if r.plugin() == "" {
-		s.Notes = append(s.Notes, "the plugin "+PluginName+" is not named: steps do not wait for the proxies")
-	}
-	return s
 }

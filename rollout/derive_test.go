@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func TestSplit(t *testing.T) {
@@ -33,13 +36,13 @@ func TestSplit(t *testing.T) {
 		{name: "stable gone", app: app{status: updating + weights(10, 90)}, docs: pods("v2"), want: "> v2"},
 		{name: "nothing ready", app: app{status: updating + weights(10, 90)}, want: "> v2=10 v1=90"},
 		{name: "the newest older revision beats a 503", app: app{status: updating + weights(10, 90)}, want: "> new",
-			docs: append(pods("ancient", "new"), replicaSet("app-ancient", KindRollout, "app", "ancient", "9", ""), replicaSet("app-new", KindRollout, "app", "new", "10", ""))},
+			docs: append(pods("ancient", "new"), replicaSet("app-ancient", input.KindRollout, "app", "ancient", "9", ""), replicaSet("app-new", input.KindRollout, "app", "new", "10", ""))},
 		{name: "another Rollout with the same hash", app: app{status: updating + weights(50, 50)}, docs: append(pods("v1"), pod{app: "other", hash: "v2"}.doc()), want: "> v1"},
 		{name: "pods with no owner", app: app{status: updating + weights(50, 50)}, want: "> v1",
 			docs: []doc{pod{hash: "v1", owner: "-"}.doc(), pod{app: "other", hash: "v2", owner: "-"}.doc()}},
 		{name: "adopted ReplicaSet", app: app{status: updating + weights(50, 50)}, want: "> v2=50 v1=50",
-			docs: append(pods("v2"), pod{hash: "v1", owner: "old-v1"}.doc(), replicaSet("old-v1", KindRollout, "app", "v1", "1", ""))},
-		{name: "ReplicaSet adopted by another", app: app{status: updating + weights(50, 50)}, docs: append(pods("v1", "v2"), replicaSet("app-v2", KindRollout, "new", "v2", "1", "")), want: "> v1"},
+			docs: append(pods("v2"), pod{hash: "v1", owner: "old-v1"}.doc(), replicaSet("old-v1", input.KindRollout, "app", "v1", "1", ""))},
+		{name: "ReplicaSet adopted by another", app: app{status: updating + weights(50, 50)}, docs: append(pods("v1", "v2"), replicaSet("app-v2", input.KindRollout, "new", "v2", "1", "")), want: "> v1"},
 		{name: "no traffic routing", app: app{meta: annotated, strategy: "{canary: {}}", status: updating + weights(50, 50)}, docs: pods("v1", "v1", "v1", "v2"), want: "> v2=1 v1=3"},
 		{name: "no router", app: app{meta: annotated, strategy: "{canary: {trafficRouting: {}, steps: [{setWeight: 5}]}}", status: updating}, docs: both, want: "> v1", problems: "NoRouter"},
 		{name: "sticky keeps its sum", app: app{meta: `annotations: {rollout-xds/config: "{hosts: [a.test], sticky: {header: u}}"}`, strategy: "{canary: {}}", status: updating},
@@ -69,7 +72,7 @@ func TestManagedRoutes(t *testing.T) {
 	windowed := app{steps: headerStep, spec: "rollbackWindow: {revisions: 2}", status: at(1)}
 	madeInOrder := func(hashes ...string) (docs []doc) {
 		for i, hash := range hashes {
-			set := replicaSet("app-"+hash, KindRollout, "app", hash, "1", "")
+			set := replicaSet("app-"+hash, input.KindRollout, "app", hash, "1", "")
 			set.yaml = strings.Replace(set.yaml, "namespace:", fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z, namespace:", 2020+i), 1)
 			docs = append(docs, set)
 		}
@@ -136,31 +139,31 @@ func TestState(t *testing.T) {
 		meta: `uid: u, resourceVersion: "7"`, config: "{hosts: [a.test, '*.b.test'], minProxies: 2}", canary: "canaryMetadata: {labels: {version: canary}}",
 		steps: headerStep + ", {setWeight: 20}, {pause: {duration: 1h}}", status: updating + ", phase: Paused, currentStepIndex: 2" + weights(20, 80),
 	}
-	p := planned(t, a.doc(), replicaSet("app-v1", KindRollout, "app", "v1", "1", ""), replicaSet("app-v2", KindRollout, "app", "v2", "2", ""),
-		replicaSet("app-v0", KindRollout, "app", "v0", "0", ""),
+	p := planned(t, a.doc(), replicaSet("app-v1", input.KindRollout, "app", "v1", "1", ""), replicaSet("app-v2", input.KindRollout, "app", "v2", "2", ""),
+		replicaSet("app-v0", input.KindRollout, "app", "v0", "0", ""),
 		pod{hash: "v1", labels: "app.kubernetes.io/version: '1.0'"}.doc(), pod{name: "unready", hash: "v2", labels: "version: canary"}.doc())
-	equal(t, "state", p.State(ID{"ns", "app"}), &State{
-		ID: ID{"ns", "app"}, UID: "u", ResourceVersion: "7", Strategy: "canary", Phase: "Paused", MinProxies: 2,
+	equal(t, "state", p.State(input.ID{Namespace: "ns", Name: "app"}), &traffic.State{
+		ID: input.ID{Namespace: "ns", Name: "app"}, UID: "u", ResourceVersion: "7", Strategy: "canary", Phase: "Paused", MinProxies: 2,
 		Steps: []string{"setHeaderRoute h", "setWeight 20", "pause 1h"}, Step: 2,
-		Asked: []Share{{"v2", Canary, 20}, {"v1", Stable, 80}}, Split: []Share{{"v1", Stable, 100}},
-		Managed: []ManagedRoute{{Name: "h", Kind: HeaderRoute, Matches: []Match{{Headers: []Condition{{Name: "x-a", Text: Text{Op: Exact, Value: "a"}}}}}}},
-		Revisions: []Revision{
-			{Group: "v2", Hash: "v2", Number: "2", Version: "v2", ImageTag: "v2", Role: Canary, Pods: 1},
-			{Group: "v1", Hash: "v1", Number: "1", Version: "1.0", ImageTag: "v1", Role: Stable, Pods: 1, Ready: 1},
+		Asked: []traffic.Share{{Group: "v2", Role: traffic.Canary, Weight: 20}, {Group: "v1", Role: traffic.Stable, Weight: 80}}, Split: []traffic.Share{{Group: "v1", Role: traffic.Stable, Weight: 100}},
+		Managed: []traffic.ManagedRoute{{Name: "h", Kind: traffic.HeaderRoute, Matches: []traffic.Match{{Headers: []traffic.Condition{{Name: "x-a", Text: traffic.Text{Op: traffic.Exact, Value: "a"}}}}}}},
+		Revisions: []traffic.Revision{
+			{Group: "v2", Hash: "v2", Number: "2", Version: "v2", ImageTag: "v2", Role: traffic.Canary, Pods: 1},
+			{Group: "v1", Hash: "v1", Number: "1", Version: "1.0", ImageTag: "v1", Role: traffic.Stable, Pods: 1, Ready: 1},
 		},
-		Served: []Placement{{Gateway: "default", Hosts: []string{"*.b.test", "a.test"}, Tables: []string{"80/*", "80/a.test"},
-			Clusters: []Cluster{"rollout/ns/app/v1/8080/h1", "rollout/ns/app/v2/8080/h1"}}},
-		Next: &Next{Plugin: PluginName, Weight: 20, CanaryPods: 1},
+		Served: []traffic.Placement{{Gateway: "default", Hosts: []string{"*.b.test", "a.test"}, Tables: []string{"80/*", "80/a.test"},
+			Clusters: []traffic.Cluster{"rollout/ns/app/v1/8080/h1", "rollout/ns/app/v2/8080/h1"}}},
+		Next: &traffic.Next{Plugin: input.PluginName, Weight: 20, CanaryPods: 1},
 	})
 }
 
 func TestNotes(t *testing.T) {
 	for want, a := range map[string]app{
-		"first deploy":      {steps: headerStep, meta: "annotations: {" + RevisionAnnotation + `: "1"}`, status: promoted},
+		"first deploy":      {steps: headerStep, meta: "annotations: {" + input.RevisionAnnotation + `: "1"}`, status: promoted},
 		"no such VS":        {status: `conditions: [{type: InvalidSpec, status: "True", message: no such VS}]`},
 		"do not wait for t": {meta: `annotations: {rollout-xds/config: ""}`, strategy: "{canary: {trafficRouting: {istio: {}}, steps: [{pause: {}}]}}", status: updating},
 	} {
-		if notes := planned(t, a.doc()).State(ID{"ns", "app"}).Notes; len(notes) != 1 || !strings.Contains(notes[0], want) {
+		if notes := planned(t, a.doc()).State(input.ID{Namespace: "ns", Name: "app"}).Notes; len(notes) != 1 || !strings.Contains(notes[0], want) {
 			t.Errorf("notes %q, want one with %q", notes, want)
 		}
 	}

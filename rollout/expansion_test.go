@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func paths(n int, to string) string {
@@ -33,7 +33,7 @@ func (c *crowd) expect(what, gateway, shape string, problems ...string) {
 	if got := c.shape(gateway); got != shape {
 		c.tb.Errorf("%s: %s, want %s", what, got, shape)
 	}
-	says := func(p rollout.Problem, text string) bool { return strings.Contains(p.String(), text) }
+	says := func(p input.Problem, text string) bool { return strings.Contains(p.String(), text) }
 	if got := c.Problems(); !slices.EqualFunc(got, problems, says) {
 		c.tb.Errorf("%s: the Problems are %.2000s, want %q", what, fmt.Sprint(got), problems)
 	}
@@ -80,7 +80,7 @@ func TestAnObjectPastALimitLosesOnlyItsOwnRules(t *testing.T) {
 	} {
 		c := newCrowd(t, 1)
 		c.write(text)
-		problems := slices.DeleteFunc(c.Problems(), func(p rollout.Problem) bool { return p.Severity == rollout.Warning })
+		problems := slices.DeleteFunc(c.Problems(), func(p input.Problem) bool { return p.Severity == input.Warning })
 		if len(problems) != 1 || !strings.Contains(problems[0].String(), problem) || problems[0].Object.Name != "big" || c.shape(istioGateway) != untouched {
 			t.Errorf("want %q, but got %s, and %.1000s", problem, c.shape(istioGateway), fmt.Sprint(problems))
 		}
@@ -99,10 +99,10 @@ func TestHostsThatCannotShareCountAgainstTheLimit(t *testing.T) {
 	c.expect("within it", istioGateway, "62 tables, 62 scopes, 12061 routes")
 	c.write(virtualService("big", list(60, "h#.test"), pairs(900, "own0")))
 	c.expect("past it", istioGateway, "62 tables, 62 scopes, 61 routes", "error TooManyRoutes: VirtualService ns/big: spec: its rules come to 54000 routes in 60 tables")
-	if got := c.State(rollout.ID{Namespace: "ns", Name: "own0"}).Problems; len(got) != 1 {
+	if got := c.State(input.ID{Namespace: "ns", Name: "own0"}).Problems; len(got) != 1 {
 		t.Errorf("the Rollout behind it has the Problems %v", got)
 	}
-	if got := c.State(rollout.ID{Namespace: "ns", Name: "istio0"}).Problems; len(got) != 0 {
+	if got := c.State(input.ID{Namespace: "ns", Name: "istio0"}).Problems; len(got) != 0 {
 		t.Errorf("the Rollout beside it has the Problems %v", got)
 	}
 }
@@ -144,7 +144,7 @@ func TestAGatewayPastTheLimitLosesOnlyItsOwnServers(t *testing.T) {
 
 func TestTooManyManagedRoutesLeaveTheBaseRoutes(t *testing.T) {
 	c := newCrowd(t, 1)
-	id := rollout.ID{Namespace: "ns", Name: "big"}
+	id := input.ID{Namespace: "ns", Name: "big"}
 	c.write(append(app("big", "plugins: {rollout-xds/envoy: {}}", regexStep(64)), virtualService("big", "big.test", pairs(70, "big")))...)
 	c.expect("within the limit", istioGateway, "3 tables, 3 scopes, 4551 routes")
 

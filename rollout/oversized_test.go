@@ -8,6 +8,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/internal/config"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // bigApp builds a Rollout in the middle of an update. Its fields are JSON, as YAML of this size is slow to convert.
@@ -31,13 +35,13 @@ func (a bigApp) json() []byte {
 		a.status, a.step, a.arms)
 }
 
-func (a bigApp) object(t testing.TB) *Rollout {
+func (a bigApp) object(t testing.TB) *input.Rollout {
 	t.Helper()
-	object, err := Decode(KindRollout, a.json())
+	object, err := input.Decode(input.KindRollout, a.json())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return object.(*Rollout)
+	return object.(*input.Rollout)
 }
 
 func (a bigApp) planned(t testing.TB) *Planner {
@@ -94,7 +98,7 @@ func worstRollouts() map[string]bigApp {
 		"routes":              {config: `{"hosts": ["a.test"], "routes": [` + many(1000, `"`+long+`@"`) + "]}"},
 		"minProxies":          {config: `{"hosts": ["a.test"], "minProxies": {` + many(990, `"`+long+`@": 1`) + "}}"},
 		"plugins":             {plugins: many(100_000, `"p@": {}`) + ","},
-		"plugin's routes":     {plugins: `"` + GatewayAPIPlugin + `": {"httpRoutes": [` + many(80_000, `{"name":"r@"}`) + "]},"},
+		"plugin's routes":     {plugins: `"` + input.GatewayAPIPlugin + `": {"httpRoutes": [` + many(80_000, `{"name":"r@"}`) + "]},"},
 		"managed routes":      {managed: many(20_000, `{"name":"r@"}`)},
 		"unlisted routes":     {managed: many(100, `{"name":"`+long+`@"}`), steps: many(100, setHeader("@"+long, ""))},
 		"unlisted within":     {managed: many(1000, `{"name":"`+long+`@"}`), steps: many(1000, setHeader("@"+long, ""))},
@@ -125,7 +129,7 @@ func BenchmarkWorstRollout(b *testing.B) {
 		b.Run(name+"/decode", func(b *testing.B) {
 			data := a.json()
 			for b.Loop() {
-				if _, err := Decode(KindRollout, data); err != nil {
+				if _, err := input.Decode(input.KindRollout, data); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -133,7 +137,7 @@ func BenchmarkWorstRollout(b *testing.B) {
 		b.Run(name+"/arrive", func(b *testing.B) {
 			r := a.object(b)
 			for b.Loop() {
-				checkedRegexes.Clear()
+				valid.ForgetRegexes()
 				p := NewPlanner(testOptions())
 				p.Put(r)
 				p.Flush()
@@ -187,7 +191,7 @@ func TestWorstRolloutsAreRefusedOrServed(t *testing.T) {
 	} {
 		p := worstApps()[name].planned(t)
 		equal(t, name, served(p, "default", "a.test"), want.routes)
-		problems := p.State(ID{"ns", "app"}).Problems
+		problems := p.State(input.ID{Namespace: "ns", Name: "app"}).Problems
 		if text := fmt.Sprint(problems[:min(1, len(problems))]); !strings.Contains(text, want.problem) || (want.problem == "") != (len(problems) == 0) {
 			t.Errorf("%s: got %.2000s, want %q", name, text, want.problem)
 		}
@@ -197,48 +201,31 @@ func TestWorstRolloutsAreRefusedOrServed(t *testing.T) {
 	}
 }
 
-func TestAnnotationExpansion(t *testing.T) {
-	laughs := "a0: &a0 {x: 1}\n"
-	merges := laughs
-	for i := 1; i < 12; i++ {
-		laughs += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, many(9, fmt.Sprint("*a", i-1)))
-		merges += fmt.Sprintf("a%d: &a%[1]d {<<: [%s]}\n", i, many(9, fmt.Sprint("*a", i-1)))
+type cut struct{ field, cause string }
+
+func cuts(r *input.Rollout) []cut {
+	var all []cut
+	problems, _ := r.Truncated()
+	for _, p := range problems {
+		all = append(all, cut{p.Field, p.Cause})
 	}
-	for text, want := range map[string]string{
-		"hosts: [&h a.test]\nroutes: [*h]":              `{"hosts":["a.test"],"routes":["a.test"]}`,
-		"<<: &m {port: http}\nsubsets: {<<: *m} # R&D":  `{"port":"http","subsets":{"port":"http"}}`,
-		`hosts: ["*.a.test"] # R&D`:                     `{"hosts":["*.a.test"]}`,
-		"%TAG !y! tag:yaml.org,2002:\n---\na: !y!str 1": `{"a":"1"}`,
-		laughs:       "aliases expand past the limit",
-		merges:       "aliases expand past the limit",
-		"a: &a [*a]": "contains itself",
-		"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200):              "limit of 100 levels",
-		"a: \"b\n # \"\nc: [" + many(3000, "1") + "]":                            "over the limit of 2000",
-		"[\"b\n # \", " + many(3000, "1") + "]":                                  "over the limit of 2000",
-		"# a\u2028b: [" + many(3000, "1") + "]":                                  "over the limit of 2000",
-		"a:\n" + strings.Repeat("- b\n", 3000):                                   "over the limit of 2000",
-		"port: http\n" + strings.Repeat("# one, two: [three] - {four}?\n", 1000): `{"port":"http"}`,
-	} {
-		data, err := annotationJSON([]byte(text))
-		if got := fmt.Sprint(string(data), " ", err); !strings.Contains(got, want) {
-			t.Errorf("%.100q: got %.200s, want %s", text, got, want)
-		}
-	}
+	return all
 }
 
 func TestListsAreReadUpToTheirLimit(t *testing.T) {
 	r := bigApp{steps: many(1000, setHeader("h", exactMatch)), managed: `{"name": "h"},` + many(999, `{"name": "r@"}`)}.object(t)
-	equal(t, "cuts", r.Spec.cuts, nil)
+	equal(t, "cuts", cuts(r), nil)
 
 	r = bigApp{steps: many(3, setHeader("h", many(600, exactMatch)))}.object(t)
-	equal(t, "cuts", r.Spec.cuts, []cut{{stepsField + "[1].setHeaderRoute.match", "matches in its steps", 1000}})
+	equal(t, "cuts", cuts(r), []cut{{stepsField + "[1].setHeaderRoute.match", "the Rollout has more matches in its steps than the limit of 1000"}})
 	for i, want := range []int{600, 400, 1} {
 		equal(t, "matches", len(r.Steps()[i].SetHeaderRoute.Match), want)
 	}
 
 	r = worstApps()["plugin's routes"].object(t)
-	equal(t, "references", len(gatewayPluginReferences("ns", r.Routing().Plugins[GatewayAPIPlugin])), 1000)
-	equal(t, "field", r.Spec.cuts[0].field, routingField+".plugins."+GatewayAPIPlugin+".httpRoutes")
+	profile := worstApps()["plugin's routes"].planned(t).bindings[r.ID].profile
+	equal(t, "references", len(profile.Routes), 1000)
+	equal(t, "field", cuts(r)[0].field, config.RoutingField+".plugins."+input.GatewayAPIPlugin+".httpRoutes")
 }
 
 func TestManagedRoutesHaveABudget(t *testing.T) {

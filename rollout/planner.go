@@ -1,104 +1,122 @@
 package rollout
 
 import (
-	"maps"
+	"cmp"
 	"reflect"
 	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Options are what a Planner knows apart from the objects.
 type Options struct {
 	// Gateways are the built-in ones.
-	Gateways []Gateway
+	Gateways []traffic.Gateway
 	// MeshGateway is the built-in gateway that serves internal names, if any.
 	MeshGateway string
 	Readers     []Reader
-	// Staged come after the Readers.
-	Staged []StagedReader
+	// Staged is for this module's own readers. They come after the Readers.
+	Staged []readers.Reader
 }
 
 // Update is what a Flush found. Every slice is sorted.
 type Update struct {
-	Changes []Change
+	Changes []traffic.Change
 	// States are new or different, and Gone are the Rollouts that no longer have one.
-	States          []*State
-	Gone            []ID
+	States          []*traffic.State
+	Gone            []input.ID
 	ProblemsChanged bool
 }
 
 // Planner keeps the Plan of every gateway up to date as objects change. Only one goroutine may use
 // it. What it returns is as of the last Flush, and must not be modified.
 type Planner struct {
+	// store holds what derive reads, and queue what bind has yet to read.
 	store *store
-	// rollouts are the versions that their bindings were made for. See planner_binding.go.
-	rollouts map[ID]*Rollout
-	queue    bindQueue
+	queue bindQueue
+	// rollouts are the versions in effect. One whose profile has changed is behind, until bind has seen it.
+	rollouts map[input.ID]*input.Rollout
 
-	gateways []Gateway
-	tables   map[tableKey]*tableSpec
-	bindings map[ID]*binding
-	services map[ID][]serviceCluster
-	problems map[Ref][]Problem
+	// What bind has found.
+	gateways []traffic.Gateway
+	tables   map[tableID]*boundTable
+	bindings map[input.ID]*binding
+	services map[input.ID][]serviceCluster
+	problems map[input.Ref][]input.Problem
 
-	traffics map[ID]traffic
-	states   map[ID]*State
-	// clusters are those that each Rollout and Service has put on each gateway.
-	clusters  map[Ref]map[string][]Endpoints
-	published map[string]*published
+	// What derive has found. clusters are by Rollout or Service, and then by gateway.
+	traffics map[input.ID]rolloutTraffic
+	states   map[input.ID]*traffic.State
+	clusters map[input.Ref]map[string][]traffic.Endpoints
 
-	// Since the last Flush: the tables to compose, the gateways that may have changed, and whether a Problem has.
-	stale           map[tableKey]bool
-	touched         map[string]bool
+	// plans are by gateway.
+	plans map[string]*gatewayPlan
+
+	// What has happened since the last Flush.
+	tablesToCompose map[tableID]bool
+	editedPlans     map[string]bool
 	problemsChanged bool
 }
 
 // NewPlanner returns a Planner with no objects.
 func NewPlanner(options Options) *Planner {
 	return &Planner{
-		store: newStore(), rollouts: map[ID]*Rollout{}, queue: newBindQueue(options),
-		tables: map[tableKey]*tableSpec{}, bindings: map[ID]*binding{}, services: map[ID][]serviceCluster{}, problems: map[Ref][]Problem{},
-		traffics: map[ID]traffic{}, states: map[ID]*State{}, clusters: map[Ref]map[string][]Endpoints{}, published: map[string]*published{},
-		stale: map[tableKey]bool{}, touched: map[string]bool{},
+		store:           newStore(),
+		queue:           newBindQueue(options),
+		rollouts:        map[input.ID]*input.Rollout{},
+		tables:          map[tableID]*boundTable{},
+		bindings:        map[input.ID]*binding{},
+		services:        map[input.ID][]serviceCluster{},
+		problems:        map[input.Ref][]input.Problem{},
+		traffics:        map[input.ID]rolloutTraffic{},
+		states:          map[input.ID]*traffic.State{},
+		clusters:        map[input.Ref]map[string][]traffic.Endpoints{},
+		plans:           map[string]*gatewayPlan{},
+		tablesToCompose: map[tableID]bool{},
+		editedPlans:     map[string]bool{},
 	}
 }
 
 // Put adds or replaces an object.
-func (p *Planner) Put(object Object) {
+func (p *Planner) Put(object input.Object) {
 	switch o := object.(type) {
-	case *Rollout:
+	case *input.Rollout:
 		p.setRollout(o.ID, o)
-	case *Service:
-		p.queue.changes().objects[Ref{KindService, o.ID}] = o
-	case *Secret:
-		p.queue.changes().objects[Ref{KindSecret, o.ID}] = o
-	case *Document:
-		p.queue.changes().objects[o.Ref] = o
+	case *input.Service:
+		p.queue.pending().objects[serviceRef(o.ID)] = o
+	case *input.Secret:
+		p.queue.pending().objects[input.Ref{Kind: input.KindSecret, ID: o.ID}] = o
+	case *input.Document:
+		p.queue.pending().objects[o.Ref] = o
 	default:
 		p.store.set(o.Metadata().Ref, o)
 	}
 }
 
 // Delete removes an object, if it is there.
-func (p *Planner) Delete(ref Ref) {
+func (p *Planner) Delete(ref input.Ref) {
 	switch ref.Kind {
-	case KindRollout:
+	case input.KindRollout:
 		p.setRollout(ref.ID, nil)
-	case KindPod, KindReplicaSet, KindDeployment, KindEndpointSlice:
+	case input.KindPod, input.KindReplicaSet, input.KindDeployment, input.KindEndpointSlice:
 		p.store.set(ref, nil)
 	default:
-		p.queue.changes().objects[ref] = nil
+		p.queue.pending().objects[ref] = nil
 	}
 }
 
-func (p *Planner) setRollout(id ID, r *Rollout) {
-	swap(p.queue.latest, id, r)
-	p.store.dirty[Ref{KindRollout, id}] = true
+func (p *Planner) setRollout(id input.ID, r *input.Rollout) {
+	setOrDelete(p.queue.latest, id, r)
+	p.store.dirty[rolloutRef(id)] = true
 }
 
 // SetHostOwners assigns hosts of built-in gateways: by gateway, then by host, "*.suffix" or "*", the
 // namespaces that may use it.
 func (p *Planner) SetHostOwners(owners map[string]map[string][]string) {
-	p.queue.changes().hostOwners = &owners
+	p.queue.pending().hostOwners = &owners
 }
 
 // Flush does the work that the changes since the last Flush need, and no more.
@@ -110,129 +128,148 @@ func (p *Planner) Flush() Update {
 	return p.FlushBound()
 }
 
-// FlushBound is Flush, less the changes that still wait for a binding.
+// FlushBound is Flush without the bind stage: it runs derive and compose on the bindings that it has.
+// Changes that need a new binding wait for StartBinding.
 func (p *Planner) FlushBound() Update {
 	var u Update
 	p.checkProfiles()
 	for ref := range p.store.dirty {
-		if ref.Kind == KindRollout {
-			p.refreshRollout(ref, &u)
+		if ref.Kind == input.KindRollout {
+			p.deriveRollout(ref, &u)
 		} else {
-			p.refreshService(ref)
+			p.deriveService(ref)
 		}
 	}
-	for at := range p.stale {
-		table := compose(at.name, p.tables[at], p.traffics)
-		p.gateway(at.gateway).tables.set(at.name, &table)
+	for id := range p.tablesToCompose {
+		table := compose(id.name, p.tables[id], p.traffics)
+		p.editPlan(id.gateway).tables.set(id.name, &table)
 	}
-	for _, name := range slices.Sorted(maps.Keys(p.touched)) {
-		change, changed := p.published[name].flush(name)
-		if changed {
-			u.Changes = append(u.Changes, change)
-		}
-		if change.Removed {
-			delete(p.published, name)
-		}
-	}
-	slices.SortFunc(u.States, func(a, b *State) int { return a.Compare(b.ID) })
-	slices.SortFunc(u.Gone, ID.Compare)
+	u.Changes = p.takeChanges()
+	slices.SortFunc(u.States, func(a, b *traffic.State) int { return a.Compare(b.ID) })
+	slices.SortFunc(u.Gone, input.ID.Compare)
 	u.ProblemsChanged = p.problemsChanged
 
-	// New maps: one that has held every Rollout is slow to range over ever after.
-	p.store.dirty = map[Ref]bool{}
-	p.stale = map[tableKey]bool{}
-	clear(p.touched)
+	// These are replaced, not cleared: a map that has once held every Rollout stays slow to range over.
+	p.store.dirty = map[input.Ref]bool{}
+	p.tablesToCompose = map[tableID]bool{}
 	p.problemsChanged = false
 	return u
 }
 
-// gateway is for changing a gateway's Plan.
-func (p *Planner) gateway(name string) *published {
-	if p.published[name] == nil {
-		p.published[name] = &published{announce: true}
-	}
-	p.touched[name] = true
-	return p.published[name]
-}
-
-func (p *Planner) refreshRollout(ref Ref, u *Update) {
-	bound, old := p.bindings[ref.ID], p.states[ref.ID]
+// deriveRollout passes on only what differs from the last time.
+func (p *Planner) deriveRollout(ref input.Ref, u *Update) {
+	bound := p.bindings[ref.ID]
 	if bound == nil {
-		p.setClusters(ref, nil)
-		delete(p.traffics, ref.ID)
-		if old != nil {
-			delete(p.states, ref.ID)
-			u.Gone = append(u.Gone, ref.ID)
-			p.problemsChanged = p.problemsChanged || len(old.Problems) > 0
-		}
+		p.forgetRollout(ref, u)
 		return
 	}
-	d := derive(p.store.view(ref), p.rollouts[ref.ID], bound)
+	d := derive(p.store.view(ref), argoRollout{p.rollouts[ref.ID]}, bound)
 	p.setClusters(ref, d.endpoints)
 	if !reflect.DeepEqual(p.traffics[ref.ID], d.traffic) {
 		p.traffics[ref.ID] = d.traffic
-		for gateway, use := range bound.uses {
+		for gateway, use := range bound.gateways {
 			for _, table := range use.tables {
-				p.stale[tableKey{gateway, table}] = true
+				p.tablesToCompose[tableID{gateway, table}] = true
 			}
 		}
 	}
-	if !reflect.DeepEqual(old, d.state) {
+	if old := p.states[ref.ID]; !reflect.DeepEqual(old, d.state) {
 		p.states[ref.ID] = d.state
 		u.States = append(u.States, d.state)
-		if old == nil {
-			old = &State{}
+		var oldProblems []input.Problem
+		if old != nil {
+			oldProblems = old.Problems
 		}
-		p.problemsChanged = p.problemsChanged || !slices.Equal(old.Problems, d.state.Problems)
+		p.compareProblems(oldProblems, d.state.Problems)
 	}
 }
 
-func (p *Planner) refreshService(ref Ref) {
-	v, endpoints := p.store.view(ref), map[string][]Endpoints{}
+func (p *Planner) forgetRollout(ref input.Ref, u *Update) {
+	p.setClusters(ref, nil)
+	delete(p.traffics, ref.ID)
+	if old := p.states[ref.ID]; old != nil {
+		delete(p.states, ref.ID)
+		u.Gone = append(u.Gone, ref.ID)
+		p.compareProblems(old.Problems, nil)
+	}
+}
+
+func (p *Planner) compareProblems(old, now []input.Problem) {
+	if !slices.Equal(old, now) {
+		p.problemsChanged = true
+	}
+}
+
+// deriveService finds the endpoints of a Service that is a backend, and is not a Rollout's.
+func (p *Planner) deriveService(ref input.Ref) {
+	v := p.store.view(ref)
+	byGateway := map[string][]traffic.Endpoints{}
 	for _, c := range p.services[ref.ID] {
-		endpoints[c.gateway] = append(endpoints[c.gateway], Endpoints{c.cluster, c.upstream.Value().endpoints(v)})
+		endpoints := traffic.Endpoints{Cluster: c.cluster, Ready: c.backend.Value().endpoints(v)}
+		byGateway[c.gateway] = append(byGateway[c.gateway], endpoints)
 	}
-	p.setClusters(ref, endpoints)
+	p.setClusters(ref, byGateway)
 }
 
-func (p *Planner) setClusters(owner Ref, byGateway map[string][]Endpoints) {
+// setClusters replaces all clusters of a Rollout or a Service. The plans work out what that has changed.
+func (p *Planner) setClusters(owner input.Ref, byGateway map[string][]traffic.Endpoints) {
 	for gateway, clusters := range p.clusters[owner] {
 		for _, e := range clusters {
-			p.gateway(gateway).endpoints.set(string(e.Cluster), nil)
+			p.editPlan(gateway).endpoints.set(string(e.Cluster), nil)
 		}
 	}
 	for gateway, clusters := range byGateway {
 		for i, e := range clusters {
-			p.gateway(gateway).endpoints.set(string(e.Cluster), &clusters[i])
+			p.editPlan(gateway).endpoints.set(string(e.Cluster), &clusters[i])
 		}
 	}
-	if p.clusters[owner] = byGateway; len(byGateway) == 0 {
+	if len(byGateway) == 0 {
 		delete(p.clusters, owner)
+	} else {
+		p.clusters[owner] = byGateway
 	}
 }
 
 // Plan is the whole Plan of a gateway; it is empty for one that does not exist.
-func (p *Planner) Plan(gateway string) Plan {
-	if g := p.published[gateway]; g != nil {
-		return g.plan()
+func (p *Planner) Plan(gateway string) traffic.Plan {
+	if g := p.plans[gateway]; g != nil {
+		return g.whole()
 	}
-	return Plan{}
+	return traffic.Plan{}
 }
 
 // Gateways lists the built-in gateways and the Readers', by name.
-func (p *Planner) Gateways() []Gateway { return p.gateways }
+func (p *Planner) Gateways() []traffic.Gateway { return p.gateways }
 
 // State is nil for a Rollout that neither asks for us nor is the backend of a route object.
-func (p *Planner) State(id ID) *State { return p.states[id] }
+func (p *Planner) State(id input.ID) *traffic.State { return p.states[id] }
 
 // Problems lists every Problem once, by object.
-func (p *Planner) Problems() []Problem {
-	var problems []Problem
+func (p *Planner) Problems() []input.Problem {
+	var problems []input.Problem
 	for _, own := range p.problems {
 		problems = append(problems, own...)
 	}
 	for _, s := range p.states {
 		problems = append(problems, s.Problems...)
 	}
-	return sortProblems(problems)
+	return report.Sort(problems)
+}
+
+func rolloutRef(id input.ID) input.Ref { return input.Ref{Kind: input.KindRollout, ID: id} }
+
+func serviceRef(id input.ID) input.Ref { return input.Ref{Kind: input.KindService, ID: id} }
+
+// setOrDelete deletes the key for a nil value.
+func setOrDelete[K comparable, V any](m map[K]*V, key K, value *V) {
+	if value == nil {
+		delete(m, key)
+	} else {
+		m[key] = value
+	}
+}
+
+func sortedSet[T cmp.Ordered](values []T) []T {
+	slices.Sort(values)
+	return slices.Compact(values)
 }

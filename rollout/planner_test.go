@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 var seeds = flag.Uint64("seeds", 15, "random histories for each test of the Planner")
@@ -17,7 +20,7 @@ var seeds = flag.Uint64("seeds", 15, "random histories for each test of the Plan
 // model is a gateway as one sees it who only applies Changes.
 type model map[string]string
 
-func items(p Plan) model {
+func items(p traffic.Plan) model {
 	m := model{}
 	add := func(kind, name, value string) { m[kind+" "+name] = value }
 	for _, v := range p.Listeners {
@@ -64,48 +67,48 @@ func randomDoc(rng *rand.Rand) doc {
 		return pod{name: pick("p1", "p2", "p3", "p4", "p5", "p6", "p7", "unready"), app: name, hash: hash, owner: pick("", "", "", "-", name+"-x-a", "old"), labels: pick("", "zone: eu")}.doc()
 	case 7:
 		return []doc{
-			replicaSet(name+"-"+hash, KindRollout, pick(name, name, "web"), hash, pick("1", "2"), "app: "+name+pick("", ", zone: eu")),
-			replicaSet("old", KindRollout, name, hash, "1", "app: "+name),
+			replicaSet(name+"-"+hash, input.KindRollout, pick(name, name, "web"), hash, pick("1", "2"), "app: "+name+pick("", ", zone: eu")),
+			replicaSet("old", input.KindRollout, name, hash, "1", "app: "+name),
 			replicaSet(name+"-x-a", kindExperiment, name+"-x", hash, "", "app: "+name),
-			{KindDeployment, "{metadata: {name: " + name + ", namespace: ns}, spec: {template: {metadata: {labels: {app: " + pick(name, "web") + "}}}}}"},
+			{input.KindDeployment, "{metadata: {name: " + name + ", namespace: ns}, spec: {template: {metadata: {labels: {app: " + pick(name, "web") + "}}}}}"},
 		}[rng.IntN(4)]
 	case 8:
-		return service(serviceName(), pick("selector: {app: "+name+"}", "selector: {zone: eu}", "selector: {app: "+name+", "+HashLabel+": "+hash+"}", "ports: [{port: 80, name: grpc}]",
+		return service(serviceName(), pick("selector: {app: "+name+"}", "selector: {zone: eu}", "selector: {app: "+name+", "+input.HashLabel+": "+hash+"}", "ports: [{port: 80, name: grpc}]",
 			"selector: {app: "+name+"}, ports: [{port: 80, targetPort: http}, {port: 81}, {port: 82}]"))
 	case 9:
 		return []doc{
 			slice(pick("s1", "s2"), serviceName(), "{addresses: [10.0.0."+pick("1", "2")+"], targetRef: {kind: Pod, name: "+pick("p1", "p2")+"}}"),
-			{KindSecret, "{metadata: {name: tls, namespace: ns}, stringData: {tls.crt: " + hash + ", tls.key: k}}"},
+			{input.KindSecret, "{metadata: {name: tls, namespace: ns}, stringData: {tls.crt: " + hash + ", tls.key: k}}"},
 		}[rng.IntN(2)]
 	}
 	var reading Reading
 	if rng.IntN(3) == 0 {
-		reading.Gateways = []Gateway{{Name: "ns/edge", Withheld: rng.IntN(3) == 0, Listeners: []Listener{{Port: 80}, {Port: 443, TLS: []TLSServer{{"*", []ID{{"ns", "tls"}}}}}}[:1+rng.IntN(2)]}}
+		reading.Gateways = []traffic.Gateway{{Name: "ns/edge", Withheld: rng.IntN(3) == 0, Listeners: []traffic.Listener{{Port: 80}, {Port: 443, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{{Namespace: "ns", Name: "tls"}}}}}}[:1+rng.IntN(2)]}}
 	}
 	for range rng.IntN(4) {
 		second := to(serviceName(), rng.Uint32N(3))
 		if rng.IntN(3) == 0 {
 			second.Subset, second.Labels = "eu", map[string]string{"zone": "eu"}
 		}
-		reading.Routes = append(reading.Routes, BaseRoute{Gateway: pick("default", "mesh", "ns/edge"), Host: pick("a.test", "*", "app.ns", "app.ns.svc", "app.ns:81"),
-			Name: pick("", "r", "h"), Backends: []Backend{to(serviceName(), 1), second}})
+		reading.Routes = append(reading.Routes, traffic.BaseRoute{Gateway: pick("default", "mesh", "ns/edge"), Host: pick("a.test", "*", "app.ns", "app.ns.svc", "app.ns:81"),
+			Name: pick("", "r", "h"), Backends: []traffic.Backend{to(serviceName(), 1), second}})
 	}
 	return routeObject(pick("vs1", "vs2", "vs3"), reading)
 }
 
 func TestIncrementalEqualsFresh(t *testing.T) {
-	CheckIncremental(t, testOptions, func(t *testing.T, rng *rand.Rand) Object { return randomDoc(rng).object(t) })
+	CheckIncremental(t, testOptions, func(t *testing.T, rng *rand.Rand) input.Object { return randomDoc(rng).object(t) })
 }
 
 // CheckIncremental puts and deletes random objects, and holds each Flush to a fresh Planner's. It
 // is exported for the test with the real Readers, which this package cannot import.
-func CheckIncremental(t *testing.T, options func() Options, random func(*testing.T, *rand.Rand) Object) {
+func CheckIncremental(t *testing.T, options func() Options, random func(*testing.T, *rand.Rand) input.Object) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(seed, 0))
-			p, world := NewPlanner(options()), map[Ref]Object{}
-			gateways, withheld, states := map[string]model{}, map[string]bool{}, map[ID]*State{}
-			var problems []Problem
+			p, world := NewPlanner(options()), map[input.Ref]input.Object{}
+			gateways, withheld, states := map[string]model{}, map[string]bool{}, map[input.ID]*traffic.State{}
+			var problems []input.Problem
 			var owners map[string]map[string][]string
 			take := func(update Update) {
 				for _, c := range update.Changes {
@@ -190,12 +193,12 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 			empty.Flush()
 			equal(t, "reads left behind", p.queue.binder.graph.Size(), empty.queue.binder.graph.Size())
 			s := p.store
-			equal(t, "entries left behind", len(s.objects)+len(s.filed)+len(s.readers)+len(s.reads)+len(p.clusters)+len(p.traffics)+len(p.rollouts)+len(p.bindings)+len(p.queue.profiles), 0)
+			equal(t, "entries left behind", len(s.objects)+len(s.byKey)+len(s.dependents)+len(s.lookups)+len(p.clusters)+len(p.traffics)+len(p.rollouts)+len(p.bindings)+len(p.queue.profiles), 0)
 		})
 	}
 }
 
-func applyChange(t *testing.T, gateways map[string]model, withheld map[string]bool, c Change) {
+func applyChange(t *testing.T, gateways map[string]model, withheld map[string]bool, c traffic.Change) {
 	t.Helper()
 	m, known := gateways[c.Gateway]
 	if !known {
@@ -248,22 +251,22 @@ func TestAChangeCostsOnlyWhatItTouches(t *testing.T) {
 	step("the steps", "table 80/a.test", a.doc())
 	step("a pod", "endpoints rollout/ns/app/v2/8080/h1", pod{name: "more", hash: "v2"}.doc())
 	step("an ephemeral label", "", pod{name: "more", hash: "v2", labels: "track: stable"}.doc())
-	step("the Service's hash", "", service("s", "selector: {app: app, "+HashLabel+": v2}"))
+	step("the Service's hash", "", service("s", "selector: {app: app, "+input.HashLabel+": v2}"))
 	step("its EndpointSlice", "", slice("s", "s", "{addresses: [10.0.0.1]}"))
 	a.status = "stableRS: v2, currentPodHash: v2"
 	step("promotion", "table 80/a.test", a.doc())
 	step("the old pod terminates", "endpoints rollout/ns/app/v1/8080/h1", pod{hash: "v1", meta: "deletionTimestamp: 2026-01-01T00:00:00Z"}.doc())
-	p.Delete(Ref{KindPod, ID{"ns", "app-v1-0"}})
+	p.Delete(input.Ref{Kind: input.KindPod, ID: input.ID{Namespace: "ns", Name: "app-v1-0"}})
 	step("the old pod is gone", "no cluster rollout/ns/app/v1/8080/h1, no endpoints rollout/ns/app/v1/8080/h1")
 }
 
 func TestOnlyAnAbortGoesAheadOfItsRolloutsBinding(t *testing.T) {
 	a := app{meta: "resourceVersion: '1'", status: updating + weights(20, 80)}
 	p := planned(t, append(pods("v1", "v2"), a.doc())...)
-	write := func(version, status string) *State {
+	write := func(version, status string) *traffic.State {
 		p.Put(app{meta: "resourceVersion: '" + version + "'", config: "{hosts: [b.test]}", status: status}.doc().object(t))
 		p.FlushBound()
-		return p.State(ID{"ns", "app"})
+		return p.State(input.ID{Namespace: "ns", Name: "app"})
 	}
 	state := write("2", updating+weights(50, 50))
 	equal(t, "the canary's weight", state.Split[0].Weight, 20)
@@ -273,17 +276,17 @@ func TestOnlyAnAbortGoesAheadOfItsRolloutsBinding(t *testing.T) {
 	bind()
 	p.EndBinding()
 	p.FlushBound()
-	state = p.State(ID{"ns", "app"})
+	state = p.State(input.ID{Namespace: "ns", Name: "app"})
 	equal(t, "aborted, once bound", fmt.Sprint(state.Aborted, state.Served[0].Hosts, state.ResourceVersion), "true [b.test]3")
 }
 
 func TestAGatewayGetsOnlyItsOwnCertificates(t *testing.T) {
 	secret := func(name string) doc {
-		return doc{KindSecret, "{metadata: {name: " + name + ", namespace: ns}, data: {tls.crt: Y3J0, tls.key: a2V5}}"}
+		return doc{input.KindSecret, "{metadata: {name: " + name + ", namespace: ns}, data: {tls.crt: Y3J0, tls.key: a2V5}}"}
 	}
-	edge := Gateway{Name: "ns/edge", Listeners: []Listener{{Port: 443, TLS: []TLSServer{{"*", []ID{{"ns", "used"}}}}}}}
-	p := planned(t, secret("used"), secret("unused"), routeObject("vs", Reading{Gateways: []Gateway{edge}}))
-	equal(t, "edge", p.Plan("ns/edge").Certificates, []Certificate{{ID{"ns", "used"}, []byte("crt"), PrivateKey("key")}})
+	edge := traffic.Gateway{Name: "ns/edge", Listeners: []traffic.Listener{{Port: 443, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{{Namespace: "ns", Name: "used"}}}}}}}
+	p := planned(t, secret("used"), secret("unused"), routeObject("vs", Reading{Gateways: []traffic.Gateway{edge}}))
+	equal(t, "edge", p.Plan("ns/edge").Certificates, []traffic.Certificate{{Secret: input.ID{Namespace: "ns", Name: "used"}, Chain: []byte("crt"), Key: input.PrivateKey("key")}})
 	equal(t, "default", len(p.Plan("default").Certificates), 0)
 }
 
@@ -308,7 +311,7 @@ func BenchmarkPlanner(b *testing.B) {
 		runtime.GC()
 		runtime.ReadMemStats(&memory)
 		alternate := func(name string, docs ...doc) {
-			objects := []Object{docs[0].object(b), docs[1].object(b)}
+			objects := []input.Object{docs[0].object(b), docs[1].object(b)}
 			b.Run(fmt.Sprint(name, "/", n), func(b *testing.B) {
 				for i := 0; b.Loop(); i++ {
 					p.Put(objects[i%2])

@@ -6,9 +6,12 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
@@ -17,18 +20,18 @@ func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
 		t.Fatal(err)
 	}
 	options := func() rollout.Options {
-		listeners := []rollout.Listener{{Port: 10000}}
-		mesh := rollout.Gateway{Name: "mesh", Listeners: listeners}
+		listeners := []traffic.Listener{{Port: 10000}}
+		mesh := traffic.Gateway{Name: "mesh", Listeners: listeners}
 		return rollout.Options{
-			Gateways:    []rollout.Gateway{{Name: "default", Listeners: listeners}, mesh},
+			Gateways:    []traffic.Gateway{{Name: "default", Listeners: listeners}, mesh},
 			MeshGateway: mesh.Name,
-			Staged: []rollout.StagedReader{
+			Staged: []readers.Reader{
 				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}, Status: gatewayapi.NewStatusWriter()}),
 				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
 			},
 		}
 	}
-	rollout.CheckIncremental(t, options, func(t *testing.T, rng *rand.Rand) rollout.Object {
+	rollout.CheckIncremental(t, options, func(t *testing.T, rng *rand.Rand) input.Object {
 		text := dice{rng}.manifest()
 		file, err := manifest.Parse("random.yaml", []byte("---\n"+text))
 		if err != nil {
@@ -54,7 +57,7 @@ func (d dice) manifest() string {
 		return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s}, %s}", version, kind, namespace, name, body)
 	}
 	const network, gateway = "networking.istio.io/v1", "gateway.networking.k8s.io/v1"
-	hash := rollout.HashLabel + ": " + d.pick("v1", "v2", "v3")
+	hash := input.HashLabel + ": " + d.pick("v1", "v2", "v3")
 	pod := func() string { return d.pick("p1", "p2", "p3", "p4") }
 	switch d.IntN(22) {
 	case 0, 1, 2:

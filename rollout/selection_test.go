@@ -5,13 +5,16 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 const deleted = "deletionTimestamp: 2026-01-01T00:00:00Z"
 
 // deploymentPod is a pod with no hash, at 10.1.0.N.
 func deploymentPod(n int, labels string) doc {
-	return doc{KindPod, fmt.Sprintf(`{metadata: {name: d%d, namespace: ns, labels: {app: app, %s}}, status: {podIP: 10.1.0.%[1]d}}`, n, labels)}
+	return doc{input.KindPod, fmt.Sprintf(`{metadata: {name: d%d, namespace: ns, labels: {app: app, %s}}, status: {podIP: 10.1.0.%[1]d}}`, n, labels)}
 }
 
 // listed is a slice's entries for Deployment pods.
@@ -23,9 +26,9 @@ func listed(conditions string, pods ...int) string {
 	return strings.Join(entries, ", ")
 }
 
-func ruleTo(backends ...Backend) doc { return routes(BaseRoute{Backends: backends}) }
+func ruleTo(backends ...traffic.Backend) doc { return routes(traffic.BaseRoute{Backends: backends}) }
 
-func subsetOf(serviceName, name string, weight uint32, labels map[string]string) Backend {
+func subsetOf(serviceName, name string, weight uint32, labels map[string]string) traffic.Backend {
 	b := to(serviceName, weight)
 	b.Subset = name
 	b.Labels = labels
@@ -58,7 +61,7 @@ func TestForeignEndpointsKeepTheirShare(t *testing.T) {
 		return append(more, slice("root", "root", endpoints), ruleTo(to("root", 1)))
 	}
 	pair := append(pods("v1", "v2"), slice("stable", "stable", three), slice("canary", "canary", three), ruleTo(to("stable", 100), to("canary", 0)))
-	subsets := func(labels map[string]string, more ...Backend) []doc {
+	subsets := func(labels map[string]string, more ...traffic.Backend) []doc {
 		backends := append(more, subsetOf("root", "stable", 1, labels), subsetOf("root", "canary", 0, labels))
 		return append(pods("v1"), slice("root", "root", three), ruleTo(backends...))
 	}
@@ -85,7 +88,7 @@ func TestForeignEndpointsKeepTheirShare(t *testing.T) {
 
 	p := planned(t, slices.Concat(common, pair, []doc{named.doc()})...)
 	equal(t, "endpoints", strings.Count(addresses(p), "@10.1."), 3)
-	equal(t, "notes", p.State(ID{"ns", "app"}).Notes,
+	equal(t, "notes", p.State(input.ID{Namespace: "ns", Name: "app"}).Notes,
 		[]string{"Service ns/stable has ready endpoints that are not this Rollout's pods (3); they keep their share, by count"})
 
 	for _, config := range []string{"{}", "{port: http}", "{port: 8080}"} {
@@ -114,10 +117,10 @@ func TestAServiceMeansWhatItSelects(t *testing.T) {
 		{name: "a label that the canary's pods have lost", app: a, docs: selecting("zone: eu", in("v1")), want: "> v1*"},
 		{name: "a label that only the preview has", docs: selecting("zone: eu", in("v2")), want: "> v2*",
 			app: app{template: template, strategy: "{blueGreen: {activeService: active}}", status: "blueGreen: {activeSelector: v1, previewSelector: v2}"}},
-		{name: "an experiment's hash", app: a, docs: selecting(HashLabel+": v3", arm...), want: "> v3+app-x-a*"},
-		{name: "a revision's hash", app: a, docs: selecting(HashLabel + ": v2"), want: "> v2*"},
-		{name: "a hash with no pod never falls to stable", app: a, docs: selecting(HashLabel + ": v9"), want: ">"},
-		{name: "a hash of pods that are not the Rollout's", app: a, want: "> svc:s*", docs: selecting(HashLabel+": v9",
+		{name: "an experiment's hash", app: a, docs: selecting(input.HashLabel+": v3", arm...), want: "> v3+app-x-a*"},
+		{name: "a revision's hash", app: a, docs: selecting(input.HashLabel + ": v2"), want: "> v2*"},
+		{name: "a hash with no pod never falls to stable", app: a, docs: selecting(input.HashLabel + ": v9"), want: ">"},
+		{name: "a hash of pods that are not the Rollout's", app: a, want: "> svc:s*", docs: selecting(input.HashLabel+": v9",
 			pod{name: "alone", hash: "v9", owner: "alone"}.doc(), slice("s", "s", "{addresses: [10.0.0.9], targetRef: {kind: Pod, name: alone}}"))},
 		{name: "an experiment with no router shares by pods", app: app{strategy: "{canary: {}}", status: updating}, docs: selecting("", arm...), want: "> v2=1 v3+app-x-a=1 v1=1"},
 		{name: "one with a router gets only its weight", app: a, docs: selecting("", arm...), want: split},
@@ -127,7 +130,7 @@ func TestAServiceMeansWhatItSelects(t *testing.T) {
 		{name: "the canary Service is deleted", app: named, docs: slices.Delete(both(all, all), 1, 2), want: split, problems: "UnusableBackend"},
 		{name: "the stable Service is deleted", app: named, docs: both(all, all)[1:], want: split, problems: "UnusableBackend"},
 		{name: "a canary that may not be reached", app: named, want: "> 500=20 v1=80",
-			docs: append(both(all, all), ruleTo(to("stable", 100), Backend{Service: ID{"ns", "canary"}, Port: 80, Invalid: true}))},
+			docs: append(both(all, all), ruleTo(to("stable", 100), traffic.Backend{Service: input.ID{Namespace: "ns", Name: "canary"}, Port: 80, Invalid: true}))},
 	})
 
 	p := planned(t, slices.Concat(pods("v1"), selecting("zone: eu", in("v1")), []doc{app{config: "{}", template: template, status: promoted}.doc()})...)
@@ -185,8 +188,8 @@ func TestADualStackPodIsReachedOnItsServicesFamily(t *testing.T) {
 }
 
 func TestSubsetsOfOneNameDoNotShareACluster(t *testing.T) {
-	by := func(zone string) BaseRoute {
-		return BaseRoute{Host: zone + ".test", Backends: []Backend{subsetOf("s", "v", 1, map[string]string{"zone": zone})}}
+	by := func(zone string) traffic.BaseRoute {
+		return traffic.BaseRoute{Host: zone + ".test", Backends: []traffic.Backend{subsetOf("s", "v", 1, map[string]string{"zone": zone})}}
 	}
 	p := planned(t, routes(by("a"), by("b")), service("s", "selector: {app: app}"), slice("s", "s", listed("", 1, 2)), deploymentPod(1, "zone: a"), deploymentPod(2, "zone: b"))
 	equal(t, "clusters", len(p.Plan("default").Clusters), 2)

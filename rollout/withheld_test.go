@@ -3,10 +3,13 @@ package rollout
 import (
 	"slices"
 	"testing"
+
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func TestAWithheldGatewayIsSteeredByEndpoints(t *testing.T) {
-	ofHash := func(hash string) doc { return replicaSet("app-"+hash, KindRollout, "app", hash, hash[1:], "") }
+	ofHash := func(hash string) doc { return replicaSet("app-"+hash, input.KindRollout, "app", hash, hash[1:], "") }
 	for name, c := range map[string]struct {
 		steps, status string
 		pods          []doc
@@ -34,7 +37,7 @@ func TestAWithheldGatewayIsSteeredByEndpoints(t *testing.T) {
 			return got
 		}
 		equal(t, name, versions("default"), c.want)
-		if !slices.ContainsFunc(p.State(ID{"ns", "app"}).Problems, func(p Problem) bool { return p.Code == codeGatewayWithheld && isError(p) }) {
+		if !slices.ContainsFunc(p.State(input.ID{Namespace: "ns", Name: "app"}).Problems, func(p input.Problem) bool { return p.Code == codeGatewayWithheld && report.IsError(p) }) {
 			t.Errorf("%s: nothing holds the steps", name)
 		}
 	}

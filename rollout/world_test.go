@@ -10,11 +10,14 @@ import (
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // doc is an object as YAML.
 type doc struct {
-	kind Kind
+	kind input.Kind
 	yaml string
 }
 
@@ -31,7 +34,7 @@ func (a app) doc() doc {
 	canary := fmt.Sprintf(`{canary: {trafficRouting: {managedRoutes: [{name: h}, {name: m}], plugins: {rollout-xds/envoy: %s}}, steps: [%s], %s}}`,
 		cmp.Or(a.config, "{hosts: [a.test]}"), a.steps, a.canary)
 	template := `{metadata: {labels: {app: ` + name + `}}, spec: {containers: [{name: main, image: "img:t", ports: [{name: http, containerPort: 8080}]}]}}`
-	return doc{KindRollout, fmt.Sprintf("metadata: {name: %s, namespace: %s, %s}\nspec: {template: %s, strategy: %s, %s}\nstatus: {%s}",
+	return doc{input.KindRollout, fmt.Sprintf("metadata: {name: %s, namespace: %s, %s}\nspec: {template: %s, strategy: %s, %s}\nstatus: {%s}",
 		name, cmp.Or(a.namespace, "ns"), a.meta, cmp.Or(a.template, template), cmp.Or(a.strategy, canary),
 		cmp.Or(a.spec, "selector: {matchLabels: {app: "+name+"}}"), a.status)}
 }
@@ -58,9 +61,9 @@ func (p pod) doc() doc {
 	if strings.Contains(name, "unready") {
 		ready = "False"
 	}
-	return doc{KindPod, fmt.Sprintf(`{metadata: {name: %s, namespace: %s, ownerReferences: %s, labels: {app: %s, %s: "%s", %s}, %s},
+	return doc{input.KindPod, fmt.Sprintf(`{metadata: {name: %s, namespace: %s, ownerReferences: %s, labels: {app: %s, %s: "%s", %s}, %s},
   spec: {containers: %s}, status: {podIP: 10.0.%d.%d, conditions: [{type: Ready, status: "%s"}]}}`,
-		name, cmp.Or(p.namespace, "ns"), owners, appName, HashLabel, p.hash, p.labels, p.meta,
+		name, cmp.Or(p.namespace, "ns"), owners, appName, input.HashLabel, p.hash, p.labels, p.meta,
 		cmp.Or(p.containers, `[{name: main, image: "img:`+p.hash+`", ports: [{name: http, containerPort: 8080}]}]`), sum>>8&255, sum&255, ready)}
 }
 
@@ -71,25 +74,25 @@ func pods(hashes ...string) (docs []doc) {
 	return docs
 }
 
-func replicaSet(name string, ownerKind Kind, owner, hash, number, labels string) doc {
-	return doc{KindReplicaSet, fmt.Sprintf(`{metadata: {name: %s, namespace: ns, annotations: {%s: "%s"}, ownerReferences: [{kind: %s, name: %s, controller: true}]},
+func replicaSet(name string, ownerKind input.Kind, owner, hash, number, labels string) doc {
+	return doc{input.KindReplicaSet, fmt.Sprintf(`{metadata: {name: %s, namespace: ns, annotations: {%s: "%s"}, ownerReferences: [{kind: %s, name: %s, controller: true}]},
   spec: {template: {metadata: {labels: {%s: %s, %s}}, spec: {containers: [{name: main, image: "img:%s", ports: [{name: http, containerPort: 8080}]}]}}}}`,
-		name, RevisionAnnotation, number, ownerKind, owner, HashLabel, hash, labels, hash)}
+		name, input.RevisionAnnotation, number, ownerKind, owner, input.HashLabel, hash, labels, hash)}
 }
 
 func service(name, spec string) doc {
 	if !strings.Contains(spec, "ports") {
 		spec += ", ports: [{port: 80, targetPort: http}]"
 	}
-	return doc{KindService, fmt.Sprintf("{metadata: {name: %s, namespace: ns}, spec: {%s}}", name, spec)}
+	return doc{input.KindService, fmt.Sprintf("{metadata: {name: %s, namespace: ns}, spec: {%s}}", name, spec)}
 }
 
 func slice(name, serviceName, endpoints string) doc {
-	return doc{KindEndpointSlice, fmt.Sprintf(`{metadata: {name: %s, namespace: ns, labels: {kubernetes.io/service-name: %s}}, ports: [{port: 8080}], endpoints: [%s]}`, name, serviceName, endpoints)}
+	return doc{input.KindEndpointSlice, fmt.Sprintf(`{metadata: {name: %s, namespace: ns, labels: {kubernetes.io/service-name: %s}}, ports: [{port: 8080}], endpoints: [%s]}`, name, serviceName, endpoints)}
 }
 
-func to(serviceName string, weight uint32) Backend {
-	return Backend{Service: ID{"ns", serviceName}, Port: 80, Weight: weight}
+func to(serviceName string, weight uint32) traffic.Backend {
+	return traffic.Backend{Service: input.ID{Namespace: "ns", Name: serviceName}, Port: 80, Weight: weight}
 }
 
 // routeObject is a document that testReader turns into exactly this Reading.
@@ -97,9 +100,9 @@ func routeObject(name string, reading Reading) doc {
 	for i := range reading.Routes {
 		r := &reading.Routes[i]
 		r.Gateway, r.Port, r.Host = cmp.Or(r.Gateway, "default"), cmp.Or(r.Port, 80), cmp.Or(r.Host, "a.test")
-		r.Source, r.Field = Ref{KindVirtualService, ID{"ns", name}}, fmt.Sprintf("spec.http[%d]", i)
+		r.Source, r.Field = input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: name}}, fmt.Sprintf("spec.http[%d]", i)
 	}
-	return doc{KindVirtualService, fmt.Sprintf(`{"metadata": {"name": %q, "namespace": "ns"}, "spec": %s}`, name, asJSON(reading))}
+	return doc{input.KindVirtualService, fmt.Sprintf(`{"metadata": {"name": %q, "namespace": "ns"}, "spec": %s}`, name, asJSON(reading))}
 }
 
 func asJSON[T any](v T) string {
@@ -107,17 +110,17 @@ func asJSON[T any](v T) string {
 	return string(data)
 }
 
-func routes(rules ...BaseRoute) doc { return routeObject("vs", Reading{Routes: rules}) }
+func routes(rules ...traffic.BaseRoute) doc { return routeObject("vs", Reading{Routes: rules}) }
 
 func testReader(o *Objects) Reading {
-	var objects []Object
-	for _, kind := range []Kind{KindVirtualService, KindHTTPRoute, KindGRPCRoute} {
+	var objects []input.Object
+	for _, kind := range []input.Kind{input.KindVirtualService, input.KindHTTPRoute, input.KindGRPCRoute} {
 		for _, d := range o.Documents[kind] {
 			objects = append(objects, d)
 		}
 	}
 	var all Reading
-	for _, d := range ofType[*Document](objects) {
+	for _, d := range ofType[*input.Document](objects) {
 		var r Reading
 		if err := json.Unmarshal(d.Spec, &r); err != nil {
 			panic(err)
@@ -128,11 +131,11 @@ func testReader(o *Objects) Reading {
 }
 
 func testOptions() Options {
-	listeners := []Listener{{Address: "0.0.0.0", Port: 80}}
-	return Options{Gateways: []Gateway{{Name: "default", Listeners: listeners}, {Name: "mesh", Listeners: listeners}}, MeshGateway: "mesh", Readers: []Reader{testReader}}
+	listeners := []traffic.Listener{{Address: "0.0.0.0", Port: 80}}
+	return Options{Gateways: []traffic.Gateway{{Name: "default", Listeners: listeners}, {Name: "mesh", Listeners: listeners}}, MeshGateway: "mesh", Readers: []Reader{testReader}}
 }
 
-func (d doc) object(t testing.TB) Object {
+func (d doc) object(t testing.TB) input.Object {
 	t.Helper()
 	object, err := decodeYAML(t, d.kind, d.yaml)
 	if err != nil {
@@ -157,7 +160,7 @@ func apply(t testing.TB, p *Planner, docs ...doc) Update {
 }
 
 // short leaves out of a cluster's name what most tests have in common. A star stands for a variant.
-func short(c Cluster) string {
+func short(c traffic.Cluster) string {
 	if parts, _ := c.Parts(); parts.Variant != "" {
 		parts.Variant = ""
 		return short(parts.Cluster()) + "*"
@@ -167,9 +170,9 @@ func short(c Cluster) string {
 }
 
 // describe gives a route as "CONDITIONS > CLUSTER=WEIGHT ... ~MIRROR=PERCENT".
-func describe(r Route) string {
+func describe(r traffic.Route) string {
 	var words []string
-	if r.Match.Path != (Text{}) {
+	if r.Match.Path != (traffic.Text{}) {
 		words = append(words, r.Match.Path.Value)
 	}
 	for _, c := range r.Match.Headers {
@@ -192,7 +195,7 @@ func describe(r Route) string {
 	return strings.Join(words, " ")
 }
 
-func routesOf(p *Planner, gateway, host string) []Route {
+func routesOf(p *Planner, gateway, host string) []traffic.Route {
 	for _, table := range p.Plan(gateway).Tables {
 		for _, h := range table.Hosts {
 			for _, name := range h.Names {
@@ -213,7 +216,7 @@ func served(p *Planner, gateway, host string) string {
 	return strings.Join(lines, " | ")
 }
 
-func codes(problems []Problem) string {
+func codes(problems []input.Problem) string {
 	var names []string
 	for _, p := range problems {
 		names = append(names, string(p.Code))

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -13,7 +13,7 @@ import (
 
 func TestReadinessOfAGatewayThatStartsWithNoListener(t *testing.T) {
 	t.Parallel()
-	server, address := serve(t, rollout.Plan{}, nil)
+	server, address := serve(t, traffic.Plan{}, nil)
 	stats := lab.IP(t) + ":29902"
 	e := startEnvoy(t, snapshot.Proxy{Servers: []string{address}, Stats: netip.MustParseAddrPort(stats)})
 	e.AwaitReady()
@@ -24,7 +24,7 @@ func TestReadinessOfAGatewayThatStartsWithNoListener(t *testing.T) {
 		}
 	}
 	s := newSite(t)
-	s.host("*", rollout.Route{Split: to(stable)})
+	s.host("*", traffic.Route{Split: to(stable)})
 	send := func(format string) {
 		settings := snapshot.Settings{LogFields: map[string]string{"took": format}}
 		server.Apply(gateway, xds.Change{Mode: xds.Served, Put: encode(t, s.Plan, settings)})

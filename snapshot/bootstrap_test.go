@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/certs"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -30,7 +30,7 @@ func awaitProxy(t *testing.T, server *xds.Server) {
 func TestStatsPort(t *testing.T) {
 	t.Parallel()
 	s, address := newSite(t), lab.IP(t)+":29902"
-	s.host("a.test", rollout.Route{Split: to(canary)})
+	s.host("a.test", traffic.Route{Split: to(canary)})
 	e := proxy(t, s.Plan, snapshot.Proxy{Stats: netip.MustParseAddrPort(address)})
 	e.Client(t, "a.test").Send()
 	stats := lab.NewClient(t, "proxy", address)
@@ -58,7 +58,7 @@ func TestRefusedStreamMovesToAnotherReplica(t *testing.T) {
 	var servers []*xds.Server
 	var addresses []string
 	for range 3 {
-		server, address := serve(t, rollout.Plan{}, nil)
+		server, address := serve(t, traffic.Plan{}, nil)
 		server.SetReady(false)
 		servers, addresses = append(servers, server), append(addresses, strings.Replace(address, "127.0.0.1", "localhost", 1))
 	}
@@ -119,8 +119,8 @@ func TestRenewedCertificatesNeedNoRestart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			oldCA, newCA, dir := authority(t), authority(t), lab.TempDir(t)
-			oldServer, oldAddress := serve(t, rollout.Plan{}, serverTLS(t, oldCA, "127.0.0.1"))
-			newServer, newAddress := serve(t, rollout.Plan{}, serverTLS(t, newCA, "127.0.0.1"))
+			oldServer, oldAddress := serve(t, traffic.Plan{}, serverTLS(t, oldCA, "127.0.0.1"))
+			newServer, newAddress := serve(t, traffic.Plan{}, serverTLS(t, newCA, "127.0.0.1"))
 			write(t, dir, proxyFiles(t, oldCA))
 			startEnvoy(t, snapshot.Proxy{Servers: []string{oldAddress, newAddress}, TLS: tlsIn(t, dir)})
 			awaitProxy(t, oldServer)
@@ -136,14 +136,14 @@ func TestServerMustHaveItsName(t *testing.T) {
 	t.Parallel()
 	ca, dir := authority(t), lab.TempDir(t)
 	writeInPlace(t, dir, proxyFiles(t, ca))
-	wrong, address := serve(t, rollout.Plan{}, serverTLS(t, ca, "other.test"))
+	wrong, address := serve(t, traffic.Plan{}, serverTLS(t, ca, "other.test"))
 	e := startEnvoy(t, snapshot.Proxy{Servers: []string{address}, TLS: tlsIn(t, dir)})
 	lab.Until(t, "Envoy to refuse the name", func() bool { return e.Stat(t, "fail_verify_san") > 0 })
 	if got := wrong.Proxies(); len(got) > 0 {
 		t.Errorf("it connected all the same: %+v", got)
 	}
 
-	right, address := serve(t, rollout.Plan{}, serverTLS(t, ca, "localhost"))
+	right, address := serve(t, traffic.Plan{}, serverTLS(t, ca, "localhost"))
 	startEnvoy(t, snapshot.Proxy{Servers: []string{strings.Replace(address, "127.0.0.1", "localhost", 1)}, TLS: tlsIn(t, dir)})
 	awaitProxy(t, right)
 }

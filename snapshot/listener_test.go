@@ -10,25 +10,26 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-func says(body string, names ...string) rollout.Host {
-	return rollout.Host{Names: names, Routes: []rollout.Route{{
-		Match:  rollout.Match{Path: rollout.Text{Op: rollout.Exact, Value: "/"}},
-		Policy: rollout.Policy{Respond: &rollout.Response{Status: http.StatusOK, Body: body}},
+func says(body string, names ...string) traffic.Host {
+	return traffic.Host{Names: names, Routes: []traffic.Route{{
+		Match:  traffic.Match{Path: traffic.Text{Op: traffic.Exact, Value: "/"}},
+		Policy: traffic.Policy{Respond: &traffic.Response{Status: http.StatusOK, Body: body}},
 	}}}
 }
 
 func TestHostPicksItsTable(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.Listeners = append(s.Listeners, rollout.Listener{Address: s.Listeners[0].Address, Port: port + 1})
+	s.Listeners = append(s.Listeners, traffic.Listener{Address: s.Listeners[0].Address, Port: port + 1})
 	s.table(port, []string{"a.test", "alias.test"}, says("exact", "a.test", "alias.test"))
 	everyPath := says("all", "*")
-	everyPath.Routes[0].Match = rollout.Match{}
+	everyPath.Routes[0].Match = traffic.Match{}
 	s.table(port, []string{"*"}, says("suffix", "*.wild.test"), everyPath)
 	s.table(port+1, []string{"*"}, says("second", "*.test"))
 	e := proxy(t, s.Plan, snapshot.Proxy{})
@@ -65,8 +66,8 @@ func TestHostPicksItsTable(t *testing.T) {
 func TestPlainPortTakesEveryKindOfClient(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	s.host("h2.test", rollout.Route{Split: to(canary)})
-	s.table(port, []string{"*"}, rollout.Host{Names: []string{"*"}, Routes: []rollout.Route{{Split: to(stable)}}})
+	s.host("h2.test", traffic.Route{Split: to(canary)})
+	s.table(port, []string{"*"}, traffic.Host{Names: []string{"*"}, Routes: []traffic.Route{{Split: to(stable)}}})
 	e := proxy(t, s.Plan, snapshot.Proxy{})
 	c := e.Client(t, "any.test")
 
@@ -95,9 +96,9 @@ func TestSNIPicksTheCertificate(t *testing.T) {
 	t.Parallel()
 	s, ca := newSite(t), authority(t)
 	for server, name := range map[string]string{"a.test": "a.test", "*.test": "b.test", "*": "other"} {
-		id, pair := rollout.ID{Namespace: "shop", Name: name}, issue(t, ca, name)
-		s.Certificates = append(s.Certificates, rollout.Certificate{Secret: id, Chain: pair.Cert, Key: pair.Key})
-		s.Listeners[0].TLS = append(s.Listeners[0].TLS, rollout.TLSServer{Name: server, Secrets: []rollout.ID{id}})
+		id, pair := input.ID{Namespace: "shop", Name: name}, issue(t, ca, name)
+		s.Certificates = append(s.Certificates, traffic.Certificate{Secret: id, Chain: pair.Cert, Key: pair.Key})
+		s.Listeners[0].TLS = append(s.Listeners[0].TLS, traffic.TLSServer{Name: server, Secrets: []input.ID{id}})
 	}
 	s.table(port, []string{"*"}, says("secure", "*"))
 	e := proxy(t, s.Plan, snapshot.Proxy{})

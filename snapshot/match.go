@@ -8,22 +8,23 @@ import (
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-func routeMatch(m rollout.Match) *routev3.RouteMatch {
+func routeMatch(m traffic.Match) *routev3.RouteMatch {
 	out := &routev3.RouteMatch{}
-	switch path := m.Path; {
-	case path.Op == rollout.Exact:
+	path := m.Path
+	switch {
+	case path.Op == traffic.Exact:
 		out.PathSpecifier = &routev3.RouteMatch_Path{Path: path.Value}
-	case path.Op == rollout.Regex:
+	case path.Op == traffic.Regex:
 		out.PathSpecifier = &routev3.RouteMatch_SafeRegex{SafeRegex: regex(path.Value)}
-	case path.Op == rollout.Segment && path.Value != "/":
+	case path.Op == traffic.Segment && path.Value != "/":
 		out.PathSpecifier = &routev3.RouteMatch_PathSeparatedPrefix{PathSeparatedPrefix: path.Value}
 	default:
 		out.PathSpecifier = &routev3.RouteMatch_Prefix{Prefix: path.Value}
 	}
-	if m.Path.IgnoreCase {
+	if path.IgnoreCase {
 		out.CaseSensitive = wrapperspb.Bool(false)
 	}
 	for _, c := range m.Headers {
@@ -35,7 +36,7 @@ func routeMatch(m rollout.Match) *routev3.RouteMatch {
 	return out
 }
 
-func headerMatcher(c rollout.Condition) *routev3.HeaderMatcher {
+func headerMatcher(c traffic.Condition) *routev3.HeaderMatcher {
 	m := &routev3.HeaderMatcher{Name: c.Name, InvertMatch: c.Invert}
 	if matchesAll(c.Text) {
 		m.HeaderMatchSpecifier = &routev3.HeaderMatcher_PresentMatch{PresentMatch: true}
@@ -47,7 +48,7 @@ func headerMatcher(c rollout.Condition) *routev3.HeaderMatcher {
 	return m
 }
 
-func queryMatcher(c rollout.Condition) *routev3.QueryParameterMatcher {
+func queryMatcher(c traffic.Condition) *routev3.QueryParameterMatcher {
 	m := &routev3.QueryParameterMatcher{Name: c.Name}
 	if matchesAll(c.Text) {
 		m.QueryParameterMatchSpecifier = &routev3.QueryParameterMatcher_PresentMatch{PresentMatch: true}
@@ -57,21 +58,35 @@ func queryMatcher(c rollout.Condition) *routev3.QueryParameterMatcher {
 	return m
 }
 
-// matchesAll includes the empty prefix, which Envoy rejects.
-func matchesAll(t rollout.Text) bool {
-	return t.Op == rollout.Present || t.Op == rollout.Prefix && t.Value == "" || t.Op == rollout.Regex && t.Value == ".*"
+// matchesAll reports whether any value passes t. That includes the empty prefix, which Envoy would reject.
+func matchesAll(t traffic.Text) bool {
+	switch t.Op {
+	case traffic.Present:
+		return true
+	case traffic.Prefix:
+		return t.Value == ""
+	case traffic.Regex:
+		return t.Value == ".*"
+	}
+	return false
 }
 
-func stringMatcher(t rollout.Text) *matcherv3.StringMatcher {
+func stringMatcher(t traffic.Text) *matcherv3.StringMatcher {
 	pattern := t.Value
 	switch {
 	case matchesAll(t):
 		pattern = ".*"
-	case t.Op == rollout.Exact:
-		return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: t.Value}, IgnoreCase: t.IgnoreCase}
-	case t.Op == rollout.Prefix:
-		return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: t.Value}, IgnoreCase: t.IgnoreCase}
-	case t.Op == rollout.Segment:
+	case t.Op == traffic.Exact:
+		return &matcherv3.StringMatcher{
+			MatchPattern: &matcherv3.StringMatcher_Exact{Exact: t.Value},
+			IgnoreCase:   t.IgnoreCase,
+		}
+	case t.Op == traffic.Prefix:
+		return &matcherv3.StringMatcher{
+			MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: t.Value},
+			IgnoreCase:   t.IgnoreCase,
+		}
+	case t.Op == traffic.Segment:
 		// The text may be :path, which includes the query.
 		pattern = prefixPattern(t) + `([/?].*)?`
 	}
@@ -79,8 +94,8 @@ func stringMatcher(t rollout.Text) *matcherv3.StringMatcher {
 }
 
 // prefixPattern matches what a Prefix or Segment test consumes. A segment's last slash is not part of that.
-func prefixPattern(t rollout.Text) string {
-	if t.Op == rollout.Segment {
+func prefixPattern(t traffic.Text) string {
+	if t.Op == traffic.Segment {
 		t.Value = strings.TrimSuffix(t.Value, "/")
 	}
 	if t.IgnoreCase {

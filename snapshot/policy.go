@@ -21,16 +21,20 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
+	"k8s.io/utils/ptr"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 var (
 	// neverSent are the failures after which any request may safely be sent again.
 	neverSent = []string{"connect-failure", "refused-stream", "reset-before-request"}
+	// otherHost sends a retry to an endpoint that has not been tried.
 	otherHost = []*routev3.RetryPolicy_RetryHostPredicate{{
-		Name:       "envoy.retry_host_predicates.previous_hosts",
-		ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: constant(&previousv3.PreviousHostsPredicate{})},
+		Name: "envoy.retry_host_predicates.previous_hosts",
+		ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{
+			TypedConfig: constant(&previousv3.PreviousHostsPredicate{}),
+		},
 	}}
 	redirectCodes = map[uint32]routev3.RedirectAction_RedirectResponseCode{
 		http.StatusMovedPermanently:  routev3.RedirectAction_MOVED_PERMANENTLY,
@@ -41,11 +45,8 @@ var (
 	}
 )
 
-func retryPolicy(p rollout.Policy) *routev3.RetryPolicy {
-	r := rollout.Retry{Attempts: 2}
-	if p.Retry != nil {
-		r = *p.Retry
-	}
+func retryPolicy(p traffic.Policy) *routev3.RetryPolicy {
+	r := ptr.Deref(p.Retry, traffic.Retry{Attempts: 2})
 	if len(r.On) == 0 {
 		r.On = neverSent
 	}
@@ -69,33 +70,41 @@ func retryPolicy(p rollout.Policy) *routev3.RetryPolicy {
 }
 
 // sameRetries compares all that retryPolicy reads.
-func sameRetries(a, b rollout.Policy) bool {
-	return a.TryTimeout == b.TryTimeout && (a.Retry == b.Retry || reflect.DeepEqual(a.Retry, b.Retry))
+func sameRetries(a, b traffic.Policy) bool {
+	if a.TryTimeout != b.TryTimeout {
+		return false
+	}
+	return a.Retry == b.Retry || reflect.DeepEqual(a.Retry, b.Retry)
 }
 
 // rewrite always uses a regex: Envoy's prefix_rewrite replaces what the route matched, and a
 // managed route may match more than its base route does.
-func rewrite(r *rollout.PathRewrite) *matcherv3.RegexMatchAndSubstitute {
+func rewrite(r *traffic.PathRewrite) *matcherv3.RegexMatchAndSubstitute {
 	if r == nil {
 		return nil
 	}
-	pattern, with := "^.*$", strings.ReplaceAll(r.With, `\`, `\\`)
+	// By default the whole path is replaced, and With is plain text.
+	pattern := "^.*$"
+	with := strings.ReplaceAll(r.With, `\`, `\\`)
 	switch {
 	case r.Pattern != "":
-		pattern, with = r.Pattern, r.With
-	case r.Prefix.Op == rollout.Segment:
-		pattern, with = prefixPattern(r.Prefix), strings.TrimRight(with, "/")
+		pattern = r.Pattern
+		with = r.With
+	case r.Prefix.Op == traffic.Segment:
+		pattern = prefixPattern(r.Prefix)
+		with = strings.TrimRight(with, "/")
 	case r.Prefix.Op != "":
 		pattern = prefixPattern(r.Prefix)
 	}
 	if with == "" && r.Pattern == "" {
 		// What is left must start with exactly one slash.
-		pattern, with = pattern+"/?", "/"
+		pattern += "/?"
+		with = "/"
 	}
 	return &matcherv3.RegexMatchAndSubstitute{Pattern: regex(pattern), Substitution: with}
 }
 
-func (b *builder) redirect(r rollout.Redirect) *routev3.RedirectAction {
+func (b *builder) redirect(r traffic.Redirect) *routev3.RedirectAction {
 	code, ok := redirectCodes[r.Status]
 	if !ok {
 		b.err = errors.Join(b.err, fmt.Errorf("%d is not the status of a redirect", r.Status))
@@ -104,12 +113,14 @@ func (b *builder) redirect(r rollout.Redirect) *routev3.RedirectAction {
 	if r.Scheme != "" {
 		a.SchemeRewriteSpecifier = &routev3.RedirectAction_SchemeRedirect{SchemeRedirect: r.Scheme}
 	}
-	switch {
-	case r.Path == nil:
-	case r.Path.Pattern == "" && r.Path.Prefix.Op == "" && r.Path.With != "":
+	if r.Path == nil {
+		return a
+	}
+	replacesWholePath := r.Path.Pattern == "" && r.Path.Prefix.Op == ""
+	if replacesWholePath && r.Path.With != "" {
 		// Unlike a regex, this may bring a query of its own.
 		a.PathRewriteSpecifier = &routev3.RedirectAction_PathRedirect{PathRedirect: r.Path.With}
-	default:
+	} else {
 		a.PathRewriteSpecifier = &routev3.RedirectAction_RegexRewrite{RegexRewrite: rewrite(r.Path)}
 	}
 	return a
@@ -125,7 +136,7 @@ func setHeader(name, format string) *corev3.HeaderValueOption {
 	}
 }
 
-func addHeaders(e rollout.HeaderEdits) []*corev3.HeaderValueOption {
+func addHeaders(e traffic.HeaderEdits) []*corev3.HeaderValueOption {
 	var out []*corev3.HeaderValueOption
 	for i, h := range slices.Concat(e.Set, e.Add) {
 		option := setHeader(h.Name, literal(h.Value))
@@ -138,7 +149,8 @@ func addHeaders(e rollout.HeaderEdits) []*corev3.HeaderValueOption {
 	return out
 }
 
-func (b *builder) filterConfig(p rollout.Policy) map[string]*anypb.Any {
+// filterConfig is a route's config for the listener's CORS and fault filters.
+func (b *builder) filterConfig(p traffic.Policy) map[string]*anypb.Any {
 	if p.CORS == nil && p.Fault == nil {
 		return nil
 	}
@@ -152,7 +164,7 @@ func (b *builder) filterConfig(p rollout.Policy) map[string]*anypb.Any {
 	return config
 }
 
-func cors(c rollout.CORS) *corsv3.CorsPolicy {
+func cors(c traffic.CORS) *corsv3.CorsPolicy {
 	out := &corsv3.CorsPolicy{
 		AllowMethods:                 strings.Join(c.Methods, ","),
 		AllowHeaders:                 strings.Join(c.Headers, ","),
@@ -169,7 +181,7 @@ func cors(c rollout.CORS) *corsv3.CorsPolicy {
 	return out
 }
 
-func fault(f rollout.Fault) *faultv3.HTTPFault {
+func fault(f traffic.Fault) *faultv3.HTTPFault {
 	out := &faultv3.HTTPFault{}
 	if f.Delay > 0 {
 		out.Delay = &delayv3.FaultDelay{
@@ -178,7 +190,10 @@ func fault(f rollout.Fault) *faultv3.HTTPFault {
 		}
 	}
 	if f.AbortPercent > 0 {
-		out.Abort = &faultv3.FaultAbort{ErrorType: &faultv3.FaultAbort_GrpcStatus{GrpcStatus: f.GRPCStatus}, Percentage: fraction(f.AbortPercent)}
+		out.Abort = &faultv3.FaultAbort{
+			ErrorType:  &faultv3.FaultAbort_GrpcStatus{GrpcStatus: f.GRPCStatus},
+			Percentage: fraction(f.AbortPercent),
+		}
 		if f.Status != 0 {
 			out.Abort.ErrorType = &faultv3.FaultAbort_HttpStatus{HttpStatus: f.Status}
 		}
@@ -187,8 +202,9 @@ func fault(f rollout.Fault) *faultv3.HTTPFault {
 }
 
 func fraction(percent float64) *typev3.FractionalPercent {
+	percent = min(max(percent, 0), 100)
 	return &typev3.FractionalPercent{
-		Numerator:   uint32(math.Round(min(max(percent, 0), 100) * 10_000)),
+		Numerator:   uint32(math.Round(percent * 10_000)),
 		Denominator: typev3.FractionalPercent_MILLION,
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollout-xds/rollout-xds/internal/certs"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -24,10 +24,10 @@ const (
 )
 
 // serve starts an ADS server that holds the Plan, and returns its address.
-func serve(t *testing.T, plan rollout.Plan, config *tls.Config) (*xds.Server, string) {
+func serve(t *testing.T, plan traffic.Plan, config *tls.Config) (*xds.Server, string) {
 	t.Helper()
 	server := xds.NewServer(xds.Options{Log: zap.NewNop(), TLS: config, Rebuild: func(name string) (xds.Resource, error) {
-		return snapshot.Cluster(rollout.Cluster(name))
+		return snapshot.Cluster(traffic.Cluster(name))
 	}})
 	server.Apply(gateway, xds.Change{Mode: xds.Served, Put: encode(t, plan, snapshot.Settings{})})
 	server.SetReady(true)
@@ -57,7 +57,7 @@ func startEnvoy(t *testing.T, p snapshot.Proxy) *lab.Envoy {
 }
 
 // proxy serves the Plan through a real Envoy, which must take all of it.
-func proxy(t *testing.T, plan rollout.Plan, p snapshot.Proxy) *lab.Envoy {
+func proxy(t *testing.T, plan traffic.Plan, p snapshot.Proxy) *lab.Envoy {
 	t.Helper()
 	server, address := serve(t, plan, nil)
 	p.Servers = []string{address}
@@ -79,31 +79,31 @@ func proxy(t *testing.T, plan rollout.Plan, p snapshot.Proxy) *lab.Envoy {
 
 // site is a Plan under construction, with one listener and a backend for each of the two clusters.
 type site struct {
-	rollout.Plan
+	traffic.Plan
 	stable, canary *lab.Backend
 }
 
 func newSite(t *testing.T) *site {
 	s := &site{stable: lab.StartBackend(t, "v1"), canary: lab.StartBackend(t, "v2")}
-	s.Listeners = []rollout.Listener{{Address: lab.IP(t), Port: port}}
-	s.Clusters = []rollout.Cluster{stable, canary}
-	s.Endpoints = []rollout.Endpoints{
-		{Cluster: stable, Ready: []rollout.Endpoint{{IP: s.stable.IP, Port: lab.Port}}},
-		{Cluster: canary, Ready: []rollout.Endpoint{{IP: s.canary.IP, Port: lab.Port}}},
+	s.Listeners = []traffic.Listener{{Address: lab.IP(t), Port: port}}
+	s.Clusters = []traffic.Cluster{stable, canary}
+	s.Endpoints = []traffic.Endpoints{
+		{Cluster: stable, Ready: []traffic.Endpoint{{IP: s.stable.IP, Port: lab.Port}}},
+		{Cluster: canary, Ready: []traffic.Endpoint{{IP: s.canary.IP, Port: lab.Port}}},
 	}
 	return s
 }
 
-func (s *site) table(port uint32, scopes []string, hosts ...rollout.Host) {
+func (s *site) table(port uint32, scopes []string, hosts ...traffic.Host) {
 	name := fmt.Sprint(port, "/", scopes[0])
-	s.Tables = append(s.Tables, rollout.Table{Name: name, Port: port, Hosts: hosts})
+	s.Tables = append(s.Tables, traffic.Table{Name: name, Port: port, Hosts: hosts})
 	for _, host := range scopes {
-		s.Scopes = append(s.Scopes, rollout.Scope{Port: port, Host: host, Table: name})
+		s.Scopes = append(s.Scopes, traffic.Scope{Port: port, Host: host, Table: name})
 	}
 }
 
-func (s *site) host(name string, routes ...rollout.Route) {
-	s.table(port, []string{name}, rollout.Host{Names: []string{name}, Routes: routes})
+func (s *site) host(name string, routes ...traffic.Route) {
+	s.table(port, []string{name}, traffic.Host{Names: []string{name}, Routes: routes})
 }
 
 func authority(t *testing.T) certs.Pair {

@@ -12,14 +12,15 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
 const (
-	stable rollout.Cluster = "rollout/shop/cart/aaa/http/h1"
-	canary rollout.Cluster = "rollout/shop/cart/bbb+arm/http/h2"
+	stable traffic.Cluster = "rollout/shop/cart/aaa/http/h1"
+	canary traffic.Cluster = "rollout/shop/cart/bbb+arm/http/h2"
 )
 
 func check(t testing.TB, err error) {
@@ -29,32 +30,32 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func encode(t testing.TB, plan rollout.Plan, s snapshot.Settings) []xds.Resource {
+func encode(t testing.TB, plan traffic.Plan, s snapshot.Settings) []xds.Resource {
 	t.Helper()
 	resources, err := snapshot.Resources(plan, s)
 	check(t, err)
 	return resources
 }
 
-func tableOf(routes ...rollout.Route) rollout.Plan {
-	return rollout.Plan{Tables: []rollout.Table{{Name: "80/a.test", Port: 80, Hosts: []rollout.Host{{Names: []string{"a.test"}, Routes: routes}}}}}
+func tableOf(routes ...traffic.Route) traffic.Plan {
+	return traffic.Plan{Tables: []traffic.Table{{Name: "80/a.test", Port: 80, Hosts: []traffic.Host{{Names: []string{"a.test"}, Routes: routes}}}}}
 }
 
-func to(c rollout.Cluster) []rollout.Destination {
-	return []rollout.Destination{{Cluster: c, Weight: 1}}
+func to(c traffic.Cluster) []traffic.Destination {
+	return []traffic.Destination{{Cluster: c, Weight: 1}}
 }
 
-func wholePlan() rollout.Plan {
-	id := rollout.ID{Namespace: "shop", Name: "tls"}
+func wholePlan() traffic.Plan {
+	id := input.ID{Namespace: "shop", Name: "tls"}
 	plan := tableOf(
-		rollout.Route{Split: to(stable), Mirrors: []rollout.Mirror{{Cluster: canary, Percent: 5}}},
-		rollout.Route{Split: append(to(stable), to("")...), Policy: rollout.Policy{CORS: &rollout.CORS{}, Fault: &rollout.Fault{}}},
+		traffic.Route{Split: to(stable), Mirrors: []traffic.Mirror{{Cluster: canary, Percent: 5}}},
+		traffic.Route{Split: append(to(stable), to("")...), Policy: traffic.Policy{CORS: &traffic.CORS{}, Fault: &traffic.Fault{}}},
 	)
-	plan.Listeners = []rollout.Listener{{Address: "127.0.0.1", Port: 80, TLS: []rollout.TLSServer{{Name: "*", Secrets: []rollout.ID{id}}}}}
-	plan.Scopes = []rollout.Scope{{Port: 80, Host: "a.test", Table: "80/a.test"}}
-	plan.Clusters = []rollout.Cluster{stable, canary}
-	plan.Endpoints = []rollout.Endpoints{{Cluster: stable, Ready: []rollout.Endpoint{{IP: "127.0.0.2", Port: 1, Pod: "p", Version: "v"}}}, {Cluster: canary}}
-	plan.Certificates = []rollout.Certificate{{Secret: id, Chain: []byte("chain"), Key: []byte("key")}}
+	plan.Listeners = []traffic.Listener{{Address: "127.0.0.1", Port: 80, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{id}}}}}
+	plan.Scopes = []traffic.Scope{{Port: 80, Host: "a.test", Table: "80/a.test"}}
+	plan.Clusters = []traffic.Cluster{stable, canary}
+	plan.Endpoints = []traffic.Endpoints{{Cluster: stable, Ready: []traffic.Endpoint{{IP: "127.0.0.2", Port: 1, Pod: "p", Version: "v"}}}, {Cluster: canary}}
+	plan.Certificates = []traffic.Certificate{{Secret: id, Chain: []byte("chain"), Key: []byte("key")}}
 	return plan
 }
 
@@ -94,7 +95,7 @@ func TestEqualPlansGiveEqualBytes(t *testing.T) {
 func TestClusterComesFromItsNameAlone(t *testing.T) {
 	alone, err := snapshot.Cluster(canary)
 	check(t, err)
-	inPlan := encode(t, rollout.Plan{Clusters: []rollout.Cluster{canary}}, snapshot.Settings{NoAccessLog: true, RevisionHeader: "x"})
+	inPlan := encode(t, traffic.Plan{Clusters: []traffic.Cluster{canary}}, snapshot.Settings{NoAccessLog: true, RevisionHeader: "x"})
 	if alone.Version != inPlan[0].Version {
 		t.Error("settings changed a cluster")
 	}
@@ -109,13 +110,13 @@ func TestClusterComesFromItsNameAlone(t *testing.T) {
 }
 
 func TestOnlyTheBadResourceIsLeftOut(t *testing.T) {
-	for name, policy := range map[string]rollout.Policy{
-		"top level":     {Respond: &rollout.Response{Status: 99}},
-		"inside an Any": {Fault: &rollout.Fault{Status: 99, AbortPercent: 1}},
-		"redirect":      {Redirect: &rollout.Redirect{Status: 200}},
+	for name, policy := range map[string]traffic.Policy{
+		"top level":     {Respond: &traffic.Response{Status: 99}},
+		"inside an Any": {Fault: &traffic.Fault{Status: 99, AbortPercent: 1}},
+		"redirect":      {Redirect: &traffic.Redirect{Status: 200}},
 	} {
-		plan := tableOf(rollout.Route{Policy: policy})
-		plan.Clusters = []rollout.Cluster{stable}
+		plan := tableOf(traffic.Route{Policy: policy})
+		plan.Clusters = []traffic.Cluster{stable}
 		got, err := snapshot.Resources(plan, snapshot.Settings{})
 		if len(got) != 1 || got[0].Type != xds.Cluster || err == nil || !strings.HasPrefix(err.Error(), "table 80/a.test: ") {
 			t.Errorf("%s: %d resources, and the error %v", name, len(got), err)
@@ -130,9 +131,9 @@ func TestStickySplitsHaveOneSum(t *testing.T) {
 		{1, 2}:         {333_333_333, 666_666_667},
 		{1 << 31, 1e9}: {682_285_879, 317_714_121},
 	} {
-		split := []rollout.Destination{{Cluster: canary, Weight: weights[0]}, {Cluster: stable, Weight: weights[1]}}
+		split := []traffic.Destination{{Cluster: canary, Weight: weights[0]}, {Cluster: stable, Weight: weights[1]}}
 		var table routev3.RouteConfiguration
-		check(t, proto.Unmarshal(encode(t, tableOf(rollout.Route{Split: split, Sticky: rollout.Sticky{Header: "x"}}), snapshot.Settings{})[0].Bytes, &table))
+		check(t, proto.Unmarshal(encode(t, tableOf(traffic.Route{Split: split, Sticky: traffic.Sticky{Header: "x"}}), snapshot.Settings{})[0].Bytes, &table))
 		var got []uint32
 		for _, c := range table.VirtualHosts[0].Routes[0].GetRoute().GetWeightedClusters().GetClusters() {
 			got = append(got, c.GetWeight().GetValue())
@@ -144,15 +145,15 @@ func TestStickySplitsHaveOneSum(t *testing.T) {
 }
 
 func BenchmarkResources(b *testing.B) {
-	pods := rollout.Endpoints{Cluster: stable}
+	pods := traffic.Endpoints{Cluster: stable}
 	for i := range 10 {
-		pods.Ready = append(pods.Ready, rollout.Endpoint{IP: fmt.Sprint("10.0.0.", i), Port: 80, Pod: fmt.Sprint("cart-aaa-", i), Version: "v1"})
+		pods.Ready = append(pods.Ready, traffic.Endpoint{IP: fmt.Sprint("10.0.0.", i), Port: 80, Pod: fmt.Sprint("cart-aaa-", i), Version: "v1"})
 	}
-	header := rollout.Match{Headers: []rollout.Condition{{Name: "x-canary", Text: rollout.Text{Op: rollout.Exact, Value: "yes"}}}}
-	for name, plan := range map[string]rollout.Plan{
+	header := traffic.Match{Headers: []traffic.Condition{{Name: "x-canary", Text: traffic.Text{Op: traffic.Exact, Value: "yes"}}}}
+	for name, plan := range map[string]traffic.Plan{
 		"shared":    tableOf(manyRoutes(500)...),
-		"table":     tableOf(rollout.Route{Match: header, Split: to(canary)}, rollout.Route{Split: append(to(canary), to(stable)...)}),
-		"endpoints": {Endpoints: []rollout.Endpoints{pods}},
+		"table":     tableOf(traffic.Route{Match: header, Split: to(canary)}, traffic.Route{Split: append(to(canary), to(stable)...)}),
+		"endpoints": {Endpoints: []traffic.Endpoints{pods}},
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -8,45 +8,45 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-func text(op rollout.Op, value string) rollout.Text { return rollout.Text{Op: op, Value: value} }
+func text(op traffic.Op, value string) traffic.Text { return traffic.Text{Op: op, Value: value} }
 
 func TestMatches(t *testing.T) {
 	t.Parallel()
-	path := func(t rollout.Text) rollout.Match { return rollout.Match{Path: t} }
-	header := func(t rollout.Text, invert bool) rollout.Match {
-		return rollout.Match{Headers: []rollout.Condition{{Name: "X-A", Text: t, Invert: invert}}}
+	path := func(t traffic.Text) traffic.Match { return traffic.Match{Path: t} }
+	header := func(t traffic.Text, invert bool) traffic.Match {
+		return traffic.Match{Headers: []traffic.Condition{{Name: "X-A", Text: t, Invert: invert}}}
 	}
-	query := func(t rollout.Text) rollout.Match {
-		return rollout.Match{Query: []rollout.Condition{{Name: "q", Text: t}}}
+	query := func(t traffic.Text) traffic.Match {
+		return traffic.Match{Query: []traffic.Condition{{Name: "q", Text: t}}}
 	}
 	// A request is a path, and after a space the value of x-a.
 	cases := []struct {
-		match   rollout.Match
+		match   traffic.Match
 		yes, no []string
 	}{
-		{path(text(rollout.Exact, "/a")), []string{"/a", "/a?b"}, []string{"/a/", "/A"}},
-		{path(text(rollout.Prefix, "/a")), []string{"/ab"}, []string{"/b"}},
-		{path(text(rollout.Segment, "/a")), []string{"/a", "/a/b", "/a?b"}, []string{"/ab"}},
-		{path(text(rollout.Segment, "/")), []string{"/", "/b"}, nil},
-		{path(rollout.Text{Op: rollout.Exact, Value: "/a", IgnoreCase: true}), []string{"/A"}, []string{"/B"}},
-		{path(text(rollout.Regex, "/[a-z]{1,200}")), []string{"/abc?1"}, []string{"/abc/d"}},
-		{header(text(rollout.Exact, "b"), false), []string{"/ b"}, []string{"/", "/ B"}},
-		{header(text(rollout.Exact, "b"), true), []string{"/", "/ c"}, []string{"/ b"}},
-		{header(text(rollout.Prefix, ""), false), []string{"/ b"}, []string{"/"}},
-		{header(text(rollout.Regex, ".*"), true), []string{"/"}, []string{"/ b"}},
-		{header(text(rollout.Regex, "b+"), false), []string{"/ bb"}, []string{"/ abb"}},
-		{header(text(rollout.Segment, "/a.b"), false), []string{"/ /a.b", "/ /a.b/c", "/ /a.b?c"}, []string{"/ /a.bc", "/ /axb"}},
-		{query(text(rollout.Exact, "1")), []string{"/?r=2&q=1"}, []string{"/", "/?q=11"}},
-		{query(text(rollout.Present, "")), []string{"/?q"}, []string{"/?r"}},
+		{path(text(traffic.Exact, "/a")), []string{"/a", "/a?b"}, []string{"/a/", "/A"}},
+		{path(text(traffic.Prefix, "/a")), []string{"/ab"}, []string{"/b"}},
+		{path(text(traffic.Segment, "/a")), []string{"/a", "/a/b", "/a?b"}, []string{"/ab"}},
+		{path(text(traffic.Segment, "/")), []string{"/", "/b"}, nil},
+		{path(traffic.Text{Op: traffic.Exact, Value: "/a", IgnoreCase: true}), []string{"/A"}, []string{"/B"}},
+		{path(text(traffic.Regex, "/[a-z]{1,200}")), []string{"/abc?1"}, []string{"/abc/d"}},
+		{header(text(traffic.Exact, "b"), false), []string{"/ b"}, []string{"/", "/ B"}},
+		{header(text(traffic.Exact, "b"), true), []string{"/", "/ c"}, []string{"/ b"}},
+		{header(text(traffic.Prefix, ""), false), []string{"/ b"}, []string{"/"}},
+		{header(text(traffic.Regex, ".*"), true), []string{"/"}, []string{"/ b"}},
+		{header(text(traffic.Regex, "b+"), false), []string{"/ bb"}, []string{"/ abb"}},
+		{header(text(traffic.Segment, "/a.b"), false), []string{"/ /a.b", "/ /a.b/c", "/ /a.b?c"}, []string{"/ /a.bc", "/ /axb"}},
+		{query(text(traffic.Exact, "1")), []string{"/?r=2&q=1"}, []string{"/", "/?q=11"}},
+		{query(text(traffic.Present, "")), []string{"/?q"}, []string{"/?r"}},
 	}
 	s := newSite(t)
 	for i, c := range cases {
-		s.host(fmt.Sprint("h", i), rollout.Route{Match: c.match, Split: to(stable)})
+		s.host(fmt.Sprint("h", i), traffic.Route{Match: c.match, Split: to(stable)})
 	}
 	client := proxy(t, s.Plan, snapshot.Proxy{}).Client(t, "")
 	for i, c := range cases {
@@ -67,15 +67,15 @@ func TestMatches(t *testing.T) {
 
 func TestRewritesAndRedirects(t *testing.T) {
 	t.Parallel()
-	segment := func(prefix, with string) rollout.PathRewrite {
-		return rollout.PathRewrite{Prefix: text(rollout.Segment, prefix), With: with}
+	segment := func(prefix, with string) traffic.PathRewrite {
+		return traffic.PathRewrite{Prefix: text(traffic.Segment, prefix), With: with}
 	}
 	cases := []struct {
-		rewrite    rollout.PathRewrite
+		rewrite    traffic.PathRewrite
 		from, want string
 	}{
-		{rollout.PathRewrite{With: "/new"}, "/a/b?q=1", "/new?q=1"},
-		{rollout.PathRewrite{With: `/\1%41$1`}, "/a", `/\1%41$1`},
+		{traffic.PathRewrite{With: "/new"}, "/a/b?q=1", "/new?q=1"},
+		{traffic.PathRewrite{With: `/\1%41$1`}, "/a", `/\1%41$1`},
 		{segment("/a", "/x"), "/a/a?q=/a", "/x/a?q=/a"},
 		{segment("/a", "/x/"), "/a/b", "/x/b"},
 		{segment("/a", "/x"), "/a", "/x"},
@@ -83,14 +83,14 @@ func TestRewritesAndRedirects(t *testing.T) {
 		{segment("/a", ""), "/a/b/", "/b/"},
 		{segment("/", "/x"), "/b", "/x/b"},
 		{segment("/a+(", `/\0`), "/a+(/b", `/\0/b`},
-		{rollout.PathRewrite{Prefix: rollout.Text{Op: rollout.Prefix, Value: "/a", IgnoreCase: true}, With: "/x"}, "/Ab", "/xb"},
-		{rollout.PathRewrite{Pattern: `^/(\w+)/(\w+)$`, With: `/\2/\1`}, "/a/b", "/b/a"},
+		{traffic.PathRewrite{Prefix: traffic.Text{Op: traffic.Prefix, Value: "/a", IgnoreCase: true}, With: "/x"}, "/Ab", "/xb"},
+		{traffic.PathRewrite{Pattern: `^/(\w+)/(\w+)$`, With: `/\2/\1`}, "/a/b", "/b/a"},
 	}
 	s := newSite(t)
 	for i, c := range cases {
-		s.host(fmt.Sprint("rewrite", i), rollout.Route{Policy: rollout.Policy{RewritePath: &c.rewrite, RewriteHost: "inner"}, Split: to(stable)})
-		s.host(fmt.Sprint("redirect", i), rollout.Route{Policy: rollout.Policy{
-			Redirect: &rollout.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https", Host: "new.test", Port: 8443, Path: &c.rewrite},
+		s.host(fmt.Sprint("rewrite", i), traffic.Route{Policy: traffic.Policy{RewritePath: &c.rewrite, RewriteHost: "inner"}, Split: to(stable)})
+		s.host(fmt.Sprint("redirect", i), traffic.Route{Policy: traffic.Policy{
+			Redirect: &traffic.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https", Host: "new.test", Port: 8443, Path: &c.rewrite},
 		}})
 	}
 	client := proxy(t, s.Plan, snapshot.Proxy{}).Client(t, "")
@@ -109,50 +109,50 @@ func TestPolicies(t *testing.T) {
 	t.Parallel()
 	const tricky = `100% %REQ(:path)% %%`
 	s := newSite(t)
-	withPolicy := func(host string, p rollout.Policy) { s.host(host, rollout.Route{Policy: p, Split: to(stable)}) }
-	s.host("headers", rollout.Route{
-		Policy: rollout.Policy{Headers: rollout.Headers{
-			Request: rollout.HeaderEdits{
-				Set:    []rollout.Header{{Name: "x-set", Value: tricky}},
-				Add:    []rollout.Header{{Name: "x-add", Value: "2"}},
+	withPolicy := func(host string, p traffic.Policy) { s.host(host, traffic.Route{Policy: p, Split: to(stable)}) }
+	s.host("headers", traffic.Route{
+		Policy: traffic.Policy{Headers: traffic.Headers{
+			Request: traffic.HeaderEdits{
+				Set:    []traffic.Header{{Name: "x-set", Value: tricky}},
+				Add:    []traffic.Header{{Name: "x-add", Value: "2"}},
 				Remove: []string{"x-gone"},
 			},
-			Response: rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-out", Value: tricky}}, Remove: []string{"x-lab-pod"}},
+			Response: traffic.HeaderEdits{Set: []traffic.Header{{Name: "x-out", Value: tricky}}, Remove: []string{"x-lab-pod"}},
 		}},
-		Split: []rollout.Destination{{Cluster: stable, Weight: 1, Headers: rollout.Headers{
-			Request: rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-level", Value: "backend"}}},
+		Split: []traffic.Destination{{Cluster: stable, Weight: 1, Headers: traffic.Headers{
+			Request: traffic.HeaderEdits{Set: []traffic.Header{{Name: "x-level", Value: "backend"}}},
 		}}},
 	})
 	long := strings.Repeat(tricky, 500)
-	withPolicy("fixed", rollout.Policy{Respond: &rollout.Response{Status: http.StatusTeapot, Body: long}})
+	withPolicy("fixed", traffic.Policy{Respond: &traffic.Response{Status: http.StatusTeapot, Body: long}})
 	const binary = "\xff\xd8\x00"
-	withPolicy("binary", rollout.Policy{Respond: &rollout.Response{Status: http.StatusOK, Body: binary}})
-	withPolicy("abort", rollout.Policy{Fault: &rollout.Fault{Status: http.StatusGone, AbortPercent: 100, Delay: time.Millisecond, DelayPercent: 100}})
-	cors := rollout.Route{Split: to(stable), Policy: rollout.Policy{
-		CORS: &rollout.CORS{Origins: []rollout.Text{text(rollout.Exact, "https://ok.test")}, Methods: []string{"PUT"}, MaxAge: time.Minute},
+	withPolicy("binary", traffic.Policy{Respond: &traffic.Response{Status: http.StatusOK, Body: binary}})
+	withPolicy("abort", traffic.Policy{Fault: &traffic.Fault{Status: http.StatusGone, AbortPercent: 100, Delay: time.Millisecond, DelayPercent: 100}})
+	cors := traffic.Route{Split: to(stable), Policy: traffic.Policy{
+		CORS: &traffic.CORS{Origins: []traffic.Text{text(traffic.Exact, "https://ok.test")}, Methods: []string{"PUT"}, MaxAge: time.Minute},
 	}}
-	s.table(port, []string{"*"}, rollout.Host{Names: []string{"*.cors"}, Routes: []rollout.Route{cors}})
-	s.host("nobody", rollout.Route{})
-	s.host("half", rollout.Route{Split: append(to(""), to(stable)...)})
-	s.host("mirror", rollout.Route{Split: to(stable), Mirrors: []rollout.Mirror{{Cluster: canary, Percent: 100}}})
+	s.table(port, []string{"*"}, traffic.Host{Names: []string{"*.cors"}, Routes: []traffic.Route{cors}})
+	s.host("nobody", traffic.Route{})
+	s.host("half", traffic.Route{Split: append(to(""), to(stable)...)})
+	s.host("mirror", traffic.Route{Split: to(stable), Mirrors: []traffic.Mirror{{Cluster: canary, Percent: 100}}})
 
 	// Nothing listens at the first address of flaky.
-	const flaky, slow, broken rollout.Cluster = "service/shop/flaky/-/80/h1", "service/shop/slow/-/80/h1", "service/shop/broken/-/80/h1"
+	const flaky, slow, broken traffic.Cluster = "service/shop/flaky/-/80/h1", "service/shop/slow/-/80/h1", "service/shop/broken/-/80/h1"
 	slowPod, brokenPod := lab.StartBackend(t, "slow"), lab.StartBackend(t, "broken")
 	slowPod.Behave(lab.Behaviour{Delay: time.Hour})
 	brokenPod.Behave(lab.Behaviour{Status: http.StatusBadGateway})
-	for cluster, ips := range map[rollout.Cluster][]string{flaky: {lab.IP(t), s.stable.IP}, slow: {slowPod.IP}, broken: {brokenPod.IP}} {
-		e := rollout.Endpoints{Cluster: cluster}
+	for cluster, ips := range map[traffic.Cluster][]string{flaky: {lab.IP(t), s.stable.IP}, slow: {slowPod.IP}, broken: {brokenPod.IP}} {
+		e := traffic.Endpoints{Cluster: cluster}
 		for _, ip := range ips {
-			e.Ready = append(e.Ready, rollout.Endpoint{IP: ip, Port: lab.Port})
+			e.Ready = append(e.Ready, traffic.Endpoint{IP: ip, Port: lab.Port})
 		}
 		s.Clusters, s.Endpoints = append(s.Clusters, cluster), append(s.Endpoints, e)
 	}
-	s.host("flaky", rollout.Route{Split: to(flaky)})
-	s.host("timeout", rollout.Route{Split: to(slow), Policy: rollout.Policy{Timeout: time.Millisecond}})
-	s.host("try-timeout", rollout.Route{Split: to(slow), Policy: rollout.Policy{TryTimeout: time.Millisecond, Retry: &rollout.Retry{}}})
-	s.host("once", rollout.Route{Split: to(broken)})
-	s.host("retry", rollout.Route{Split: to(broken), Policy: rollout.Policy{Retry: &rollout.Retry{Attempts: 3, Codes: []uint32{502}, Backoff: time.Millisecond}}})
+	s.host("flaky", traffic.Route{Split: to(flaky)})
+	s.host("timeout", traffic.Route{Split: to(slow), Policy: traffic.Policy{Timeout: time.Millisecond}})
+	s.host("try-timeout", traffic.Route{Split: to(slow), Policy: traffic.Policy{TryTimeout: time.Millisecond, Retry: &traffic.Retry{}}})
+	s.host("once", traffic.Route{Split: to(broken)})
+	s.host("retry", traffic.Route{Split: to(broken), Policy: traffic.Policy{Retry: &traffic.Retry{Attempts: 3, Codes: []uint32{502}, Backoff: time.Millisecond}}})
 	e := proxy(t, s.Plan, snapshot.Proxy{})
 	c := e.Client(t, "")
 
@@ -208,13 +208,13 @@ func TestPolicies(t *testing.T) {
 }
 
 // manyRoutes are those of Rollouts that share a host.
-func manyRoutes(n int) (routes []rollout.Route) {
+func manyRoutes(n int) (routes []traffic.Route) {
 	for i := range n {
 		name := fmt.Sprint("app-", i)
-		routes = append(routes, rollout.Route{
+		routes = append(routes, traffic.Route{
 			Name:  "shop/" + name,
-			Match: rollout.Match{Path: text(rollout.Segment, "/"+name)},
-			Split: to(rollout.Cluster("rollout/shop/" + name + "/5d8f700001/8080/h1")),
+			Match: traffic.Match{Path: text(traffic.Segment, "/"+name)},
+			Split: to(traffic.Cluster("rollout/shop/" + name + "/5d8f700001/8080/h1")),
 		})
 	}
 	return routes
@@ -224,7 +224,7 @@ func TestARouteOfASharedTableIsSmall(t *testing.T) {
 	t.Parallel()
 	const routes = 500
 	for name, limit := range map[string]int{"80/shop.test": 140, "80/*": 100} {
-		plan := rollout.Plan{Tables: []rollout.Table{{Name: name, Hosts: []rollout.Host{{Names: []string{"*"}, Routes: manyRoutes(routes)}}}}}
+		plan := traffic.Plan{Tables: []traffic.Table{{Name: name, Hosts: []traffic.Host{{Names: []string{"*"}, Routes: manyRoutes(routes)}}}}}
 		if each := len(encode(t, plan, snapshot.Settings{})[0].Bytes) / routes; each > limit {
 			t.Errorf("a route of %s takes %d bytes, want at most %d", name, each, limit)
 		}
@@ -233,19 +233,19 @@ func TestARouteOfASharedTableIsSmall(t *testing.T) {
 
 func TestRoutesOfOneHostKeepTheirOwnRetries(t *testing.T) {
 	t.Parallel()
-	retry := func(attempts uint32) *rollout.Retry {
-		return &rollout.Retry{Attempts: attempts, Codes: []uint32{http.StatusBadGateway}, Backoff: time.Millisecond}
+	retry := func(attempts uint32) *traffic.Retry {
+		return &traffic.Retry{Attempts: attempts, Codes: []uint32{http.StatusBadGateway}, Backoff: time.Millisecond}
 	}
-	policies := []*rollout.Retry{nil, retry(0), retry(1), retry(3)}
+	policies := []*traffic.Retry{nil, retry(0), retry(1), retry(3)}
 	s := newSite(t)
 	s.stable.Behave(lab.Behaviour{Status: http.StatusBadGateway})
 	// Each policy comes last on one host.
 	for last := range policies {
-		var routes []rollout.Route
+		var routes []traffic.Route
 		for i := range policies {
 			i = (last + 1 + i) % len(policies)
-			routes = append(routes, rollout.Route{
-				Match: rollout.Match{Path: text(rollout.Exact, fmt.Sprint("/", i))}, Policy: rollout.Policy{Retry: policies[i]}, Split: to(stable),
+			routes = append(routes, traffic.Route{
+				Match: traffic.Match{Path: text(traffic.Exact, fmt.Sprint("/", i))}, Policy: traffic.Policy{Retry: policies[i]}, Split: to(stable),
 			})
 		}
 		s.host(fmt.Sprint("h", last), routes...)
@@ -265,17 +265,17 @@ func TestRoutesOfOneHostKeepTheirOwnRetries(t *testing.T) {
 func TestAHostSkipsOnlyTheFiltersThatItDoesNotUse(t *testing.T) {
 	t.Parallel()
 	const origin = "https://ok.test"
-	at := func(path string, p rollout.Policy) rollout.Route {
-		return rollout.Route{Match: rollout.Match{Path: text(rollout.Exact, path)}, Policy: p, Split: to(stable)}
+	at := func(path string, p traffic.Policy) traffic.Route {
+		return traffic.Route{Match: traffic.Match{Path: text(traffic.Exact, path)}, Policy: p, Split: to(stable)}
 	}
-	plain := at("/", rollout.Policy{})
-	cors := at("/cors", rollout.Policy{CORS: &rollout.CORS{Origins: []rollout.Text{text(rollout.Exact, origin)}}})
-	fault := at("/fault", rollout.Policy{Fault: &rollout.Fault{Status: http.StatusGone, AbortPercent: 100}})
+	plain := at("/", traffic.Policy{})
+	cors := at("/cors", traffic.Policy{CORS: &traffic.CORS{Origins: []traffic.Text{text(traffic.Exact, origin)}}})
+	fault := at("/fault", traffic.Policy{Fault: &traffic.Fault{Status: http.StatusGone, AbortPercent: 100}})
 	s := newSite(t)
 	s.host("plain", plain)
 	s.host("cors", plain, cors)
 	s.host("fault", plain, fault)
-	s.table(port, []string{"*"}, rollout.Host{Names: []string{"*"}, Routes: []rollout.Route{plain, cors, fault}})
+	s.table(port, []string{"*"}, traffic.Host{Names: []string{"*"}, Routes: []traffic.Route{plain, cors, fault}})
 	e := proxy(t, s.Plan, snapshot.Proxy{})
 	for host, want := range map[string]int{"plain": 3, "cors": 2, "fault": 2} {
 		if got := strings.Count(e.Table(t, host), `"disabled":true`); got != want {

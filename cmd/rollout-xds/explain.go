@@ -13,7 +13,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 type explainFlags struct {
@@ -167,7 +167,7 @@ func destinationText(t explain.Destination) string {
 	switch {
 	case !ok:
 		return text + "an unusable backend, which answers 500"
-	case parts.Owner.Kind == rollout.KindRollout:
+	case parts.Owner.Kind == input.KindRollout:
 		text += fmt.Sprintf("%s of %s, revision %s", cmp.Or(t.Role, "an old part"), parts.Owner, parts.Group)
 	case parts.Group != "-":
 		text += fmt.Sprintf("%s, subset %s", parts.Owner, parts.Group)

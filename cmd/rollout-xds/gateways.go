@@ -8,9 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // gatewayFlags say which gateways exist. serve and the offline commands share them, so that both see
@@ -46,10 +48,10 @@ func (f *gatewayFlags) register(cmd *cobra.Command) {
 
 var gatewayName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`)
 
-func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
-	var gateways []rollout.Gateway
+func (f *gatewayFlags) builtInGateways() ([]traffic.Gateway, error) {
+	var gateways []traffic.Gateway
 	find := func(name string) int {
-		return slices.IndexFunc(gateways, func(g rollout.Gateway) bool { return g.Name == name })
+		return slices.IndexFunc(gateways, func(g traffic.Gateway) bool { return g.Name == name })
 	}
 	for _, value := range f.builtIn {
 		name, address, _ := strings.Cut(value, "=")
@@ -63,8 +65,8 @@ func (f *gatewayFlags) builtInGateways() ([]rollout.Gateway, error) {
 		if find(name) >= 0 {
 			return nil, usagef("--gateway %q: that name is given twice", value)
 		}
-		listener := rollout.Listener{Address: at.Addr().String(), Port: uint32(at.Port())}
-		gateways = append(gateways, rollout.Gateway{Name: name, Listeners: []rollout.Listener{listener}})
+		listener := traffic.Listener{Address: at.Addr().String(), Port: uint32(at.Port())}
+		gateways = append(gateways, traffic.Gateway{Name: name, Listeners: []traffic.Listener{listener}})
 	}
 	if f.mesh != "" && find(f.mesh) < 0 {
 		return nil, usagef("--mesh-gateway %q: no --gateway has that name; add --gateway %s=0.0.0.0:10000",
@@ -92,13 +94,13 @@ func (f *gatewayFlags) options() (rollout.Options, error) {
 		PortOffset:  uint32(f.portOffset),
 		Status:      f.status,
 	})
-	readers := []rollout.StagedReader{gatewayAPI, istio.NewReader(istioOptions)}
+	readers := []readers.Reader{gatewayAPI, istio.NewReader(istioOptions)}
 	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Staged: readers}, nil
 }
 
-func (f *gatewayFlags) istioOptions(builtIn []rollout.Gateway) (istio.Options, error) {
+func (f *gatewayFlags) istioOptions(builtIn []traffic.Gateway) (istio.Options, error) {
 	o := istio.Options{BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), IgnorePolicies: f.ignorePolicies}
-	if i := slices.IndexFunc(builtIn, func(g rollout.Gateway) bool { return g.Name == f.mesh }); i >= 0 {
+	if i := slices.IndexFunc(builtIn, func(g traffic.Gateway) bool { return g.Name == f.mesh }); i >= 0 {
 		o.Mesh = builtIn[i]
 	}
 	values := f.istio

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // manifestFlags name the input of the offline commands, and take serve's flags that shape the routes.
@@ -63,13 +63,13 @@ func (f *manifestFlags) read(cmd *cobra.Command) (*inspect.Input, inspect.CheckO
 	return in, inspect.CheckOptions{IstioGateways: istio.Workloads, Ignore: ignore}, err
 }
 
-func (f *manifestFlags) ignoredCodes() (codes []rollout.Code, err error) {
+func (f *manifestFlags) ignoredCodes() (codes []input.Code, err error) {
 	for _, code := range f.ignore {
 		if !slices.Contains(inspect.Codes(), code) {
 			fix := spelling.DidYouMean(code, inspect.Codes(), "give the word that follows error or warning in a message")
 			return nil, usagef("--ignore %q: no Problem has this code; %s", code, fix)
 		}
-		codes = append(codes, rollout.Code(code))
+		codes = append(codes, input.Code(code))
 	}
 	return codes, nil
 }

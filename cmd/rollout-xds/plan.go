@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func planCommand() *cobra.Command {
@@ -81,7 +81,7 @@ func printSteps(out statusPrinter, walk inspect.Walk) {
 	}
 }
 
-func sharesText(shares []rollout.Share) string {
+func sharesText(shares []traffic.Share) string {
 	total := totalWeight(shares)
 	var parts []string
 	for _, s := range shares {

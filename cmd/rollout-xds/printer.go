@@ -12,7 +12,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/rollout-xds/rollout-xds/internal/report"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // style is an ANSI graphic rendition.
@@ -72,7 +73,7 @@ func (p statusPrinter) row(s style, label, format string, args ...any) {
 	p.line(s, "  %-8s %s", label, fmt.Sprintf(format, args...))
 }
 
-func problemStyle(p rollout.Problem) style {
+func problemStyle(p input.Problem) style {
 	if report.IsError(p) {
 		return red
 	}
@@ -80,7 +81,7 @@ func problemStyle(p rollout.Problem) style {
 }
 
 // reportProblems prints Problems beside a command's result, and fails if one is an error.
-func reportProblems(cmd *cobra.Command, problems []rollout.Problem) error {
+func reportProblems(cmd *cobra.Command, problems []input.Problem) error {
 	for _, p := range problems {
 		printerTo(cmd.ErrOrStderr()).line(problemStyle(p), "%s", p)
 	}
@@ -88,14 +89,14 @@ func reportProblems(cmd *cobra.Command, problems []rollout.Problem) error {
 }
 
 // problemsExit is errProblems if one of the Problems is an error.
-func problemsExit(problems []rollout.Problem) error {
+func problemsExit(problems []input.Problem) error {
 	if report.HasError(problems) {
 		return errProblems
 	}
 	return nil
 }
 
-func (p statusPrinter) hosts(served []rollout.Placement) {
+func (p statusPrinter) hosts(served []traffic.Placement) {
 	for _, at := range served {
 		p.row(unstyled, "Hosts", "%s on gateway %s", hostsText(at.Hosts), at.Gateway)
 	}
@@ -112,13 +113,13 @@ func hostsText(hosts []string) string {
 
 // managedRouteText describes a header or mirror route. canary is what to call the revision that it sends to,
 // and ifNoPod is added while that has no pod.
-func managedRouteText(route rollout.ManagedRoute, canary, ifNoPod string) string {
+func managedRouteText(route traffic.ManagedRoute, canary, ifNoPod string) string {
 	var matches []string
 	for _, match := range route.Matches {
 		matches = append(matches, match.Describe())
 	}
 	action := "to " + canary
-	if route.Kind == rollout.MirrorRoute {
+	if route.Kind == traffic.MirrorRoute {
 		action = fmt.Sprintf("%g%% copied to %s", route.Percent, canary)
 	}
 	if !route.Live {
@@ -127,7 +128,7 @@ func managedRouteText(route rollout.ManagedRoute, canary, ifNoPod string) string
 	return fmt.Sprintf("%s: %s: %s", route.Name, strings.Join(matches, " or "), action)
 }
 
-func totalWeight(split []rollout.Share) float64 {
+func totalWeight(split []traffic.Share) float64 {
 	var total float64
 	for _, share := range split {
 		total += float64(share.Weight)

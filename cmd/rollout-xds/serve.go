@@ -24,7 +24,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/settings"
 	"github.com/rollout-xds/rollout-xds/internal/telemetry"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/rollout/watch"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -105,7 +105,7 @@ type replica struct {
 	meter  *telemetry.Meter
 	admin  *admin.Server
 
-	builtIn []rollout.Gateway
+	builtIn []traffic.Gateway
 	// cluster is nil with --files, and adminTLS without --admin-tls.
 	cluster  *rest.Config
 	adminTLS *tls.Config
@@ -136,7 +136,7 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 		Log:     log,
 		TLS:     trust.xds,
 		Grace:   f.grace,
-		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(rollout.Cluster(name)) },
+		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(traffic.Cluster(name)) },
 		Load:    func(report []xds.Load) { r.meter.Load(report) },
 	})
 	r.loop = control.New(control.Options{
@@ -189,8 +189,8 @@ func (r *replica) serve(ctx context.Context, xdsListener, adminListener net.List
 	return group.Wait()
 }
 
-func (r *replica) rolloutsWithProblems() []*rollout.State {
-	return r.loop.RolloutsWhere(func(state *rollout.State) bool { return len(state.Problems) > 0 })
+func (r *replica) rolloutsWithProblems() []*traffic.State {
+	return r.loop.RolloutsWhere(func(state *traffic.State) bool { return len(state.Problems) > 0 })
 }
 
 func (f *serveFlags) listen(adminTLS *tls.Config) (xdsListener, adminListener net.Listener, err error) {
@@ -220,7 +220,7 @@ func (f *serveFlags) peerClient(token *admin.Token) (*admin.Client, error) {
 	return peers, nil
 }
 
-func (f *serveFlags) loadSettings(loop *control.Loop, builtIn []rollout.Gateway) error {
+func (f *serveFlags) loadSettings(loop *control.Loop, builtIn []traffic.Gateway) error {
 	if f.config == "" {
 		return nil
 	}

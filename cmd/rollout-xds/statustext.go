@@ -8,13 +8,14 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
 // report prints the text form of `status`.
 func (p statusPrinter) report(report admin.Report) {
-	shown := map[rollout.Problem]bool{}
+	shown := map[input.Problem]bool{}
 	for _, r := range report.Rollouts {
 		p.rollout(r)
 		p.line(unstyled, "")
@@ -26,7 +27,7 @@ func (p statusPrinter) report(report admin.Report) {
 		p.line(unstyled, "No Rollout is served.")
 		p.line(unstyled, "")
 	}
-	wasShown := func(problem rollout.Problem) bool { return shown[problem] }
+	wasShown := func(problem input.Problem) bool { return shown[problem] }
 	others := slices.DeleteFunc(slices.Clone(report.Problems), wasShown)
 	if len(others) > 0 {
 		p.line(bold, "Problems")
@@ -74,7 +75,7 @@ func (p statusPrinter) hold(r admin.Rollout) {
 		return
 	}
 	for _, cause := range r.Held {
-		shownAsProblem := slices.ContainsFunc(r.Problems, func(problem rollout.Problem) bool {
+		shownAsProblem := slices.ContainsFunc(r.Problems, func(problem input.Problem) bool {
 			return strings.HasPrefix(problem.String(), cause)
 		})
 		if !shownAsProblem {
@@ -99,13 +100,13 @@ func (p statusPrinter) split(r admin.Rollout) {
 		p.row(unstyled, label, "%s", text)
 		label = ""
 	}
-	if !slices.ContainsFunc(r.Revisions, func(revision rollout.Revision) bool { return revision.Ready > 0 }) {
+	if !slices.ContainsFunc(r.Revisions, func(revision traffic.Revision) bool { return revision.Ready > 0 }) {
 		p.row(yellow, label, "no revision has a ready pod")
 	}
 }
 
 // percentOf is a group's part of a split.
-func percentOf(split []rollout.Share, group string) float64 {
+func percentOf(split []traffic.Share, group string) float64 {
 	var own float64
 	for _, share := range split {
 		if share.Group == group {

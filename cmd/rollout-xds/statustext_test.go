@@ -9,7 +9,8 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -20,28 +21,28 @@ func statusText(report admin.Report) string {
 }
 
 func TestStatusExplainsAHeldStep(t *testing.T) {
-	problem := rollout.Problem{Code: "Sample", Severity: rollout.Error, Cause: "bad \x1b[2J\ntext"}
+	problem := input.Problem{Code: "Sample", Severity: input.Error, Cause: "bad \x1b[2J\ntext"}
 	slow := xds.ProxyState{ID: "b", Gateway: "edge", Connected: true, Behind: 1, Pending: []string{"table 80/shop.test"}}
-	state := rollout.State{
-		ID: rollout.ID{Namespace: "web", Name: "shop"}, Strategy: "canary", Phase: "Progressing", Message: "more replicas need to be updated",
+	state := traffic.State{
+		ID: input.ID{Namespace: "web", Name: "shop"}, Strategy: "canary", Phase: "Progressing", Message: "more replicas need to be updated",
 		Steps:  []string{"setWeight 20", "pause"},
-		Served: []rollout.Placement{{Gateway: "edge", Hosts: []string{"shop.test"}}},
-		Asked:  []rollout.Share{{Group: "v2", Weight: 20}, {Group: "v1", Weight: 80}},
-		Split:  []rollout.Share{{Group: "v1", Weight: 100}},
-		Revisions: []rollout.Revision{
-			{Group: "v1", Role: rollout.Stable, Version: "1.0", Pods: 2, Ready: 2}, {Group: "v2", Role: rollout.Canary, Pods: 1},
+		Served: []traffic.Placement{{Gateway: "edge", Hosts: []string{"shop.test"}}},
+		Asked:  []traffic.Share{{Group: "v2", Weight: 20}, {Group: "v1", Weight: 80}},
+		Split:  []traffic.Share{{Group: "v1", Weight: 100}},
+		Revisions: []traffic.Revision{
+			{Group: "v1", Role: traffic.Stable, Version: "1.0", Pods: 2, Ready: 2}, {Group: "v2", Role: traffic.Canary, Pods: 1},
 		},
-		Managed: []rollout.ManagedRoute{{Name: "beta", Kind: rollout.HeaderRoute, Matches: []rollout.Match{
-			{Headers: []rollout.Condition{{Name: "x-beta", Text: rollout.Text{Op: rollout.Exact, Value: "yes"}}}},
+		Managed: []traffic.ManagedRoute{{Name: "beta", Kind: traffic.HeaderRoute, Matches: []traffic.Match{
+			{Headers: []traffic.Condition{{Name: "x-beta", Text: traffic.Text{Op: traffic.Exact, Value: "yes"}}}},
 		}}},
-		Problems: []rollout.Problem{problem}, Notes: []string{"a note"},
+		Problems: []input.Problem{problem}, Notes: []string{"a note"},
 	}
 	streams := []xds.ProxyState{slow}
 	verdict := gate.Judge(gate.Facts{Replicas: []gate.Replica{{Rollout: &state, Streams: gate.Streams(streams)}}, Fleet: gate.NewFleet(streams), NoCanary: true})
 	report := admin.Report{
 		Replicas: []admin.Replica{{Ready: true}, {Address: "10.0.0.2:18080", Error: "no answer in time"}},
 		Rollouts: []admin.Rollout{{State: state, Hold: &admin.Hold{What: "Step 0/2 of revision v2", Reasons: verdict.Reasons}}},
-		Problems: []rollout.Problem{problem},
+		Problems: []input.Problem{problem},
 		Proxies:  []xds.ProxyState{slow, {ID: "c", Gateway: "egde", Connected: true, Unserved: "no such gateway"}},
 	}
 	const want = `web/shop  Progressing, step 0/2: setWeight 20

@@ -19,16 +19,17 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-var shop = rollout.ID{Namespace: "web", Name: "shop"}
+var shop = input.ID{Namespace: "web", Name: "shop"}
 
 type fakeLoop struct {
 	mu      sync.Mutex
 	cutOff  bool
-	state   *rollout.State
+	state   *traffic.State
 	proxies []xds.ProxyState
 	changed chan struct{}
 	looks   int
@@ -38,8 +39,8 @@ func newLoop(version string, proxies ...xds.ProxyState) *fakeLoop {
 	return &fakeLoop{state: stateAt(version), proxies: proxies, changed: make(chan struct{})}
 }
 
-func stateAt(version string) *rollout.State {
-	return &rollout.State{ID: shop, UID: "u1", ResourceVersion: version, MinProxies: 1, Served: []rollout.Placement{{Gateway: "edge"}}}
+func stateAt(version string) *traffic.State {
+	return &traffic.State{ID: shop, UID: "u1", ResourceVersion: version, MinProxies: 1, Served: []traffic.Placement{{Gateway: "edge"}}}
 }
 
 func proxy(id string, behind int) xds.ProxyState {
@@ -48,20 +49,20 @@ func proxy(id string, behind int) xds.ProxyState {
 
 func lost(id string) xds.ProxyState { return xds.ProxyState{ID: id, Gateway: "edge"} }
 
-func (l *fakeLoop) Ready() bool                 { return !l.cutOff }
-func (l *fakeLoop) ServingSince() time.Time     { return time.Time{} }
-func (l *fakeLoop) Rollouts() []*rollout.State  { return []*rollout.State{l.Rollout(shop)} }
-func (l *fakeLoop) Problems() []rollout.Problem { return nil }
-func (l *fakeLoop) Proxies() []xds.ProxyState   { return slices.Clone(l.proxies) }
+func (l *fakeLoop) Ready() bool                { return !l.cutOff }
+func (l *fakeLoop) ServingSince() time.Time    { return time.Time{} }
+func (l *fakeLoop) Rollouts() []*traffic.State { return []*traffic.State{l.Rollout(shop)} }
+func (l *fakeLoop) Problems() []input.Problem  { return nil }
+func (l *fakeLoop) Proxies() []xds.ProxyState  { return slices.Clone(l.proxies) }
 
-func (l *fakeLoop) Confirm(context.Context, *rollout.State) []xds.ProxyState { return l.Proxies() }
+func (l *fakeLoop) Confirm(context.Context, *traffic.State) []xds.ProxyState { return l.Proxies() }
 
-func (l *fakeLoop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
-	return slices.DeleteFunc(l.Rollouts(), func(state *rollout.State) bool { return !wanted(state) })
+func (l *fakeLoop) RolloutsWhere(wanted func(*traffic.State) bool) []*traffic.State {
+	return slices.DeleteFunc(l.Rollouts(), func(state *traffic.State) bool { return !wanted(state) })
 }
 
 // Survey has a cohort for each run of proxies that are alike, which lacks all of the states or none.
-func (l *fakeLoop) Survey(states []*rollout.State) (cohorts []xds.Cohort) {
+func (l *fakeLoop) Survey(states []*traffic.State) (cohorts []xds.Cohort) {
 	var last xds.ProxyState
 	for i, p := range l.proxies {
 		last.ID = p.ID
@@ -78,7 +79,7 @@ func (l *fakeLoop) Survey(states []*rollout.State) (cohorts []xds.Cohort) {
 	return cohorts
 }
 
-func (l *fakeLoop) Rollout(id rollout.ID) *rollout.State {
+func (l *fakeLoop) Rollout(id input.ID) *traffic.State {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.looks++; id != shop {
@@ -94,7 +95,7 @@ func (l *fakeLoop) Changed() <-chan struct{} {
 }
 
 // setAfterLook changes the state once a waiting call has seen the present one.
-func (l *fakeLoop) setAfterLook(state *rollout.State) {
+func (l *fakeLoop) setAfterLook(state *traffic.State) {
 	for ; ; time.Sleep(time.Millisecond) {
 		l.mu.Lock()
 		if l.looks > 0 {
@@ -218,11 +219,11 @@ func TestBadRequestsAreRefused(t *testing.T) {
 
 func TestWait(t *testing.T) {
 	noPods := stateAt("10")
-	noPods.Asked = []rollout.Share{{Group: "v2", Weight: 1}}
-	noPods.Revisions = []rollout.Revision{{Group: "v2", Role: rollout.Canary}}
+	noPods.Asked = []traffic.Share{{Group: "v2", Weight: 1}}
+	noPods.Revisions = []traffic.Revision{{Group: "v2", Role: traffic.Canary}}
 	loop := newLoop("9", proxy("a", 0))
 	c := client(t, nil, serve(t, NewServer(loop, Options{})))
-	ask := func(q Question) *rollout.State {
+	ask := func(q Question) *traffic.State {
 		t.Helper()
 		q.ID = shop
 		reply := c.Wait(t.Context(), q, nil)[0]
@@ -286,8 +287,8 @@ func TestPeersAreMergedByNodeIDWithoutLoops(t *testing.T) {
 func TestAReportShowsAStaleReplicaAndThePluginsNotice(t *testing.T) {
 	fresh, stale := newLoop("10", proxy("a", 0)), newLoop("9", proxy("b", 0))
 	fresh.state.Steps = []string{"setWeight 20"}
-	fresh.state.Revisions = []rollout.Revision{{Group: "v2", Hash: "v2", Role: rollout.Canary}}
-	fresh.state.Next = &rollout.Next{Move: rollout.EndWeightStep}
+	fresh.state.Revisions = []traffic.Revision{{Group: "v2", Hash: "v2", Role: traffic.Canary}}
+	fresh.state.Next = &traffic.Next{Move: traffic.EndWeightStep}
 	c := client(t, nil, serve(t, NewServer(fresh, Options{})), serve(t, NewServer(stale, Options{})))
 	held := func(what string) (types []gate.Type) {
 		c.PutNotice(t.Context(), shop, gate.Notice{What: what, At: time.Now(), Doubts: []gate.Reason{{Type: gate.ReplicaSilent}}}, nil)

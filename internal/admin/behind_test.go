@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -21,8 +21,8 @@ type crowd struct {
 	rollouts int
 }
 
-func (c crowd) Rollouts() []*rollout.State {
-	states := []*rollout.State{c.Rollout(shop)}
+func (c crowd) Rollouts() []*traffic.State {
+	states := []*traffic.State{c.Rollout(shop)}
 	for i := 1; i < c.rollouts; i++ {
 		state := *states[0]
 		state.Name = fmt.Sprint("shop-", i)

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Client asks all replicas at once. It is safe for concurrent use.
@@ -66,7 +66,7 @@ func (c *Client) Proxies(ctx context.Context) []Reply[ProxyList] {
 }
 
 // PutNotice gives a Notice to every address but those in skip. A replica that misses it only reports less.
-func (c *Client) PutNotice(ctx context.Context, id rollout.ID, notice gate.Notice, skip []string) {
+func (c *Client) PutNotice(ctx context.Context, id input.ID, notice gate.Notice, skip []string) {
 	body, _ := json.Marshal(notice) // It is plain data.
 	req := request{method: noticeRoute.method(), path: noticeRoute.pathFor(id), body: body}
 	sendToAll[struct{}](ctx, c, req, skip)

@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // merge joins reports, and puts each Rollout to the gate. Merging a report twice changes nothing, so peers may overlap.
 func merge(reports []Report) Report {
-	all := Report{Replicas: []Replica{}, Rollouts: []Rollout{}, Problems: []rollout.Problem{}}
-	seen := map[rollout.Problem]bool{}
-	addProblems := func(problems []rollout.Problem) {
+	all := Report{Replicas: []Replica{}, Rollouts: []Rollout{}, Problems: []input.Problem{}}
+	seen := map[input.Problem]bool{}
+	addProblems := func(problems []input.Problem) {
 		for _, p := range problems {
 			if !seen[p] {
 				seen[p] = true
@@ -37,7 +37,7 @@ func merge(reports []Report) Report {
 	views := viewsByRollout(reports, fleet)
 	cache := reasonCache{fleet: fleet, known: map[reasonKey]gate.Reason{}}
 	var lags [][]lag
-	for _, id := range slices.SortedFunc(maps.Keys(views), rollout.ID.Compare) {
+	for _, id := range slices.SortedFunc(maps.Keys(views), input.ID.Compare) {
 		merged, ownLags, warnings := mergeRollout(views[id], cache)
 		all.Rollouts = append(all.Rollouts, merged)
 		lags = append(lags, ownLags)
@@ -55,7 +55,7 @@ func (r Replica) same(other Replica) bool {
 	return r.ID == other.ID
 }
 
-func withoutGateWarnings(problems []rollout.Problem) []rollout.Problem {
+func withoutGateWarnings(problems []input.Problem) []input.Problem {
 	return slices.DeleteFunc(slices.Clone(problems), gate.IsWarning)
 }
 
@@ -65,8 +65,8 @@ type view struct {
 	reader *lagReader
 }
 
-func viewsByRollout(reports []Report, fleet gate.Fleet) map[rollout.ID][]view {
-	views := map[rollout.ID][]view{}
+func viewsByRollout(reports []Report, fleet gate.Fleet) map[input.ID][]view {
+	views := map[input.ID][]view{}
 	for i := range reports {
 		reader := newLagReader(&reports[i], fleet)
 		for j := range reports[i].Rollouts {
@@ -78,7 +78,7 @@ func viewsByRollout(reports []Report, fleet gate.Fleet) map[rollout.ID][]view {
 }
 
 // mergeRollout puts the latest version of a Rollout to the gate. It also returns its lags, and the gate's warnings.
-func mergeRollout(views []view, cache reasonCache) (Rollout, []lag, []rollout.Problem) {
+func mergeRollout(views []view, cache reasonCache) (Rollout, []lag, []input.Problem) {
 	latest := slices.MaxFunc(views, func(a, b view) int {
 		return CompareVersions(a.ResourceVersion, b.ResourceVersion)
 	})

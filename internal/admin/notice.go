@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // noticeLife outlasts two of Argo's retries, at each of which the plugin renews its Notice.
@@ -17,7 +17,7 @@ const noticeLife = 25 * time.Second
 // notices holds the plugin's latest Notice on each held Rollout. Only reports depend on it.
 type notices struct {
 	mu     sync.Mutex
-	latest map[rollout.ID]storedNotice
+	latest map[input.ID]storedNotice
 }
 
 type storedNotice struct {
@@ -25,16 +25,16 @@ type storedNotice struct {
 	until time.Time
 }
 
-func (n *notices) put(id rollout.ID, notice gate.Notice) {
+func (n *notices) put(id input.ID, notice gate.Notice) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now := time.Now()
-	maps.DeleteFunc(n.latest, func(_ rollout.ID, old storedNotice) bool { return now.After(old.until) })
+	maps.DeleteFunc(n.latest, func(_ input.ID, old storedNotice) bool { return now.After(old.until) })
 	n.latest[id] = storedNotice{notice, now.Add(noticeLife)}
 }
 
 // of returns a Rollout's Notice, which is zero if there is none or it has expired.
-func (n *notices) of(id rollout.ID) gate.Notice {
+func (n *notices) of(id input.ID) gate.Notice {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if stored, ok := n.latest[id]; ok && time.Now().Before(stored.until) {

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -24,17 +25,17 @@ type Replica struct {
 
 // Report is what one or more replicas know.
 type Report struct {
-	Replicas []Replica         `json:"replicas"`
-	Rollouts []Rollout         `json:"rollouts"`
-	Problems []rollout.Problem `json:"problems"`
-	Proxies  []xds.ProxyState  `json:"proxies"`
+	Replicas []Replica        `json:"replicas"`
+	Rollouts []Rollout        `json:"rollouts"`
+	Problems []input.Problem  `json:"problems"`
+	Proxies  []xds.ProxyState `json:"proxies"`
 	// ProxySets are what BehindSets refer to.
 	ProxySets []ProxySet `json:"proxySets,omitempty"`
 }
 
 // Rollout is what is served for a Rollout, and how far the proxies are with it.
 type Rollout struct {
-	rollout.State
+	traffic.State
 	// Proxies counts those connected for the Rollout's gateways.
 	Proxies int `json:"proxies"`
 	// Behind have not acknowledged this state. In a report of all Rollouts the list may be cut, and
@@ -63,7 +64,7 @@ type ProxyList struct {
 	Replicas []Replica        `json:"replicas"`
 	Proxies  []xds.ProxyState `json:"proxies"`
 	// ShortOfPods are the Rollouts for whose pods Argo waits. Argo does not call the plugin about them.
-	ShortOfPods []*rollout.State `json:"shortOfPods,omitempty"`
+	ShortOfPods []*traffic.State `json:"shortOfPods,omitempty"`
 }
 
 func (s *Server) rollouts(w http.ResponseWriter, r *http.Request) {
@@ -72,7 +73,7 @@ func (s *Server) rollouts(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) rollout(w http.ResponseWriter, r *http.Request) {
 	id := RolloutID(r)
-	var states []*rollout.State
+	var states []*traffic.State
 	if state := s.loop.Rollout(id); state != nil {
 		states = append(states, state)
 	}
@@ -91,7 +92,7 @@ func (s *Server) proxies(w http.ResponseWriter, r *http.Request) {
 	report := s.report(r, nil, nil)
 	list := ProxyList{Replicas: report.Replicas, Proxies: report.Proxies}
 	if r.URL.Query().Get(shortParam) == "true" && s.loop.Ready() {
-		list.ShortOfPods = s.loop.RolloutsWhere(func(state *rollout.State) bool {
+		list.ShortOfPods = s.loop.RolloutsWhere(func(state *traffic.State) bool {
 			return gate.StableIsShort(state) || gate.CanaryIsShort(state)
 		})
 	}
@@ -99,7 +100,7 @@ func (s *Server) proxies(w http.ResponseWriter, r *http.Request) {
 }
 
 // report merges this replica's view of some Rollouts with its peers' answers to the same request.
-func (s *Server) report(r *http.Request, states []*rollout.State, problems []rollout.Problem) Report {
+func (s *Server) report(r *http.Request, states []*traffic.State, problems []input.Problem) Report {
 	own := Report{Replicas: []Replica{s.self(r)}, Problems: problems}
 	for _, state := range states {
 		own.Rollouts = append(own.Rollouts, Rollout{State: *state, Notice: s.notices.of(state.ID)})
@@ -130,7 +131,7 @@ func (r Report) Only(one Rollout) Report {
 	one.BehindSets = nil
 	r.ProxySets = nil
 	r.Rollouts = []Rollout{one}
-	r.Problems = append([]rollout.Problem{}, one.Problems...)
+	r.Problems = append([]input.Problem{}, one.Problems...)
 	r.Proxies = slices.DeleteFunc(slices.Clone(r.Proxies), func(p xds.ProxyState) bool {
 		return !gate.ServedOn(&one.State, p.Gateway)
 	})

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Route is a pattern of http.ServeMux, "METHOD PATH", for a route that needs the token.
@@ -59,12 +59,12 @@ func (r Route) Path() string {
 }
 
 // pathFor puts a Rollout's namespace and name into the path.
-func (r Route) pathFor(id rollout.ID) string {
+func (r Route) pathFor(id input.ID) string {
 	before, after, _ := strings.Cut(r.Path(), "{namespace}/{name}")
 	return before + id.String() + after
 }
 
 // RolloutID is the Rollout that a request's path names.
-func RolloutID(r *http.Request) rollout.ID {
-	return rollout.ID{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
+func RolloutID(r *http.Request) input.ID {
+	return input.ID{Namespace: r.PathValue("namespace"), Name: r.PathValue("name")}
 }

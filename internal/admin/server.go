@@ -11,7 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -30,14 +31,14 @@ const (
 type Loop interface {
 	Ready() bool
 	ServingSince() time.Time
-	Rollouts() []*rollout.State
-	RolloutsWhere(func(*rollout.State) bool) []*rollout.State
-	Rollout(rollout.ID) *rollout.State
-	Problems() []rollout.Problem
+	Rollouts() []*traffic.State
+	RolloutsWhere(func(*traffic.State) bool) []*traffic.State
+	Rollout(input.ID) *traffic.State
+	Problems() []input.Problem
 	Proxies() []xds.ProxyState
 	Changed() <-chan struct{}
-	Confirm(context.Context, *rollout.State) []xds.ProxyState
-	Survey([]*rollout.State) []xds.Cohort
+	Confirm(context.Context, *traffic.State) []xds.ProxyState
+	Survey([]*traffic.State) []xds.Cohort
 }
 
 // Options may be left zero.
@@ -67,7 +68,7 @@ func NewServer(loop Loop, options Options) *Server {
 		id:          strings.ToLower(rand.Text()[:10]),
 		mux:         http.NewServeMux(),
 		peerTimeout: 3 * time.Second,
-		notices:     notices{latest: map[rollout.ID]storedNotice{}},
+		notices:     notices{latest: map[input.ID]storedNotice{}},
 	}
 	s.mountOwnRoutes()
 	return s
@@ -139,7 +140,7 @@ func WriteError(w http.ResponseWriter, status int, message string) {
 }
 
 // WriteNotServed answers 404 for a Rollout that this replica does not have.
-func WriteNotServed(w http.ResponseWriter, id rollout.ID) {
+func WriteNotServed(w http.ResponseWriter, id input.ID) {
 	WriteError(w, http.StatusNotFound, fmt.Sprintf("Rollout %s is not served", id))
 }
 

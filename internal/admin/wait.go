@@ -9,7 +9,8 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -18,7 +19,7 @@ const MaxWait = 5 * time.Minute
 
 // Question asks a replica to wait until its proxies have a version of a Rollout, or a later one.
 type Question struct {
-	rollout.ID
+	input.ID
 	UID             string
 	ResourceVersion string
 	// Pods also waits until a canary that should get traffic has a ready pod.
@@ -30,7 +31,7 @@ type Question struct {
 type Answer struct {
 	Replica Replica `json:"replica"`
 	// Rollout is nil unless the replica has seen the version that was asked for.
-	Rollout *rollout.State `json:"rollout,omitempty"`
+	Rollout *traffic.State `json:"rollout,omitempty"`
 	// Proxies are those of the Rollout's gateways, each with what it lacks of that Rollout alone.
 	// If Rollout is nil, they are all of the replica's.
 	Proxies []xds.ProxyState `json:"proxies"`
@@ -67,7 +68,7 @@ func parseQuestion(r *http.Request) (Question, error) {
 }
 
 // isMetBy reports whether a state is of the Rollout that was asked about, at that version or a later one.
-func (q Question) isMetBy(state *rollout.State) bool {
+func (q Question) isMetBy(state *traffic.State) bool {
 	sameObject := q.UID == "" || state.UID == q.UID
 	return sameObject && CompareVersions(state.ResourceVersion, q.ResourceVersion) >= 0
 }
@@ -95,7 +96,7 @@ func (s *Server) wait(w http.ResponseWriter, r *http.Request) {
 
 // awaitState returns the Rollout once this replica has seen the version, and the pods if those are asked for.
 // When time runs out or the replica is cut off, it returns what there is: nil, or a state that lacks pods.
-func (s *Server) awaitState(ctx context.Context, q Question) *rollout.State {
+func (s *Server) awaitState(ctx context.Context, q Question) *traffic.State {
 	for {
 		changed := s.loop.Changed()
 		state := s.loop.Rollout(q.ID)

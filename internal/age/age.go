@@ -5,17 +5,17 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Age is an object, and when it was created.
 type Age struct {
-	rollout.Ref
+	input.Ref
 	Created time.Time
 }
 
 // Of gives an object's Age.
-func Of(meta *rollout.Meta) Age { return Age{meta.Ref, meta.Created} }
+func Of(meta *input.Meta) Age { return Age{meta.Ref, meta.Created} }
 
 // OldestFirst orders by creation time, then by namespace, name and kind.
 func OldestFirst(a, b Age) int {

@@ -9,9 +9,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// logTraffic leaves a trail from which an incident can be read. Call it before the view is updated.
+// logTraffic logs each change of a Rollout's traffic, for whoever looks into an incident.
+// It compares with the view, so call it before that is updated.
 func (l *Loop) logTraffic(u rollout.Update) {
 	for _, id := range u.Gone {
 		l.options.Log.Info("no longer served", zap.Stringer("rollout", id))
@@ -20,31 +22,40 @@ func (l *Loop) logTraffic(u rollout.Update) {
 		if old := l.Rollout(state.ID); old != nil && sameTraffic(old, state) {
 			continue
 		}
-		l.options.Log.Info("traffic changed", zap.Stringer("rollout", state.ID), zap.String("resourceVersion", state.ResourceVersion),
-			zap.Int("step", state.Step), zap.Bool("aborted", state.Aborted),
-			zap.String("split", splitText(state.Split)), zap.Strings("routes", routeTexts(state.Managed)), zap.Strings("hosts", hostTexts(state.Served)))
+		l.options.Log.Info("traffic changed",
+			zap.Stringer("rollout", state.ID),
+			zap.String("resourceVersion", state.ResourceVersion),
+			zap.Int("step", state.Step),
+			zap.Bool("aborted", state.Aborted),
+			zap.String("split", splitText(state.Split)),
+			zap.Strings("routes", routeTexts(state.Managed)),
+			zap.Strings("hosts", hostTexts(state.Served)))
 	}
 }
 
-func sameTraffic(a, b *rollout.State) bool {
-	sameHosts := func(x, y rollout.Placement) bool { return x.Gateway == y.Gateway && slices.Equal(x.Hosts, y.Hosts) }
-	return slices.Equal(a.Split, b.Split) && reflect.DeepEqual(a.Managed, b.Managed) && slices.EqualFunc(a.Served, b.Served, sameHosts)
+func sameTraffic(a, b *traffic.State) bool {
+	sameHosts := func(x, y traffic.Placement) bool { return x.Gateway == y.Gateway && slices.Equal(x.Hosts, y.Hosts) }
+	return slices.Equal(a.Split, b.Split) &&
+		reflect.DeepEqual(a.Managed, b.Managed) &&
+		slices.EqualFunc(a.Served, b.Served, sameHosts)
 }
 
-func splitText(split []rollout.Share) string {
+func splitText(split []traffic.Share) string {
 	var sum float64
 	for _, share := range split {
 		sum += float64(share.Weight)
 	}
 	var parts []string
 	for _, share := range split {
-		parts = append(parts, strings.TrimSpace(fmt.Sprintf("%.4g%% %s %s", 100*float64(share.Weight)/sum, share.Group, share.Role)))
+		percent := 100 * float64(share.Weight) / sum
+		part := fmt.Sprintf("%.4g%% %s %s", percent, share.Group, share.Role)
+		parts = append(parts, strings.TrimSpace(part))
 	}
 	return strings.Join(parts, ", ")
 }
 
 // routeTexts leaves the matches out, as a header's value may be a secret.
-func routeTexts(routes []rollout.ManagedRoute) (texts []string) {
+func routeTexts(routes []traffic.ManagedRoute) (texts []string) {
 	for _, route := range routes {
 		if route.Live {
 			texts = append(texts, string(route.Kind)+" "+route.Name)
@@ -53,7 +64,7 @@ func routeTexts(routes []rollout.ManagedRoute) (texts []string) {
 	return texts
 }
 
-func hostTexts(served []rollout.Placement) (texts []string) {
+func hostTexts(served []traffic.Placement) (texts []string) {
 	for _, at := range served {
 		texts = append(texts, strings.Join(at.Hosts, ", ")+" on "+at.Gateway)
 	}

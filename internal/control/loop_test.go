@@ -8,31 +8,33 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/rollout/watch"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
-var shop = rollout.ID{Namespace: "default", Name: "shop"}
+var shop = input.ID{Namespace: "default", Name: "shop"}
 
 func shopWith(t *testing.T, config string) watch.Batch {
 	t.Helper()
-	object, err := rollout.Decode(rollout.KindRollout, []byte(`{"metadata": {"name": "shop"}, "spec": {
+	object, err := input.Decode(input.KindRollout, []byte(`{"metadata": {"name": "shop"}, "spec": {
 		"template": {"spec": {"containers": [{"name": "app", "ports": [{"containerPort": 80}]}]}},
 		"strategy": {"canary": {"trafficRouting": {"plugins": {"rollout-xds/envoy": `+config+`}}}}}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return watch.Batch{Put: []rollout.Object{object}}
+	return watch.Batch{Put: []input.Object{object}}
 }
 
 func newLoop(address string, readers ...rollout.Reader) (*Loop, *observer.ObservedLogs) {
 	core, logs := observer.New(zap.InfoLevel)
-	gateway := rollout.Gateway{Name: "default", Listeners: []rollout.Listener{{Address: address, Port: 10000}}}
-	return New(Options{Planner: rollout.Options{Gateways: []rollout.Gateway{gateway}, Readers: readers}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
+	gateway := traffic.Gateway{Name: "default", Listeners: []traffic.Listener{{Address: address, Port: 10000}}}
+	return New(Options{Planner: rollout.Options{Gateways: []traffic.Gateway{gateway}, Readers: readers}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
 }
 
-// takeMail is one round of Run.
-func (l *Loop) takeMail() {
+// takeTurn is one round of Run.
+func (l *Loop) takeTurn() {
 	if m, ok := l.inbox.take(); ok {
 		l.turn(m)
 	}
@@ -40,9 +42,9 @@ func (l *Loop) takeMail() {
 
 // step goes on until no binding is left.
 func (l *Loop) step() {
-	l.takeMail()
+	l.takeTurn()
 	for l.binding != nil {
-		<-l.bound()
+		<-l.bindingDone()
 		l.turn(l.last)
 	}
 }
@@ -73,7 +75,7 @@ func TestTheLastWordOnAnObjectWins(t *testing.T) {
 	l, _ := newLoop("127.0.0.1")
 	l.Sink().Synced(true)
 	put := shopWith(t, `{"hosts": ["shop.test"]}`)
-	gone := watch.Batch{Delete: []rollout.Ref{put.Put[0].Metadata().Ref}}
+	gone := watch.Batch{Delete: []input.Ref{put.Put[0].Metadata().Ref}}
 	for _, c := range []struct {
 		batches []watch.Batch
 		served  int
@@ -92,7 +94,7 @@ func TestAProblemIsLoggedOnceAndGoesWithItsCause(t *testing.T) {
 	l.Sink().Synced(true)
 	l.Sink().Apply(shopWith(t, `{"hosts": ["shop.test"], "colour": "red"}`))
 	l.step()
-	l.Sink().Problems([]rollout.Problem{{Code: "FromTheSource"}})
+	l.Sink().Problems([]input.Problem{{Code: "FromTheSource"}})
 	l.step()
 	if n := logs.FilterMessage("problem").Len(); n != 2 || len(l.Problems()) != 2 {
 		t.Fatalf("%d log lines for %v", n, l.Problems())
@@ -108,31 +110,31 @@ func TestAResourceThatCannotBeEncodedIsAProblem(t *testing.T) {
 	l, _ := newLoop("") // Envoy's validation wants an address.
 	l.Sink().Synced(true)
 	l.step()
-	if !slices.ContainsFunc(l.Problems(), func(p rollout.Problem) bool { return p.Code == codeNotEncoded }) || len(l.Problems()) != 1 {
+	if !slices.ContainsFunc(l.Problems(), func(p input.Problem) bool { return p.Code == codeNotEncoded }) || len(l.Problems()) != 1 {
 		t.Fatalf("got %v", l.Problems())
 	}
 }
 
 func TestAnAbortDoesNotWaitForABinding(t *testing.T) {
 	slow := make(chan struct{})
-	route := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindVirtualService, ID: shop}}}
+	route := &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: input.KindVirtualService, ID: shop}}}
 	l, _ := newLoop("127.0.0.1", func(o *rollout.Objects) rollout.Reading {
 		if len(o.Documents[route.Kind]) == 0 {
 			return rollout.Reading{}
 		}
 		<-slow
-		return rollout.Reading{Problems: []rollout.Problem{{Code: "Read", Object: route.Ref}}}
+		return rollout.Reading{Problems: []input.Problem{{Code: "Read", Object: route.Ref}}}
 	})
 	l.Sink().Apply(shopWith(t, `{"hosts": ["shop.test"]}`))
 	l.Sink().Synced(true)
 	l.step()
 
-	l.Sink().Apply(watch.Batch{Put: []rollout.Object{route}})
-	l.takeMail()
+	l.Sink().Apply(watch.Batch{Put: []input.Object{route}})
+	l.takeTurn()
 	aborted := shopWith(t, `{"hosts": ["shop.test"]}`)
-	aborted.Put[0].(*rollout.Rollout).Status.Abort = true
+	aborted.Put[0].(*input.Rollout).Status.Abort = true
 	l.Sink().Apply(aborted)
-	l.takeMail()
+	l.takeTurn()
 	if !l.Rollout(shop).Aborted || len(l.Problems()) > 0 {
 		t.Errorf("while the route is read, the State is %+v, and the Problems are %v", l.Rollout(shop), l.Problems())
 	}
@@ -149,9 +151,9 @@ func TestABatchTakesEffectInOneTurn(t *testing.T) {
 	l.Sink().Synced(true)
 	l.step()
 	batch := shopWith(t, `{"hosts": ["shop.test"]}`)
-	batch.Delete = []rollout.Ref{{Kind: rollout.KindPod, ID: shop}}
+	batch.Delete = []input.Ref{{Kind: input.KindPod, ID: shop}}
 	l.Sink().Apply(batch)
-	l.takeMail()
+	l.takeTurn()
 	if l.Rollout(shop) == nil {
 		t.Error("the pod's end took effect ahead of the Rollout")
 	}

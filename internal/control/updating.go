@@ -1,6 +1,6 @@
 package control
 
-import "github.com/rollout-xds/rollout-xds/rollout"
+import "github.com/rollout-xds/rollout-xds/rollout/traffic"
 
 // Updating gives the gateways on which some Rollout is in an update.
 func (l *Loop) Updating() map[string]bool {
@@ -13,8 +13,9 @@ func (l *Loop) Updating() map[string]bool {
 	return gateways
 }
 
-// countUpdate keeps the count as States come and go, so that no turn looks at all of them.
-func (v *view) countUpdate(state *rollout.State, n int) {
+// countUpdate adds n to the count of each of a Rollout's gateways, if it is in an update.
+// Counting as States come and go spares each turn a look at all of them.
+func (v *view) countUpdate(state *traffic.State, n int) {
 	if state == nil || !updating(state) {
 		return
 	}
@@ -26,12 +27,13 @@ func (v *view) countUpdate(state *rollout.State, n int) {
 	}
 }
 
-// updating holds from when a second revision is named until the last pod of the other is gone.
-// A first deploy has one revision, but its cluster is new, and Envoy counts it only from its next period.
-func updating(state *rollout.State) bool {
+// updating is true from when a Rollout names a second revision until only one has pods. A first deploy
+// counts too: its cluster is new, and Envoy reports its load only from the next load period.
+func updating(state *traffic.State) bool {
 	live := 0
 	for _, r := range state.Revisions {
-		if r.Pods > 0 || r.Role != "" && !state.Aborted {
+		expectsPods := r.Role != "" && !state.Aborted
+		if r.Pods > 0 || expectsPods {
 			live++
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -16,12 +18,13 @@ type view struct {
 	ready bool
 	// servingSince is when proxies could first connect, or come back after they were let go.
 	servingSince time.Time
-	states       map[rollout.ID]*rollout.State
+	states       map[input.ID]*traffic.State
 	// updates counts the Rollouts in an update, by gateway.
 	updates  map[string]int
-	problems []rollout.Problem
+	problems []input.Problem
 	failures failures
-	changed  chan struct{}
+	// changed is closed and replaced at the end of each turn.
+	changed chan struct{}
 }
 
 func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
@@ -49,8 +52,8 @@ func (v *view) update(u rollout.Update, ready bool, log *zap.Logger) {
 }
 
 // setProblems logs each Problem when it appears.
-func (v *view) setProblems(problems []rollout.Problem, log *zap.Logger) {
-	known := make(map[rollout.Problem]bool, len(v.problems))
+func (v *view) setProblems(problems []input.Problem, log *zap.Logger) {
+	known := make(map[input.Problem]bool, len(v.problems))
 	for _, p := range v.problems {
 		known[p] = true
 	}
@@ -69,8 +72,8 @@ func (l *Loop) Ready() bool {
 	return l.view.ready
 }
 
-// ServingSince is when the replica last began to take proxies, or zero. While the first of them
-// still queue it is now, so that no step ends for want of knowing them.
+// ServingSince is when the replica last began to take proxies, or zero. While the first of them still
+// wait to be read it is now, so that no step ends without proxies that are not yet in the ledger.
 func (l *Loop) ServingSince() time.Time {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
@@ -88,20 +91,21 @@ func (l *Loop) Changed() <-chan struct{} {
 }
 
 // Rollout returns nil for one that is not served.
-func (l *Loop) Rollout(id rollout.ID) *rollout.State {
+func (l *Loop) Rollout(id input.ID) *traffic.State {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
 	return l.view.states[id]
 }
 
 // Rollouts are sorted by namespace and name.
-func (l *Loop) Rollouts() []*rollout.State {
-	return l.RolloutsWhere(func(*rollout.State) bool { return true })
+func (l *Loop) Rollouts() []*traffic.State {
+	return l.RolloutsWhere(func(*traffic.State) bool { return true })
 }
 
-// RolloutsWhere is Rollouts for those who ask often and want few. A turn waits for wanted, so it must be quick.
-func (l *Loop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
-	var states []*rollout.State
+// RolloutsWhere filters before it sorts, for callers that ask often and want few Rollouts.
+// wanted must be quick, as a turn waits for it.
+func (l *Loop) RolloutsWhere(wanted func(*traffic.State) bool) []*traffic.State {
+	var states []*traffic.State
 	l.viewMu.RLock()
 	for _, state := range l.view.states {
 		if wanted(state) {
@@ -109,12 +113,12 @@ func (l *Loop) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State 
 		}
 	}
 	l.viewMu.RUnlock()
-	slices.SortFunc(states, func(a, b *rollout.State) int { return a.Compare(b.ID) })
+	slices.SortFunc(states, func(a, b *traffic.State) int { return a.Compare(b.ID) })
 	return states
 }
 
 // Problems are those of the objects, the source and the settings. The caller must not modify them.
-func (l *Loop) Problems() []rollout.Problem {
+func (l *Loop) Problems() []input.Problem {
 	l.viewMu.RLock()
 	defer l.viewMu.RUnlock()
 	return slices.Clip(l.view.problems)
@@ -127,5 +131,5 @@ func (l *Loop) Settings(gateway string) snapshot.Settings {
 	return l.publisher.settings.Gateway(gateway)
 }
 
-// Proxies describes each proxy against all that its gateway serves.
+// Proxies says what each proxy lacks of all that its gateway serves.
 func (l *Loop) Proxies() []xds.ProxyState { return l.options.Server.Proxies() }

@@ -22,7 +22,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-xds/rollout-xds/internal/kube"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 const (
@@ -35,7 +36,7 @@ const (
 
 // Warning is an Event on a Rollout.
 type Warning struct {
-	Rollout rollout.ID
+	Rollout input.ID
 	UID     string
 	Reason  string
 	Message string
@@ -137,7 +138,7 @@ func (w Warning) event() *corev1.Event {
 		},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: "argoproj.io/v1alpha1",
-			Kind:       string(rollout.KindRollout),
+			Kind:       string(input.KindRollout),
 			Namespace:  w.Rollout.Namespace,
 			Name:       w.Rollout.Name,
 			UID:        types.UID(w.UID),
@@ -168,7 +169,7 @@ func oneLine(message string) string {
 
 // Problems writes an Event for each Problem of each Rollout, until ctx ends.
 // It looks once a second rather than at each change, so that it adds nothing to the cost of a step.
-func (r *Recorder) Problems(ctx context.Context, rollouts func() []*rollout.State) {
+func (r *Recorder) Problems(ctx context.Context, rollouts func() []*traffic.State) {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for {

@@ -7,11 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func TestNamesAreValidAndDependOnTheContentAlone(t *testing.T) {
-	w := Warning{Rollout: rollout.ID{Namespace: "web", Name: strings.Repeat("a-", 126) + "a"}, UID: "u1", Reason: "StepHeld", Message: "why"}
+	w := Warning{Rollout: input.ID{Namespace: "web", Name: strings.Repeat("a-", 126) + "a"}, UID: "u1", Reason: "StepHeld", Message: "why"}
 	name := w.event().Name
 	if faults := validation.IsDNS1123Subdomain(name); faults != nil || name != w.event().Name {
 		t.Errorf("%s: %v", name, faults)

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Answer is what one listener does with a request.
@@ -17,7 +18,7 @@ type Answer struct {
 	Host string `json:"host"`
 	// Skipped are the routes that were tried first, and Route is the one that matches, if any.
 	Skipped []Skipped      `json:"passed,omitempty"`
-	Route   *rollout.Route `json:"route,omitempty"`
+	Route   *traffic.Route `json:"route,omitempty"`
 	// Status is set when the proxy itself answers.
 	Status uint32 `json:"status,omitempty"`
 	// Path is what the backend is asked for, or where a redirect leads.
@@ -35,10 +36,10 @@ type Skipped struct {
 
 // Destination is a cluster that gets a percentage of such requests. With no Cluster, those are answered with 500.
 type Destination struct {
-	Cluster rollout.Cluster `json:"cluster"`
+	Cluster traffic.Cluster `json:"cluster"`
 	Percent float64         `json:"percent"`
 	// Role and Version are set if the cluster is a revision of a Rollout.
-	Role    rollout.Role `json:"role,omitempty"`
+	Role    traffic.Role `json:"role,omitempty"`
 	Version string       `json:"version,omitempty"`
 	// Ready counts the cluster's ready endpoints.
 	Ready int `json:"ready"`
@@ -67,7 +68,7 @@ func (c candidate) answer(server Server, req *parsedRequest) Answer {
 }
 
 // outcome gives an Answer's Status and Path, for a route that matches.
-func outcome(route rollout.Route, req *parsedRequest) (status uint32, path string) {
+func outcome(route traffic.Route, req *parsedRequest) (status uint32, path string) {
 	policy := route.Policy
 	switch {
 	case policy.Respond != nil:
@@ -85,7 +86,7 @@ func outcome(route rollout.Route, req *parsedRequest) (status uint32, path strin
 	return 0, rewritePath(policy.RewritePath, req.path) + req.query
 }
 
-func (a *Answer) addDestinations(server Server, plan rollout.Plan) {
+func (a *Answer) addDestinations(server Server, plan traffic.Plan) {
 	var totalWeight float64
 	for _, d := range a.Route.Split {
 		totalWeight += float64(d.Weight)
@@ -100,15 +101,15 @@ func (a *Answer) addDestinations(server Server, plan rollout.Plan) {
 }
 
 // newDestination looks up what is behind a cluster.
-func newDestination(server Server, plan rollout.Plan, cluster rollout.Cluster, percent float64) Destination {
+func newDestination(server Server, plan traffic.Plan, cluster traffic.Cluster, percent float64) Destination {
 	d := Destination{Cluster: cluster, Percent: percent}
-	byCluster := func(e rollout.Endpoints, c rollout.Cluster) int { return cmp.Compare(e.Cluster, c) }
+	byCluster := func(e traffic.Endpoints, c traffic.Cluster) int { return cmp.Compare(e.Cluster, c) }
 	if i, found := slices.BinarySearchFunc(plan.Endpoints, cluster, byCluster); found {
 		d.Ready = len(plan.Endpoints[i].Ready)
 	}
 	parts, _ := cluster.Parts()
 	state := server.Rollout(parts.Owner.ID)
-	if state == nil || parts.Owner.Kind != rollout.KindRollout {
+	if state == nil || parts.Owner.Kind != input.KindRollout {
 		return d
 	}
 	for _, revision := range state.Revisions {

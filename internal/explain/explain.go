@@ -7,16 +7,17 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 // Server is what an explanation reads of a running server, or of a simulated one.
 type Server interface {
 	Ready() bool
-	Gateways() []rollout.Gateway
-	Plan(gateway string) rollout.Plan
-	Rollout(rollout.ID) *rollout.State
+	Gateways() []traffic.Gateway
+	Plan(gateway string) traffic.Plan
+	Rollout(input.ID) *traffic.State
 	Settings(gateway string) snapshot.Settings
 }
 
@@ -25,7 +26,7 @@ type Explanation struct {
 	Answers []Answer `json:"answers"`
 	Notes   []string `json:"notes,omitempty"`
 	// Problems are those of the manifests or, from a server, of the Rollouts on the request's way.
-	Problems []rollout.Problem `json:"problems"`
+	Problems []input.Problem `json:"problems"`
 }
 
 // Follow explains a request. It fails only if the request is not valid.
@@ -34,7 +35,7 @@ func Follow(server Server, r Request) (Explanation, error) {
 	if err != nil {
 		return Explanation{}, err
 	}
-	e := Explanation{Answers: []Answer{}, Notes: req.notes, Problems: []rollout.Problem{}}
+	e := Explanation{Answers: []Answer{}, Notes: req.notes, Problems: []input.Problem{}}
 	candidates, otherHosts := bestCandidates(server, req)
 	if len(candidates) == 0 {
 		e.Notes = slices.Insert(e.Notes, 0, unknownHostNote(req.host, otherHosts))
@@ -58,12 +59,12 @@ func Follow(server Server, r Request) (Explanation, error) {
 
 // candidate is a listener that serves the request's host.
 type candidate struct {
-	gateway  rollout.Gateway
-	plan     rollout.Plan
-	listener rollout.Listener
+	gateway  traffic.Gateway
+	plan     traffic.Plan
+	listener traffic.Listener
 	// host is the name or wildcard that matches the request, and routes are that host's.
 	host   string
-	routes []rollout.Route
+	routes []traffic.Route
 }
 
 // bestCandidates finds the listeners that serve the request's host, and keeps those whose port and scheme
@@ -104,7 +105,7 @@ const (
 	samePort
 )
 
-func fitOf(listener rollout.Listener, req *parsedRequest) listenerFit {
+func fitOf(listener traffic.Listener, req *parsedRequest) listenerFit {
 	defaultPort := uint32(80)
 	if req.tls {
 		defaultPort = 443
@@ -123,7 +124,7 @@ func fitOf(listener rollout.Listener, req *parsedRequest) listenerFit {
 
 // findHost finds the most specific host on a port that matches the wanted name.
 // Unless that is the name itself, it also lists the port's other exact names.
-func findHost(plan rollout.Plan, port uint32, wanted string) (best string, routes []rollout.Route, others []string) {
+func findHost(plan traffic.Plan, port uint32, wanted string) (best string, routes []traffic.Route, others []string) {
 	for _, table := range plan.Tables {
 		if table.Port != port {
 			continue
@@ -172,19 +173,19 @@ func (c candidate) notes(req *parsedRequest) []string {
 }
 
 // rolloutsOf lists the Rollouts of the routes that match, sorted and once each.
-func rolloutsOf(answers []Answer) []rollout.ID {
-	var ids []rollout.ID
+func rolloutsOf(answers []Answer) []input.ID {
+	var ids []input.ID
 	for _, a := range answers {
 		if a.Route != nil {
 			ids = append(ids, a.Route.Rollout)
 		}
 	}
-	slices.SortFunc(ids, rollout.ID.Compare)
+	slices.SortFunc(ids, input.ID.Compare)
 	return slices.Compact(ids)
 }
 
 // rolloutNotes give the reasons for an answer that lie in a Rollout's state, and do not show in its routes.
-func rolloutNotes(s *rollout.State) []string {
+func rolloutNotes(s *traffic.State) []string {
 	var notes []string
 	switch {
 	case s.Aborted:

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
@@ -55,7 +55,7 @@ func separator(name string) string {
 // withForwardingHeaders gives a copy of the request, with the X-Forwarded headers and the scheme that one
 // listener's routes see. The notes say what became of the client's own.
 func (req *parsedRequest) withForwardingHeaders(
-	gateway string, listener rollout.Listener, settings snapshot.Settings,
+	gateway string, listener traffic.Listener, settings snapshot.Settings,
 ) (*parsedRequest, []string) {
 	forwarded := *req
 	forwarded.headers = maps.Clone(req.headers)
@@ -79,7 +79,7 @@ func (req *parsedRequest) withForwardingHeaders(
 }
 
 // setScheme writes :scheme, and X-Forwarded-Proto if the request has none.
-func (req *parsedRequest) setScheme(listener rollout.Listener) {
+func (req *parsedRequest) setScheme(listener traffic.Listener) {
 	scheme := "http"
 	if len(listener.TLS) > 0 {
 		scheme = "https"

@@ -6,13 +6,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // mismatch words the first condition of a match that the request fails. It is empty if the request matches.
-func (req *parsedRequest) mismatch(m rollout.Match) string {
+func (req *parsedRequest) mismatch(m traffic.Match) string {
 	if !Accepts(m.Path, req.path) {
-		return "needs " + rollout.Condition{Name: "path", Text: m.Path}.Describe()
+		return "needs " + traffic.Condition{Name: "path", Text: m.Path}.Describe()
 	}
 	for _, c := range m.Headers {
 		values := req.headers[strings.ToLower(c.Name)]
@@ -34,7 +34,7 @@ func (req *parsedRequest) mismatch(m rollout.Match) string {
 }
 
 // headerMatches tests the values of one header. A missing header has none.
-func headerMatches(c rollout.Condition, values []string) bool {
+func headerMatches(c traffic.Condition, values []string) bool {
 	// An inverted test of the value takes a missing header for an empty one.
 	if len(values) == 0 && c.Invert && !AcceptsAll(c.Text) {
 		values = []string{""}
@@ -46,7 +46,7 @@ func headerMatches(c rollout.Condition, values []string) bool {
 	return accepted
 }
 
-func describeMismatch(c rollout.Condition, values ...string) string {
+func describeMismatch(c traffic.Condition, values ...string) string {
 	has := "none"
 	if len(values) > 0 {
 		var quoted []string
@@ -59,30 +59,30 @@ func describeMismatch(c rollout.Condition, values ...string) string {
 }
 
 // Accepts tests a string as Envoy does.
-func Accepts(test rollout.Text, s string) bool {
-	if test.IgnoreCase && test.Op != rollout.Regex {
+func Accepts(test traffic.Text, s string) bool {
+	if test.IgnoreCase && test.Op != traffic.Regex {
 		test.Value = strings.ToLower(test.Value)
 		s = strings.ToLower(s)
 	}
 	switch test.Op {
-	case rollout.Exact:
+	case traffic.Exact:
 		return s == test.Value
-	case rollout.Prefix:
+	case traffic.Prefix:
 		return strings.HasPrefix(s, test.Value)
-	case rollout.Segment:
+	case traffic.Segment:
 		return test.Value == "/" || s == test.Value || strings.HasPrefix(s, test.Value+"/")
-	case rollout.Regex:
+	case traffic.Regex:
 		return matchesWhole(test.Value, s)
 	}
 	return true
 }
 
 // AcceptsAll reports whether a test accepts every string. The only such regex that it knows is ".*".
-func AcceptsAll(test rollout.Text) bool {
-	if test.Op == rollout.Regex {
+func AcceptsAll(test traffic.Text) bool {
+	if test.Op == traffic.Regex {
 		return test.Value == ".*"
 	}
-	return test.Op == "" || test.Op == rollout.Present
+	return test.Op == "" || test.Op == traffic.Present
 }
 
 // matchesWhole reports whether a regex matches all of a string, as Envoy's must.

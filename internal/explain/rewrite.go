@@ -4,11 +4,11 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // rewritePath applies a rewrite, if there is one, to a path that has no query.
-func rewritePath(rewrite *rollout.PathRewrite, path string) string {
+func rewritePath(rewrite *traffic.PathRewrite, path string) string {
 	switch {
 	case rewrite == nil:
 		return path
@@ -19,13 +19,13 @@ func rewritePath(rewrite *rollout.PathRewrite, path string) string {
 }
 
 // replacePrefix replaces the whole path, unless the test is for a prefix or for leading segments.
-func replacePrefix(path string, prefix rollout.Text, with string) string {
+func replacePrefix(path string, prefix traffic.Text, with string) string {
 	replaced := len(path)
 	switch prefix.Op {
-	case rollout.Segment:
+	case traffic.Segment:
 		with = strings.TrimRight(with, "/")
 		replaced = len(strings.TrimSuffix(prefix.Value, "/"))
-	case rollout.Prefix:
+	case traffic.Prefix:
 		replaced = len(prefix.Value)
 	}
 	rest := path[min(replaced, len(path)):]

@@ -3,7 +3,7 @@ package gate
 import (
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -16,7 +16,7 @@ func Lacks(p xds.ProxyState) bool {
 }
 
 // streamsBehind lists the fleet's streams that are on the Rollout's gateways and may lack its state, each once.
-func streamsBehind(f Facts, state *rollout.State) []Stream {
+func streamsBehind(f Facts, state *traffic.State) []Stream {
 	var streams []Stream
 	for _, replica := range f.Replicas {
 		for _, s := range replica.Streams {

@@ -6,14 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
 // The Problems that only all replicas together can see.
 const (
-	DuplicateProxyID    rollout.Code = "DuplicateProxyID"
-	GatewayWithoutProxy rollout.Code = "GatewayWithoutProxy"
+	DuplicateProxyID    input.Code = "DuplicateProxyID"
+	GatewayWithoutProxy input.Code = "GatewayWithoutProxy"
 )
 
 // duplicateOverlap is how long two streams with one id must both have been alive to be two proxies.
@@ -163,20 +163,20 @@ func (f Fleet) Lapsed(held []Reason) (lapsed []Reason) {
 }
 
 // warnings finds the Problems of a gateway that serves a Rollout.
-func (f Fleet) warnings(gateway string) (problems []rollout.Problem) {
+func (f Fleet) warnings(gateway string) (problems []input.Problem) {
 	if f.connected[gateway] == 0 {
-		problems = append(problems, rollout.Problem{
+		problems = append(problems, input.Problem{
 			Code:     GatewayWithoutProxy,
-			Severity: rollout.Warning,
+			Severity: input.Warning,
 			Cause:    "gateway " + gateway + " has no connected proxy",
 			Fix: "start one whose bootstrap has that --gateway, " +
 				"and name the gateway in minProxies if steps should wait for it",
 		})
 	}
 	if streams := f.duplicates[gateway]; streams != nil {
-		problems = append(problems, rollout.Problem{
+		problems = append(problems, input.Problem{
 			Code:     DuplicateProxyID,
-			Severity: rollout.Warning,
+			Severity: input.Warning,
 			Cause: fmt.Sprintf(
 				"the proxies of gateway %s at %s and %s share the id %s, so one that is lost may not be missed",
 				gateway, streams[0].Address, streams[1].Address, streams[0].ID),
@@ -188,6 +188,6 @@ func (f Fleet) warnings(gateway string) (problems []rollout.Problem) {
 
 // IsWarning reports whether a Problem is one of a Verdict's Warnings. These depend on the whole Fleet, so
 // whoever merges reports must drop them and judge again.
-func IsWarning(p rollout.Problem) bool {
+func IsWarning(p input.Problem) bool {
 	return p.Code == GatewayWithoutProxy || p.Code == DuplicateProxyID
 }

@@ -5,7 +5,8 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/report"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -30,7 +31,7 @@ type Replica struct {
 	// Serving is how long it has been taking proxies.
 	Serving time.Duration
 	// Rollout is nil unless it has seen the version in question.
-	Rollout *rollout.State
+	Rollout *traffic.State
 	// Streams say what each proxy lacks of that Rollout. Those that lack nothing may be left out.
 	Streams []Stream
 	// Lagging says that it has proxies that are behind, though Streams leaves them out.
@@ -68,14 +69,14 @@ type Notice struct {
 // Verdict is the gate's answer.
 type Verdict struct {
 	// Rollout is nil if no replica has seen the version in question.
-	Rollout *rollout.State
+	Rollout *traffic.State
 	// Reasons say why a step may not end. There may be some while no step is waiting to: see Waits.
 	Reasons []Reason
 	// Connected counts the proxies of the Rollout's gateways, and Behind are those that lack its state.
 	Connected int
 	Behind    []Stream
 	// Warnings do not hold the step.
-	Warnings []rollout.Problem
+	Warnings []input.Problem
 }
 
 // Judge says why a Rollout's step may not end.
@@ -104,7 +105,7 @@ func Judge(f Facts) Verdict {
 }
 
 // FirstRollout is the state of the first replica that has seen the version in question, or nil if none has.
-func FirstRollout(replicas []Replica) *rollout.State {
+func FirstRollout(replicas []Replica) *traffic.State {
 	for i := range replicas {
 		if replicas[i].Rollout != nil {
 			return replicas[i].Rollout
@@ -114,23 +115,23 @@ func FirstRollout(replicas []Replica) *rollout.State {
 }
 
 // Waits reports whether Argo is about to do something that the plugin would hold.
-func Waits(state *rollout.State) bool { return state.Next != nil && state.Next.Move != "" }
+func Waits(state *traffic.State) bool { return state.Next != nil && state.Next.Move != "" }
 
 // ServedOn reports whether the proxies of a gateway carry the Rollout's traffic.
-func ServedOn(state *rollout.State, gateway string) bool {
-	return slices.ContainsFunc(state.Served, func(p rollout.Placement) bool { return p.Gateway == gateway })
+func ServedOn(state *traffic.State, gateway string) bool {
+	return slices.ContainsFunc(state.Served, func(p traffic.Placement) bool { return p.Gateway == gateway })
 }
 
 // maxHoldApplies reports whether the hold ends at --max-hold. It does where Argo ignores the answer of
 // VerifyWeight, so that the plugin can hold the Rollout only with errors.
-func maxHoldApplies(state *rollout.State, deadline time.Time) bool {
+func maxHoldApplies(state *traffic.State, deadline time.Time) bool {
 	if !Waits(state) {
 		return !deadline.IsZero()
 	}
 	switch state.Next.Move {
-	case rollout.EndWeightStep:
+	case traffic.EndWeightStep:
 		return false
-	case rollout.Promote:
+	case traffic.Promote:
 		return len(state.Steps) == 0
 	}
 	return true
@@ -138,7 +139,7 @@ func maxHoldApplies(state *rollout.State, deadline time.Time) bool {
 
 // stateReasons are the error Problems and the missing pods. Each replica has its own watch on pods and its
 // own settings, so besides the first one's state, that of every replica with proxies counts.
-func stateReasons(f Facts, first *rollout.State) (reasons []Reason) {
+func stateReasons(f Facts, first *traffic.State) (reasons []Reason) {
 	for _, replica := range f.Replicas {
 		hasProxies := replica.Lagging || len(replica.Streams) > 0
 		counts := replica.Rollout == first || hasProxies
@@ -153,7 +154,7 @@ func stateReasons(f Facts, first *rollout.State) (reasons []Reason) {
 	return reasons
 }
 
-func problemReasons(state *rollout.State) (reasons []Reason) {
+func problemReasons(state *traffic.State) (reasons []Reason) {
 	for _, p := range state.Problems {
 		if report.IsError(p) {
 			reasons = append(reasons, problem(p))
@@ -163,7 +164,7 @@ func problemReasons(state *rollout.State) (reasons []Reason) {
 }
 
 // minProxiesReasons checks each gateway's own minimum, and if all are met, the Rollout's over all gateways.
-func minProxiesReasons(state *rollout.State, fleet Fleet, connected int) (reasons []Reason) {
+func minProxiesReasons(state *traffic.State, fleet Fleet, connected int) (reasons []Reason) {
 	var gateways []string
 	for _, at := range state.Served {
 		gateways = append(gateways, at.Gateway)

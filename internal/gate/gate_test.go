@@ -9,7 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -18,16 +19,16 @@ var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 func at(seconds int) time.Time { return noon.Add(time.Duration(seconds) * time.Second) }
 
 // halfway is at a setWeight step on two gateways, with all its pods.
-func halfway() *rollout.State {
-	return &rollout.State{
+func halfway() *traffic.State {
+	return &traffic.State{
 		Steps: []string{"setWeight 50", "pause"}, MinProxies: 1,
-		Served: []rollout.Placement{{Gateway: "edge"}, {Gateway: "mesh"}},
-		Asked:  []rollout.Share{{Group: "v2", Weight: 50}, {Group: "v1", Weight: 50}},
-		Revisions: []rollout.Revision{
-			{Group: "v2", Hash: "v2", Role: rollout.Canary, Pods: 2, Ready: 2},
-			{Group: "v1", Hash: "v1", Role: rollout.Stable, Pods: 4, Ready: 4},
+		Served: []traffic.Placement{{Gateway: "edge"}, {Gateway: "mesh"}},
+		Asked:  []traffic.Share{{Group: "v2", Weight: 50}, {Group: "v1", Weight: 50}},
+		Revisions: []traffic.Revision{
+			{Group: "v2", Hash: "v2", Role: traffic.Canary, Pods: 2, Ready: 2},
+			{Group: "v1", Hash: "v1", Role: traffic.Stable, Pods: 4, Ready: 4},
 		},
-		Next: &rollout.Next{Move: rollout.EndWeightStep, Weight: 50, CanaryPods: 2, StablePods: 2},
+		Next: &traffic.Next{Move: traffic.EndWeightStep, Weight: 50, CanaryPods: 2, StablePods: 2},
 	}
 }
 
@@ -65,17 +66,17 @@ type streams = []xds.ProxyState
 
 func TestJudge(t *testing.T) {
 	edge, mesh := stream("edge/a"), stream("mesh/m")
-	canaryReady := func(n int) func(*rollout.State) {
-		return func(s *rollout.State) { s.Revisions[0].Ready = n }
+	canaryReady := func(n int) func(*traffic.State) {
+		return func(s *traffic.State) { s.Revisions[0].Ready = n }
 	}
-	brokenStable := func(s *rollout.State) { s.Revisions[1].Ready = 0 }
+	brokenStable := func(s *traffic.State) { s.Revisions[1].Ready = 0 }
 	for name, c := range map[string]struct {
 		// a and b are the streams of two replicas.
 		a, b   streams
-		state  func(*rollout.State)
+		state  func(*traffic.State)
 		facts  func(*Facts)
 		want   []string
-		warned []rollout.Code
+		warned []input.Code
 	}{
 		"all have it":                       {a: streams{edge}, b: streams{mesh}},
 		"another gateway's proxy is behind": {a: streams{edge, mesh}, b: streams{stream("other/x", slow)}},
@@ -109,15 +110,15 @@ func TestJudge(t *testing.T) {
 		},
 		"twins": {
 			a: streams{mesh, stream("edge/a", slow)}, b: streams{stream("edge/a", opened(-10))},
-			want: []string{"Unacknowledged proxy a, no time limit"}, warned: []rollout.Code{DuplicateProxyID},
+			want: []string{"Unacknowledged proxy a, no time limit"}, warned: []input.Code{DuplicateProxyID},
 		},
 		"twins count as two": {
 			a: streams{mesh, edge}, b: streams{stream("edge/a", opened(-10))},
-			state: func(s *rollout.State) { s.MinProxies = 3 }, warned: []rollout.Code{DuplicateProxyID},
+			state: func(s *traffic.State) { s.MinProxies = 3 }, warned: []input.Code{DuplicateProxyID},
 		},
 		"one stream at two addresses counts once": {
 			a: streams{mesh, edge}, b: streams{mesh, edge},
-			state: func(s *rollout.State) { s.MinProxies = 3 }, want: []string{"TooFewProxies gateway edge, mesh, no time limit"},
+			state: func(s *traffic.State) { s.MinProxies = 3 }, want: []string{"TooFewProxies gateway edge, mesh, no time limit"},
 		},
 		"the last release does not say which stream is alive": {
 			a: streams{mesh, stream("edge/a", slow, ofTheLastRelease)}, b: streams{stream("edge/a", opened(-10))},
@@ -127,16 +128,16 @@ func TestJudge(t *testing.T) {
 			a: streams{mesh, edge, stream("edge/b", lost, ofTheLastRelease)}, want: []string{"ProxyLost proxy b, no time limit"},
 		},
 
-		"a gateway has no proxy": {a: streams{edge}, warned: []rollout.Code{GatewayWithoutProxy}},
+		"a gateway has no proxy": {a: streams{edge}, warned: []input.Code{GatewayWithoutProxy}},
 		"a gateway has too few for its own minProxies": {
 			a: streams{edge, stream("edge/b")}, b: streams{mesh, stream("edge/c")},
-			state: func(s *rollout.State) { s.Served[1].MinProxies, s.MinProxies = 2, 2 },
+			state: func(s *traffic.State) { s.Served[1].MinProxies, s.MinProxies = 2, 2 },
 			want:  []string{"TooFewProxies gateway mesh, no time limit"},
 		},
 		"an error holds and a warning does not": {
 			a: streams{edge}, b: streams{mesh},
-			state: func(s *rollout.State) {
-				s.Problems = []rollout.Problem{{Code: "Mild", Severity: rollout.Warning}, {Code: "GatewayWithheld", Severity: rollout.Error}}
+			state: func(s *traffic.State) {
+				s.Problems = []input.Problem{{Code: "Mild", Severity: input.Warning}, {Code: "GatewayWithheld", Severity: input.Error}}
 			},
 			want: []string{"Problem GatewayWithheld, no time limit"},
 		},
@@ -164,9 +165,9 @@ func TestJudge(t *testing.T) {
 		"the canary is growing": {a: streams{edge, mesh}, state: canaryReady(1), want: []string{"CanaryShort revision v2, no time limit"}},
 		"Argo means to start no canary pod": {
 			a: streams{edge, mesh},
-			state: func(s *rollout.State) {
+			state: func(s *traffic.State) {
 				canaryReady(0)(s)
-				s.Next.CanaryPods, s.Managed = 0, []rollout.ManagedRoute{{Name: "beta"}}
+				s.Next.CanaryPods, s.Managed = 0, []traffic.ManagedRoute{{Name: "beta"}}
 			},
 		},
 		"stable is broken": {a: streams{edge, mesh}, state: brokenStable, want: []string{"StableShort revision v1, --max-hold"}},
@@ -177,16 +178,16 @@ func TestJudge(t *testing.T) {
 		"stable is broken, and the time is up": {a: streams{edge, mesh}, state: brokenStable, facts: func(f *Facts) { f.Notice.Deadline = at(-1) }},
 
 		"a header step expires": {
-			a: streams{stream("edge/a", slow), mesh, stream("edge/b", lost)}, state: func(s *rollout.State) { s.Next.Move = rollout.EndRouteStep },
+			a: streams{stream("edge/a", slow), mesh, stream("edge/b", lost)}, state: func(s *traffic.State) { s.Next.Move = traffic.EndRouteStep },
 			facts: func(f *Facts) { f.Notice.Deadline = at(30) },
 			want:  []string{"Unacknowledged proxy a, 12:00:30", "ProxyLost proxy b, 12:00:15"},
 		},
 		"a promotion does not": {
-			a: streams{stream("edge/a", slow), mesh}, state: func(s *rollout.State) { s.Next.Move = rollout.Promote },
+			a: streams{stream("edge/a", slow), mesh}, state: func(s *traffic.State) { s.Next.Move = traffic.Promote },
 			want: []string{"Unacknowledged proxy a, no time limit"},
 		},
 		"but one with no steps does": {
-			a: streams{stream("edge/a", slow), mesh}, state: func(s *rollout.State) { s.Next.Move, s.Steps = rollout.Promote, nil },
+			a: streams{stream("edge/a", slow), mesh}, state: func(s *traffic.State) { s.Next.Move, s.Steps = traffic.Promote, nil },
 			want: []string{"Unacknowledged proxy a, --max-hold"},
 		},
 	} {
@@ -212,7 +213,7 @@ func TestJudge(t *testing.T) {
 					t.Errorf("no cause or no way out: %+v", r)
 				}
 			}
-			var warned []rollout.Code
+			var warned []input.Code
 			for _, p := range verdict.Warnings {
 				warned = append(warned, p.Code)
 			}

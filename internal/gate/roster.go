@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // reconnectTime is well above the longest pause between an Envoy's attempts to connect.
@@ -149,7 +149,7 @@ func (ro *Roster) forgetMember(id string, m *member) {
 
 // Doubts are the reasons to think that these answers miss a proxy of the Rollout. Note the answers first.
 // overdue are the doubts that no longer hold a step, as the grace has run out.
-func (ro *Roster) Doubts(replicas []Replica, state *rollout.State, now time.Time) (doubts, overdue []Reason) {
+func (ro *Roster) Doubts(replicas []Replica, state *traffic.State, now time.Time) (doubts, overdue []Reason) {
 	for _, r := range replicas {
 		a := ro.addresses[r.Address]
 		switch {

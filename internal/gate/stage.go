@@ -3,7 +3,7 @@ package gate
 import (
 	"fmt"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Stage is where an update stands: at a step, at the promotion after the last one, or at the scale-down after that.
@@ -14,10 +14,10 @@ type Stage struct {
 }
 
 // StageOf needs a State whose Next is set.
-func StageOf(state *rollout.State) Stage {
-	role := rollout.Canary
+func StageOf(state *traffic.State) Stage {
+	role := traffic.Canary
 	if state.Promoted {
-		role = rollout.Stable
+		role = traffic.Stable
 	}
 	return Stage{
 		Revision: revisionIn(state, role).Hash,

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -30,7 +30,7 @@ func noReplica(replicas []Replica) Reason {
 	}
 }
 
-func problem(p rollout.Problem) Reason {
+func problem(p input.Problem) Reason {
 	fix := cmp.Or(p.Fix, "mend it")
 	p.Fix = ""
 	return Reason{Type: Problem, Subject: string(p.Code), Cause: p.String(), WayOut: fix}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/internal/report"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Report is the result of a check.
@@ -13,11 +13,11 @@ type Report struct {
 	// Objects counts those of the kinds that are read.
 	Objects int `json:"objects"`
 	// Checked are the Rollouts that ask to be served or that a route object leads to; Ignored are the others.
-	Checked  []rollout.ID      `json:"checked"`
-	Ignored  []rollout.ID      `json:"ignored"`
-	Problems []rollout.Problem `json:"problems"`
+	Checked  []input.ID      `json:"checked"`
+	Ignored  []input.ID      `json:"ignored"`
+	Problems []input.Problem `json:"problems"`
 	// IgnoredProblems have a code that CheckOptions name, and are not among Problems.
-	IgnoredProblems []rollout.Problem `json:"ignoredProblems,omitempty"`
+	IgnoredProblems []input.Problem `json:"ignoredProblems,omitempty"`
 	// Settings is the file that the settings were read from, if that is a rendered chart.
 	Settings string `json:"chartSettings,omitempty"`
 }
@@ -27,7 +27,7 @@ type CheckOptions struct {
 	// IstioGateways are those that the Istio reader was given.
 	IstioGateways []istio.Workload
 	// Ignore are the codes of the Problems to leave out.
-	Ignore []rollout.Code
+	Ignore []input.Code
 }
 
 // Check finds what a server would report, what Argo would refuse, steps that can never act, and what is not served.
@@ -49,7 +49,7 @@ func (in *Input) Check(o CheckOptions) Report {
 func (in *Input) runChecks(o CheckOptions) Report {
 	sim := in.simulateBefore()
 	c := newChecker(sim, o.IstioGateways)
-	result := Report{Checked: []rollout.ID{}, Ignored: []rollout.ID{}, Settings: in.settingsChart}
+	result := Report{Checked: []input.ID{}, Ignored: []input.ID{}, Settings: in.settingsChart}
 	for _, r := range in.rollouts {
 		if c.isOurs(r) {
 			result.Checked = append(result.Checked, r.ID)
@@ -75,7 +75,7 @@ func (in *Input) runChecks(o CheckOptions) Report {
 		}
 	}
 	result.Problems = in.finishProblems(problems)
-	failsCheck := func(p rollout.Problem) bool { return report.IsError(p) && !o.ignores(p) }
+	failsCheck := func(p input.Problem) bool { return report.IsError(p) && !o.ignores(p) }
 	if !slices.ContainsFunc(result.Problems, failsCheck) {
 		result.Problems = append(result.Problems, c.checkAnythingServed()...)
 	}

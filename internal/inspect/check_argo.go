@@ -11,7 +11,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/report"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Argo's defaults.
@@ -24,15 +24,15 @@ const (
 // server takes such a Rollout, and Argo's controller then leaves it where it stands.
 type argoChecker struct {
 	*checker
-	rollout *rollout.Rollout
-	// extra has the fields of the Rollout that a rollout.Rollout lacks.
+	rollout *input.Rollout
+	// extra has the fields of the Rollout that a input.Rollout lacks.
 	extra    argoSpec
-	problems []rollout.Problem
+	problems []input.Problem
 }
 
 // checkArgo finds what Argo would refuse in any Rollout, ours or not.
-func (c *checker) checkArgo() []rollout.Problem {
-	var problems []rollout.Problem
+func (c *checker) checkArgo() []input.Problem {
+	var problems []input.Problem
 	for _, r := range c.rollouts {
 		a := &argoChecker{checker: c, rollout: r}
 		a.checkRollout()
@@ -90,8 +90,8 @@ func (a *argoChecker) decodeExtra() bool {
 func (a *argoChecker) refuse(field, cause, fix string) { a.refuseAs(InvalidSpec, field, cause, fix) }
 
 // refuseAs records a reason that has a code of its own. It adds none to a field on which the server has an error.
-func (a *argoChecker) refuseAs(code rollout.Code, field, cause, fix string) {
-	isErrorOnField := func(p rollout.Problem) bool { return report.IsError(p) && p.Field == field }
+func (a *argoChecker) refuseAs(code input.Code, field, cause, fix string) {
+	isErrorOnField := func(p input.Problem) bool { return report.IsError(p) && p.Field == field }
 	if slices.ContainsFunc(a.serverProblemsOf[a.rollout.Ref], isErrorOnField) {
 		return
 	}
@@ -99,7 +99,7 @@ func (a *argoChecker) refuseAs(code rollout.Code, field, cause, fix string) {
 }
 
 // refuseMissing spares a Rollout that is not ours: its other objects may well be kept elsewhere.
-func (a *argoChecker) refuseMissing(field string, object rollout.Ref, fix string) {
+func (a *argoChecker) refuseMissing(field string, object input.Ref, fix string) {
 	if a.isOurs(a.rollout) {
 		a.refuse(field, object.String()+" is not among the manifests", fix)
 	}
@@ -115,7 +115,7 @@ func (a *argoChecker) needExactlyOne(field, alternatives string, hasFirst, hasSe
 }
 
 // namePluginFix is for a field that needs a router which the Rollout does not name.
-const namePluginFix = "name the plugin " + rollout.PluginName + " under trafficRouting.plugins, or remove this"
+const namePluginFix = "name the plugin " + input.PluginName + " under trafficRouting.plugins, or remove this"
 
 // needRouter refuses a field unless trafficRouting has one of these routers.
 func (a *argoChecker) needRouter(field string, routers ...string) {

@@ -11,12 +11,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const (
-	kindAnalysisTemplate        rollout.Kind = "AnalysisTemplate"
-	kindClusterAnalysisTemplate rollout.Kind = "ClusterAnalysisTemplate"
+	kindAnalysisTemplate        input.Kind = "AnalysisTemplate"
+	kindClusterAnalysisTemplate input.Kind = "ClusterAnalysisTemplate"
 )
 
 // analysis is an analysis in a Rollout, or the spec of a template, which has metrics too.
@@ -48,9 +48,9 @@ type metricName struct {
 }
 
 type metric struct {
-	Name     string              `json:"name"`
-	Interval string              `json:"interval"`
-	Count    rollout.IntOrString `json:"count"`
+	Name     string            `json:"name"`
+	Interval string            `json:"interval"`
+	Count    input.IntOrString `json:"count"`
 }
 
 func readMetric(text json.RawMessage) metric {
@@ -61,7 +61,7 @@ func readMetric(text json.RawMessage) metric {
 
 // analysisTemplate is an AnalysisTemplate or a ClusterAnalysisTemplate.
 type analysisTemplate struct {
-	rollout.Ref
+	input.Ref
 	analysis
 }
 
@@ -134,7 +134,7 @@ func (a *argoChecker) collectTemplates(field string, use analysis, found []analy
 	return found
 }
 
-func (a *argoChecker) findTemplate(ref rollout.Ref) *manifest.Entry {
+func (a *argoChecker) findTemplate(ref input.Ref) *manifest.Entry {
 	if ref.Kind == kindAnalysisTemplate {
 		return a.findOther(ref, "argoproj.io")
 	}
@@ -148,7 +148,7 @@ func (a *argoChecker) findTemplate(ref rollout.Ref) *manifest.Entry {
 }
 
 // warnOfMissingTemplate only warns, as a template is often shared, and kept apart from the Rollouts that use it.
-func (a *argoChecker) warnOfMissingTemplate(field string, template rollout.Ref) {
+func (a *argoChecker) warnOfMissingTemplate(field string, template input.Ref) {
 	if !a.isOurs(a.rollout) {
 		return
 	}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // virtualServiceUse is a Rollout's entry for a VirtualService: its name, and the rules whose weights Argo sets.
@@ -15,8 +15,8 @@ type virtualServiceUse struct {
 	TCPRoutes []ruleSelector `json:"tcpRoutes"`
 }
 
-func (u virtualServiceUse) id(namespace string) rollout.ID {
-	return rollout.IstioVirtualService{Name: u.Name}.ID(namespace)
+func (u virtualServiceUse) id(namespace string) input.ID {
+	return input.IstioVirtualService{Name: u.Name}.ID(namespace)
 }
 
 // ruleSelector selects tls or tcp rules by their match, as they have no names.
@@ -66,8 +66,8 @@ func (a *argoChecker) checkVirtualServices() {
 	}
 }
 
-func (a *argoChecker) checkVirtualService(field string, id rollout.ID, use virtualServiceUse) {
-	vs := rollout.Ref{Kind: rollout.KindVirtualService, ID: id}
+func (a *argoChecker) checkVirtualService(field string, id input.ID, use virtualServiceUse) {
+	vs := input.Ref{Kind: input.KindVirtualService, ID: id}
 	e := a.written[vs]
 	if e == nil {
 		return
@@ -83,7 +83,7 @@ func (a *argoChecker) checkVirtualService(field string, id rollout.ID, use virtu
 
 // ruleList is a VirtualService's http, tls or tcp rules.
 type ruleList struct {
-	owner rollout.Ref
+	owner input.Ref
 	kind  string
 	rules []istioRule
 }

@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // managedByAnnotation is how Argo claims a Service for a Rollout.
@@ -22,7 +22,7 @@ func (a *argoChecker) checkServices() {
 	for _, named := range namedServices(a.rollout) {
 		service := a.service(named.id)
 		if service == nil {
-			ref := rollout.Ref{Kind: rollout.KindService, ID: named.id}
+			ref := input.Ref{Kind: input.KindService, ID: named.id}
 			a.refuseMissing(named.field, ref, a.fixForMissing(ref))
 			continue
 		}
@@ -37,14 +37,14 @@ func (a *argoChecker) checkServices() {
 }
 
 // ownerOf names the Rollout that has claimed a Service, or else the one that would be first to.
-func (a *argoChecker) ownerOf(service *rollout.Service) string {
-	byCreation := func(x, y *rollout.Rollout) int { return x.Created.Compare(y.Created) }
+func (a *argoChecker) ownerOf(service *input.Service) string {
+	byCreation := func(x, y *input.Rollout) int { return x.Created.Compare(y.Created) }
 	oldest := slices.MinFunc(a.namedBy[service.ID], byCreation)
 	return cmp.Or(service.Annotations[managedByAnnotation], oldest.Name)
 }
 
 // checkSelector tests one label at a time, so as to name each that the template lacks.
-func (a *argoChecker) checkSelector(field string, service *rollout.Service, template rollout.Template) {
+func (a *argoChecker) checkSelector(field string, service *input.Service, template input.Template) {
 	for _, key := range slices.Sorted(maps.Keys(service.Selector)) {
 		label := labels.Set{key: service.Selector[key]}
 		if !selectorWithoutHash(label).Matches(labels.Set(template.Labels)) {

@@ -1,6 +1,6 @@
 package inspect
 
-import "github.com/rollout-xds/rollout-xds/rollout"
+import "github.com/rollout-xds/rollout-xds/rollout/input"
 
 // argoSpec holds the fields of a Rollout that Argo validates and a server has no use for.
 type argoSpec struct {
@@ -19,14 +19,14 @@ type argoSpec struct {
 }
 
 type argoCanary struct {
-	MaxSurge              *rollout.IntOrString `json:"maxSurge"`
-	MaxUnavailable        *rollout.IntOrString `json:"maxUnavailable"`
-	ScaleDownDelaySeconds *int32               `json:"scaleDownDelaySeconds"`
-	PingPong              *struct{}            `json:"pingPong"`
-	AntiAffinity          *antiAffinity        `json:"antiAffinity"`
-	Analysis              *analysis            `json:"analysis"`
-	Steps                 []argoStep           `json:"steps"`
-	TrafficRouting        argoRouting          `json:"trafficRouting"`
+	MaxSurge              *input.IntOrString `json:"maxSurge"`
+	MaxUnavailable        *input.IntOrString `json:"maxUnavailable"`
+	ScaleDownDelaySeconds *int32             `json:"scaleDownDelaySeconds"`
+	PingPong              *struct{}          `json:"pingPong"`
+	AntiAffinity          *antiAffinity      `json:"antiAffinity"`
+	Analysis              *analysis          `json:"analysis"`
+	Steps                 []argoStep         `json:"steps"`
+	TrafficRouting        argoRouting        `json:"trafficRouting"`
 }
 
 type antiAffinity struct {
@@ -38,7 +38,7 @@ type antiAffinity struct {
 
 type argoStep struct {
 	Pause struct {
-		Duration *rollout.IntOrString `json:"duration"`
+		Duration *input.IntOrString `json:"duration"`
 	} `json:"pause"`
 	Analysis   *analysis `json:"analysis"`
 	Experiment struct {

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func (a *argoChecker) checkCanarySteps() {
@@ -19,7 +19,7 @@ func (a *argoChecker) checkCanarySteps() {
 	}
 }
 
-func (a *argoChecker) checkStep(field string, step rollout.Step, extra argoStep) {
+func (a *argoChecker) checkStep(field string, step input.Step, extra argoStep) {
 	if reflect.ValueOf(step).IsZero() {
 		a.problems = append(a.problems, newError(a.rollout.Ref, EmptyStep, field,
 			"this step has no field that Argo knows",
@@ -33,7 +33,7 @@ func (a *argoChecker) checkStep(field string, step rollout.Step, extra argoStep)
 	}
 	if duration := extra.Pause.Duration; duration != nil && !isDuration(string(*duration)) {
 		cause := fmt.Sprintf("%q is not a duration such as 30s or 10m", *duration)
-		a.refuseAs(rollout.CodeInvalidStep, field+".pause.duration", cause, "correct the step")
+		a.refuseAs(input.CodeInvalidStep, field+".pause.duration", cause, "correct the step")
 	}
 	if step.SetCanaryScale != nil && a.rollout.Spec.Strategy.Canary.TrafficRouting == nil {
 		a.refuse(field+".setCanaryScale", "it needs trafficRouting", namePluginFix)
@@ -55,7 +55,7 @@ func (a *argoChecker) checkStep(field string, step rollout.Step, extra argoStep)
 }
 
 // exclusiveKinds lists the fields of a step that Argo allows only one of. Its other fields may be combined.
-func exclusiveKinds(step rollout.Step) []string {
+func exclusiveKinds(step input.Step) []string {
 	var kinds []string
 	if step.SetWeight != nil {
 		kinds = append(kinds, "setWeight")
@@ -76,7 +76,7 @@ func (a *argoChecker) checkWeight(field string, weight int32) {
 	maxWeight := ptr.Deref(a.rollout.Routing().MaxTrafficWeight, 100)
 	if weight < 0 || weight > maxWeight {
 		cause := fmt.Sprintf("%d is not between 0 and %d", weight, maxWeight)
-		a.refuseAs(rollout.CodeInvalidStep, field, cause, "correct the step")
+		a.refuseAs(input.CodeInvalidStep, field, cause, "correct the step")
 	}
 }
 
@@ -89,7 +89,7 @@ func isDuration(text string) bool {
 	return err == nil && d > -time.Second
 }
 
-func (a *argoChecker) checkHeaderRoute(field string, route *rollout.SetHeaderRoute) {
+func (a *argoChecker) checkHeaderRoute(field string, route *input.SetHeaderRoute) {
 	a.needRouter(field, "alb", "apisix", "istio", "plugins")
 	a.needManagedRoute(field, route.Name)
 	for i, match := range route.Match {
@@ -102,7 +102,7 @@ func (a *argoChecker) checkHeaderRoute(field string, route *rollout.SetHeaderRou
 	}
 }
 
-func (a *argoChecker) checkMirrorRoute(field string, route *rollout.SetMirrorRoute) {
+func (a *argoChecker) checkMirrorRoute(field string, route *input.SetMirrorRoute) {
 	a.needRouter(field, "istio", "plugins")
 	a.needManagedRoute(field, route.Name)
 	// Argo does not look at a mirror's headers.
@@ -117,15 +117,15 @@ func (a *argoChecker) checkMirrorRoute(field string, route *rollout.SetMirrorRou
 func (a *argoChecker) needManagedRoute(field, name string) {
 	if a.rollout.Spec.Strategy.Canary.TrafficRouting != nil && !a.isManagedRoute(name) {
 		cause := fmt.Sprintf("%q is not in trafficRouting.managedRoutes", name)
-		a.refuseAs(rollout.CodeUnlistedRoute, field+".name", cause, "add it there")
+		a.refuseAs(input.CodeUnlistedRoute, field+".name", cause, "add it there")
 	}
 }
 
 func (a *argoChecker) isManagedRoute(name string) bool {
-	return slices.Contains(a.rollout.Routing().ManagedRoutes, rollout.Named{Name: name})
+	return slices.Contains(a.rollout.Routing().ManagedRoutes, input.Named{Name: name})
 }
 
-func (a *argoChecker) checkStringMatch(field string, match *rollout.StringMatch) {
+func (a *argoChecker) checkStringMatch(field string, match *input.StringMatch) {
 	if match == nil {
 		return
 	}
@@ -137,6 +137,6 @@ func (a *argoChecker) checkStringMatch(field string, match *rollout.StringMatch)
 	}
 	if tests != 1 {
 		const cause = "a value does not have exactly one of exact, prefix and regex"
-		a.refuseAs(rollout.CodeInvalidStep, field, cause, "correct the match")
+		a.refuseAs(input.CodeInvalidStep, field, cause, "correct the match")
 	}
 }

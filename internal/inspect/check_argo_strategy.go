@@ -7,12 +7,12 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const ownServiceFix = "give each a Service of its own"
 
-func (a *argoChecker) checkBlueGreen(blueGreen *rollout.BlueGreenStrategy) {
+func (a *argoChecker) checkBlueGreen(blueGreen *input.BlueGreenStrategy) {
 	extra := a.extra.Strategy.BlueGreen
 	if blueGreen.ActiveService == blueGreen.PreviewService {
 		a.refuse(blueGreenField+".activeService", "it is the same as previewService", ownServiceFix)
@@ -25,7 +25,7 @@ func (a *argoChecker) checkBlueGreen(blueGreen *rollout.BlueGreenStrategy) {
 	a.checkAntiAffinity(blueGreenField+".antiAffinity", extra.AntiAffinity)
 }
 
-func (a *argoChecker) checkCanary(canary *rollout.CanaryStrategy) {
+func (a *argoChecker) checkCanary(canary *input.CanaryStrategy) {
 	extra := a.extra.Strategy.Canary
 	if isZeroAmount(extra.MaxSurge) && isZeroAmount(extra.MaxUnavailable) {
 		a.refuse(canaryField+".maxSurge", "it and maxUnavailable are both 0", "raise one of them")
@@ -44,7 +44,7 @@ func (a *argoChecker) checkCanary(canary *rollout.CanaryStrategy) {
 var percentage = regexp.MustCompile(`^(\d+)%$`)
 
 // isZeroAmount reads maxSurge or maxUnavailable as Argo does: text that is no number is 0, and the default is not.
-func isZeroAmount(amount *rollout.IntOrString) bool {
+func isZeroAmount(amount *input.IntOrString) bool {
 	if amount == nil {
 		return false
 	}
@@ -52,7 +52,7 @@ func isZeroAmount(amount *rollout.IntOrString) bool {
 	return n == 0
 }
 
-func (a *argoChecker) checkCanaryServiceNames(canary *rollout.CanaryStrategy) {
+func (a *argoChecker) checkCanaryServiceNames(canary *input.CanaryStrategy) {
 	if canary.StableService != "" && canary.StableService == canary.CanaryService {
 		a.refuse(canaryField+".canaryService", "it is the same as stableService", ownServiceFix)
 	}
@@ -82,7 +82,7 @@ func (a *argoChecker) routerThatNeedsServices() string {
 	return a.firstRouter(routers...)
 }
 
-func (a *argoChecker) checkPingPong(canary *rollout.CanaryStrategy) {
+func (a *argoChecker) checkPingPong(canary *input.CanaryStrategy) {
 	const field = canaryField + ".pingPong"
 	if canary.TrafficRouting != nil {
 		a.needRouter(field, "alb", "istio", "plugins")
@@ -98,7 +98,7 @@ func (a *argoChecker) checkPingPong(canary *rollout.CanaryStrategy) {
 }
 
 // checkScaling checks the two ways to scale the stable revision down. Each needs trafficRouting.
-func (a *argoChecker) checkScaling(canary *rollout.CanaryStrategy) {
+func (a *argoChecker) checkScaling(canary *input.CanaryStrategy) {
 	const dynamicField = canaryField + ".dynamicStableScale"
 	hasDelay := a.extra.Strategy.Canary.ScaleDownDelaySeconds != nil
 	hasRouting := canary.TrafficRouting != nil

@@ -9,7 +9,8 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // checker holds what the checks compare: the manifests as they are written, and what a server makes of them.
@@ -21,16 +22,16 @@ type checker struct {
 	routeObjects []routeObject
 
 	// serverProblems are those that a server would report. The checks do not repeat them.
-	serverProblems   []rollout.Problem
-	serverProblemsOf map[rollout.Ref][]rollout.Problem
+	serverProblems   []input.Problem
+	serverProblemsOf map[input.Ref][]input.Problem
 	// servedRoutes are the routes of all gateways, by the object that they come from.
-	servedRoutes map[rollout.Ref][]rollout.Route
-	ours         map[rollout.ID]bool
+	servedRoutes map[input.Ref][]traffic.Route
+	ours         map[input.ID]bool
 
 	// namedBy has, for each Service, the Rollouts whose strategy names it.
-	namedBy map[rollout.ID][]*rollout.Rollout
+	namedBy map[input.ID][]*input.Rollout
 	// selectedBy caches, for each other Service, the Rollouts whose pods it selects.
-	selectedBy map[rollout.ID][]*rollout.Rollout
+	selectedBy map[input.ID][]*input.Rollout
 }
 
 // newChecker takes a simulation at Before.
@@ -41,11 +42,11 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 		istioGateways:    istioGateways,
 		routeObjects:     sim.in.readRouteObjects(),
 		serverProblems:   sim.problems(),
-		serverProblemsOf: map[rollout.Ref][]rollout.Problem{},
-		servedRoutes:     map[rollout.Ref][]rollout.Route{},
-		ours:             map[rollout.ID]bool{},
-		namedBy:          map[rollout.ID][]*rollout.Rollout{},
-		selectedBy:       map[rollout.ID][]*rollout.Rollout{},
+		serverProblemsOf: map[input.Ref][]input.Problem{},
+		servedRoutes:     map[input.Ref][]traffic.Route{},
+		ours:             map[input.ID]bool{},
+		namedBy:          map[input.ID][]*input.Rollout{},
+		selectedBy:       map[input.ID][]*input.Rollout{},
 	}
 	for _, p := range c.serverProblems {
 		c.serverProblemsOf[p.Object] = append(c.serverProblemsOf[p.Object], p)
@@ -65,18 +66,18 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 }
 
 // serverReports is true if a server has a Problem of this code for an object.
-func (c *checker) serverReports(object rollout.Ref, code rollout.Code) bool {
-	return slices.ContainsFunc(c.serverProblemsOf[object], func(p rollout.Problem) bool { return p.Code == code })
+func (c *checker) serverReports(object input.Ref, code input.Code) bool {
+	return slices.ContainsFunc(c.serverProblemsOf[object], func(p input.Problem) bool { return p.Code == code })
 }
 
 // isServed reports whether any gateway has a route from an object.
-func (c *checker) isServed(object rollout.Ref) bool { return c.servedRoutes[object] != nil }
+func (c *checker) isServed(object input.Ref) bool { return c.servedRoutes[object] != nil }
 
 // isOurs reports whether a Rollout asks to be served, or a served route leads to it.
-func (c *checker) isOurs(r *rollout.Rollout) bool { return c.ours[r.ID] }
+func (c *checker) isOurs(r *input.Rollout) bool { return c.ours[r.ID] }
 
 // rolloutsBehind lists the Rollouts that name a Service, or else those whose pods it selects.
-func (c *checker) rolloutsBehind(id rollout.ID) []*rollout.Rollout {
+func (c *checker) rolloutsBehind(id input.ID) []*input.Rollout {
 	if named := c.namedBy[id]; named != nil {
 		return named
 	}
@@ -88,7 +89,7 @@ func (c *checker) rolloutsBehind(id rollout.ID) []*rollout.Rollout {
 		return nil
 	}
 	selector := selectorWithoutHash(service.Selector)
-	var selected []*rollout.Rollout
+	var selected []*input.Rollout
 	for _, r := range c.rollouts {
 		if r.Namespace != id.Namespace {
 			continue
@@ -105,21 +106,21 @@ func (c *checker) rolloutsBehind(id rollout.ID) []*rollout.Rollout {
 // selectorWithoutHash leaves out the revision's hash. Argo writes it into selectors and pods, and no template has it.
 func selectorWithoutHash(written map[string]string) labels.Selector {
 	selector := maps.Clone(written)
-	delete(selector, rollout.HashLabel)
+	delete(selector, input.HashLabel)
 	return labels.ValidatedSetSelector(selector)
 }
 
 // namedService is a Service that a Rollout's strategy names, and the field that does.
 type namedService struct {
 	field string
-	id    rollout.ID
+	id    input.ID
 }
 
-func namedServices(r *rollout.Rollout) []namedService {
+func namedServices(r *input.Rollout) []namedService {
 	var named []namedService
 	add := func(field, name string) {
 		if name != "" {
-			named = append(named, namedService{field, rollout.ID{Namespace: r.Namespace, Name: name}})
+			named = append(named, namedService{field, input.ID{Namespace: r.Namespace, Name: name}})
 		}
 	}
 	if blueGreen := r.Spec.Strategy.BlueGreen; blueGreen != nil {
@@ -135,7 +136,7 @@ func namedServices(r *rollout.Rollout) []namedService {
 }
 
 // fixForMissing words the fix for an object that is not among the manifests. It offers one that may have been meant.
-func (c *checker) fixForMissing(missing rollout.Ref) string {
+func (c *checker) fixForMissing(missing input.Ref) string {
 	var names []string
 	for _, e := range c.ofKind(missing.Kind) {
 		if e.Name == missing.Name {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const (
@@ -17,24 +17,24 @@ const (
 )
 
 // foldedCodes are those of the warnings that an object is not served.
-var foldedCodes = []rollout.Code{
+var foldedCodes = []input.Code{
 	GatewayNotServed, RouteNotServed, RolloutNotServed, KindNotRead, istio.VirtualServiceNotServed,
 }
 
 // foldKey is what Problems have in common if they say the same of different objects.
 type foldKey struct {
-	code  rollout.Code
-	kind  rollout.Kind
+	code  input.Code
+	kind  input.Kind
 	cause string
 	fix   string
 }
 
-func foldKeyOf(p rollout.Problem) foldKey {
+func foldKeyOf(p input.Problem) foldKey {
 	return foldKey{code: p.Code, kind: p.Object.Kind, cause: p.Cause, fix: p.Fix}
 }
 
 // foldAlike keeps only the first of many warnings that say the same, and names the other objects in it.
-func foldAlike(problems []rollout.Problem) []rollout.Problem {
+func foldAlike(problems []input.Problem) []input.Problem {
 	objects := map[foldKey][]string{}
 	for _, p := range problems {
 		if slices.Contains(foldedCodes, p.Code) {
@@ -42,7 +42,7 @@ func foldAlike(problems []rollout.Problem) []rollout.Problem {
 			objects[key] = append(objects[key], p.Object.ID.String())
 		}
 	}
-	kept := []rollout.Problem{}
+	kept := []input.Problem{}
 	folded := map[foldKey]bool{}
 	for _, p := range problems {
 		key := foldKeyOf(p)

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/explain"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // headerUse is a header that routing depends on, and the field that names it.
@@ -17,12 +17,12 @@ type headerUse struct {
 }
 
 // checkHeaders warns of each served match and sticky that depends on a header that the proxy drops.
-func (c *checker) checkHeaders() []rollout.Problem {
+func (c *checker) checkHeaders() []input.Problem {
 	const (
 		matchEffect  = "this match never sees it"
 		stickyEffect = "no user stays on one side"
 	)
-	var problems []rollout.Problem
+	var problems []input.Problem
 	stickyHeaders := c.stickyHeaders()
 	for _, r := range c.rollouts {
 		if !c.isOurs(r) {
@@ -40,8 +40,8 @@ func (c *checker) checkHeaders() []rollout.Problem {
 	return problems
 }
 
-func warnOfDropped(object rollout.Ref, effect string, uses ...headerUse) []rollout.Problem {
-	var problems []rollout.Problem
+func warnOfDropped(object input.Ref, effect string, uses ...headerUse) []input.Problem {
+	var problems []input.Problem
 	for _, use := range uses {
 		name := strings.ToLower(use.name)
 		reason := explain.WhyDropped(name)
@@ -62,8 +62,8 @@ func warnOfDropped(object rollout.Ref, effect string, uses ...headerUse) []rollo
 }
 
 // stickyHeaders gives the header of each served Rollout that is sticky by one.
-func (c *checker) stickyHeaders() map[rollout.ID]string {
-	headers := map[rollout.ID]string{}
+func (c *checker) stickyHeaders() map[input.ID]string {
+	headers := map[input.ID]string{}
 	for _, routes := range c.servedRoutes {
 		for _, route := range routes {
 			if route.Sticky.Header != "" {
@@ -75,7 +75,7 @@ func (c *checker) stickyHeaders() map[rollout.ID]string {
 }
 
 // stepHeaders lists the headers that a Rollout's header and mirror routes test.
-func stepHeaders(r *rollout.Rollout) []headerUse {
+func stepHeaders(r *input.Rollout) []headerUse {
 	var uses []headerUse
 	for i, step := range r.Steps() {
 		stepField := itemField(stepsField, i)
@@ -105,11 +105,11 @@ func headerKeys[Test any](field string, tests map[string]Test) []headerUse {
 }
 
 // configField is where a Rollout sets a key of our config: under the plugin, which wins, or in the annotation.
-func (c *checker) configField(r *rollout.Rollout, key string) string {
-	const pluginField = routingField + ".plugins." + rollout.PluginName
-	_, annotated := r.Annotations[rollout.ConfigAnnotation]
+func (c *checker) configField(r *input.Rollout, key string) string {
+	const pluginField = routingField + ".plugins." + input.PluginName
+	_, annotated := r.Annotations[input.ConfigAnnotation]
 	if annotated && !slices.Contains(c.files[r.Ref].Keys(r.Ref, pluginField), key) {
-		return "metadata.annotations." + rollout.ConfigAnnotation + "." + key
+		return "metadata.annotations." + input.ConfigAnnotation + "." + key
 	}
 	return pluginField + "." + key
 }

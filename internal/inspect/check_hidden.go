@@ -6,27 +6,28 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/explain"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // hiddenRoute is a route, and an earlier one of its host that takes all of its requests.
 type hiddenRoute struct {
-	route rollout.Route
-	by    rollout.Route
+	route traffic.Route
+	by    traffic.Route
 }
 
 // checkHiddenRules finds the rules that lead to a Rollout, and that no request reaches on any host.
-func (c *checker) checkHiddenRules() []rollout.Problem {
+func (c *checker) checkHiddenRules() []input.Problem {
 	var hidden []hiddenRoute
 	// The routes of one rule share its name.
 	reachedRules := map[string]bool{}
-	reachedRollouts := map[rollout.ID]bool{}
+	reachedRollouts := map[input.ID]bool{}
 	for _, routes := range c.sim.hostRoutes() {
 		for i, route := range routes {
 			if route.Rollout.Name == "" {
 				continue
 			}
-			hides := func(earlier rollout.Route) bool { return covers(earlier.Match, route.Match) }
+			hides := func(earlier traffic.Route) bool { return covers(earlier.Match, route.Match) }
 			if j := slices.IndexFunc(routes[:i], hides); j >= 0 {
 				hidden = append(hidden, hiddenRoute{route: route, by: routes[j]})
 				continue
@@ -35,7 +36,7 @@ func (c *checker) checkHiddenRules() []rollout.Problem {
 			reachedRollouts[route.Rollout] = true
 		}
 	}
-	var problems []rollout.Problem
+	var problems []input.Problem
 	reported := map[string]bool{}
 	for _, h := range hidden {
 		rule := h.route.Name
@@ -49,7 +50,7 @@ func (c *checker) checkHiddenRules() []rollout.Problem {
 }
 
 // problem is only a warning if requests reach the Rollout by another rule.
-func (h hiddenRoute) problem(rolloutIsReached bool) rollout.Problem {
+func (h hiddenRoute) problem(rolloutIsReached bool) input.Problem {
 	const fix = "change their order, or narrow the first"
 	field := ruleField(h.route.Name)
 	cause := fmt.Sprintf("%s comes first and takes every request that %s would", h.by.Name, h.route.Name)
@@ -70,15 +71,15 @@ func ruleField(routeName string) string {
 }
 
 // covers reports whether every request that matches narrow matches wide too. In doubt it says no.
-func covers(wide, narrow rollout.Match) bool {
+func covers(wide, narrow traffic.Match) bool {
 	return coversPath(wide, narrow) &&
 		coversConditions(wide.Headers, narrow.Headers) &&
 		coversConditions(wide.Query, narrow.Query)
 }
 
-func coversPath(wide, narrow rollout.Match) bool {
+func coversPath(wide, narrow traffic.Match) bool {
 	// A prefix that ignores case is only compared as text, even if it is "/".
-	caselessPrefix := wide.Path.Op == rollout.Prefix && wide.Path.IgnoreCase
+	caselessPrefix := wide.Path.Op == traffic.Prefix && wide.Path.IgnoreCase
 	if wide.AnyPath() && !caselessPrefix {
 		return true
 	}
@@ -86,16 +87,16 @@ func coversPath(wide, narrow rollout.Match) bool {
 }
 
 // coversConditions reports whether each of the wide conditions follows from one of the narrow ones.
-func coversConditions(wide, narrow []rollout.Condition) bool {
+func coversConditions(wide, narrow []traffic.Condition) bool {
 	for _, w := range wide {
-		if !slices.ContainsFunc(narrow, func(n rollout.Condition) bool { return coversCondition(w, n) }) {
+		if !slices.ContainsFunc(narrow, func(n traffic.Condition) bool { return coversCondition(w, n) }) {
 			return false
 		}
 	}
 	return true
 }
 
-func coversCondition(wide, narrow rollout.Condition) bool {
+func coversCondition(wide, narrow traffic.Condition) bool {
 	if wide.Invert || narrow.Invert {
 		return wide == narrow
 	}
@@ -103,19 +104,19 @@ func coversCondition(wide, narrow rollout.Condition) bool {
 }
 
 // coversText reports whether wide accepts every string that narrow does. In doubt it says no.
-func coversText(wide, narrow rollout.Text) bool {
+func coversText(wide, narrow traffic.Text) bool {
 	switch {
 	case wide == narrow || explain.AcceptsAll(wide):
 		return true
-	case explain.AcceptsAll(narrow) || narrow.Op == rollout.Regex:
+	case explain.AcceptsAll(narrow) || narrow.Op == traffic.Regex:
 		return false
 	case narrow.IgnoreCase && !wide.IgnoreCase:
 		return false
-	case narrow.Op == rollout.Exact || wide.Op == rollout.Prefix:
+	case narrow.Op == traffic.Exact || wide.Op == traffic.Prefix:
 		return explain.Accepts(wide, narrow.Value)
-	case wide.Op == rollout.Segment:
+	case wide.Op == traffic.Segment:
 		// The segment /a covers the prefix /a/b, but not the prefix /a, which takes /ab too.
-		staysInSegment := narrow.Op == rollout.Segment || len(narrow.Value) > len(wide.Value)
+		staysInSegment := narrow.Op == traffic.Segment || len(narrow.Value) > len(wide.Value)
 		return staysInSegment && explain.Accepts(wide, narrow.Value)
 	}
 	return false

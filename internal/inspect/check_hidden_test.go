@@ -4,21 +4,21 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/internal/explain"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // A wrong yes would fail a user's CI, so each one is tried on sample paths.
 func TestCoversNeverClaimsTooMuch(t *testing.T) {
-	tests := []rollout.Text{{}, {Op: rollout.Regex, Value: "/a.*"}}
-	for _, op := range []rollout.Op{rollout.Exact, rollout.Prefix, rollout.Segment} {
+	tests := []traffic.Text{{}, {Op: traffic.Regex, Value: "/a.*"}}
+	for _, op := range []traffic.Op{traffic.Exact, traffic.Prefix, traffic.Segment} {
 		for _, value := range []string{"/", "/a", "/A", "/ab", "/a/b"} {
-			tests = append(tests, rollout.Text{Op: op, Value: value}, rollout.Text{Op: op, Value: value, IgnoreCase: true})
+			tests = append(tests, traffic.Text{Op: op, Value: value}, traffic.Text{Op: op, Value: value, IgnoreCase: true})
 		}
 	}
 	covered := 0
 	for _, wide := range tests {
 		for _, narrow := range tests {
-			if !covers(rollout.Match{Path: wide}, rollout.Match{Path: narrow}) {
+			if !covers(traffic.Match{Path: wide}, traffic.Match{Path: narrow}) {
 				continue
 			}
 			covered++

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // protocol is what a port's name says that it speaks.
@@ -36,7 +36,7 @@ func protocolOf(name string) protocol {
 	return unstated
 }
 
-func serviceProtocol(port rollout.ServicePort) protocol {
+func serviceProtocol(port input.ServicePort) protocol {
 	return protocolOf(cmp.Or(port.AppProtocol, port.Name))
 }
 
@@ -52,13 +52,13 @@ func (p protocol) rulesOutHTTP(serviceSays protocol) bool {
 // portChecker collects one warning for each port.
 type portChecker struct {
 	*checker
-	problems []rollout.Problem
-	reported map[rollout.Problem]bool
+	problems []input.Problem
+	reported map[input.Problem]bool
 }
 
 // checkPorts warns of each port that is sent plain HTTP, and says that it speaks something else.
-func (c *checker) checkPorts() []rollout.Problem {
-	ports := &portChecker{checker: c, reported: map[rollout.Problem]bool{}}
+func (c *checker) checkPorts() []input.Problem {
+	ports := &portChecker{checker: c, reported: map[input.Problem]bool{}}
 	for _, route := range c.routeObjects {
 		if !c.isServed(route.Ref) || c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) {
 			continue
@@ -108,8 +108,8 @@ func (c *portChecker) checkBackend(b backend) {
 
 // checkConfigPort checks a port of the pods that a Rollout's own config routes to.
 // No Service is on that way, but the Rollout's Services may say what the port speaks.
-func (c *portChecker) checkConfigPort(r *rollout.Rollout, podPort string) {
-	saysHTTP := func(port rollout.ServicePort) bool { return serviceProtocol(port) == plainHTTP }
+func (c *portChecker) checkConfigPort(r *input.Rollout, podPort string) {
+	saysHTTP := func(port input.ServicePort) bool { return serviceProtocol(port) == plainHTTP }
 	for _, service := range c.servicesOf(r) {
 		ports := c.servicePortsTo(service, r, podPort)
 		// A balancer that ends TLS has both an http and an https port before one plain targetPort.
@@ -126,12 +126,12 @@ func (c *portChecker) checkConfigPort(r *rollout.Rollout, podPort string) {
 }
 
 // servicesOf lists the Service with a Rollout's own name, and those that its strategy names, if they lead to it.
-func (c *portChecker) servicesOf(r *rollout.Rollout) []*rollout.Service {
-	ids := []rollout.ID{r.ID}
+func (c *portChecker) servicesOf(r *input.Rollout) []*input.Service {
+	ids := []input.ID{r.ID}
 	for _, named := range namedServices(r) {
 		ids = append(ids, named.id)
 	}
-	var services []*rollout.Service
+	var services []*input.Service
 	for _, id := range ids {
 		if service := c.service(id); service != nil && slices.Contains(c.rolloutsBehind(id), r) {
 			services = append(services, service)
@@ -142,11 +142,11 @@ func (c *portChecker) servicesOf(r *rollout.Rollout) []*rollout.Service {
 
 // servicePortsTo lists the ports of a Service whose targetPort is one port of a Rollout's pods, by name or by number.
 func (c *portChecker) servicePortsTo(
-	service *rollout.Service, r *rollout.Rollout, podPort string,
-) []rollout.ServicePort {
+	service *input.Service, r *input.Rollout, podPort string,
+) []input.ServicePort {
 	declared := c.findContainerPort(r, podPort)
 	spellings := []string{podPort, declared.Name, strconv.Itoa(int(declared.Number))}
-	var ports []rollout.ServicePort
+	var ports []input.ServicePort
 	for _, port := range service.Ports {
 		if slices.Contains(spellings, port.Target) {
 			ports = append(ports, port)
@@ -156,7 +156,7 @@ func (c *portChecker) servicePortsTo(
 }
 
 // findContainerPort takes a name or a number. Its result is zero if the pod template does not declare that port.
-func (c *portChecker) findContainerPort(r *rollout.Rollout, podPort string) rollout.ContainerPort {
+func (c *portChecker) findContainerPort(r *input.Rollout, podPort string) input.ContainerPort {
 	template, _ := c.templateOf(r)
 	for _, container := range template.Containers {
 		for _, port := range container.Ports {
@@ -165,10 +165,10 @@ func (c *portChecker) findContainerPort(r *rollout.Rollout, podPort string) roll
 			}
 		}
 	}
-	return rollout.ContainerPort{}
+	return input.ContainerPort{}
 }
 
-func (c *portChecker) checkContainerPort(r *rollout.Rollout, podPort string, serviceSays protocol) {
+func (c *portChecker) checkContainerPort(r *input.Rollout, podPort string, serviceSays protocol) {
 	name := c.findContainerPort(r, podPort).Name
 	if !protocolOf(name).rulesOutHTTP(serviceSays) {
 		return
@@ -183,7 +183,7 @@ func (c *portChecker) checkContainerPort(r *rollout.Rollout, podPort string, ser
 	c.warn(owner, field, name)
 }
 
-func (c *portChecker) warnOfServicePort(service *rollout.Service, port rollout.ServicePort) {
+func (c *portChecker) warnOfServicePort(service *input.Service, port input.ServicePort) {
 	field := c.servicePortField(service, port)
 	if port.AppProtocol != "" {
 		c.warn(service.Ref, field+".appProtocol", port.AppProtocol)
@@ -192,8 +192,8 @@ func (c *portChecker) warnOfServicePort(service *rollout.Service, port rollout.S
 	}
 }
 
-// servicePortField takes the port's index from the manifest, because a rollout.Service lacks the UDP ports.
-func (c *portChecker) servicePortField(service *rollout.Service, port rollout.ServicePort) string {
+// servicePortField takes the port's index from the manifest, because a input.Service lacks the UDP ports.
+func (c *portChecker) servicePortField(service *input.Service, port input.ServicePort) string {
 	type spec struct {
 		Ports []namedPort `json:"ports"`
 	}
@@ -201,7 +201,7 @@ func (c *portChecker) servicePortField(service *rollout.Service, port rollout.Se
 	return itemField("spec.ports", slices.Index(written, namedPort{port.Name}))
 }
 
-func (c *portChecker) warn(object rollout.Ref, field, name string) {
+func (c *portChecker) warn(object input.Ref, field, name string) {
 	p := newWarning(object, PortNotHTTP, field,
 		fmt.Sprintf("%q says that this port speaks %s, but the proxy sends it plain HTTP", name, protocolOf(name)),
 		"route to a plain HTTP port, or call this one http if that is what it speaks")

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // routeObject is an HTTPRoute, GRPCRoute or VirtualService as it is written. The readers give only what is
@@ -19,27 +19,27 @@ type routeObject struct {
 }
 
 // kindMesh is the kind of a VirtualService's parent that stands for sidecars.
-const kindMesh rollout.Kind = "mesh"
+const kindMesh input.Kind = "mesh"
 
 // parent is what a route object attaches to, and the field that names it.
 type parent struct {
 	field string
-	rollout.Ref
+	input.Ref
 }
 
 // backend is a Service that a route object sends or mirrors to.
 type backend struct {
-	service rollout.ID
+	service input.ID
 	// port is 0 where the Service's only one is meant.
 	port int32
 }
 
 func (in *Input) readRouteObjects() []routeObject {
 	var all []routeObject
-	for _, e := range slices.Concat(in.ofKind(rollout.KindHTTPRoute), in.ofKind(rollout.KindGRPCRoute)) {
+	for _, e := range slices.Concat(in.ofKind(input.KindHTTPRoute), in.ofKind(input.KindGRPCRoute)) {
 		all = append(all, readGatewayRoute(e))
 	}
-	for _, e := range in.ofKind(rollout.KindVirtualService) {
+	for _, e := range in.ofKind(input.KindVirtualService) {
 		all = append(all, readVirtualService(e))
 	}
 	return all

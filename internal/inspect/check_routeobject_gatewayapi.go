@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // gatewayRouteSpec has the fields that an HTTPRoute and a GRPCRoute share, as far as the checks need them.
@@ -13,7 +13,7 @@ type gatewayRouteSpec struct {
 	ParentRefs []gatewayReference `json:"parentRefs"`
 	Rules      []struct {
 		Matches []struct {
-			Headers []rollout.Named `json:"headers"`
+			Headers []input.Named `json:"headers"`
 		} `json:"matches"`
 		BackendRefs []gatewayReference `json:"backendRefs"`
 		Filters     []struct {
@@ -26,13 +26,13 @@ type gatewayRouteSpec struct {
 
 // gatewayReference is a parentRef, a backendRef or a certificateRef.
 type gatewayReference struct {
-	Kind      rollout.Kind `json:"kind"`
-	Namespace string       `json:"namespace"`
-	Name      string       `json:"name"`
-	Port      int32        `json:"port"`
+	Kind      input.Kind `json:"kind"`
+	Namespace string     `json:"namespace"`
+	Name      string     `json:"name"`
+	Port      int32      `json:"port"`
 }
 
-func (r gatewayReference) withDefaults(kind rollout.Kind, namespace string) rollout.Ref {
+func (r gatewayReference) withDefaults(kind input.Kind, namespace string) input.Ref {
 	return refTo(cmp.Or(r.Kind, kind), cmp.Or(r.Namespace, namespace), r.Name)
 }
 
@@ -40,7 +40,7 @@ func readGatewayRoute(e *manifest.Entry) routeObject {
 	route := routeObject{Entry: e}
 	spec := specOf[gatewayRouteSpec](e)
 	for i, parentRef := range spec.ParentRefs {
-		ref := parentRef.withDefaults(rollout.KindGateway, e.Namespace)
+		ref := parentRef.withDefaults(input.KindGateway, e.Namespace)
 		route.parents = append(route.parents, parent{itemField("spec.parentRefs", i), ref})
 	}
 	for i, rule := range spec.Rules {
@@ -55,7 +55,7 @@ func readGatewayRoute(e *manifest.Entry) routeObject {
 			backendRefs = append(backendRefs, filter.RequestMirror.BackendRef)
 		}
 		for _, backendRef := range backendRefs {
-			if ref := backendRef.withDefaults(rollout.KindService, e.Namespace); ref.Kind == rollout.KindService {
+			if ref := backendRef.withDefaults(input.KindService, e.Namespace); ref.Kind == input.KindService {
 				route.backends = append(route.backends, backend{ref.ID, backendRef.Port})
 			}
 		}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // virtualServiceSpec has the fields of a VirtualService that the checks need.
@@ -74,7 +74,7 @@ func readVirtualService(e *manifest.Entry) routeObject {
 
 // parents are a VirtualService's gateways. If it names none, it is for the mesh.
 func (s virtualServiceSpec) parents(namespace string) []parent {
-	mesh := rollout.Ref{Kind: kindMesh}
+	mesh := input.Ref{Kind: kindMesh}
 	if len(s.Gateways) == 0 {
 		return []parent{{Ref: mesh}}
 	}
@@ -82,7 +82,7 @@ func (s virtualServiceSpec) parents(namespace string) []parent {
 	for i, name := range s.Gateways {
 		ref := mesh
 		if name != string(kindMesh) {
-			ref = rollout.Ref{Kind: rollout.KindIstioGateway, ID: istio.GatewayID(name, namespace)}
+			ref = input.Ref{Kind: input.KindIstioGateway, ID: istio.GatewayID(name, namespace)}
 		}
 		parents = append(parents, parent{itemField("spec.gateways", i), ref})
 	}
@@ -99,10 +99,10 @@ func (r istioRule) destinations() []istioDestination {
 }
 
 // serviceOfHost reads NAME or NAME.NAMESPACE, with anything after it.
-func serviceOfHost(host, namespace string) rollout.ID {
+func serviceOfHost(host, namespace string) input.ID {
 	parts := strings.Split(host, ".")
 	if len(parts) > 1 {
 		namespace = parts[1]
 	}
-	return rollout.ID{Namespace: namespace, Name: parts[0]}
+	return input.ID{Namespace: namespace, Name: parts[0]}
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // argoKeys are those of Argo Rollouts 1.10, under each field where a misspelling changes traffic.
@@ -24,17 +24,17 @@ var argoKeys = []struct {
 		scaleDownDelaySeconds stableMetadata stableService steps trafficRouting`)},
 	{routingField, strings.Fields(`
 		alb ambassador apisix appMesh istio managedRoutes maxTrafficWeight nginx plugins smi traefik`)},
-	{routingField + ".plugins", []string{rollout.PluginName}},
+	{routingField + ".plugins", []string{input.PluginName}},
 }
 
 // checkSpelling reports only the unknown keys that are close to a known one: any other may be a later Argo's.
-func (in *Input) checkSpelling(r *rollout.Rollout) []rollout.Problem {
+func (in *Input) checkSpelling(r *input.Rollout) []input.Problem {
 	list := report.List{Object: r.Ref}
 	for _, known := range argoKeys {
 		for _, key := range in.files[r.Ref].Keys(r.Ref, known.field) {
 			if meant := intendedKey(key, known.keys); meant != "" {
 				field := known.field + "." + key
-				list.Fail(rollout.CodeUnknownField, field, "there is no such field", spelling.Suggest(meant))
+				list.Fail(input.CodeUnknownField, field, "there is no such field", spelling.Suggest(meant))
 			}
 		}
 	}

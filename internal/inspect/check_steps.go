@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // checkSteps finds the header and mirror routes that a Rollout's steps set, and that can never act.
-func checkSteps(r *rollout.Rollout, walk Walk) []rollout.Problem {
-	var problems []rollout.Problem
+func checkSteps(r *input.Rollout, walk Walk) []input.Problem {
+	var problems []input.Problem
 	steps := r.Steps()
 	for i, step := range steps {
 		for _, route := range routesSetBy(step, itemField(stepsField, i)) {
@@ -33,7 +34,7 @@ type stepRoute struct {
 
 // routesSetBy leaves out a route with no match, as that removes the route.
 // If a step gives one name to both kinds of route, the mirror route wins.
-func routesSetBy(step rollout.Step, stepField string) []stepRoute {
+func routesSetBy(step input.Step, stepField string) []stepRoute {
 	var routes []stepRoute
 	header := step.SetHeaderRoute
 	mirror := step.SetMirrorRoute
@@ -49,14 +50,14 @@ func routesSetBy(step rollout.Step, stepField string) []stepRoute {
 	return routes
 }
 
-func namesRoute(step rollout.Step, name string) bool {
+func namesRoute(step input.Step, name string) bool {
 	asHeaderRoute := step.SetHeaderRoute != nil && step.SetHeaderRoute.Name == name
 	asMirrorRoute := step.SetMirrorRoute != nil && step.SetMirrorRoute.Name == name
 	return asHeaderRoute || asMirrorRoute
 }
 
 // check takes the rows of the steps for which the route lasts.
-func (r stepRoute) check(object rollout.Ref, rows []Row) []rollout.Problem {
+func (r stepRoute) check(object input.Ref, rows []Row) []input.Problem {
 	if r.indexIn(rows[0]) < 0 {
 		return nil // The Planner left the route out, and says why.
 	}
@@ -69,9 +70,9 @@ func (r stepRoute) check(object rollout.Ref, rows []Row) []rollout.Problem {
 	if len(liveRows) == 0 {
 		cause := fmt.Sprintf("the canary has no pod for as long as route %q is set, so it never acts", r.name)
 		const fix = "put setCanaryScale: {replicas: 1} before it"
-		return []rollout.Problem{newError(object, NoCanaryPods, r.field, cause, fix)}
+		return []input.Problem{newError(object, NoCanaryPods, r.field, cause, fix)}
 	}
-	var problems []rollout.Problem
+	var problems []input.Problem
 	first := liveRows[0]
 	for _, match := range r.in(first).Matches {
 		isReached := func(row Row) bool { return r.hiddenBy(row, match) == "" }
@@ -87,15 +88,15 @@ func (r stepRoute) check(object rollout.Ref, rows []Row) []rollout.Problem {
 }
 
 func (r stepRoute) indexIn(row Row) int {
-	return slices.IndexFunc(row.Managed, func(m rollout.ManagedRoute) bool { return m.Name == r.name })
+	return slices.IndexFunc(row.Managed, func(m traffic.ManagedRoute) bool { return m.Name == r.name })
 }
 
-func (r stepRoute) in(row Row) rollout.ManagedRoute { return row.Managed[r.indexIn(row)] }
+func (r stepRoute) in(row Row) traffic.ManagedRoute { return row.Managed[r.indexIn(row)] }
 
 // hiddenBy names an earlier managed route that takes every request of one of this route's matches, if there is one.
-func (r stepRoute) hiddenBy(row Row, match rollout.Match) string {
+func (r stepRoute) hiddenBy(row Row, match traffic.Match) string {
 	for _, earlier := range row.Managed[:r.indexIn(row)] {
-		if slices.ContainsFunc(earlier.Matches, func(m rollout.Match) bool { return covers(m, match) }) {
+		if slices.ContainsFunc(earlier.Matches, func(m traffic.Match) bool { return covers(m, match) }) {
 			return earlier.Name
 		}
 	}

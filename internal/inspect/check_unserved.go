@@ -6,28 +6,28 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // unserved is the warning for an object that is not served, and the flag that would serve it, if any.
 type unserved struct {
-	warning rollout.Problem
+	warning input.Problem
 	flag    string
 }
 
 // checkServed gives the server's own Problems, and warns of each object that no gateway serves.
 // A Gateway's warning stands for its routes too.
-func (c *checker) checkServed() []rollout.Problem {
+func (c *checker) checkServed() []input.Problem {
 	found := slices.Concat(c.unservedGateways(), c.unservedIstioGateways())
 	for _, route := range c.routeObjects {
-		if route.Kind == rollout.KindVirtualService {
+		if route.Kind == input.KindVirtualService {
 			found = append(found, c.unservedVirtualService(route)...)
 		} else {
 			found = append(found, c.unservedGatewayRoute(route)...)
 		}
 	}
-	var warnings []rollout.Problem
-	flags := map[rollout.Ref]string{}
+	var warnings []input.Problem
+	flags := map[input.Ref]string{}
 	for _, u := range found {
 		warnings = append(warnings, u.warning)
 		flags[u.warning.Object] = u.flag
@@ -52,10 +52,10 @@ func (c *checker) unservedGatewayRoute(route routeObject) []unserved {
 	}
 	for _, p := range route.parents {
 		switch {
-		case p.Kind == rollout.KindGateway && c.objects[p.Ref] == nil:
+		case p.Kind == input.KindGateway && c.objects[p.Ref] == nil:
 			cause := fmt.Sprintf("%s is not among the manifests, so the route is not checked there", p.Ref)
 			warn(p.field, cause, c.fixForMissing(p.Ref))
-		case p.Kind != rollout.KindGateway && !c.isServed(route.Ref):
+		case p.Kind != input.KindGateway && !c.isServed(route.Ref):
 			cause := fmt.Sprintf("a route whose parent is a %s is not served yet, so it is not checked", p.Kind)
 			warn(p.field, cause, "give it a Gateway as a parent")
 		}
@@ -97,7 +97,7 @@ func (c *checker) meshFlag() string {
 
 // unservedRoute is a route object that leads to a Rollout and is not served, and the flag that would serve it, if any.
 type unservedRoute struct {
-	route rollout.Ref
+	route input.Ref
 	flag  string
 }
 
@@ -111,8 +111,8 @@ func (u unservedRoute) fix() string {
 
 // unservedRoutesByRollout picks one such route for each Rollout that has any, and prefers one that a flag would serve.
 // flags has the flag of each Gateway that is not served.
-func (c *checker) unservedRoutesByRollout(flags map[rollout.Ref]string) map[rollout.ID]unservedRoute {
-	routesTo := map[rollout.ID]unservedRoute{}
+func (c *checker) unservedRoutesByRollout(flags map[input.Ref]string) map[input.ID]unservedRoute {
+	routesTo := map[input.ID]unservedRoute{}
 	for _, route := range c.routeObjects {
 		if c.isServed(route.Ref) {
 			continue
@@ -129,7 +129,7 @@ func (c *checker) unservedRoutesByRollout(flags map[rollout.Ref]string) map[roll
 	return routesTo
 }
 
-func (c *checker) flagToServe(route routeObject, flags map[rollout.Ref]string) string {
+func (c *checker) flagToServe(route routeObject, flags map[input.Ref]string) string {
 	if route.unservable != "" {
 		return ""
 	}
@@ -146,14 +146,14 @@ func (c *checker) flagToServe(route routeObject, flags map[rollout.Ref]string) s
 
 // serverProblemsWithFlags gives the server's Problems. Where a server can only guess which flag would serve
 // a Rollout, it puts in the exact one.
-func (c *checker) serverProblemsWithFlags(routesTo map[rollout.ID]unservedRoute) []rollout.Problem {
-	var problems []rollout.Problem
+func (c *checker) serverProblemsWithFlags(routesTo map[input.ID]unservedRoute) []input.Problem {
+	var problems []input.Problem
 	for _, p := range c.serverProblems {
-		aboutRolloutsVirtualService := p.Code == istio.VirtualServiceNotServed && p.Object.Kind == rollout.KindRollout
+		aboutRolloutsVirtualService := p.Code == istio.VirtualServiceNotServed && p.Object.Kind == input.KindRollout
 		if aboutRolloutsVirtualService && strings.Contains(p.Fix, "--mesh-gateway") {
 			continue // The VirtualService has a warning of its own.
 		}
-		if route := routesTo[p.Object.ID]; p.Code == rollout.CodeNotServed && route.flag != "" {
+		if route := routesTo[p.Object.ID]; p.Code == input.CodeNotServed && route.flag != "" {
 			p.Fix = route.fix()
 		}
 		problems = append(problems, p)
@@ -162,12 +162,12 @@ func (c *checker) serverProblemsWithFlags(routesTo map[rollout.ID]unservedRoute)
 }
 
 // unservedRollouts warns of each Rollout that is not ours.
-func (c *checker) unservedRollouts(routesTo map[rollout.ID]unservedRoute) []rollout.Problem {
-	const cause = "it does not name the plugin " + rollout.PluginName +
+func (c *checker) unservedRollouts(routesTo map[input.ID]unservedRoute) []input.Problem {
+	const cause = "it does not name the plugin " + input.PluginName +
 		", and no served route leads to it, so its traffic is not checked"
-	const fixWithoutRoute = "give it hosts in the annotation " + rollout.ConfigAnnotation +
+	const fixWithoutRoute = "give it hosts in the annotation " + input.ConfigAnnotation +
 		", or make it the backend of an HTTPRoute or a VirtualService"
-	var problems []rollout.Problem
+	var problems []input.Problem
 	for _, r := range c.rollouts {
 		if c.isOurs(r) {
 			continue
@@ -182,13 +182,13 @@ func (c *checker) unservedRollouts(routesTo map[rollout.ID]unservedRoute) []roll
 }
 
 // checkAnythingServed warns if no traffic was checked at all.
-func (c *checker) checkAnythingServed() []rollout.Problem {
+func (c *checker) checkAnythingServed() []input.Problem {
 	// Our own chart has no traffic: its settings are what there is to check.
 	onlyChart := len(c.chartConfigs()) > 0 && len(c.rollouts) == 0 && len(c.routeObjects) == 0
 	if !c.hasPaths || onlyChart || len(c.servedRoutes) > 0 {
 		return nil
 	}
-	return []rollout.Problem{newWarning(rollout.Ref{}, NothingServed, "",
+	return []input.Problem{newWarning(input.Ref{}, NothingServed, "",
 		"no route is served, so no traffic was checked",
 		"pass the Rollouts together with their Gateways, routes and Services")}
 }

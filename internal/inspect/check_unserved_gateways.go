@@ -9,7 +9,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // gatewaySpec has the fields of a Gateway API Gateway that the checks need.
@@ -72,7 +72,7 @@ const noHTTPFix = "it has no port for HTTP, or for HTTPS with only a server cert
 // unservedGateways finds the Gateway API Gateways whose class is not served.
 func (c *checker) unservedGateways() []unserved {
 	var found []unserved
-	for _, e := range c.ofKind(rollout.KindGateway) {
+	for _, e := range c.ofKind(input.KindGateway) {
 		if c.sim.hasGateway(e.ID.String()) {
 			continue
 		}
@@ -93,7 +93,7 @@ func (c *checker) howToServe(spec gatewaySpec) (fix, flag string) {
 	}
 	flag = "--gateway-class " + spec.Class
 	fix = "to serve it, pass " + flag
-	if c.objects[refTo(rollout.KindGatewayClass, "", spec.Class)] == nil {
+	if c.objects[refTo(input.KindGatewayClass, "", spec.Class)] == nil {
 		fix += ", or the GatewayClass's file if it names this controller"
 	}
 	return fix, flag
@@ -104,7 +104,7 @@ func (c *checker) unservedIstioGateways() []unserved {
 	var found []unserved
 	// Gateways with one selector share their proxies, and so one flag serves them all.
 	flagBySelector := map[string]string{}
-	for _, e := range c.ofKind(rollout.KindIstioGateway) {
+	for _, e := range c.ofKind(input.KindIstioGateway) {
 		spec := specOf[istioGatewaySpec](e)
 		selector := selectorWithoutHash(spec.Selector)
 		isSelected := func(w istio.Workload) bool { return selector.Matches(labels.Set(w.Labels)) }
@@ -133,17 +133,17 @@ func (c *checker) unservedIstioGateways() []unserved {
 // proposeIstioGateway finds a free name for a gateway that would serve an Istio Gateway.
 // Its namespace matters, as Secrets are looked for there. The best guess is that of the selected Deployment,
 // then that of a Secret, and then the Gateway's own.
-func (c *checker) proposeIstioGateway(e *manifest.Entry, spec istioGatewaySpec) rollout.ID {
+func (c *checker) proposeIstioGateway(e *manifest.Entry, spec istioGatewaySpec) input.ID {
 	id := e.ID
 	credentials := spec.credentials()
-	for _, secret := range c.ofKind(rollout.KindSecret) {
+	for _, secret := range c.ofKind(input.KindSecret) {
 		if slices.Contains(credentials, secret.Name) {
 			id.Namespace = secret.Namespace
 		}
 	}
 	selector := selectorWithoutHash(spec.Selector)
-	for _, deployment := range c.ofKind(rollout.KindDeployment) {
-		workload, ok := c.objects[deployment.Ref].(*rollout.Workload)
+	for _, deployment := range c.ofKind(input.KindDeployment) {
+		workload, ok := c.objects[deployment.Ref].(*input.Workload)
 		if ok && selector.Matches(labels.Set(workload.Template.Labels)) {
 			id.Namespace = deployment.Namespace
 		}
@@ -155,15 +155,15 @@ func (c *checker) proposeIstioGateway(e *manifest.Entry, spec istioGatewaySpec) 
 }
 
 // isGatewayName reports whether a name is taken by an --istio-gateway, or by a Gateway API Gateway.
-func (c *checker) isGatewayName(id rollout.ID) bool {
-	if c.objects[rollout.Ref{Kind: rollout.KindGateway, ID: id}] != nil {
+func (c *checker) isGatewayName(id input.ID) bool {
+	if c.objects[input.Ref{Kind: input.KindGateway, ID: id}] != nil {
 		return true
 	}
 	return slices.ContainsFunc(c.istioGateways, func(w istio.Workload) bool { return w.ID == id })
 }
 
 // istioGatewayFlag also repeats the default gateway if that is in use, as any --istio-gateway replaces it.
-func (c *checker) istioGatewayFlag(id rollout.ID, selector string) string {
+func (c *checker) istioGatewayFlag(id input.ID, selector string) string {
 	flag := fmt.Sprintf("--istio-gateway %s:%s", id, selector)
 	isDefaultInUse := func(w istio.Workload) bool { return w.Implied && c.sim.hasGateway(w.String()) }
 	if slices.ContainsFunc(c.istioGateways, isDefaultInUse) {

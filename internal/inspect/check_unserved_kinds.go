@@ -6,15 +6,15 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-const kindIngress rollout.Kind = "Ingress"
+const kindIngress input.Kind = "Ingress"
 
 var ingressGroups = []string{"networking.k8s.io", "extensions"}
 
 // unreadRoutingKinds are, by API group, the kinds that route traffic and are not read.
-var unreadRoutingKinds = map[string][]rollout.Kind{
+var unreadRoutingKinds = map[string][]input.Kind{
 	"networking.k8s.io":           {kindIngress},
 	"extensions":                  {kindIngress},
 	"gateway.networking.k8s.io":   {"TCPRoute", "TLSRoute", "UDPRoute", "ListenerSet"},
@@ -37,13 +37,13 @@ var unreadRoutingKinds = map[string][]rollout.Kind{
 
 // readRoutingKinds are the routing kinds that are read. An unread object of such a kind has another API group:
 // it is another router's, or has a slip in its apiVersion.
-var readRoutingKinds = []rollout.Kind{
-	rollout.KindRollout, rollout.KindGateway, rollout.KindHTTPRoute, rollout.KindGRPCRoute, rollout.KindVirtualService,
+var readRoutingKinds = []input.Kind{
+	input.KindRollout, input.KindGateway, input.KindHTTPRoute, input.KindGRPCRoute, input.KindVirtualService,
 }
 
 // unreadKinds warns of each object that routes traffic, and is of a kind that is not read.
-func (c *checker) unreadKinds() []rollout.Problem {
-	var problems []rollout.Problem
+func (c *checker) unreadKinds() []input.Problem {
+	var problems []input.Problem
 	for _, e := range c.sortedOthers() {
 		switch {
 		case slices.Contains(readRoutingKinds, e.Kind):
@@ -57,7 +57,7 @@ func (c *checker) unreadKinds() []rollout.Problem {
 }
 
 // unreadRoutingKind says more of an Ingress that leads to a Rollout, as its traffic is likely meant to move here.
-func (c *checker) unreadRoutingKind(e *manifest.Entry) rollout.Problem {
+func (c *checker) unreadRoutingKind(e *manifest.Entry) input.Problem {
 	r := c.rolloutBehindIngress(e)
 	if r == nil {
 		return kindNotRead(e, "", "keep it on its own controller, or write its HTTP routes as an HTTPRoute")
@@ -69,7 +69,7 @@ func (c *checker) unreadRoutingKind(e *manifest.Entry) rollout.Problem {
 	return warningAt(e, IngressNotServed, "", cause, fix)
 }
 
-func kindNotRead(e *manifest.Entry, field, fix string) rollout.Problem {
+func kindNotRead(e *manifest.Entry, field, fix string) input.Problem {
 	cause := fmt.Sprintf("the kind %s of the API group %q is not read, so its traffic is not served or checked",
 		e.Kind, e.Group)
 	return warningAt(e, KindNotRead, field, cause, fix)
@@ -89,8 +89,8 @@ type ingressSpec struct {
 }
 
 type ingressBackend struct {
-	Service     rollout.Named `json:"service"`
-	ServiceName string        `json:"serviceName"`
+	Service     input.Named `json:"service"`
+	ServiceName string      `json:"serviceName"`
 }
 
 func (b ingressBackend) name() string { return cmp.Or(b.Service.Name, b.ServiceName) }
@@ -108,13 +108,13 @@ func (s ingressSpec) ruleServices() []string {
 
 // rolloutBehindIngress gives the first Rollout that an Ingress leads to.
 // It is nil if there is none, or if the object is of another kind.
-func (c *checker) rolloutBehindIngress(e *manifest.Entry) *rollout.Rollout {
+func (c *checker) rolloutBehindIngress(e *manifest.Entry) *input.Rollout {
 	if e.Kind != kindIngress {
 		return nil
 	}
 	spec := specOf[ingressSpec](e)
 	for _, name := range append(spec.ruleServices(), spec.DefaultBackend.name(), spec.Backend.name()) {
-		if found := c.rolloutsBehind(rollout.ID{Namespace: e.Namespace, Name: name}); len(found) > 0 {
+		if found := c.rolloutsBehind(input.ID{Namespace: e.Namespace, Name: name}); len(found) > 0 {
 			return found[0]
 		}
 	}

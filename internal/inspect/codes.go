@@ -3,30 +3,30 @@ package inspect
 import (
 	"strings"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // The Problems that only a check finds.
 const (
-	NoCanaryPods    rollout.Code = "NoCanaryPods"
-	HiddenMatch     rollout.Code = "HiddenMatch"
-	HiddenRule      rollout.Code = "HiddenRule"
-	NoObjects       rollout.Code = "NoObjects"
-	EmptyStep       rollout.Code = "EmptyStep"
-	NoPreStop       rollout.Code = "NoPreStop"
-	UnknownWorkload rollout.Code = "UnknownWorkload"
+	NoCanaryPods    input.Code = "NoCanaryPods"
+	HiddenMatch     input.Code = "HiddenMatch"
+	HiddenRule      input.Code = "HiddenRule"
+	NoObjects       input.Code = "NoObjects"
+	EmptyStep       input.Code = "EmptyStep"
+	NoPreStop       input.Code = "NoPreStop"
+	UnknownWorkload input.Code = "UnknownWorkload"
 
-	InvalidSpec              rollout.Code = "InvalidSpec"
-	AnalysisTemplateNotFound rollout.Code = "AnalysisTemplateNotFound"
-	DroppedHeader            rollout.Code = "DroppedHeader"
-	PortNotHTTP              rollout.Code = "PortNotHTTP"
+	InvalidSpec              input.Code = "InvalidSpec"
+	AnalysisTemplateNotFound input.Code = "AnalysisTemplateNotFound"
+	DroppedHeader            input.Code = "DroppedHeader"
+	PortNotHTTP              input.Code = "PortNotHTTP"
 
-	GatewayNotServed rollout.Code = "GatewayNotServed"
-	RouteNotServed   rollout.Code = "RouteNotServed"
-	RolloutNotServed rollout.Code = "RolloutNotServed"
-	KindNotRead      rollout.Code = "KindNotRead"
-	IngressNotServed rollout.Code = "IngressNotServed"
-	NothingServed    rollout.Code = "NothingServed"
+	GatewayNotServed input.Code = "GatewayNotServed"
+	RouteNotServed   input.Code = "RouteNotServed"
+	RolloutNotServed input.Code = "RolloutNotServed"
+	KindNotRead      input.Code = "KindNotRead"
+	IngressNotServed input.Code = "IngressNotServed"
+	NothingServed    input.Code = "NothingServed"
 )
 
 // Codes lists the code of every Problem, of whichever package, for --ignore.

@@ -2,7 +2,8 @@ package inspect
 
 import (
 	"github.com/rollout-xds/rollout-xds/internal/explain"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
@@ -22,7 +23,7 @@ type simulatedServer struct{ *simulation }
 
 func (s simulatedServer) Ready() bool { return true }
 
-func (s simulatedServer) Rollout(id rollout.ID) *rollout.State { return s.State(id) }
+func (s simulatedServer) Rollout(id input.ID) *traffic.State { return s.State(id) }
 
 func (s simulatedServer) Settings(gateway string) snapshot.Settings {
 	return s.in.settings.Gateway(gateway)

@@ -9,6 +9,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/settings"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/watch"
 )
 
@@ -23,25 +24,25 @@ type Input struct {
 	// hasPaths is false when only the settings are checked.
 	hasPaths bool
 	// ignore are the codes that finishProblems drops.
-	ignore []rollout.Code
+	ignore []input.Code
 
 	// objects are those of the kinds that are read, cut down to the fields that a server uses.
-	objects map[rollout.Ref]rollout.Object
+	objects map[input.Ref]input.Object
 	// written has the whole manifest of each of the objects, and files has the file that it is in.
-	written map[rollout.Ref]*manifest.Entry
-	files   map[rollout.Ref]*manifest.File
+	written map[input.Ref]*manifest.Entry
+	files   map[input.Ref]*manifest.File
 	// others are the manifests of the kinds that are not read.
 	others map[otherRef]*manifest.Entry
 	// rollouts are sorted by namespace and name.
-	rollouts []*rollout.Rollout
+	rollouts []*input.Rollout
 	// problems are those of reading the manifests and the settings.
-	problems []rollout.Problem
+	problems []input.Problem
 }
 
 // otherRef names an object of a kind that is not read.
 type otherRef struct {
 	group string
-	rollout.Ref
+	input.Ref
 }
 
 // Load is Read and then Configure.
@@ -57,9 +58,9 @@ func Read(paths []string, stdin io.Reader, namespace string) *Input {
 	in := &Input{
 		namespace: namespace,
 		hasPaths:  len(paths) > 0,
-		objects:   map[rollout.Ref]rollout.Object{},
-		written:   map[rollout.Ref]*manifest.Entry{},
-		files:     map[rollout.Ref]*manifest.File{},
+		objects:   map[input.Ref]input.Object{},
+		written:   map[input.Ref]*manifest.Entry{},
+		files:     map[input.Ref]*manifest.File{},
 		others:    map[otherRef]*manifest.Entry{},
 	}
 	for _, path := range paths {
@@ -75,12 +76,12 @@ func Read(paths []string, stdin io.Reader, namespace string) *Input {
 	// A failed step of a pipeline prints nothing, and that must not pass for clean manifests.
 	foundNothing := len(in.objects) == 0 && len(in.problems) == 0 && len(in.chartConfigs()) == 0
 	if in.hasPaths && foundNothing {
-		in.problems = append(in.problems, newError(rollout.Ref{}, NoObjects, "",
+		in.problems = append(in.problems, newError(input.Ref{}, NoObjects, "",
 			"there is no Rollout, route object or other object of a kind that is read",
 			"check the path, and each apiVersion and kind"))
 	}
-	for _, e := range in.ofKind(rollout.KindRollout) {
-		in.rollouts = append(in.rollouts, in.objects[e.Ref].(*rollout.Rollout))
+	for _, e := range in.ofKind(input.KindRollout) {
+		in.rollouts = append(in.rollouts, in.objects[e.Ref].(*input.Rollout))
 	}
 	return in
 }
@@ -88,7 +89,7 @@ func Read(paths []string, stdin io.Reader, namespace string) *Input {
 // Configure takes the server's options, and its settings: from the file if one is named, else from a rendered chart.
 func (in *Input) Configure(settingsFile string, options rollout.Options) {
 	in.options = options
-	var problems []rollout.Problem
+	var problems []input.Problem
 	if settingsFile != "" {
 		in.settings, problems = settings.Load(settingsFile, options.Gateways...)
 	} else {

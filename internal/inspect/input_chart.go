@@ -5,7 +5,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/settings"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/watch"
 )
 
@@ -41,7 +41,7 @@ func (in *Input) chartConfigs() []chartConfig {
 }
 
 // chartSettings parses the settings of a rendered chart, if there is one.
-func (in *Input) chartSettings() (*settings.File, []rollout.Problem) {
+func (in *Input) chartSettings() (*settings.File, []input.Problem) {
 	configs := in.chartConfigs()
 	if len(configs) == 0 {
 		return nil, nil
@@ -64,7 +64,7 @@ func (in *Input) ServerArgs() []string {
 	if len(configs) == 0 {
 		return nil
 	}
-	server := in.written[rollout.Ref{Kind: rollout.KindDeployment, ID: configs[0].ID}]
+	server := in.written[input.Ref{Kind: input.KindDeployment, ID: configs[0].ID}]
 	if server == nil {
 		return nil
 	}

@@ -6,15 +6,15 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-func refTo(kind rollout.Kind, namespace, name string) rollout.Ref {
-	return rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: namespace, Name: name}}
+func refTo(kind input.Kind, namespace, name string) input.Ref {
+	return input.Ref{Kind: kind, ID: input.ID{Namespace: namespace, Name: name}}
 }
 
 // ofKind lists the manifests of a kind that is read, by namespace and name.
-func (in *Input) ofKind(kind rollout.Kind) []*manifest.Entry {
+func (in *Input) ofKind(kind input.Kind) []*manifest.Entry {
 	var found []*manifest.Entry
 	for ref, e := range in.written {
 		if ref.Kind == kind {
@@ -35,7 +35,7 @@ func compareEntries(a, b *manifest.Entry) int {
 }
 
 // findOther finds an object of a kind that is not read, in any of the API groups.
-func (in *Input) findOther(ref rollout.Ref, groups ...string) *manifest.Entry {
+func (in *Input) findOther(ref input.Ref, groups ...string) *manifest.Entry {
 	for _, group := range groups {
 		if e := in.others[otherRef{group, ref}]; e != nil {
 			return e
@@ -45,13 +45,13 @@ func (in *Input) findOther(ref rollout.Ref, groups ...string) *manifest.Entry {
 }
 
 // service is nil for one that is not among the manifests.
-func (in *Input) service(id rollout.ID) *rollout.Service {
-	service, _ := in.objects[rollout.Ref{Kind: rollout.KindService, ID: id}].(*rollout.Service)
+func (in *Input) service(id input.ID) *input.Service {
+	service, _ := in.objects[input.Ref{Kind: input.KindService, ID: id}].(*input.Service)
 	return service
 }
 
 // templateOwner is the object that has a Rollout's pod template: that of its workloadRef, or else the Rollout.
-func templateOwner(r *rollout.Rollout) rollout.Ref {
+func templateOwner(r *input.Rollout) input.Ref {
 	if workload := r.Spec.WorkloadRef; workload != nil {
 		return refTo(workload.Kind, r.Namespace, workload.Name)
 	}
@@ -59,14 +59,14 @@ func templateOwner(r *rollout.Rollout) rollout.Ref {
 }
 
 // templateOf gives a Rollout's pod template. It is not known if it is in a workload that is not among the manifests.
-func (in *Input) templateOf(r *rollout.Rollout) (template rollout.Template, known bool) {
+func (in *Input) templateOf(r *input.Rollout) (template input.Template, known bool) {
 	if r.Spec.WorkloadRef == nil {
 		return r.Spec.Template, true
 	}
-	if workload, ok := in.objects[templateOwner(r)].(*rollout.Workload); ok {
+	if workload, ok := in.objects[templateOwner(r)].(*input.Workload); ok {
 		return workload.Template, true
 	}
-	return rollout.Template{}, false
+	return input.Template{}, false
 }
 
 // specOf decodes the fields of a manifest's spec that T has.

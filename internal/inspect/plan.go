@@ -4,20 +4,21 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Plan is the traffic of every Rollout through one update.
 type Plan struct {
-	Rollouts []Walk            `json:"rollouts"`
-	Problems []rollout.Problem `json:"problems"`
+	Rollouts []Walk          `json:"rollouts"`
+	Problems []input.Problem `json:"problems"`
 }
 
 // Walk is one Rollout's update, from a revision called old to one called new.
 type Walk struct {
-	rollout.ID
+	input.ID
 	// Served is empty if no gateway serves the Rollout.
-	Served []rollout.Placement `json:"served"`
+	Served []traffic.Placement `json:"served"`
 	Rows   []Row               `json:"stages"`
 	Notes  []string            `json:"notes,omitempty"`
 }
@@ -26,8 +27,8 @@ type Walk struct {
 type Row struct {
 	Stage   Stage                  `json:"stage"`
 	Step    string                 `json:"step,omitempty"`
-	Split   []rollout.Share        `json:"split"`
-	Managed []rollout.ManagedRoute `json:"managedRoutes,omitempty"`
+	Split   []traffic.Share        `json:"split"`
+	Managed []traffic.ManagedRoute `json:"managedRoutes,omitempty"`
 }
 
 // Plan walks every Rollout, served or not, through its steps, a promotion and an abort.
@@ -43,7 +44,7 @@ func (s *simulation) walk() []Walk {
 	rollouts := slices.Clone(s.in.rollouts)
 	walks := make([]Walk, len(rollouts))
 	for i, r := range rollouts {
-		walks[i] = Walk{ID: r.ID, Served: []rollout.Placement{}}
+		walks[i] = Walk{ID: r.ID, Served: []traffic.Placement{}}
 		if state := s.State(r.ID); state != nil {
 			walks[i].Served = state.Served
 			walks[i].Notes = state.Notes
@@ -68,15 +69,15 @@ func (s *simulation) walk() []Walk {
 }
 
 // withConfigAnnotation gives a copy of a Rollout that asks to be served. The Planner has no State for any other.
-func withConfigAnnotation(r *rollout.Rollout) *rollout.Rollout {
+func withConfigAnnotation(r *input.Rollout) *input.Rollout {
 	annotated := *r
-	annotated.Annotations = map[string]string{rollout.ConfigAnnotation: ""}
+	annotated.Annotations = map[string]string{input.ConfigAnnotation: ""}
 	maps.Copy(annotated.Annotations, r.Annotations)
 	return &annotated
 }
 
 // allStages lists, in order, each stage that any of the Rollouts has.
-func allStages(rollouts []*rollout.Rollout) []Stage {
+func allStages(rollouts []*input.Rollout) []Stage {
 	mostSteps := 0
 	for _, r := range rollouts {
 		mostSteps = max(mostSteps, stepCount(r))
@@ -88,7 +89,7 @@ func allStages(rollouts []*rollout.Rollout) []Stage {
 	return append(stages, Promoted, Aborted)
 }
 
-func newRow(r *rollout.Rollout, stage Stage, state *rollout.State) Row {
+func newRow(r *input.Rollout, stage Stage, state *traffic.State) Row {
 	row := Row{Stage: stage, Split: state.Split, Managed: state.Managed}
 	if !stage.isStep() {
 		return row

@@ -8,14 +8,15 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/anypb"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 // Rendering is what each gateway's proxies would be sent.
 type Rendering struct {
-	Gateways []Rendered        `json:"gateways"`
-	Problems []rollout.Problem `json:"problems,omitempty"`
+	Gateways []Rendered      `json:"gateways"`
+	Problems []input.Problem `json:"problems,omitempty"`
 }
 
 // Rendered holds one gateway's xDS resources, each in protobuf's JSON form with its "@type".
@@ -43,10 +44,10 @@ func (in *Input) Render(stage Stage) (Rendering, error) {
 	return rendering, nil
 }
 
-func renderResources(plan rollout.Plan, settings snapshot.Settings) ([]json.RawMessage, error) {
+func renderResources(plan traffic.Plan, settings snapshot.Settings) ([]json.RawMessage, error) {
 	// A PrivateKey prints as a placeholder, which takes the key's place.
 	for i, certificate := range plan.Certificates {
-		plan.Certificates[i].Key = rollout.PrivateKey(certificate.Key.String())
+		plan.Certificates[i].Key = input.PrivateKey(certificate.Key.String())
 	}
 	resources, err := snapshot.Resources(plan, settings)
 	extra, extraErr := snapshot.Extra(settings)

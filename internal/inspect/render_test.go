@@ -7,12 +7,14 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func TestRenderLeavesOutPrivateKeys(t *testing.T) {
 	reader := func(*rollout.Objects) rollout.Reading {
-		server := rollout.TLSServer{Name: "*", Secrets: []rollout.ID{{Namespace: "default", Name: "tls"}}}
-		return rollout.Reading{Gateways: []rollout.Gateway{{Name: "a/b", Listeners: []rollout.Listener{{Address: "0.0.0.0", Port: 443, TLS: []rollout.TLSServer{server}}}}}}
+		server := traffic.TLSServer{Name: "*", Secrets: []input.ID{{Namespace: "default", Name: "tls"}}}
+		return rollout.Reading{Gateways: []traffic.Gateway{{Name: "a/b", Listeners: []traffic.Listener{{Address: "0.0.0.0", Port: 443, TLS: []traffic.TLSServer{server}}}}}}
 	}
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: the-chain, tls.key: the-key}}"
 	rendering, err := Load([]string{"-"}, strings.NewReader(secret), "", rollout.Options{Readers: []rollout.Reader{reader}}).Render(AsWritten)

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // The hashes of the two made-up revisions.
@@ -17,13 +19,13 @@ type simulation struct {
 	*rollout.Planner
 	in *Input
 	// madeUp are the pods and other objects that were made up for each Rollout's present stage.
-	madeUp map[rollout.ID][]rollout.Object
+	madeUp map[input.ID][]input.Object
 }
 
 // simulate puts every Rollout at one stage. A Rollout that has too few steps for it is promoted.
 func (in *Input) simulate(stage Stage) (*simulation, error) {
 	// Argo's step index goes one past the last step, so that is allowed too.
-	reaches := func(r *rollout.Rollout) bool { return int(stage) <= stepCount(r) }
+	reaches := func(r *input.Rollout) bool { return int(stage) <= stepCount(r) }
 	if stage.isStep() && !slices.ContainsFunc(in.rollouts, reaches) {
 		return nil, ErrNoSuchStep
 	}
@@ -50,11 +52,11 @@ func (in *Input) newSimulation(stage Stage) *simulation {
 	sim := &simulation{
 		Planner: rollout.NewPlanner(in.options),
 		in:      in,
-		madeUp:  map[rollout.ID][]rollout.Object{},
+		madeUp:  map[input.ID][]input.Object{},
 	}
 	sim.SetHostOwners(in.settings.HostOwners())
 	for ref, object := range in.objects {
-		isRolloutPod := ref.Kind == rollout.KindPod && object.Metadata().Labels[rollout.HashLabel] != ""
+		isRolloutPod := ref.Kind == input.KindPod && object.Metadata().Labels[input.HashLabel] != ""
 		if stage == AsWritten || !isRolloutPod {
 			sim.Put(object)
 		}
@@ -79,7 +81,7 @@ func (s *simulation) completeAsWritten() {
 
 func (in *Input) hasPods() bool {
 	for ref := range in.objects {
-		if ref.Kind == rollout.KindPod {
+		if ref.Kind == input.KindPod {
 			return true
 		}
 	}
@@ -87,9 +89,9 @@ func (in *Input) hasPods() bool {
 }
 
 // move gives a Rollout the status and the pods that Argo would at a stage. It takes effect at the next Flush.
-func (s *simulation) move(original *rollout.Rollout, stage Stage) {
+func (s *simulation) move(original *input.Rollout, stage Stage) {
 	r := *original
-	r.Status = rollout.Status{StableRS: oldHash, CurrentPodHash: newHash, Selector: original.Status.Selector}
+	r.Status = input.Status{StableRS: oldHash, CurrentPodHash: newHash, Selector: original.Status.Selector}
 	oldPod := podGroup{hash: oldHash, count: 1}
 	newPod := podGroup{hash: newHash, count: 1}
 	var pods []podGroup
@@ -117,7 +119,7 @@ func (s *simulation) move(original *rollout.Rollout, stage Stage) {
 }
 
 // problems are those that a server would report.
-func (s *simulation) problems() []rollout.Problem {
+func (s *simulation) problems() []input.Problem {
 	problems := slices.DeleteFunc(s.Problems(), s.in.isPortOfUnknownTemplate)
 	// With no manifests no Gateway object is seen, so its settings would wrongly seem unused.
 	if !s.in.hasPaths {
@@ -127,9 +129,9 @@ func (s *simulation) problems() []rollout.Problem {
 }
 
 // isPortOfUnknownTemplate is true of a MissingPort that only comes from a workload's not being among the manifests.
-func (in *Input) isPortOfUnknownTemplate(p rollout.Problem) bool {
-	r, isRollout := in.objects[p.Object].(*rollout.Rollout)
-	if !isRollout || p.Code != rollout.CodeMissingPort {
+func (in *Input) isPortOfUnknownTemplate(p input.Problem) bool {
+	r, isRollout := in.objects[p.Object].(*input.Rollout)
+	if !isRollout || p.Code != input.CodeMissingPort {
 		return false
 	}
 	_, known := in.templateOf(r)
@@ -137,8 +139,8 @@ func (in *Input) isPortOfUnknownTemplate(p rollout.Problem) bool {
 }
 
 // hostRoutes lists the routes of each host of each gateway, in the order in which Envoy tries them.
-func (s *simulation) hostRoutes() [][]rollout.Route {
-	var all [][]rollout.Route
+func (s *simulation) hostRoutes() [][]traffic.Route {
+	var all [][]traffic.Route
 	for _, gateway := range s.Gateways() {
 		for _, table := range s.Plan(gateway.Name).Tables {
 			for _, host := range table.Hosts {
@@ -150,5 +152,5 @@ func (s *simulation) hostRoutes() [][]rollout.Route {
 }
 
 func (s *simulation) hasGateway(name string) bool {
-	return slices.ContainsFunc(s.Gateways(), func(g rollout.Gateway) bool { return g.Name == name })
+	return slices.ContainsFunc(s.Gateways(), func(g traffic.Gateway) bool { return g.Name == name })
 }

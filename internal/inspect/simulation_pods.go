@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // podGroup is a number of ready pods of one revision.
@@ -18,7 +18,7 @@ type podGroup struct {
 }
 
 // putWithPods puts a Rollout into the Planner, with made-up pods in place of those of its earlier stage.
-func (s *simulation) putWithPods(r *rollout.Rollout, groups []podGroup) {
+func (s *simulation) putWithPods(r *input.Rollout, groups []podGroup) {
 	for _, object := range s.madeUp[r.ID] {
 		s.Delete(object.Metadata().Ref)
 	}
@@ -37,25 +37,25 @@ func (s *simulation) putWithPods(r *rollout.Rollout, groups []podGroup) {
 }
 
 // makeUpPods also makes the ReplicaSets of an experiment, as only those tell its pods from the Rollout's own.
-func makeUpPods(r *rollout.Rollout, template rollout.Template, groups []podGroup) []rollout.Object {
-	var objects []rollout.Object
+func makeUpPods(r *input.Rollout, template input.Template, groups []podGroup) []input.Object {
+	var objects []input.Object
 	for _, group := range groups {
 		podLabels := map[string]string{}
 		maps.Copy(podLabels, template.Labels)
 		maps.Copy(podLabels, ephemeralLabels(r, group))
-		podLabels[rollout.HashLabel] = group.hash
-		replicaSet := refTo(rollout.KindReplicaSet, r.Namespace, r.Name+"-"+cmp.Or(group.arm, group.hash))
+		podLabels[input.HashLabel] = group.hash
+		replicaSet := refTo(input.KindReplicaSet, r.Namespace, r.Name+"-"+cmp.Or(group.arm, group.hash))
 		if group.arm != "" {
 			experiment := refTo("Experiment", r.Namespace, r.Name+"-experiment")
-			objects = append(objects, &rollout.Workload{
-				Meta:     rollout.Meta{Ref: replicaSet, Owner: experiment},
-				Template: rollout.Template{Labels: podLabels},
+			objects = append(objects, &input.Workload{
+				Meta:     input.Meta{Ref: replicaSet, Owner: experiment},
+				Template: input.Template{Labels: podLabels},
 			})
 		}
 		for i := range group.count {
-			pod := refTo(rollout.KindPod, r.Namespace, fmt.Sprintf("%s-%d", replicaSet.Name, i))
-			objects = append(objects, &rollout.Pod{
-				Meta:       rollout.Meta{Ref: pod, Owner: replicaSet, Labels: podLabels},
+			pod := refTo(input.KindPod, r.Namespace, fmt.Sprintf("%s-%d", replicaSet.Name, i))
+			objects = append(objects, &input.Pod{
+				Meta:       input.Meta{Ref: pod, Owner: replicaSet, Labels: podLabels},
 				Containers: template.Containers,
 				IP:         madeUpIP(len(objects) + 1),
 				Ready:      true,
@@ -72,7 +72,7 @@ func madeUpIP(n int) string { return fmt.Sprintf("198.18.%d.%d", n/256, n%256) }
 const experimentServiceIP = "198.18.255.1"
 
 // ephemeralLabels are those that Argo puts on a revision's pods while it is the stable one or the canary.
-func ephemeralLabels(r *rollout.Rollout, group podGroup) map[string]string {
+func ephemeralLabels(r *input.Rollout, group podGroup) map[string]string {
 	blueGreen := r.Spec.Strategy.BlueGreen
 	canary := r.Spec.Strategy.Canary
 	isStable := group.hash == r.Status.StableRS
@@ -92,15 +92,15 @@ func ephemeralLabels(r *rollout.Rollout, group podGroup) map[string]string {
 }
 
 // makeUpExperimentServices makes the Services that Argo creates for experiments. Each has an endpoint during its step.
-func (in *Input) makeUpExperimentServices(r *rollout.Rollout, template rollout.Template) []rollout.Object {
-	var objects []rollout.Object
+func (in *Input) makeUpExperimentServices(r *input.Rollout, template input.Template) []input.Object {
+	var objects []input.Object
 	updating := r.Status.StableRS != r.Status.CurrentPodHash && !r.Status.Abort
 	for i, step := range r.Steps() {
 		if step.Experiment == nil {
 			continue
 		}
 		for _, arm := range step.Experiment.Templates {
-			ref := refTo(rollout.KindService, r.Namespace, arm.Service.Name)
+			ref := refTo(input.KindService, r.Namespace, arm.Service.Name)
 			if ref.Name == "" || in.objects[ref] != nil {
 				continue
 			}
@@ -115,16 +115,16 @@ func (in *Input) makeUpExperimentServices(r *rollout.Rollout, template rollout.T
 }
 
 // makeUpService makes a Service with every port of a pod template, and one ready endpoint for it.
-func makeUpService(ref rollout.Ref, template rollout.Template) (*rollout.Service, *rollout.EndpointSlice) {
-	service := &rollout.Service{Meta: rollout.Meta{Ref: ref}}
-	endpoints := &rollout.EndpointSlice{
-		Meta:    rollout.Meta{Ref: refTo(rollout.KindEndpointSlice, ref.Namespace, ref.Name)},
+func makeUpService(ref input.Ref, template input.Template) (*input.Service, *input.EndpointSlice) {
+	service := &input.Service{Meta: input.Meta{Ref: ref}}
+	endpoints := &input.EndpointSlice{
+		Meta:    input.Meta{Ref: refTo(input.KindEndpointSlice, ref.Namespace, ref.Name)},
 		Service: ref.Name,
-		Ready:   []rollout.SliceEndpoint{{IP: experimentServiceIP}},
+		Ready:   []input.SliceEndpoint{{IP: experimentServiceIP}},
 	}
 	for _, container := range template.Containers {
 		for _, port := range container.Ports {
-			servicePort := rollout.ServicePort{Name: port.Name, Number: port.Number, Target: fmt.Sprint(port.Number)}
+			servicePort := input.ServicePort{Name: port.Name, Number: port.Number, Target: fmt.Sprint(port.Number)}
 			service.Ports = append(service.Ports, servicePort)
 			endpoints.Ports = append(endpoints.Ports, port)
 		}
@@ -133,17 +133,17 @@ func makeUpService(ref rollout.Ref, template rollout.Template) (*rollout.Service
 }
 
 // standInContainers are for a template that is not known. They have every port that a Service might ask for by name.
-func (in *Input) standInContainers(namespace string) []rollout.Container {
+func (in *Input) standInContainers(namespace string) []input.Container {
 	const number = 8080
-	ports := []rollout.ContainerPort{{Name: "http", Number: number}}
+	ports := []input.ContainerPort{{Name: "http", Number: number}}
 	for _, object := range in.objects {
-		service, ok := object.(*rollout.Service)
+		service, ok := object.(*input.Service)
 		if !ok || service.Namespace != namespace {
 			continue
 		}
 		for _, port := range service.Ports {
-			ports = append(ports, rollout.ContainerPort{Name: port.Target, Number: number})
+			ports = append(ports, input.ContainerPort{Name: port.Target, Number: number})
 		}
 	}
-	return []rollout.Container{{Ports: ports}}
+	return []input.Container{{Ports: ports}}
 }

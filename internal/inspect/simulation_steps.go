@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // This file repeats Argo's rules for the weights and the pods of a canary step, once every pod is ready.
@@ -14,7 +14,7 @@ import (
 const maxMadeUpPods = 1000
 
 // stepWithRouting gives the weights that Argo writes into the status at a step, if any, and the pods that it runs.
-func stepWithRouting(r *rollout.Rollout, index int) (*rollout.Weights, []podGroup) {
+func stepWithRouting(r *input.Rollout, index int) (*input.Weights, []podGroup) {
 	steps := r.Steps()[:index+1]
 	weight := lastWeight(r, steps)
 	canaryPods, pinned := pinnedCanaryPods(r, steps)
@@ -34,9 +34,9 @@ func stepWithRouting(r *rollout.Rollout, index int) (*rollout.Weights, []podGrou
 	if !r.Routing().NamesRouter() {
 		return nil, pods
 	}
-	weights := &rollout.Weights{
-		Canary: rollout.Weight{Weight: weight, PodTemplateHash: newHash},
-		Stable: rollout.Weight{Weight: r.MaxWeight() - weight, PodTemplateHash: oldHash},
+	weights := &input.Weights{
+		Canary: input.Weight{Weight: weight, PodTemplateHash: newHash},
+		Stable: input.Weight{Weight: r.MaxWeight() - weight, PodTemplateHash: oldHash},
 	}
 	experiment := steps[index].Experiment
 	if experiment == nil {
@@ -48,7 +48,7 @@ func stepWithRouting(r *rollout.Rollout, index int) (*rollout.Weights, []podGrou
 		}
 		arm := experimentArm(template.Name, template.SpecRef)
 		pods = append(pods, arm)
-		weights.Additional = append(weights.Additional, rollout.Weight{
+		weights.Additional = append(weights.Additional, input.Weight{
 			Weight:          *template.Weight,
 			ServiceName:     r.Name + "-" + template.Name,
 			PodTemplateHash: arm.hash,
@@ -60,7 +60,7 @@ func stepWithRouting(r *rollout.Rollout, index int) (*rollout.Weights, []podGrou
 
 // stepWithoutRouting gives the pods at a step of a Rollout that has no trafficRouting.
 // Their numbers decide the split, and an experiment's pods count too.
-func (in *Input) stepWithoutRouting(r *rollout.Rollout, index int) []podGroup {
+func (in *Input) stepWithoutRouting(r *input.Rollout, index int) []podGroup {
 	steps := r.Steps()[:index+1]
 	canary, stable := nearestPodCounts(min(replicasOf(r), maxMadeUpPods), lastWeight(r, steps))
 	pods := []podGroup{{hash: oldHash, count: stable}, {hash: newHash, count: canary}}
@@ -91,7 +91,7 @@ func experimentArm(name, specRef string) podGroup {
 }
 
 // lastWeight is that of the last setWeight among the steps, brought within its bounds.
-func lastWeight(r *rollout.Rollout, steps []rollout.Step) int32 {
+func lastWeight(r *input.Rollout, steps []input.Step) int32 {
 	var weight int32
 	for _, step := range steps {
 		if step.SetWeight != nil {
@@ -103,7 +103,7 @@ func lastWeight(r *rollout.Rollout, steps []rollout.Step) int32 {
 
 // pinnedCanaryPods gives the pods that the last setCanaryScale among the steps asks for.
 // If they are not pinned, the canary is scaled by its weight.
-func pinnedCanaryPods(r *rollout.Rollout, steps []rollout.Step) (pods int32, pinned bool) {
+func pinnedCanaryPods(r *input.Rollout, steps []input.Step) (pods int32, pinned bool) {
 	const unpinned = -1
 	pods = unpinned
 	for _, step := range steps {
@@ -126,9 +126,9 @@ func pinnedCanaryPods(r *rollout.Rollout, steps []rollout.Step) (pods int32, pin
 }
 
 // replicasOf is at least 1, so that a Rollout that is scaled to 0 still has traffic to show.
-func replicasOf(r *rollout.Rollout) int32 { return max(1, ptr.Deref(r.Spec.Replicas, 1)) }
+func replicasOf(r *input.Rollout) int32 { return max(1, ptr.Deref(r.Spec.Replicas, 1)) }
 
-func podsForWeight(r *rollout.Rollout, weight int32) int32 {
+func podsForWeight(r *input.Rollout, weight int32) int32 {
 	return int32(math.Ceil(float64(replicasOf(r)) * float64(weight) / float64(r.MaxWeight())))
 }
 

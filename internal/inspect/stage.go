@@ -4,7 +4,7 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Stage is a moment of an update: a step's index, once that step has taken effect, or one of the constants.
@@ -53,7 +53,7 @@ func (s *Stage) UnmarshalText(text []byte) error {
 var ErrNoSuchStep = errors.New("no Rollout has that step; `plan` lists the steps")
 
 // stepCount counts a Rollout's stages between Before and Promoted. Blue-green has one: the preview.
-func stepCount(r *rollout.Rollout) int {
+func stepCount(r *input.Rollout) int {
 	if r.Spec.Strategy.BlueGreen != nil {
 		return 1
 	}
@@ -61,6 +61,6 @@ func stepCount(r *rollout.Rollout) int {
 }
 
 // hasStage is false only for a step past the Rollout's last.
-func hasStage(r *rollout.Rollout, stage Stage) bool {
+func hasStage(r *input.Rollout, stage Stage) bool {
 	return !stage.isStep() || int(stage) < stepCount(r)
 }

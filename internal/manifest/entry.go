@@ -5,12 +5,12 @@ import (
 
 	kjson "sigs.k8s.io/json"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Entry is an object as it is written, with the fields and the kinds that a server has no use for.
 type Entry struct {
-	rollout.Ref
+	input.Ref
 	// Group is empty for the core group.
 	Group string
 	// Read says that the object is among the File's Objects too.
@@ -40,14 +40,14 @@ func (e *Entry) TextLine(field string, n int) int {
 
 // addEntry records an object as it is written, and puts one that names no namespace into the File's.
 // object is nil for a kind that is not read.
-func (f *File) addEntry(at place, raw []byte, h header, object rollout.Object) {
+func (f *File) addEntry(at place, raw []byte, h header, object input.Object) {
 	e := &Entry{Group: h.group(), Read: object != nil, File: f.Name, text: raw, at: at}
 	var written struct {
-		Metadata rollout.ID `json:"metadata"`
+		Metadata input.ID `json:"metadata"`
 	}
 	// Only an object that is not read can have a wrong type here, and it is not ours to refuse.
 	_ = Decode(e, &written)
-	e.Ref = rollout.Ref{Kind: rollout.Kind(h.Kind), ID: written.Metadata}
+	e.Ref = input.Ref{Kind: input.Kind(h.Kind), ID: written.Metadata}
 	e.Namespace = cmp.Or(e.Namespace, f.namespace)
 	if object != nil {
 		m := object.Metadata()

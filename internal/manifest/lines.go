@@ -9,7 +9,7 @@ import (
 
 	yamlnode "go.yaml.in/yaml/v3"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // place is where an object stands: its document, and within a list a path such as "items[2].".
@@ -20,7 +20,7 @@ type place struct {
 
 // Line returns the line of an object's field, such as spec.rules[0].filters[1], or of the nearest
 // parent that is written there. It is 0 if the file does not hold the object.
-func (f *File) Line(ref rollout.Ref, field string) int {
+func (f *File) Line(ref input.Ref, field string) int {
 	at, ok := f.places[ref]
 	if !ok {
 		return 0
@@ -48,7 +48,7 @@ func (p place) line(field string) int {
 }
 
 // Keys returns the keys that are written in one of an object's mappings, such as spec.strategy.
-func (f *File) Keys(ref rollout.Ref, field string) (keys []string) {
+func (f *File) Keys(ref input.Ref, field string) (keys []string) {
 	at, ok := f.places[ref]
 	if !ok {
 		return nil
@@ -123,7 +123,7 @@ func (p place) errorf(field, format string, args ...any) *Error {
 
 // decodeError points at the field if the error names one.
 func (p place) decodeError(object string, err error) *Error {
-	if field, ok := errors.AsType[*rollout.FieldError](err); ok {
+	if field, ok := errors.AsType[*input.FieldError](err); ok {
 		return p.errorf(field.Field, "%s%v", object, err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

@@ -16,11 +16,11 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // FileInvalid is the code of a file that cannot be read or parsed.
-const FileInvalid rollout.Code = "FileInvalid"
+const FileInvalid input.Code = "FileInvalid"
 
 // Error is a fault in a file. Line is 0 if it concerns the whole file.
 type Error struct {
@@ -37,23 +37,23 @@ func (e *Error) Error() string {
 }
 
 // Problem reports an error from reading or parsing a file.
-func Problem(file string, err error) rollout.Problem {
+func Problem(file string, err error) input.Problem {
 	e := &Error{File: file, Cause: err.Error()}
 	errors.As(err, &e)
-	return rollout.Problem{Code: FileInvalid, Severity: rollout.Error, File: e.File, Line: e.Line, Cause: e.Cause}
+	return input.Problem{Code: FileInvalid, Severity: input.Error, File: e.File, Line: e.Line, Cause: e.Cause}
 }
 
 // File is a parsed file. It is not safe for concurrent use.
 type File struct {
 	Name string
 	// Objects are in the file's order. Kinds that are not read are left out.
-	Objects []rollout.Object
+	Objects []input.Object
 	// Entries are the objects of every kind, in the file's order. Only Read keeps them.
 	Entries []*Entry
 	// namespace is that of objects that name none. It is empty where no Entries are kept.
 	namespace string
 	// places has the last definition of each object, which is the one that kubectl would leave.
-	places map[rollout.Ref]place
+	places map[input.Ref]place
 }
 
 // offline reports whether the File comes from Read, and so keeps Entries.
@@ -73,7 +73,7 @@ func Read(file string, r io.Reader, namespace string) (*File, error) {
 func Parse(file string, data []byte) (*File, error) { return parse(file, data, "") }
 
 func parse(file string, data []byte, namespace string) (*File, error) {
-	f := &File{Name: file, namespace: namespace, places: map[rollout.Ref]place{}}
+	f := &File{Name: file, namespace: namespace, places: map[input.Ref]place{}}
 	documents, err := split(data)
 	room := fileRoom()
 	for i := 0; err == nil && i < len(documents); i++ {
@@ -161,7 +161,7 @@ func (f *File) addObject(at place, raw []byte, h header) *Error {
 		}
 		return at.misspeltKind(h)
 	}
-	object, err := rollout.Decode(resource.Kind, raw)
+	object, err := input.Decode(resource.Kind, raw)
 	if err != nil {
 		return at.decodeError(fmt.Sprintf("%s %q: ", h.Kind, h.Metadata.Name), err)
 	}
@@ -177,7 +177,7 @@ func (f *File) addObject(at place, raw []byte, h header) *Error {
 }
 
 var (
-	resources = rollout.Resources()
+	resources = input.Resources()
 	kindName  = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
 )
 
@@ -196,11 +196,11 @@ func (at place) misspeltKind(h header) *Error {
 }
 
 // resourceOf ignores the version: the fields that are read are the same in all of a kind's.
-func resourceOf(h header) (rollout.Resource, bool) {
+func resourceOf(h header) (input.Resource, bool) {
 	group := h.group()
-	i := slices.IndexFunc(resources, func(r rollout.Resource) bool { return r.Group == group && r.APIKind == h.Kind })
+	i := slices.IndexFunc(resources, func(r input.Resource) bool { return r.Group == group && r.APIKind == h.Kind })
 	if i < 0 {
-		return rollout.Resource{}, false
+		return input.Resource{}, false
 	}
 	return resources[i], true
 }

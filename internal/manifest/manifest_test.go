@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	kubectl "k8s.io/apimachinery/pkg/util/yaml"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func service(name string) string {
@@ -96,7 +96,7 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(string(want.Spec), string(f.Objects[0].(*rollout.Document).Spec)); diff != "" {
+	if diff := cmp.Diff(string(want.Spec), string(f.Objects[0].(*input.Document).Spec)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -176,7 +176,7 @@ items:
 	if err != nil {
 		t.Fatal(err)
 	}
-	ref := rollout.Ref{Kind: rollout.KindService, ID: rollout.ID{Namespace: "default", Name: "b"}}
+	ref := input.Ref{Kind: input.KindService, ID: input.ID{Namespace: "default", Name: "b"}}
 	for field, want := range map[string]int{
 		"": 9, "spec": 16, "spec.ports[1]": 19, "spec.ports[1].port": 20, "spec.ports[7].port": 17, "spec.missing.x": 16,
 		"metadata.annotations.example.com/key": 15, `metadata.annotations["example.com/key"].inner`: 15, "metadata.annotations[example]": 14,

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // watchStalled does for a stalled Rollout what Argo would do if its passes got that far: it aborts
@@ -69,7 +69,7 @@ func (k kube) failedAnalysis(ctx context.Context, r *argoRollout) (string, error
 		phase, _, _ := unstructured.NestedString(run.Object, "status", "phase")
 		message, _, _ := unstructured.NestedString(run.Object, "status", "message")
 		failed := phase == "Failed" || phase == "Error"
-		if failed && run.GetLabels()[rollout.HashLabel] == r.Status.CurrentPodHash {
+		if failed && run.GetLabels()[input.HashLabel] == r.Status.CurrentPodHash {
 			return strings.TrimSuffix(fmt.Sprintf("AnalysisRun %s is %s: %s", name, phase, message), ": "), nil
 		}
 	}

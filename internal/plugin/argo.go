@@ -4,7 +4,7 @@ import (
 	"encoding/gob"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // These types stand in for Argo's, which we do not import. Argo's calls are encoded with gob, which matches
@@ -29,7 +29,7 @@ type canaryStrategy struct {
 	CanaryService, StableService string
 	DynamicStableScale           bool
 	Steps                        []step
-	ReplicaProgressThreshold     *rollout.ProgressThreshold
+	ReplicaProgressThreshold     *input.ProgressThreshold
 	TrafficRouting               struct{ MaxTrafficWeight int32 }
 }
 

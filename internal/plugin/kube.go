@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 var (
@@ -36,7 +36,7 @@ func newKube(cfg *rest.Config) (kube, error) {
 	return kube{client}, nil
 }
 
-func (k kube) rollout(ctx context.Context, id rollout.ID) (*argoRollout, error) {
+func (k kube) rollout(ctx context.Context, id input.ID) (*argoRollout, error) {
 	object, err := k.client.Resource(rollouts).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (k kube) rollout(ctx context.Context, id rollout.ID) (*argoRollout, error) 
 
 // availableCanaries counts the canary's pods as Argo does: by the status of the newest ReplicaSet.
 func (k kube) availableCanaries(ctx context.Context, r *argoRollout) (int, error) {
-	options := metav1.ListOptions{LabelSelector: rollout.HashLabel + "=" + r.Status.CurrentPodHash}
+	options := metav1.ListOptions{LabelSelector: input.HashLabel + "=" + r.Status.CurrentPodHash}
 	list, err := k.client.Resource(replicaSets).Namespace(r.ObjectMeta.Namespace).List(ctx, options)
 	if err != nil {
 		return 0, err

@@ -18,7 +18,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -54,7 +55,7 @@ func newWorld(t *testing.T) *world {
 	}
 	core, logs := observer.New(zap.WarnLevel)
 	w.logs = logs
-	w.Plugin, err = New(Options{Name: rollout.PluginName, Admin: client, Kube: &rest.Config{Host: server.URL}, Log: zap.New(core), Wait: admin.MaxWait, MaxHold: maxHold})
+	w.Plugin, err = New(Options{Name: input.PluginName, Admin: client, Kube: &rest.Config{Host: server.URL}, Log: zap.New(core), Wait: admin.MaxWait, MaxHold: maxHold})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -91,11 +92,11 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 		w.asked++
 		answer := admin.Answer{
 			Replica: admin.Replica{ID: "one", Ready: true, ServingSeconds: 3600},
-			Rollout: &rollout.State{MinProxies: 1, Served: []rollout.Placement{{Gateway: "edge"}}},
+			Rollout: &traffic.State{MinProxies: 1, Served: []traffic.Placement{{Gateway: "edge"}}},
 			Proxies: []xds.ProxyState{{ID: "a", Gateway: "edge", Connected: true, Behind: w.behind}},
 		}
 		answer.Proxies = append(answer.Proxies, w.others...)
-		answer.Rollout.Managed = []rollout.ManagedRoute{{Name: "beta", Live: !w.noPods}}
+		answer.Rollout.Managed = []traffic.ManagedRoute{{Name: "beta", Live: !w.noPods}}
 		_ = json.NewEncoder(out).Encode(answer)
 	}
 }

@@ -9,7 +9,8 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -22,7 +23,7 @@ type replicas struct {
 	roster *gate.Roster
 	// hanging addresses are not asked, which spares each call a time-out. The next poll tries them again.
 	hanging     []string
-	shortOfPods []*rollout.State
+	shortOfPods []*traffic.State
 }
 
 // round is the outcome of asking every replica once.
@@ -89,7 +90,7 @@ func (s *replicas) poll(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 2*s.slack())
 	defer cancel()
 	var all []gate.Replica
-	var short []*rollout.State
+	var short []*traffic.State
 	for _, reply := range s.client.Proxies(ctx) {
 		var self admin.Replica
 		if len(reply.Value.Replicas) > 0 {
@@ -98,17 +99,17 @@ func (s *replicas) poll(ctx context.Context) {
 		all = append(all, replicaOf(reply, self, reply.Value.Proxies))
 		short = append(short, reply.Value.ShortOfPods...)
 	}
-	slices.SortStableFunc(short, func(a, b *rollout.State) int { return a.Compare(b.ID) })
+	slices.SortStableFunc(short, func(a, b *traffic.State) int { return a.Compare(b.ID) })
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.roster.NotePoll(all, time.Now())
 	s.noteHanging(all)
-	s.shortOfPods = slices.CompactFunc(short, func(a, b *rollout.State) bool { return a.ID == b.ID })
+	s.shortOfPods = slices.CompactFunc(short, func(a, b *traffic.State) bool { return a.ID == b.ID })
 }
 
 // sendNotice lets `status` and the page show what only the plugin knows.
-func (s *replicas) sendNotice(id rollout.ID, notice gate.Notice) {
+func (s *replicas) sendNotice(id input.ID, notice gate.Notice) {
 	ctx, cancel := context.WithTimeout(context.Background(), s.slack())
 	defer cancel()
 	notice.At = time.Now()
@@ -149,7 +150,7 @@ func (s *replicas) hangingAddresses() []string {
 }
 
 // rolloutsShortOfPods returns the Rollouts for whose pods Argo waits, as of the last poll.
-func (s *replicas) rolloutsShortOfPods() []*rollout.State {
+func (s *replicas) rolloutsShortOfPods() []*traffic.State {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.shortOfPods

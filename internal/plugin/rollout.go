@@ -7,13 +7,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // The methods here read a Rollout as Argo's controller does, to tell what it will do next.
 
-func (r *argoRollout) id() rollout.ID {
-	return rollout.ID{Namespace: r.ObjectMeta.Namespace, Name: r.ObjectMeta.Name}
+func (r *argoRollout) id() input.ID {
+	return input.ID{Namespace: r.ObjectMeta.Namespace, Name: r.ObjectMeta.Name}
 }
 
 // instance names the Argo controller that the Rollout belongs to, where a cluster has several.

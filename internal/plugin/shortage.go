@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // shortage is an update that waits for pods.
@@ -46,7 +46,7 @@ func (p *Plugin) watchShortages(ctx context.Context) {
 }
 
 // followShortage keeps the time for one Rollout, and takes its step when that is up.
-func (p *Plugin) followShortage(ctx context.Context, s *shortage, state *rollout.State) error {
+func (p *Plugin) followShortage(ctx context.Context, s *shortage, state *traffic.State) error {
 	if s.rollout == nil || s.rollout.ObjectMeta.ResourceVersion != state.ResourceVersion {
 		r, err := p.kube.rollout(ctx, state.ID)
 		if err != nil {
@@ -101,7 +101,7 @@ func (p *Plugin) warnShort(s *shortage, reasons []gate.Reason, now time.Time) {
 }
 
 // stateOf asks the replicas for the state of exactly this version of a Rollout. It is nil if they have another.
-func (p *Plugin) stateOf(r *argoRollout) *rollout.State {
+func (p *Plugin) stateOf(r *argoRollout) *traffic.State {
 	q := p.question(r)
 	q.Timeout /= 10
 	state := p.replicas.ask(q, noDeadline).verdict.Rollout
@@ -124,7 +124,7 @@ func trueSince(condition bool, since, now time.Time) time.Time {
 
 // takeStep does what Argo's pass would: it saves the weights and, once the proxies have them, ends a
 // setWeight step. To store `verified: true` instead would let Argo run on through the steps after it.
-func (p *Plugin) takeStep(ctx context.Context, m *memory, s *shortage, state *rollout.State, deadline time.Time) error {
+func (p *Plugin) takeStep(ctx context.Context, m *memory, s *shortage, state *traffic.State, deadline time.Time) error {
 	r := s.rollout
 	want := r.weightsFor(r.Status.CurrentPodHash, r.Status.StableRS, state.Next.Weight, nil)
 	// Such weights are never saved, as stable lacks the pods for more traffic.

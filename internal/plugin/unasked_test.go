@@ -7,7 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -125,7 +126,7 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 		"within minReadySeconds":   {saved: 10},
 		"another controller's":     {saved: 10, available: 1, instance: "blue"},
 		"paused":                   {saved: 10, available: 1, spec: `"paused":true,`, saves: true},
-		"another plugin's Rollout": {saved: 10, available: 1, plugin: rollout.GatewayAPIPlugin},
+		"another plugin's Rollout": {saved: 10, available: 1, plugin: input.GatewayAPIPlugin},
 	} {
 		w := newWorld(t)
 		w.do(func() {
@@ -134,10 +135,10 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 				"spec":{%s"strategy":{"canary":{"steps":[{"setWeight":25},{"pause":{"duration":"1m"}}]}}},
 				"status":{"stableRS":"v1","currentPodHash":"v2","canary":{"weights":{"canary":{"weight":%d,"podTemplateHash":"v2"}}}}}`, c.spec, c.saved)
 		})
-		state := &rollout.State{
-			ID: rollout.ID{Namespace: "web", Name: "shop"}, UID: "u1", ResourceVersion: "7",
-			Revisions: []rollout.Revision{{Group: "v2", Hash: "v2", Role: rollout.Canary, Ready: 1}, {Group: "v1", Role: rollout.Stable}},
-			Next:      &rollout.Next{Plugin: rollout.PluginName, Move: rollout.EndWeightStep, Weight: 25, CanaryPods: 1, StablePods: 3},
+		state := &traffic.State{
+			ID: input.ID{Namespace: "web", Name: "shop"}, UID: "u1", ResourceVersion: "7",
+			Revisions: []traffic.Revision{{Group: "v2", Hash: "v2", Role: traffic.Canary, Ready: 1}, {Group: "v1", Role: traffic.Stable}},
+			Next:      &traffic.Next{Plugin: input.PluginName, Move: traffic.EndWeightStep, Weight: 25, CanaryPods: 1, StablePods: 3},
 		}
 		said := 1
 		if c.plugin != "" {
@@ -147,7 +148,7 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 			w.instance.Store(&c.instance)
 			said = 0
 		}
-		w.replicas.shortOfPods = []*rollout.State{state}
+		w.replicas.shortOfPods = []*traffic.State{state}
 		for range 2 {
 			w.watchShortages(t.Context())
 			w.clock = w.clock.Add(maxHold - time.Second)

@@ -7,38 +7,38 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // List collects the Problems of one object.
 type List struct {
-	Object   rollout.Ref
-	Problems []rollout.Problem
+	Object   input.Ref
+	Problems []input.Problem
 }
 
 // Fail adds an error.
-func (l *List) Fail(code rollout.Code, field, cause, fix string) {
-	l.add(rollout.Error, code, field, cause, fix)
+func (l *List) Fail(code input.Code, field, cause, fix string) {
+	l.add(input.Error, code, field, cause, fix)
 }
 
 // Warn adds a warning.
-func (l *List) Warn(code rollout.Code, field, cause, fix string) {
-	l.add(rollout.Warning, code, field, cause, fix)
+func (l *List) Warn(code input.Code, field, cause, fix string) {
+	l.add(input.Warning, code, field, cause, fix)
 }
 
-func (l *List) add(severity rollout.Severity, code rollout.Code, field, cause, fix string) {
-	p := rollout.Problem{Code: code, Severity: severity, Object: l.Object, Field: field, Cause: cause, Fix: fix}
+func (l *List) add(severity input.Severity, code input.Code, field, cause, fix string) {
+	p := input.Problem{Code: code, Severity: severity, Object: l.Object, Field: field, Cause: cause, Fix: fix}
 	clip(&p)
 	l.Problems = append(l.Problems, p)
 }
 
 // HasError reports whether any of the Problems is an error.
-func HasError(problems []rollout.Problem) bool { return slices.ContainsFunc(problems, IsError) }
+func HasError(problems []input.Problem) bool { return slices.ContainsFunc(problems, IsError) }
 
 // IsError tells an error from a warning.
-func IsError(p rollout.Problem) bool { return p.Severity == rollout.Error }
+func IsError(p input.Problem) bool { return p.Severity == input.Error }
 
-func clip(p *rollout.Problem) {
+func clip(p *input.Problem) {
 	p.Field = limit.Clip(p.Field, limit.MaxField)
 	p.Cause = limit.Clip(p.Cause, limit.MaxMessage)
 	p.Fix = limit.Clip(p.Fix, limit.MaxMessage)

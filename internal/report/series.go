@@ -2,7 +2,7 @@ package report
 
 import (
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // maxCandidates bounds the names that one Series compares, after its first suggestion.
@@ -19,13 +19,13 @@ const maxCandidates = 500
 //	series.End()
 type Series struct {
 	list     *List
-	code     rollout.Code
+	code     input.Code
 	found    int
 	compared int
 }
 
 // Series starts one that adds to this List.
-func (l *List) Series(code rollout.Code) *Series { return &Series{list: l, code: code} }
+func (l *List) Series(code input.Code) *Series { return &Series{list: l, code: code} }
 
 // Next counts a fault, and reports whether it is to be listed.
 func (s *Series) Next() bool {
@@ -51,7 +51,7 @@ func (s *Series) DidYouMean(name string, candidates []string, otherwise string) 
 // End adds a summary of the faults that were only counted.
 func (s *Series) End() {
 	if s.found > MaxProblems {
-		k := kind{s.list.Object, s.code, rollout.Error}
+		k := kind{s.list.Object, s.code, input.Error}
 		s.list.Problems = append(s.list.Problems, k.summary(s.found-MaxProblems))
 	}
 }

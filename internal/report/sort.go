@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // MaxProblems is how many are listed for each object, code and severity, so that a flood of one kind hides no other.
@@ -13,9 +13,9 @@ const MaxProblems = 20
 
 // kind is what MaxProblems applies to.
 type kind struct {
-	object   rollout.Ref
-	code     rollout.Code
-	severity rollout.Severity
+	object   input.Ref
+	code     input.Code
+	severity input.Severity
 }
 
 // A summary is the one Problem that stands for those past the limit. Its count is a lower bound,
@@ -25,15 +25,15 @@ const (
 	summaryFix   = "mend the listed ones first"
 )
 
-func (k kind) summary(unlisted int) rollout.Problem {
+func (k kind) summary(unlisted int) input.Problem {
 	cause := fmt.Sprintf(summaryCause, unlisted)
-	return rollout.Problem{Code: k.code, Severity: k.severity, Object: k.object, Cause: cause, Fix: summaryFix}
+	return input.Problem{Code: k.code, Severity: k.severity, Object: k.object, Cause: cause, Fix: summaryFix}
 }
 
-func isSummary(p rollout.Problem) bool { return p.Fix == summaryFix }
+func isSummary(p input.Problem) bool { return p.Fix == summaryFix }
 
 // summarized is the count in a summary, or 0 for any other Problem.
-func summarized(p rollout.Problem) int {
+func summarized(p input.Problem) int {
 	n := 0
 	if isSummary(p) {
 		_, _ = fmt.Sscanf(p.Cause, summaryCause, &n) // It was written with this format.
@@ -43,7 +43,7 @@ func summarized(p rollout.Problem) int {
 
 // Sort orders Problems in place and applies the limits. It also drops repeats, as a rule gives the same
 // Problem on each of its hosts. The result does not depend on the order given, and may be sorted again.
-func Sort(problems []rollout.Problem) []rollout.Problem {
+func Sort(problems []input.Problem) []input.Problem {
 	for i := range problems {
 		clip(&problems[i])
 	}
@@ -52,7 +52,7 @@ func Sort(problems []rollout.Problem) []rollout.Problem {
 	if len(problems) <= MaxProblems {
 		return problems
 	}
-	var kept []rollout.Problem
+	var kept []input.Problem
 	found := map[kind]int{}
 	unlisted := map[kind]int{}
 	for _, p := range problems {
@@ -76,7 +76,7 @@ func Sort(problems []rollout.Problem) []rollout.Problem {
 }
 
 // compare orders by object, then by field. An object's summaries come last.
-func compare(a, b rollout.Problem) int {
+func compare(a, b input.Problem) int {
 	switch {
 	case a.Object != b.Object:
 		return CompareRefs(a.Object, b.Object)
@@ -97,6 +97,6 @@ func compare(a, b rollout.Problem) int {
 }
 
 // CompareRefs orders objects by namespace, name and kind.
-func CompareRefs(a, b rollout.Ref) int {
+func CompareRefs(a, b input.Ref) int {
 	return cmp.Or(a.Compare(b.ID), cmp.Compare(a.Kind, b.Kind))
 }

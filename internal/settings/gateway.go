@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
@@ -139,7 +139,7 @@ func (g *gateway) readClusters(n node) {
 	for _, item := range n.oneOrMany() {
 		c := &clusterv3.Cluster{}
 		ok := item.message(c.ProtoReflect())
-		_, ours := rollout.Cluster(c.GetName()).Parts()
+		_, ours := traffic.Cluster(c.GetName()).Parts()
 		switch {
 		case !ok: // message has reported why.
 		case ours || strings.HasPrefix(c.GetName(), snapshot.Reserved):

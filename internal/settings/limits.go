@@ -7,7 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const (
@@ -101,12 +101,12 @@ func widest(n *yaml.Node) int {
 }
 
 // withRest ends a list of Problems with the number of those that it lacks.
-func withRest(listed []rollout.Problem, total int) []rollout.Problem {
+func withRest(listed []input.Problem, total int) []input.Problem {
 	if total == len(listed) {
 		return listed
 	}
 	last := listed[len(listed)-1]
-	return append(listed, rollout.Problem{
+	return append(listed, input.Problem{
 		Code:     last.Code,
 		Severity: last.Severity,
 		File:     last.File,

@@ -16,27 +16,27 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // decoder collects the Problems of one file.
 type decoder struct {
 	path     string
-	problems []rollout.Problem
+	problems []input.Problem
 	// faults counts all Problems, including those past maxProblems, which are not listed.
 	faults int
 	// clusterRefs are the fields of the current gateway that name a cluster to call.
 	clusterRefs []node
 }
 
-func (d *decoder) report(code rollout.Code, line int, field, cause, fix string) {
+func (d *decoder) report(code input.Code, line int, field, cause, fix string) {
 	d.faults++
 	if d.full() {
 		return
 	}
-	d.problems = append(d.problems, rollout.Problem{
+	d.problems = append(d.problems, input.Problem{
 		Code:     code,
-		Severity: rollout.Error,
+		Severity: input.Error,
 		File:     d.path,
 		Line:     line,
 		Field:    field,

@@ -15,14 +15,15 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 const (
-	codeInvalid     rollout.Code = "SettingsInvalid"
-	codeUnknownType rollout.Code = "SettingsTypeUnknown"
-	codeUnused      rollout.Code = "SettingsUnused"
+	codeInvalid     input.Code = "SettingsInvalid"
+	codeUnknownType input.Code = "SettingsTypeUnknown"
+	codeUnused      input.Code = "SettingsUnused"
 
 	pollEvery = 250 * time.Millisecond
 )
@@ -63,7 +64,7 @@ func (f *File) HostOwners() map[string]map[string][]string {
 
 // Unused warns of settings for a gateway that does not exist. That is no error, since a Gateway
 // object may come later.
-func (f *File) Unused(gateways []rollout.Gateway) []rollout.Problem {
+func (f *File) Unused(gateways []traffic.Gateway) []input.Problem {
 	if f == nil {
 		return nil
 	}
@@ -73,11 +74,11 @@ func (f *File) Unused(gateways []rollout.Gateway) []rollout.Problem {
 		_, exists := slices.BinarySearch(known, name)
 		return exists
 	})
-	var problems []rollout.Problem
+	var problems []input.Problem
 	for _, name := range unused[:min(len(unused), maxProblems)] {
-		problems = append(problems, rollout.Problem{
+		problems = append(problems, input.Problem{
 			Code:     codeUnused,
-			Severity: rollout.Warning,
+			Severity: input.Warning,
 			File:     f.path,
 			Line:     f.gateways[name].line,
 			Field:    limit.Clip("gateways."+name, limit.MaxField),
@@ -88,7 +89,7 @@ func (f *File) Unused(gateways []rollout.Gateway) []rollout.Problem {
 	return withRest(problems, len(unused))
 }
 
-func names(gateways []rollout.Gateway) []string {
+func names(gateways []traffic.Gateway) []string {
 	var out []string
 	for _, g := range gateways {
 		out = append(out, g.Name)
@@ -98,12 +99,12 @@ func names(gateways []rollout.Gateway) []string {
 
 // Load reads a file. The File is nil if there is any Problem. If builtIn is given, a misspelt
 // name of a built-in gateway is one: that gateway would be served without its filters.
-func Load(path string, builtIn ...rollout.Gateway) (*File, []rollout.Problem) {
+func Load(path string, builtIn ...traffic.Gateway) (*File, []input.Problem) {
 	return read(path).parse(names(builtIn))
 }
 
 // Parse is Load for text that is a part of the file at path. lineOf gives the file's line for one of the text's.
-func Parse(path, text string, lineOf func(int) int, builtIn ...rollout.Gateway) (*File, []rollout.Problem) {
+func Parse(path, text string, lineOf func(int) int, builtIn ...traffic.Gateway) (*File, []input.Problem) {
 	file, problems := content{path: path, text: text}.parse(names(builtIn))
 	for i, p := range problems {
 		problems[i].Line = lineOf(p.Line)
@@ -119,7 +120,7 @@ func Parse(path, text string, lineOf func(int) int, builtIn ...rollout.Gateway) 
 
 // Watch calls changed with what Load would return, once soon after it starts and then after each
 // change, until ctx ends. It polls, which also works across a mounted ConfigMap's symlinks.
-func Watch(ctx context.Context, path string, changed func(*File, []rollout.Problem), builtIn ...rollout.Gateway) error {
+func Watch(ctx context.Context, path string, changed func(*File, []input.Problem), builtIn ...traffic.Gateway) error {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	var last, reported content
@@ -159,7 +160,7 @@ func read(path string) content {
 	return content{path: path, text: text.String()}
 }
 
-func (c content) parse(builtIn []string) (*File, []rollout.Problem) {
+func (c content) parse(builtIn []string) (*File, []input.Problem) {
 	d := &decoder{path: c.path}
 	file := &File{path: c.path, gateways: map[string]gateway{}}
 	if c.failure != "" {
@@ -172,7 +173,7 @@ func (c content) parse(builtIn []string) (*File, []rollout.Problem) {
 		}})
 	}
 	if len(d.problems) > 0 {
-		slices.SortStableFunc(d.problems, func(a, b rollout.Problem) int { return cmp.Compare(a.Line, b.Line) })
+		slices.SortStableFunc(d.problems, func(a, b input.Problem) int { return cmp.Compare(a.Line, b.Line) })
 		return nil, withRest(d.problems, d.faults)
 	}
 	return file, nil

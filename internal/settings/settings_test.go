@@ -11,12 +11,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-func parse(text string) (*File, []rollout.Problem) {
+func parse(text string) (*File, []input.Problem) {
 	return content{path: "f.yaml", text: text}.parse([]string{"default", "public"})
 }
 
@@ -58,7 +59,7 @@ gateways:
 	if diff := cmp.Diff(owners, file.HostOwners()); diff != "" {
 		t.Error(diff)
 	}
-	unused := file.Unused([]rollout.Gateway{{Name: "default"}, {Name: "public"}, {Name: "team/egde"}})
+	unused := file.Unused([]traffic.Gateway{{Name: "default"}, {Name: "public"}, {Name: "team/egde"}})
 	if len(unused) != 1 || unused[0].String() != `f.yaml:12: warning SettingsUnused: gateways.team/edge: no gateway has this name; did you mean "team/egde"?` {
 		t.Errorf("unused: %v", unused)
 	}
@@ -154,7 +155,7 @@ func TestManualsExamplesGiveStableBytes(t *testing.T) {
 	for _, text := range examples {
 		versions := func() (out []uint64) {
 			s := mustParse(t, text).Gateway("default")
-			listeners, err := snapshot.Resources(rollout.Plan{Listeners: []rollout.Listener{{Address: "127.0.0.1", Port: 1}}}, s)
+			listeners, err := snapshot.Resources(traffic.Plan{Listeners: []traffic.Listener{{Address: "127.0.0.1", Port: 1}}}, s)
 			clusters, extraErr := snapshot.Extra(s)
 			if err != nil || extraErr != nil {
 				t.Fatal(err, extraErr)
@@ -182,7 +183,7 @@ func FuzzParse(f *testing.F) {
 		if (file == nil) == (len(problems) == 0) {
 			t.Fatalf("file %v with problems %v", file, problems)
 		}
-		plan := rollout.Plan{Listeners: []rollout.Listener{{Address: "127.0.0.1", Port: 1}}, Tables: []rollout.Table{{Name: "1/*"}}}
+		plan := traffic.Plan{Listeners: []traffic.Listener{{Address: "127.0.0.1", Port: 1}}, Tables: []traffic.Table{{Name: "1/*"}}}
 		if _, err := snapshot.Resources(plan, file.Gateway("default")); err != nil {
 			t.Fatalf("a file that was taken cannot be encoded: %v", err)
 		}
@@ -197,7 +198,7 @@ func TestWatchReportsEachState(t *testing.T) {
 	defer stop()
 	go func() {
 		defer close(seen)
-		_ = Watch(ctx, path, func(f *File, problems []rollout.Problem) {
+		_ = Watch(ctx, path, func(f *File, problems []input.Problem) {
 			if f == nil {
 				seen <- problems[0].Cause
 			} else {

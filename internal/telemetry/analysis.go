@@ -9,7 +9,7 @@ import (
 	"net/url"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Analysis is what Argo's web provider judges a Rollout by.
@@ -84,14 +84,14 @@ func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
 	query := url.Values{"rollout": {id.String()}, "window": {fmt.Sprint(window, "s")}}
 	peerRequest := r.Clone(r.Context())
 	peerRequest.URL = &url.URL{Path: admin.TrafficRoute.Path(), RawQuery: query.Encode()}
-	traffic := a.traffic(peerRequest, span{only: id, window: window, step: window})
-	analysis := Analysis{WindowSeconds: window, Partial: len(traffic.Unanswered) > 0, Unanswered: traffic.Unanswered}
+	measured := a.traffic(peerRequest, span{only: id, window: window, step: window})
+	analysis := Analysis{WindowSeconds: window, Partial: len(measured.Unanswered) > 0, Unanswered: measured.Unanswered}
 	for _, revision := range state.Revisions {
 		switch revision.Role {
-		case rollout.Canary, rollout.Preview:
-			analysis.Canary = outcome(revision, traffic)
-		case rollout.Stable, rollout.Active:
-			analysis.Stable = outcome(revision, traffic)
+		case traffic.Canary, traffic.Preview:
+			analysis.Canary = outcome(revision, measured)
+		case traffic.Stable, traffic.Active:
+			analysis.Stable = outcome(revision, measured)
 		}
 	}
 	admin.WriteJSON(w, analysis)
@@ -112,9 +112,9 @@ func parseWindow(rawQuery string) (int64, error) {
 	return s.window, err
 }
 
-func outcome(revision rollout.Revision, traffic Traffic) Outcome {
+func outcome(revision traffic.Revision, measured Traffic) Outcome {
 	o := Outcome{Hash: revision.Hash, Version: revision.Version}
-	for _, series := range traffic.Revisions {
+	for _, series := range measured.Revisions {
 		if series.Group == revision.Group {
 			o.Count = series.Counts[0]
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 const analysisPath = "/v1/rollouts/shop/cart/analysis"
@@ -51,9 +51,9 @@ func TestAnalysisCoversItsWindow(t *testing.T) {
 		}
 
 		// A new canary inherits nothing from the one that it replaces, and old traffic ages out.
-		r.serve(revision(1, rollout.Active), revision(2, ""), revision(3, rollout.Preview))
+		r.serve(revision(1, traffic.Active), revision(2, ""), revision(3, traffic.Preview))
 		r.expectAnalysis("", Outcome{Hash: "h3", Version: "v3"}, stable)
-		r.serve(revision(1, rollout.Stable))
+		r.serve(revision(1, traffic.Stable))
 		time.Sleep(maxWindow - time.Second)
 		r.expectAnalysis("?window=10m", Outcome{}, stable)
 		time.Sleep(time.Second)
@@ -119,7 +119,7 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 	// Each replica is among its own peers, and one is listed twice.
 	a, b := withPeers(own, other, other), withPeers(own, other)
 	// The other one lags, and takes h3 for the canary.
-	b.serve(revision(1, rollout.Stable), revision(2, ""), revision(3, rollout.Canary))
+	b.serve(revision(1, traffic.Stable), revision(2, ""), revision(3, traffic.Canary))
 	a.report("h2", 1, 0)
 	b.report("h2", 0, 3)
 	b.report("h3", 100, 0)
@@ -150,8 +150,8 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 	if !got.Partial || len(got.Unanswered) != 1 || !strings.HasPrefix(got.Unanswered[0], broken.Listener.Addr().String()) || got.Canary.Requests != 100 {
 		t.Errorf("got %+v, want this replica's counts, marked as partial", got)
 	}
-	if traffic := decode[Traffic](c, "/v1/traffic"); len(traffic.Unanswered) != 1 || len(traffic.Revisions) != 1 {
-		t.Errorf("got %+v, want this replica's revision and one replica unanswered", traffic)
+	if got := decode[Traffic](c, "/v1/traffic"); len(got.Unanswered) != 1 || len(got.Revisions) != 1 {
+		t.Errorf("got %+v, want this replica's revision and one replica unanswered", got)
 	}
 }
 

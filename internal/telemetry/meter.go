@@ -15,18 +15,19 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
 // Source is what this replica serves. It must be safe for concurrent use.
 type Source interface {
 	Ready() bool
-	Rollouts() []*rollout.State
+	Rollouts() []*traffic.State
 	// Updating gives a new set of the gateways with an update under way.
 	Updating() map[string]bool
-	Rollout(rollout.ID) *rollout.State
-	Problems() []rollout.Problem
+	Rollout(input.ID) *traffic.State
+	Problems() []input.Problem
 	Proxies() []xds.ProxyState
 	Changed() <-chan struct{}
 }
@@ -57,17 +58,17 @@ type Meter struct {
 
 // revisionID has the UID so that a Rollout that is deleted and made again starts from nothing.
 type revisionID struct {
-	rollout    rollout.ID
+	rollout    input.ID
 	uid, group string
 }
 
 // labels are those of a revision's labels that can change while it lives.
 type labels struct {
 	number, version string
-	role            rollout.Role
+	role            traffic.Role
 }
 
-func labelsOf(r rollout.Revision) labels {
+func labelsOf(r traffic.Revision) labels {
 	return labels{number: r.Number, version: r.Version, role: r.Role}
 }
 
@@ -109,8 +110,8 @@ func (m *Meter) Load(report []xds.Load) {
 	defer m.mu.Unlock()
 	now := m.now()
 	for _, load := range report {
-		parts, ok := rollout.Cluster(load.Cluster).Parts()
-		if !ok || parts.Owner.Kind != rollout.KindRollout {
+		parts, ok := traffic.Cluster(load.Cluster).Parts()
+		if !ok || parts.Owner.Kind != input.KindRollout {
 			continue
 		}
 		state := m.source.Rollout(parts.Owner.ID)
@@ -157,19 +158,19 @@ func (m *Meter) sweep(now int64) {
 }
 
 // live finds a revision, if its Rollout still has it.
-func (m *Meter) live(id revisionID) (rollout.Revision, bool) {
+func (m *Meter) live(id revisionID) (traffic.Revision, bool) {
 	state := m.source.Rollout(id.rollout)
 	revision, ok := findRevision(state, id.group)
 	return revision, ok && state.UID == id.uid
 }
 
-func findRevision(state *rollout.State, group string) (rollout.Revision, bool) {
+func findRevision(state *traffic.State, group string) (traffic.Revision, bool) {
 	if state == nil {
-		return rollout.Revision{}, false
+		return traffic.Revision{}, false
 	}
-	i := slices.IndexFunc(state.Revisions, func(r rollout.Revision) bool { return r.Group == group })
+	i := slices.IndexFunc(state.Revisions, func(r traffic.Revision) bool { return r.Group == group })
 	if i < 0 {
-		return rollout.Revision{}, false
+		return traffic.Revision{}, false
 	}
 	return state.Revisions[i], true
 }

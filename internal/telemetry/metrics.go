@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 var revisionLabels = []string{"namespace", "rollout", "hash", "revision", "version", "role"}
@@ -108,7 +108,7 @@ func (m *Meter) totals() map[revisionID]map[labels]total {
 	return totals
 }
 
-func (c collector) proxies(out scrape, states []*rollout.State) {
+func (c collector) proxies(out scrape, states []*traffic.State) {
 	type counts struct{ connected, behind, rejecting float64 }
 	gateways := map[string]counts{}
 	// A gateway that serves a Rollout and has no proxy reads 0, which an alert can see.
@@ -149,7 +149,7 @@ func (c collector) problems(out scrape) {
 // scrape takes the series of one scrape.
 type scrape chan<- prometheus.Metric
 
-func (s scrape) revision(state *rollout.State, r rollout.Revision, totals map[labels]total) {
+func (s scrape) revision(state *traffic.State, r traffic.Revision, totals map[labels]total) {
 	// The hash label is the Group: an experiment's arm may have the hash of another revision, and a
 	// join needs one match.
 	values := func(l labels, more ...string) []string {
@@ -183,7 +183,7 @@ func (s scrape) send(desc *prometheus.Desc, kind prometheus.ValueType, value flo
 }
 
 // ratio is a group's part of a split, from 0 to 1.
-func ratio(split []rollout.Share, group string) float64 {
+func ratio(split []traffic.Share, group string) float64 {
 	var own, sum float64
 	for _, share := range split {
 		sum += float64(share.Weight)

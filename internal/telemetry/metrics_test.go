@@ -12,7 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -20,7 +21,7 @@ func TestCountsKeepTheRoleTheyWereReportedUnder(t *testing.T) {
 	r := newReplica(t, admin.Options{})
 	r.report("h1", 80, 0)
 	r.report("h2", 18, 2)
-	r.serve(revision(1, ""), revision(2, rollout.Stable))
+	r.serve(revision(1, ""), revision(2, traffic.Stable))
 	r.report("h2", 5, 0)
 	r.report("h2", 5, 0)
 	r.expectSeries("requests_total",
@@ -34,7 +35,7 @@ func TestCountsKeepTheRoleTheyWereReportedUnder(t *testing.T) {
 		`{hash="h2",result="success",revision="2",role="stable",version="v2"} 10`)
 
 	// A role that returns carries on from its old count, and a revision that goes takes its series along.
-	r.serve(revision(1, rollout.Stable))
+	r.serve(revision(1, traffic.Stable))
 	r.report("h1", 1, 0)
 	r.expectSeries("requests_total",
 		`{hash="h1",result="error",revision="1",role="stable",version="v1"} 0`,
@@ -50,9 +51,9 @@ func TestMemoryIsBoundedWithoutScrapes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newReplica(t, admin.Options{})
 		for n := 2; n < 200; n++ {
-			stable := revision(1, rollout.Stable)
+			stable := revision(1, traffic.Stable)
 			stable.Number = fmt.Sprint(1000 + n) // as after each rollback
-			r.serve(stable, revision(n, rollout.Canary))
+			r.serve(stable, revision(n, traffic.Canary))
 			r.report("h1", 1, 0)
 			r.report(fmt.Sprint("h", n), 1, 0)
 			r.report("unknown", 1, 0)
@@ -68,20 +69,20 @@ func TestMemoryIsBoundedWithoutScrapes(t *testing.T) {
 // busy has something to say in every metric.
 func busy(t *testing.T) *replica {
 	r := newReplica(t, admin.Options{})
-	arm := revision(2, rollout.Experiment)
+	arm := revision(2, traffic.Experiment)
 	arm.Group, arm.Version = "h2+a", "\"\n\xff"
-	state := r.serve(revision(1, rollout.Stable), revision(2, rollout.Canary), arm)
-	state.Asked = []rollout.Share{{Group: "h2", Weight: 250}, {Group: "h1", Weight: 750}}
-	state.Split = []rollout.Share{{Group: "h1", Weight: 1000}}
-	state.Served = []rollout.Placement{{Gateway: "empty"}, {Gateway: "edge"}}
+	state := r.serve(revision(1, traffic.Stable), revision(2, traffic.Canary), arm)
+	state.Asked = []traffic.Share{{Group: "h2", Weight: 250}, {Group: "h1", Weight: 750}}
+	state.Split = []traffic.Share{{Group: "h1", Weight: 1000}}
+	state.Served = []traffic.Placement{{Gateway: "empty"}, {Gateway: "edge"}}
 	r.proxies = []xds.ProxyState{
 		{Gateway: "edge", Connected: true},
 		{Gateway: "edge", Connected: true, Behind: 2},
 		{Gateway: "edge", Connected: true, Behind: 1, Rejected: []xds.Rejection{{}}},
 		{Gateway: "edge", Behind: 1},
 	}
-	problem := rollout.Problem{Code: "Bad", Severity: rollout.Error, Object: rollout.Ref{Kind: rollout.KindRollout, ID: cart}}
-	r.problems = []rollout.Problem{problem, problem, {Code: "Odd", Severity: rollout.Warning}}
+	problem := input.Problem{Code: "Bad", Severity: input.Error, Object: input.Ref{Kind: input.KindRollout, ID: cart}}
+	r.problems = []input.Problem{problem, problem, {Code: "Odd", Severity: input.Warning}}
 	r.Settled(3 * time.Millisecond)
 	return r
 }

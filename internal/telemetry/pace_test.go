@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -36,7 +37,7 @@ func TestCountsAreFreshOnAnUpdatesGatewaysAndWhileTheyAreRead(t *testing.T) {
 func TestALongPeriodIsSpreadOverItsOwnSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newReplica(t, admin.Options{})
-		parts := rollout.ClusterParts{Owner: rollout.Ref{Kind: rollout.KindRollout, ID: cart}, Group: "h1", Port: "http"}
+		parts := traffic.ClusterParts{Owner: input.Ref{Kind: input.KindRollout, ID: cart}, Group: "h1", Port: "http"}
 		time.Sleep(time.Minute)
 		r.report("h1", 100, 0)
 		r.Load([]xds.Load{{Cluster: string(parts.Cluster()), Success: 8, Errors: 2, Period: 4 * time.Second, Age: 2 * time.Second}})

@@ -14,7 +14,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -24,58 +25,58 @@ type replica struct {
 	t        *testing.T
 	server   *admin.Server
 	cutOff   bool
-	states   []*rollout.State
-	problems []rollout.Problem
+	states   []*traffic.State
+	problems []input.Problem
 	proxies  []xds.ProxyState
 }
 
 func (r *replica) Ready() bool                                              { return !r.cutOff }
 func (*replica) ServingSince() time.Time                                    { return time.Time{} }
-func (r *replica) Rollouts() []*rollout.State                               { return r.states }
-func (r *replica) Problems() []rollout.Problem                              { return r.problems }
+func (r *replica) Rollouts() []*traffic.State                               { return r.states }
+func (r *replica) Problems() []input.Problem                                { return r.problems }
 func (r *replica) Proxies() []xds.ProxyState                                { return r.proxies }
 func (r *replica) Changed() <-chan struct{}                                 { return nil }
-func (r *replica) Confirm(context.Context, *rollout.State) []xds.ProxyState { return nil }
+func (r *replica) Confirm(context.Context, *traffic.State) []xds.ProxyState { return nil }
 
-func (*replica) Survey([]*rollout.State) []xds.Cohort { return nil }
+func (*replica) Survey([]*traffic.State) []xds.Cohort { return nil }
 
-func (r *replica) RolloutsWhere(wanted func(*rollout.State) bool) []*rollout.State {
-	return slices.DeleteFunc(slices.Clone(r.states), func(state *rollout.State) bool { return !wanted(state) })
+func (r *replica) RolloutsWhere(wanted func(*traffic.State) bool) []*traffic.State {
+	return slices.DeleteFunc(slices.Clone(r.states), func(state *traffic.State) bool { return !wanted(state) })
 }
 
 func (r *replica) Updating() map[string]bool { return map[string]bool{"updating": true} }
 
-func (r *replica) Rollout(id rollout.ID) *rollout.State {
-	if i := slices.IndexFunc(r.states, func(s *rollout.State) bool { return s.ID == id }); i >= 0 {
+func (r *replica) Rollout(id input.ID) *traffic.State {
+	if i := slices.IndexFunc(r.states, func(s *traffic.State) bool { return s.ID == id }); i >= 0 {
 		return r.states[i]
 	}
 	return nil
 }
 
-var cart = rollout.ID{Namespace: "shop", Name: "cart"}
+var cart = input.ID{Namespace: "shop", Name: "cart"}
 
 func newReplica(t *testing.T, options admin.Options) *replica {
 	r := &replica{t: t}
 	r.Meter, r.server = NewMeter(r), admin.NewServer(r, options)
 	r.Mount(r.server, "1.2.3")
-	r.serve(revision(1, rollout.Stable), revision(2, rollout.Canary))
+	r.serve(revision(1, traffic.Stable), revision(2, traffic.Canary))
 	return r
 }
 
 // revision n has the hash hN and the version vN.
-func revision(n int, role rollout.Role) rollout.Revision {
+func revision(n int, role traffic.Role) traffic.Revision {
 	hash, version := fmt.Sprint("h", n), fmt.Sprint("v", n)
-	return rollout.Revision{Group: hash, Hash: hash, Number: fmt.Sprint(n), Version: version, ImageTag: version, Role: role}
+	return traffic.Revision{Group: hash, Hash: hash, Number: fmt.Sprint(n), Version: version, ImageTag: version, Role: role}
 }
 
 // serve makes cart the only Rollout.
-func (r *replica) serve(revisions ...rollout.Revision) *rollout.State {
-	r.states = []*rollout.State{{ID: cart, UID: "first", Revisions: revisions}}
+func (r *replica) serve(revisions ...traffic.Revision) *traffic.State {
+	r.states = []*traffic.State{{ID: cart, UID: "first", Revisions: revisions}}
 	return r.states[0]
 }
 
 func (r *replica) report(group string, success, errors uint64) {
-	parts := rollout.ClusterParts{Owner: rollout.Ref{Kind: rollout.KindRollout, ID: cart}, Group: group, Port: "http"}
+	parts := traffic.ClusterParts{Owner: input.Ref{Kind: input.KindRollout, ID: cart}, Group: group, Port: "http"}
 	r.Load([]xds.Load{{Cluster: string(parts.Cluster()), Success: success, Errors: errors}})
 }
 

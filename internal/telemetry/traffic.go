@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const defaultWindow = 30 * time.Second
@@ -25,7 +25,7 @@ type Traffic struct {
 
 // Series is a revision's requests in a window: a Count for each step, oldest first.
 type Series struct {
-	rollout.ID
+	input.ID
 	Group  string  `json:"group"`
 	Counts []Count `json:"counts"`
 }
@@ -33,7 +33,7 @@ type Series struct {
 // span is what is asked of the histories.
 type span struct {
 	// only is zero for all Rollouts.
-	only rollout.ID
+	only input.ID
 	// window is a multiple of step, and both are seconds.
 	window, step int64
 }
@@ -81,7 +81,7 @@ func (m *Meter) series(s span) []Series {
 	now := m.now()
 	var all []Series
 	for id, t := range m.tallies {
-		if s.only != (rollout.ID{}) && s.only != id.rollout {
+		if s.only != (input.ID{}) && s.only != id.rollout {
 			continue
 		}
 		if _, ok := m.live(id); !ok {
@@ -98,17 +98,17 @@ func (m *Meter) series(s span) []Series {
 
 // traffic adds up the counts of all replicas, unless r is itself a replica's question.
 func (a api) traffic(r *http.Request, s span) Traffic {
-	var traffic Traffic
+	var sum Traffic
 	a.noteRead()
 	all := a.series(s)
 	for _, reply := range admin.FromPeers[Traffic](a.server, r) {
 		if reply.Err != nil {
-			traffic.Unanswered = append(traffic.Unanswered, fmt.Sprintf("%s: %v", reply.Address, reply.Err))
+			sum.Unanswered = append(sum.Unanswered, fmt.Sprintf("%s: %v", reply.Address, reply.Err))
 		}
 		all = append(all, reply.Value.Revisions...)
 	}
-	traffic.Revisions = sumByRevision(all, s.window/s.step)
-	return traffic
+	sum.Revisions = sumByRevision(all, s.window/s.step)
+	return sum
 }
 
 // sumByRevision adds up the Series of each revision, into one with this many steps. It sorts all.

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/connrotation"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Secrets of these types are many or large, and never hold a key pair.
@@ -78,22 +78,22 @@ func newConnection(cfg *rest.Config) (*connection, error) {
 	return &connection{client, dialer}, err
 }
 
-func groupPath(r rollout.Resource, version string) string {
+func groupPath(r input.Resource, version string) string {
 	if r.Group == "" {
 		return path.Join("/api", version)
 	}
 	return path.Join("/apis", r.Group, version)
 }
 
-func (c *connection) get(r rollout.Resource, version, namespace string, options metav1.ListOptions) *rest.Request {
+func (c *connection) get(r input.Resource, version, namespace string, options metav1.ListOptions) *rest.Request {
 	return c.client.Get().AbsPath(groupPath(r, version)).
 		NamespaceIfScoped(namespace, r.Namespaced && namespace != "").Resource(r.Plural).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
 // listOrWatch builds the request for all objects of a kind that may be of use.
-func (a *api) listOrWatch(r rollout.Resource, version string, options metav1.ListOptions) *rest.Request {
-	if r.Kind == rollout.KindSecret {
+func (a *api) listOrWatch(r input.Resource, version string, options metav1.ListOptions) *rest.Request {
+	if r.Kind == input.KindSecret {
 		options.FieldSelector = secretSelector
 	}
 	if options.Watch {
@@ -104,7 +104,7 @@ func (a *api) listOrWatch(r rollout.Resource, version string, options metav1.Lis
 
 // newestVersion returns the resourceVersion that the server's storage has reached. It lists one name
 // that does not exist, which is cheap and yet a consistent read.
-func (a *api) newestVersion(ctx context.Context, r rollout.Resource, version string) (string, error) {
+func (a *api) newestVersion(ctx context.Context, r input.Resource, version string) (string, error) {
 	namespace := cmp.Or(a.namespace, metav1.NamespaceDefault)
 	request := a.live.get(r, version, namespace, metav1.ListOptions{FieldSelector: "metadata.name=rollout-xds.probe"})
 	var list struct{ Metadata metav1.ListMeta }

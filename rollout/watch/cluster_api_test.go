@@ -17,13 +17,13 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func TestAListThatIsCutShortIsAnError(t *testing.T) {
 	const list = `{"kind":"PodList","items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}],"metadata":{"continue":"x"}}`
 	for end := range len(list) + 1 {
-		got, err := readList(strings.NewReader(list[:end]), func(raw []byte) *item { return decodeItem(rollout.KindPod, raw) })
+		got, err := readList(strings.NewReader(list[:end]), func(raw []byte) *item { return decodeItem(input.KindPod, raw) })
 		if whole := end == len(list); (err == nil) != whole || whole && (len(got.Items) != 2 || got.Continue != "x") {
 			t.Errorf("%s: got %v, %v", list[:end], got, err)
 		}
@@ -82,9 +82,9 @@ type keeper struct {
 	synced atomic.Bool
 }
 
-func (k *keeper) Apply(b Batch)            { k.Batch = b }
-func (k *keeper) Synced(synced bool)       { k.synced.Store(synced) }
-func (*keeper) Problems([]rollout.Problem) {}
+func (k *keeper) Apply(b Batch)          { k.Batch = b }
+func (k *keeper) Synced(synced bool)     { k.synced.Store(synced) }
+func (*keeper) Problems([]input.Problem) {}
 
 func BenchmarkList20000Pods(b *testing.B) {
 	server := httptest.NewServer(servePods(20_000))

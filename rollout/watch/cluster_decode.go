@@ -9,19 +9,19 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kwatch "k8s.io/apimachinery/pkg/watch"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // item is one decoded object.
 type item struct {
-	ref             rollout.Ref
+	ref             input.Ref
 	resourceVersion string
-	object          rollout.Object // nil if it is of no use, or if err is set
+	object          input.Object // nil if it is of no use, or if err is set
 	err             error
 }
 
-func decodeItem(kind rollout.Kind, raw []byte) *item {
-	object, err := rollout.Decode(kind, raw)
+func decodeItem(kind input.Kind, raw []byte) *item {
+	object, err := input.Decode(kind, raw)
 	if err == nil && object != nil {
 		meta := object.Metadata()
 		return &item{ref: meta.Ref, resourceVersion: meta.ResourceVersion, object: object}
@@ -32,15 +32,15 @@ func decodeItem(kind rollout.Kind, raw []byte) *item {
 }
 
 // identify reads only an object's name and resourceVersion, which the API server has checked.
-func identify(kind rollout.Kind, raw []byte) *item {
+func identify(kind input.Kind, raw []byte) *item {
 	var head struct {
 		Metadata struct {
-			rollout.ID
+			input.ID
 			ResourceVersion string `json:"resourceVersion"`
 		} `json:"metadata"`
 	}
 	_ = json.Unmarshal(raw, &head)
-	return &item{ref: rollout.Ref{Kind: kind, ID: head.Metadata.ID}, resourceVersion: head.Metadata.ResourceVersion}
+	return &item{ref: input.Ref{Kind: kind, ID: head.Metadata.ID}, resourceVersion: head.Metadata.ResourceVersion}
 }
 
 // page is a part of a list.
@@ -93,7 +93,7 @@ func readList(body io.Reader, decode func(raw []byte) *item) (*page, error) {
 }
 
 // readEvent decodes the next event of a watch. One of type ERROR becomes the error.
-func readEvent(decoder *json.Decoder, kind rollout.Kind) (kwatch.EventType, *item, error) {
+func readEvent(decoder *json.Decoder, kind input.Kind) (kwatch.EventType, *item, error) {
 	var event struct {
 		Type   kwatch.EventType `json:"type"`
 		Object json.RawMessage  `json:"object"`

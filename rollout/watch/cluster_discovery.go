@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // maxRecheck, with jitter, finds a new right or CRD within 30 s.
@@ -63,7 +63,7 @@ type discovery struct {
 }
 
 // installed asks discovery, which every account may read, whether the cluster has a kind.
-func (a *api) installed(ctx context.Context, r rollout.Resource) (bool, error) {
+func (a *api) installed(ctx context.Context, r input.Resource) (bool, error) {
 	all := a.discover(ctx, "/apis")
 	if all.err != nil {
 		return false, all.err
@@ -108,7 +108,7 @@ func (a *api) discover(ctx context.Context, path string) discovery {
 
 // allowed asks whether a kind may be listed and watched. Every account may ask that, and unlike a
 // refused list it leaves no denial in the audit log.
-func (a *api) allowed(ctx context.Context, r rollout.Resource) (bool, error) {
+func (a *api) allowed(ctx context.Context, r input.Resource) (bool, error) {
 	for _, verb := range []string{"list", "watch"} {
 		var review authorizationv1.SelfSubjectAccessReview
 		review.SetGroupVersionKind(authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview"))

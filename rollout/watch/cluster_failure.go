@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // startupGrace is how long a 401, or a 404 for a kind that has objects, is not believed. An API server
@@ -155,10 +155,10 @@ func (f *follower) isNoLongerDenied(session context.Context) (bool, error) {
 }
 
 // problem words a failure that has lasted.
-func (f *follower) problem(err error) rollout.Problem {
+func (f *follower) problem(err error) input.Problem {
 	k := f.kind
 	name := k.name()
-	problem := rollout.Problem{Code: KindUnreadable, Severity: rollout.Error}
+	problem := input.Problem{Code: KindUnreadable, Severity: input.Error}
 	switch {
 	case errors.Is(err, errNotInstalled):
 		problem.Cause = "the cluster has no CRD for " + name
@@ -172,7 +172,7 @@ func (f *follower) problem(err error) rollout.Problem {
 			problem.Fix += ", or keep to one namespace with --namespace"
 		}
 		if k.Optional {
-			problem.Severity = rollout.Warning
+			problem.Severity = input.Warning
 		}
 		if k.NeededFor != "" {
 			problem.Cause = name + " may not be read; only " + k.NeededFor + " need them"

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // A frozen API server keeps its watches open and silent, so only a request shows it.
@@ -171,7 +171,7 @@ func (c *cluster) probe(ctx context.Context) error {
 	defer cancel()
 	results := make(chan error, 2)
 	ask := func() {
-		_, err := c.api.newestVersion(ctx, rollout.Resource{Plural: "services", Namespaced: true}, "v1")
+		_, err := c.api.newestVersion(ctx, input.Resource{Plural: "services", Namespaced: true}, "v1")
 		results <- err
 	}
 	again := time.AfterFunc(timeout/2, ask)

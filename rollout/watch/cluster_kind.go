@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // optionalGrace is how long a sync waits for an optional kind that makes no progress, once the
@@ -33,22 +33,22 @@ const (
 
 // watchedKind is what the store knows of one kind. The store's lock guards it.
 type watchedKind struct {
-	rollout.Resource
+	input.Resource
 	// resourceVersions has an entry for each object that the Sink has been given.
-	resourceVersions map[rollout.ID]string
+	resourceVersions map[input.ID]string
 	state            state
 	// since starts the kind's deadline: when it began to resume, or last got a page, or when an outage ended.
 	since      time.Time
 	everListed bool
 	// denied is set while RBAC forbids an optional kind.
 	denied  bool
-	problem *rollout.Problem
+	problem *input.Problem
 	// edits counts the lists and events, so that a read by name can tell whether one overtook it.
 	edits int
 	// missing are the Secrets that a read by name did not find, sorted.
-	missing []rollout.ID
+	missing []input.ID
 	// standIn is the one that the Sink has, if any.
-	standIn *rollout.Document
+	standIn *input.Document
 }
 
 func (k *watchedKind) name() string {
@@ -62,10 +62,10 @@ func (k *watchedKind) inSync() bool {
 	return k.state != waiting
 }
 
-func (k *watchedKind) unreadable(cause string) rollout.Problem {
-	return rollout.Problem{
+func (k *watchedKind) unreadable(cause string) input.Problem {
+	return input.Problem{
 		Code:     KindUnreadable,
-		Severity: rollout.Error,
+		Severity: input.Error,
 		Cause:    k.name() + " cannot be read: " + cause,
 		Fix:      "look for the cause in the API server's log",
 	}
@@ -150,7 +150,7 @@ func (s *store) markAbsent(k *watchedKind) {
 }
 
 // markDenied turns off an optional kind that RBAC forbids. It keeps its objects.
-func (s *store) markDenied(k *watchedKind, problem rollout.Problem) {
+func (s *store) markDenied(k *watchedKind, problem input.Problem) {
 	s.changeKind(k, func(*Batch) {
 		k.state = off
 		k.denied = true
@@ -160,7 +160,7 @@ func (s *store) markDenied(k *watchedKind, problem rollout.Problem) {
 
 // markFailed records why a kind cannot be read. As a rule, review decides when it counts as failing.
 // A required kind that fails after an outage does so at once, so as not to hold back the others' changes.
-func (s *store) markFailed(k *watchedKind, problem rollout.Problem) (everSynced bool) {
+func (s *store) markFailed(k *watchedKind, problem input.Problem) (everSynced bool) {
 	s.change(func(*Batch) {
 		k.problem = &problem
 		everSynced = s.everSynced
@@ -178,7 +178,7 @@ func (s *store) blocksDelivery(k *watchedKind) bool {
 	if k.Optional || k.inSync() {
 		return false
 	}
-	return !s.everSynced || k.state == waiting || k.Kind == rollout.KindRollout
+	return !s.everSynced || k.state == waiting || k.Kind == input.KindRollout
 }
 
 // overdue is true of a waiting kind that has made no progress for too long.
@@ -224,7 +224,7 @@ func (s *store) markUnreachable(cause string, silent bool) {
 		s.unreachable = cause
 		s.lastBlocked = time.Now()
 		if s.pending == nil {
-			s.pending = map[rollout.Ref]rollout.Object{}
+			s.pending = map[input.Ref]input.Object{}
 		}
 		for _, k := range s.kinds {
 			if silent && k.state == failing && k.problem != nil {

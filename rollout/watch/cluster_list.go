@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const pageSize = 500
@@ -82,7 +82,7 @@ func (f *follower) readPage(ctx context.Context, token string) (p *page, err err
 // It keeps Secrets, as a read by name may replace the Sink's copy before the list ends.
 func (f *follower) decode(raw []byte) *item {
 	i := decodeItem(f.kind.Kind, raw)
-	if f.kind.Kind != rollout.KindSecret && f.store.hasVersion(f.kind, i) {
+	if f.kind.Kind != input.KindSecret && f.store.hasVersion(f.kind, i) {
 		i.object = nil
 	}
 	return i

@@ -11,19 +11,19 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // rereadEvery bounds the age of a certificate that no watch follows.
 const rereadEvery = time.Minute
 
 // secretSink is a Sink that can tell which Secrets its listeners name.
-type secretSink interface{ Secrets() []rollout.ID }
+type secretSink interface{ Secrets() []input.ID }
 
 // readSecretsByName gets the Secrets that are in use one by one, while their watch fails. One Secret
 // that cannot be decrypted fails every list and watch of them, but not a get of another.
 func (c *cluster) readSecretsByName(ctx context.Context, k *watchedKind, sink secretSink) {
-	due := map[rollout.ID]time.Time{} // when to read each Secret again
+	due := map[input.ID]time.Time{} // when to read each Secret again
 	pace := backoff{limit: maxBackoff}
 	for sleep(ctx, reviewEvery) {
 		if !c.store.isFailing(k) {
@@ -31,7 +31,7 @@ func (c *cluster) readSecretsByName(ctx context.Context, k *watchedKind, sink se
 			continue
 		}
 		wanted := sink.Secrets()
-		maps.DeleteFunc(due, func(_ rollout.ID, at time.Time) bool { return time.Now().After(at) })
+		maps.DeleteFunc(due, func(_ input.ID, at time.Time) bool { return time.Now().After(at) })
 		for _, id := range wanted {
 			if _, recent := due[id]; recent {
 				continue
@@ -54,7 +54,7 @@ func concernsOneSecret(err error) bool {
 	return statusCode(err) == http.StatusInternalServerError || apierrors.IsForbidden(err)
 }
 
-func (c *cluster) readSecret(session context.Context, k *watchedKind, id rollout.ID) error {
+func (c *cluster) readSecret(session context.Context, k *watchedKind, id input.ID) error {
 	edits := c.store.editsOf(k)
 	var found *item
 	// A watch would not see a Secret of another namespace either.
@@ -82,7 +82,7 @@ func (s *store) editsOf(k *watchedKind) int {
 
 // applyReadByName records a Secret, or its absence if found is nil. edits is the kind's count from
 // before the read: if a list or an event has come since, the read may be stale, and is dropped.
-func (s *store) applyReadByName(k *watchedKind, id rollout.ID, found *item, edits int) {
+func (s *store) applyReadByName(k *watchedKind, id input.ID, found *item, edits int) {
 	s.changeKind(k, func(batch *Batch) {
 		if k.state != failing || k.edits != edits {
 			return
@@ -92,10 +92,10 @@ func (s *store) applyReadByName(k *watchedKind, id rollout.ID, found *item, edit
 		} else {
 			s.put(batch, k, found)
 		}
-		k.missing = slices.DeleteFunc(k.missing, func(other rollout.ID) bool { return other == id })
+		k.missing = slices.DeleteFunc(k.missing, func(other input.ID) bool { return other == id })
 		if _, exists := k.resourceVersions[id]; !exists {
 			k.missing = append(k.missing, id)
-			slices.SortFunc(k.missing, rollout.ID.Compare)
+			slices.SortFunc(k.missing, input.ID.Compare)
 		}
 	})
 }

@@ -10,14 +10,14 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/client-go/rest"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // The Problems of a cluster.
 const (
-	APIServerUnreachable rollout.Code = "APIServerUnreachable"
-	KindUnreadable       rollout.Code = "KindUnreadable"
-	ObjectUndecodable    rollout.Code = "ObjectUndecodable"
+	APIServerUnreachable input.Code = "APIServerUnreachable"
+	KindUnreadable       input.Code = "KindUnreadable"
+	ObjectUndecodable    input.Code = "ObjectUndecodable"
 )
 
 // reviewEvery is how often the store looks for kinds that have taken too long.
@@ -75,7 +75,7 @@ func (c *cluster) run(ctx context.Context) {
 	for _, k := range c.store.kinds {
 		f := &follower{cluster: c, kind: k, backoff: backoff{limit: maxBackoff}}
 		wg.Go(func() { f.run(ctx) })
-		if sink, ok := c.store.sink.(secretSink); ok && k.Kind == rollout.KindSecret {
+		if sink, ok := c.store.sink.(secretSink); ok && k.Kind == input.KindSecret {
 			wg.Go(func() { c.readSecretsByName(ctx, k, sink) })
 		}
 	}

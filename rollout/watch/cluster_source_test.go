@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -70,7 +70,7 @@ func TestCluster(t *testing.T) {
 	}
 	refusal := func(t *testing.T, cfg *rest.Config, want string) {
 		t.Helper()
-		err := Cluster(cfg, "", zap.NewNop())(t.Context(), &recorder{objects: map[string]rollout.Object{}})
+		err := Cluster(cfg, "", zap.NewNop())(t.Context(), &recorder{objects: map[string]input.Object{}})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -126,7 +126,7 @@ func TestCluster(t *testing.T) {
 		c.Apply(t, "default", object("networking.istio.io/v1alpha3", "VirtualService", "late", "spec: {}"))
 		r.awaitObject("VirtualService default/late", true)
 		r.await("a warning for each kind that exists and is forbidden", func() bool {
-			return len(r.problems) == 3 && !slices.ContainsFunc(r.problems, func(p rollout.Problem) bool { return p.Severity != rollout.Warning })
+			return len(r.problems) == 3 && !slices.ContainsFunc(r.problems, func(p input.Problem) bool { return p.Severity != input.Warning })
 		})
 		r.awaitProblem("secrets may not be read")
 	})

@@ -4,28 +4,28 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // wantedStandIn returns the stand-in that the kind's state calls for, or nil. Without one, an object
 // that cannot be seen would be taken for one that does not exist.
-func (k *watchedKind) wantedStandIn() *rollout.Document {
+func (k *watchedKind) wantedStandIn() *input.Document {
 	unreadable := k.state == failing || k.denied
 	if !k.Optional || !unreadable {
 		return nil
 	}
-	unread := rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(k.Kind)}}}
+	unread := input.Meta{Ref: input.Ref{Kind: input.KindUnread, ID: input.ID{Name: string(k.Kind)}}}
 	switch {
 	case k.FailClosed:
 		// An object with no name applies everywhere, so every gateway that a real one might guard fails closed.
-		return &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
+		return &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
 	case k.denied:
 		return nil // The operator has turned the kind off.
-	case k.Kind == rollout.KindSecret:
+	case k.Kind == input.KindSecret:
 		missing, _ := json.Marshal(k.missing) // IDs always encode.
-		return &rollout.Document{Meta: unread, Spec: missing}
+		return &input.Document{Meta: unread, Spec: missing}
 	case !k.everListed:
-		return &rollout.Document{Meta: unread}
+		return &input.Document{Meta: unread}
 	default:
 		return nil // The Sink keeps the objects that it was last given.
 	}

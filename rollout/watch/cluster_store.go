@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // store passes what the followers find to the Sink. It keeps each object's resourceVersion, to tell
@@ -18,17 +18,17 @@ type store struct {
 	mu sync.Mutex
 	// pending gathers changes while some kind is still waited for, at the start and after an outage, so that
 	// new Pods never meet old Rollouts. A nil value is a deletion. The map is nil at other times.
-	pending map[rollout.Ref]rollout.Object
+	pending map[input.Ref]input.Object
 	// unreachable is the cause of the present outage, or empty.
 	unreachable string
 	// undecodable has the error of each object that could not be decoded.
-	undecodable map[rollout.Ref]string
+	undecodable map[input.Ref]string
 	// lastBlocked is when a required kind was last waited for. The optional kinds' grace counts from then.
 	lastBlocked time.Time
 	everSynced  bool
 
 	// What the Sink was last told.
-	problems []rollout.Problem
+	problems []input.Problem
 	synced   bool
 	blind    bool
 }
@@ -40,13 +40,13 @@ type blindSink interface{ Blind(bool) }
 func newStore(sink Sink) *store {
 	s := &store{
 		sink:        sink,
-		pending:     map[rollout.Ref]rollout.Object{},
-		undecodable: map[rollout.Ref]string{},
+		pending:     map[input.Ref]input.Object{},
+		undecodable: map[input.Ref]string{},
 		lastBlocked: time.Now(),
 	}
-	for _, r := range rollout.Resources() {
+	for _, r := range input.Resources() {
 		if !r.FilesOnly {
-			s.kinds = append(s.kinds, &watchedKind{Resource: r, resourceVersions: map[rollout.ID]string{}})
+			s.kinds = append(s.kinds, &watchedKind{Resource: r, resourceVersions: map[input.ID]string{}})
 		}
 	}
 	return s
@@ -80,7 +80,7 @@ func (s *store) reportStatus() {
 		s.sink.Synced(synced)
 	}
 	podsOutOfSync := slices.ContainsFunc(s.kinds, func(k *watchedKind) bool {
-		return k.Kind == rollout.KindPod && !k.inSync()
+		return k.Kind == input.KindPod && !k.inSync()
 	})
 	blind := s.everSynced && (podsOutOfSync || s.pending != nil)
 	if sink, ok := s.sink.(blindSink); ok && blind != s.blind {
@@ -111,10 +111,10 @@ func (s *store) holdBack(batch Batch) (all Batch) {
 	return all
 }
 
-func (s *store) collectProblems() (problems []rollout.Problem) {
+func (s *store) collectProblems() (problems []input.Problem) {
 	if s.unreachable != "" {
-		problems = append(problems, rollout.Problem{
-			Code: APIServerUnreachable, Severity: rollout.Error, Cause: s.unreachable,
+		problems = append(problems, input.Problem{
+			Code: APIServerUnreachable, Severity: input.Error, Cause: s.unreachable,
 			Fix: "proxies keep their routes; check the API server and the network path to it",
 		})
 	}
@@ -124,8 +124,8 @@ func (s *store) collectProblems() (problems []rollout.Problem) {
 		}
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(s.undecodable), compareRefs) {
-		problems = append(problems, rollout.Problem{
-			Code: ObjectUndecodable, Severity: rollout.Error, Object: ref, Cause: s.undecodable[ref],
+		problems = append(problems, input.Problem{
+			Code: ObjectUndecodable, Severity: input.Error, Object: ref, Cause: s.undecodable[ref],
 			Fix: "mend the field; until then the object keeps its last good form, if it had one",
 		})
 	}
@@ -157,8 +157,8 @@ func (s *store) put(batch *Batch, k *watchedKind, i *item) {
 	}
 }
 
-func (s *store) drop(batch *Batch, k *watchedKind, id rollout.ID) {
-	ref := rollout.Ref{Kind: k.Kind, ID: id}
+func (s *store) drop(batch *Batch, k *watchedKind, id input.ID) {
+	ref := input.Ref{Kind: k.Kind, ID: id}
 	delete(s.undecodable, ref)
 	if _, known := k.resourceVersions[id]; known {
 		delete(k.resourceVersions, id)
@@ -169,8 +169,8 @@ func (s *store) drop(batch *Batch, k *watchedKind, id rollout.ID) {
 // replace makes a list's items the kind's objects, and changes only those that differ.
 func (s *store) replace(batch *Batch, k *watchedKind, items []*item) {
 	k.edits++
-	maps.DeleteFunc(s.undecodable, func(ref rollout.Ref, _ string) bool { return ref.Kind == k.Kind })
-	listed := make(map[rollout.ID]bool, len(items))
+	maps.DeleteFunc(s.undecodable, func(ref input.Ref, _ string) bool { return ref.Kind == k.Kind })
+	listed := make(map[input.ID]bool, len(items))
 	for _, i := range items {
 		listed[i.ref.ID] = true
 		s.put(batch, k, i)

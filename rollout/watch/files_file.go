@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // settleTime is how long a file in doubt must stay the same before its content is accepted.
@@ -27,8 +27,8 @@ const (
 // file is one manifest of a folder.
 type file struct {
 	path    string
-	objects map[rollout.Ref]rollout.Object // the last good ones
-	problem *rollout.Problem
+	objects map[input.Ref]input.Object // the last good ones
+	problem *input.Problem
 
 	accepted   fs.FileInfo // as it was when its content was last accepted; nil before that
 	doubted    fs.FileInfo // as it is while in doubt; nil if it is gone
@@ -63,7 +63,7 @@ func (f *file) accept(info fs.FileInfo) {
 }
 
 func (f *file) warnUnfinished(cause, fix string) {
-	f.problem = &rollout.Problem{Code: FileUnfinished, Severity: rollout.Warning, File: f.path, Cause: cause, Fix: fix}
+	f.problem = &input.Problem{Code: FileUnfinished, Severity: input.Warning, File: f.path, Cause: cause, Fix: fix}
 }
 
 // read returns the file's new content, or nil if it keeps what it has. gone is true only once it has
@@ -125,7 +125,7 @@ func (f *file) parseIfFinished(data []byte, info fs.FileInfo, w writer) *manifes
 
 // loses reports whether content lacks an object that the file has now.
 func (f *file) loses(content *manifest.File) bool {
-	kept := map[rollout.Ref]bool{}
+	kept := map[input.Ref]bool{}
 	for _, object := range content.Objects {
 		if ref := object.Metadata().Ref; f.objects[ref] != nil {
 			kept[ref] = true

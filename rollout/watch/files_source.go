@@ -11,13 +11,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // The Problems of a watched folder, besides manifest.FileInvalid.
 const (
-	FileUnfinished  rollout.Code = "FileUnfinished"
-	DuplicateObject rollout.Code = "DuplicateObject"
+	FileUnfinished  input.Code = "FileUnfinished"
+	DuplicateObject input.Code = "DuplicateObject"
 )
 
 const (
@@ -37,9 +37,9 @@ func Files(dir string, log *zap.Logger) Source {
 			files:      map[string]*file{},
 			dirty:      map[string]bool{},
 			troubled:   map[string]bool{},
-			definedIn:  map[rollout.Ref][]string{},
-			duplicated: map[rollout.Ref]bool{},
-			served:     map[rollout.Ref]rollout.Object{},
+			definedIn:  map[input.Ref][]string{},
+			duplicated: map[input.Ref]bool{},
+			served:     map[input.Ref]input.Object{},
 		}
 		var err error
 		f.notify, err = fsnotify.NewBufferedWatcher(256)
@@ -70,12 +70,12 @@ type folder struct {
 	dirty    map[string]bool // files to read now
 	troubled map[string]bool // files that are in doubt or have a Problem
 
-	definedIn  map[rollout.Ref][]string // the path of each definition, sorted; the last one wins
-	duplicated map[rollout.Ref]bool
+	definedIn  map[input.Ref][]string // the path of each definition, sorted; the last one wins
+	duplicated map[input.Ref]bool
 
 	// What the Sink was last told.
-	served   map[rollout.Ref]rollout.Object
-	problems []rollout.Problem
+	served   map[input.Ref]input.Object
+	problems []input.Problem
 	synced   bool
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // services makes a Service of each NAME or NAME:PORT.
@@ -122,7 +122,7 @@ func TestDuplicates(t *testing.T) {
 	must(t, os.Remove(other))
 	r.expect("+b")
 	r.awaitNoProblem()
-	r.await("the first definition", func() bool { return r.objects["Service default/b"].(*rollout.Service).Ports[0].Number == 80 })
+	r.await("the first definition", func() bool { return r.objects["Service default/b"].(*input.Service).Ports[0].Number == 80 })
 }
 
 func TestConfigMapVolume(t *testing.T) {

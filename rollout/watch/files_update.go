@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // update reads the dirty files and sends their changes as one Batch. It reports whether any file is in doubt.
 func (f *folder) update() (anyInDoubt bool) {
-	touched := map[rollout.Ref]bool{}
+	touched := map[input.Ref]bool{}
 	for path := range f.dirty {
 		f.load(path, touched)
 	}
@@ -42,7 +42,7 @@ func (f *folder) update() (anyInDoubt bool) {
 }
 
 // load reads one file, and adds the objects that it had or now has to touched.
-func (f *folder) load(path string, touched map[rollout.Ref]bool) {
+func (f *folder) load(path string, touched map[input.Ref]bool) {
 	known := f.files[path]
 	if known == nil {
 		known = &file{path: path}
@@ -75,12 +75,12 @@ func (f *folder) rootIsReadable() bool {
 }
 
 // setObjects replaces a file's objects, and keeps definedIn in step.
-func (f *folder) setObjects(known *file, objects []rollout.Object, touched map[rollout.Ref]bool) {
+func (f *folder) setObjects(known *file, objects []input.Object, touched map[input.Ref]bool) {
 	for ref := range known.objects {
 		touched[ref] = true
 		f.definedIn[ref] = slices.DeleteFunc(f.definedIn[ref], func(path string) bool { return path == known.path })
 	}
-	known.objects = make(map[rollout.Ref]rollout.Object, len(objects))
+	known.objects = make(map[input.Ref]input.Object, len(objects))
 	for _, object := range objects {
 		ref := object.Metadata().Ref
 		known.objects[ref] = object
@@ -91,7 +91,7 @@ func (f *folder) setObjects(known *file, objects []rollout.Object, touched map[r
 }
 
 // changesTo picks the winning definition of each touched object, and returns what differs from the Sink's.
-func (f *folder) changesTo(touched map[rollout.Ref]bool) Batch {
+func (f *folder) changesTo(touched map[input.Ref]bool) Batch {
 	var batch Batch
 	for _, ref := range slices.SortedFunc(maps.Keys(touched), compareRefs) {
 		paths := f.definedIn[ref]
@@ -115,8 +115,8 @@ func (f *folder) changesTo(touched map[rollout.Ref]bool) Batch {
 	return batch
 }
 
-func (f *folder) collectProblems() []rollout.Problem {
-	var problems []rollout.Problem
+func (f *folder) collectProblems() []input.Problem {
+	var problems []input.Problem
 	if f.scanErr != nil {
 		problem := manifest.Problem(f.root, f.scanErr)
 		problem.Fix = "nothing is deleted until the folder can be read again"
@@ -131,9 +131,9 @@ func (f *folder) collectProblems() []rollout.Problem {
 		// An object that is moving between files is in both while the one it left is in doubt.
 		paths := slices.DeleteFunc(slices.Clone(f.definedIn[ref]), func(p string) bool { return f.files[p].inDoubt() })
 		if last := len(paths) - 1; last > 0 {
-			problems = append(problems, rollout.Problem{
+			problems = append(problems, input.Problem{
 				Code:     DuplicateObject,
-				Severity: rollout.Warning,
+				Severity: input.Warning,
 				Object:   ref,
 				File:     paths[last],
 				Cause:    "it is also defined in " + strings.Join(paths[:last], ", ") + "; the last definition is used",

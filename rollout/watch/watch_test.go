@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // recorder is a Sink that keeps all that it is told.
@@ -17,9 +17,9 @@ type recorder struct {
 	t *testing.T
 
 	mu       sync.Mutex
-	objects  map[string]rollout.Object
+	objects  map[string]input.Object
 	history  []string // a line for each Batch and each change of sync
-	problems []rollout.Problem
+	problems []input.Problem
 	synced   bool
 
 	unreachable bool
@@ -27,7 +27,7 @@ type recorder struct {
 }
 
 func start(t *testing.T, source Source) *recorder {
-	r := &recorder{t: t, objects: map[string]rollout.Object{}}
+	r := &recorder{t: t, objects: map[string]input.Object{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- source(ctx, r) }()
@@ -63,11 +63,11 @@ func (r *recorder) Synced(synced bool) {
 	r.history = append(r.history, fmt.Sprint("synced ", synced))
 }
 
-func (r *recorder) Problems(problems []rollout.Problem) {
+func (r *recorder) Problems(problems []input.Problem) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.problems = problems
-	unreachable := slices.ContainsFunc(problems, func(p rollout.Problem) bool { return p.Code == APIServerUnreachable })
+	unreachable := slices.ContainsFunc(problems, func(p input.Problem) bool { return p.Code == APIServerUnreachable })
 	if unreachable && !r.unreachable {
 		r.outages++
 	}

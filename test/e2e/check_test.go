@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -159,7 +159,7 @@ func TestCheckRefusesWhatArgoDoes(t *testing.T) {
 			}
 			ns.Apply(app)
 			// Argo may refuse a good spec until it has seen the other objects, so a lack of one must be check's reason too.
-			lacking := slices.ContainsFunc(said, func(p rollout.Problem) bool {
+			lacking := slices.ContainsFunc(said, func(p input.Problem) bool {
 				return strings.Contains(p.Cause, "not among the manifests") || p.Code == "VirtualServiceNotFound"
 			})
 			ns.App("app", "").AwaitRollout(fmt.Sprint("to be refused: ", c.refused), func(s lab.Status) bool {
@@ -173,13 +173,13 @@ func TestCheckRefusesWhatArgoDoes(t *testing.T) {
 }
 
 // refusalsOf gives those of check's Problems that mean InvalidSpec.
-func refusalsOf(t *testing.T, namespace string, documents []string) []rollout.Problem {
+func refusalsOf(t *testing.T, namespace string, documents []string) []input.Problem {
 	file := lab.WriteFile(t, t.TempDir(), "all.yaml", strings.Join(documents, "\n---\n"))
 	result := lab.Run(t, lab.Binary(t), "check", "-o", "json", "-n", namespace, "-f", file)
 	var report inspect.Report
 	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil || len(report.Checked) == 0 {
 		t.Fatalf("check gave %+v", result)
 	}
-	codes := []rollout.Code{"InvalidSpec", "AnalysisTemplateNotFound", "EmptyStep", "InvalidStep", "UnlistedRoute", "VirtualServiceNotFound", "IstioRouteNotFound"}
-	return slices.DeleteFunc(report.Problems, func(p rollout.Problem) bool { return p.Object.Name != "app" || !slices.Contains(codes, p.Code) })
+	codes := []input.Code{"InvalidSpec", "AnalysisTemplateNotFound", "EmptyStep", "InvalidStep", "UnlistedRoute", "VirtualServiceNotFound", "IstioRouteNotFound"}
+	return slices.DeleteFunc(report.Problems, func(p input.Problem) bool { return p.Object.Name != "app" || !slices.Contains(codes, p.Code) })
 }

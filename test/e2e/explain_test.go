@@ -13,7 +13,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/explain"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -100,7 +100,7 @@ func TestExplainAgreesWithEnvoy(t *testing.T) {
 		if got := observed(client.Send()); got != want {
 			t.Errorf("%+v: Envoy gives %q, and explain says %q", request, got, want)
 		}
-		if seen[kind]++; kind == string(rollout.MirrorRoute) {
+		if seen[kind]++; kind == string(traffic.MirrorRoute) {
 			copied[strconv.Itoa(i)] = true
 		}
 		// The command itself, live and offline, gives the same as the route.
@@ -171,7 +171,7 @@ func TestEnvoyTakesEveryRegexThatValidateDoes(t *testing.T) {
 			pattern += d.pick("a", ".", "*", "+?", "?", "|", "(", ")", "(?i)", "(?s:", "(?U)", "(?P<n>", "(?<m>", "(?P<1>", "(?-i)", "[", "[^", "]", "-", "[[:^alpha:]]", "[:word:]", "^", "$", "{2}", "{0}", "{30}", "{0,300}", "{,1}", "{01}",
 				`\w`, `\S`, `\b`, `\z`, `\A`, `\Q`, `\E`, `\C`, `\x80`, `\xff`, `\x{ff}`, `\x{100}`, `\377`, `\777`, `\0`, `\pL`, `\p{Greek}`, "é", "я", `\_`, `\ `, `\\`, `\-`)
 		}
-		if (rollout.Match{Path: rollout.Text{Op: rollout.Regex, Value: pattern}}).Validate() == nil {
+		if (traffic.Match{Path: traffic.Text{Op: traffic.Regex, Value: pattern}}).Validate() == nil {
 			matches = append(matches, fmt.Sprintf("{headerName: x, headerValue: {regex: %q}}", pattern))
 		}
 	}

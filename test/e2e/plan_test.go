@@ -14,7 +14,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -79,7 +79,7 @@ func comparePlan(t *testing.T, l *lab.Lab, documents []string) {
 	app := ns.App(walk.Name, "")
 	old := app.AwaitHealthy().StableRS
 
-	var state rollout.State
+	var state traffic.State
 	agrees := func(row inspect.Row, newHash string) {
 		t.Helper()
 		version := app.Status().ResourceVersion

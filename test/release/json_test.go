@@ -9,7 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -146,9 +147,9 @@ func series(scrape string) []string {
 func TestJSONOfServedTypes(t *testing.T) {
 	t.Parallel()
 	var served struct {
-		Route   rollout.Route
-		State   rollout.State
-		Problem rollout.Problem
+		Route   traffic.Route
+		State   traffic.State
+		Problem input.Problem
 		Proxy   xds.ProxyState
 	}
 	fill(reflect.ValueOf(&served).Elem(), 0)

@@ -14,7 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func must[T any](value T, err error) T {
@@ -48,9 +49,9 @@ func TestListenersShareAPortBySNI(t *testing.T) {
 		 {name: any, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: wild, namespace: vault}, {name: gone}, {name: cert}]}},
 		 {name: broken, hostname: b.test, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: cert, namespace: other}]}}`),
 		httpRoute("r", "rules: [{"+toWeb+"}]"))
-	own := rollout.ID{Namespace: "default", Name: "cert"}
-	same(t, "listeners", r.Gateways[0].Listeners, []rollout.Listener{{Port: 8080}, {Port: 8443, TLS: []rollout.TLSServer{
-		{Name: "*", Secrets: []rollout.ID{{Namespace: "vault", Name: "wild"}, own}}, {Name: "a.test", Secrets: []rollout.ID{own}},
+	own := input.ID{Namespace: "default", Name: "cert"}
+	same(t, "listeners", r.Gateways[0].Listeners, []traffic.Listener{{Port: 8080}, {Port: 8443, TLS: []traffic.TLSServer{
+		{Name: "*", Secrets: []input.ID{{Namespace: "vault", Name: "wild"}, own}}, {Name: "a.test", Secrets: []input.ID{own}},
 	}}})
 	same(t, "hosts", hosts(r), map[string]string{"8080/*": "r[0]", "8443/*": "r[0]", "8443/a.test": "r[0]", "8443/b.test": "edge[3]=404"})
 	same(t, "problems", problems(r), []string{
@@ -96,7 +97,7 @@ func TestABadListenerSparesTheOthers(t *testing.T) {
 		}
 		same(t, listeners, problems(r), want)
 		r.Gateways[0].Needs = nil // They differ with the Secrets that the refused listener names.
-		same(t, listeners, r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []rollout.Listener{{Port: 81}}}})
+		same(t, listeners, r.Gateways, []traffic.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []traffic.Listener{{Port: 81}}}})
 		same(t, listeners, hosts(r), map[string]string{"81/*": "r[0]"})
 	}
 }

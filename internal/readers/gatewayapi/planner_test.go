@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // An error holds the steps of the Rollouts whose State has it, so it must reach those and no others.
@@ -20,7 +22,7 @@ func TestProblemsReachTheRolloutBehindARule(t *testing.T) {
 		{"vendor", "rules: [{" + toApp + "}, {sessionPersistence: {}}]", ""},
 		{"unserved", "rules: [{" + toApp + "}]", "--gateway-class"},
 	} {
-		planner := rollout.NewPlanner(rollout.Options{Staged: []rollout.StagedReader{NewReader(Options{Classes: []string{"vendor"}})}})
+		planner := rollout.NewPlanner(rollout.Options{Staged: []readers.Reader{NewReader(Options{Classes: []string{"vendor"}})}})
 		for _, text := range []string{
 			app, service("default", "app", "selector: {app: a}, ports: [{port: 80}]"), httpRoute("r", c.spec),
 			object("Gateway", "edge", "gatewayClassName: "+c.class+", listeners: [{name: http, port: 80, protocol: HTTP}]"),
@@ -29,8 +31,8 @@ func TestProblemsReachTheRolloutBehindARule(t *testing.T) {
 		}
 		planner.Flush()
 		var got string
-		for _, p := range planner.State(rollout.ID{Namespace: "default", Name: "app"}).Problems {
-			if p.Severity == rollout.Error {
+		for _, p := range planner.State(input.ID{Namespace: "default", Name: "app"}).Problems {
+			if p.Severity == input.Error {
 				got += p.String()
 			}
 		}

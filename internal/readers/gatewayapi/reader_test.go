@@ -11,7 +11,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/readers/readertest"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // object writes a Gateway API object in flow style. id is NAME or NAMESPACE/NAME.
@@ -43,12 +47,12 @@ func createdIn(year int, object string) string {
 	return strings.Replace(object, "metadata: {", fmt.Sprintf(`metadata: {creationTimestamp: "%d-01-01T00:00:00Z", `, year), 1)
 }
 
-var edgeRef = rollout.Ref{Kind: rollout.KindGateway, ID: rollout.ID{Namespace: "default", Name: "edge"}}
+var edgeRef = input.Ref{Kind: input.KindGateway, ID: input.ID{Namespace: "default", Name: "edge"}}
 
 const toWeb = "backendRefs: [{name: web, port: 80}]"
 
 // load parses manifests over a class, a Gateway and a Service, any of which they may replace.
-func load(t testing.TB, manifests ...string) (objects []rollout.Object) {
+func load(t testing.TB, manifests ...string) (objects []input.Object) {
 	t.Helper()
 	for _, text := range append([]string{
 		"{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: rollout-xds.io/gateway}}",
@@ -93,13 +97,13 @@ func readWith(t *testing.T, options Options, manifests ...string) *reading {
 	return r
 }
 
-func readAll(options Options, objects []rollout.Object, others ...rollout.StagedReader) *reading {
+func readAll(options Options, objects []input.Object, others ...readers.Reader) *reading {
 	w := NewStatusWriter()
 	options.Status = w
-	r := &reading{Reading: rollout.ReadOnce(rollout.Options{Staged: append(others, NewReader(options))}, objects)}
+	r := &reading{Reading: readertest.ReadOnce(rollout.Options{Staged: append(others, NewReader(options))}, objects)}
 	w.Turned()
 	r.statuses = w.takeDue()
-	order := []rollout.Kind{rollout.KindGatewayClass, rollout.KindGateway, rollout.KindHTTPRoute, rollout.KindGRPCRoute}
+	order := []input.Kind{input.KindGatewayClass, input.KindGateway, input.KindHTTPRoute, input.KindGRPCRoute}
 	slices.SortStableFunc(r.statuses, func(a, b status) int { return slices.Index(order, a.doc.Kind) - slices.Index(order, b.doc.Kind) })
 	return r
 }
@@ -143,7 +147,7 @@ func TestOnlyOurClassesAreServed(t *testing.T) {
 	same(t, "by default", read(t, vendor...).Reading, rollout.Reading{Advice: "give the class of another vendor's Gateway as --gateway-class"})
 
 	r := readWith(t, Options{Classes: []string{"vendor"}, BindAddress: "::", PortOffset: 8000}, vendor...)
-	same(t, "gateways", r.Gateways, []rollout.Gateway{{Name: "default/edge", Source: edgeRef, Needs: routeNeeds, Listeners: []rollout.Listener{{Address: "::", Port: 8080}}}})
+	same(t, "gateways", r.Gateways, []traffic.Gateway{{Name: "default/edge", Source: edgeRef, Needs: routeNeeds, Listeners: []traffic.Listener{{Address: "::", Port: 8080}}}})
 	same(t, "hosts", hosts(r), map[string]string{"8080/*": "shop[0]"})
 	same(t, "problems", problems(r), nil)
 	same(t, "objects with a status", slices.Collect(maps.Keys(conditions(t, r))), []string{"ours"})
@@ -164,9 +168,9 @@ func FuzzRoute(f *testing.F) {
 	base := load(f)
 	f.Fuzz(func(t *testing.T, rule, host string) {
 		objects := slices.Clone(base)
-		for kind, hosts := range map[rollout.Kind]string{rollout.KindHTTPRoute: host, rollout.KindGRPCRoute: "grpc"} {
-			objects = append(objects, &rollout.Document{
-				Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: "default", Name: "shop"}}},
+		for kind, hosts := range map[input.Kind]string{input.KindHTTPRoute: host, input.KindGRPCRoute: "grpc"} {
+			objects = append(objects, &input.Document{
+				Meta: input.Meta{Ref: input.Ref{Kind: kind, ID: input.ID{Namespace: "default", Name: "shop"}}},
 				Spec: fmt.Appendf(nil, `{"parentRefs":[{"name":"edge"}],"hostnames":[%q],"rules":[%s]}`, hosts, rule),
 			})
 		}

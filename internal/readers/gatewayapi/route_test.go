@@ -6,25 +6,26 @@ import (
 	"testing"
 	"time"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-var web = rollout.Backend{Service: rollout.ID{Namespace: "default", Name: "web"}, Port: 80, Weight: 1}
+var web = traffic.Backend{Service: input.ID{Namespace: "default", Name: "web"}, Port: 80, Weight: 1}
 
-func exact(value string) rollout.Text   { return rollout.Text{Op: rollout.Exact, Value: value} }
-func regex(value string) rollout.Text   { return rollout.Text{Op: rollout.Regex, Value: value} }
-func segment(value string) rollout.Text { return rollout.Text{Op: rollout.Segment, Value: value} }
+func exact(value string) traffic.Text   { return traffic.Text{Op: traffic.Exact, Value: value} }
+func regex(value string) traffic.Text   { return traffic.Text{Op: traffic.Regex, Value: value} }
+func segment(value string) traffic.Text { return traffic.Text{Op: traffic.Segment, Value: value} }
 
 func TestMatches(t *testing.T) {
-	for spec, want := range map[string]rollout.Match{
+	for spec, want := range map[string]traffic.Match{
 		"path: {value: /a/}":              {Path: segment("/a")},
 		"path: {type: Exact, value: /a/}": {Path: exact("/a/")},
 		"method: PUT, headers: [{name: X-A, value: first}, {name: x-a, value: second}, {name: Host, type: RegularExpression, value: a.*}]": {
 			Path:    everyPath,
-			Headers: []rollout.Condition{{Name: "x-a", Text: exact("first")}, {Name: ":authority", Text: regex("a.*")}, {Name: ":method", Text: exact("PUT")}},
+			Headers: []traffic.Condition{{Name: "x-a", Text: exact("first")}, {Name: ":authority", Text: regex("a.*")}, {Name: ":method", Text: exact("PUT")}},
 		},
 		"queryParams: [{name: q, value: a}, {name: Q, value: b}, {name: q, value: c}]": {
-			Path: everyPath, Query: []rollout.Condition{{Name: "q", Text: exact("a")}, {Name: "Q", Text: exact("b")}},
+			Path: everyPath, Query: []traffic.Condition{{Name: "q", Text: exact("a")}, {Name: "Q", Text: exact("b")}},
 		},
 		"method: {service: a.B, method: C}":                              {Path: exact("/a.B/C")},
 		"method: {service: a.B}":                                         {Path: segment("/a.B")},
@@ -57,19 +58,19 @@ func TestARuleWithEverything(t *testing.T) {
 	backend, mirror := web, web
 	backend.Weight, backend.Headers.Response.Remove, mirror.Weight = 7, []string{"server"}, 0
 	for i, prefix := range []string{"/a", "/b"} {
-		same(t, prefix, r.Routes[i], rollout.BaseRoute{
+		same(t, prefix, r.Routes[i], traffic.BaseRoute{
 			Gateway: "default/edge", Port: 80, Host: "*", Field: "spec.rules[0]", Name: "main",
-			Source:   rollout.Ref{Kind: rollout.KindHTTPRoute, ID: rollout.ID{Namespace: "default", Name: "shop"}},
-			Match:    rollout.Match{Path: segment(prefix)},
-			Backends: []rollout.Backend{backend},
-			Mirrors:  []rollout.MirrorBackend{{Backend: mirror, Percent: 100}, {Backend: mirror, Percent: 12.5}},
-			Policy: rollout.Policy{
-				RewriteHost: "inner.test", RewritePath: &rollout.PathRewrite{Prefix: segment(prefix), With: "/v2"},
-				Headers: rollout.Headers{Request: rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-a", Value: "1"}}, Add: []rollout.Header{{Name: "x-b", Value: "3"}}}},
+			Source:   input.Ref{Kind: input.KindHTTPRoute, ID: input.ID{Namespace: "default", Name: "shop"}},
+			Match:    traffic.Match{Path: segment(prefix)},
+			Backends: []traffic.Backend{backend},
+			Mirrors:  []traffic.MirrorBackend{{Backend: mirror, Percent: 100}, {Backend: mirror, Percent: 12.5}},
+			Policy: traffic.Policy{
+				RewriteHost: "inner.test", RewritePath: &traffic.PathRewrite{Prefix: segment(prefix), With: "/v2"},
+				Headers: traffic.Headers{Request: traffic.HeaderEdits{Set: []traffic.Header{{Name: "x-a", Value: "1"}}, Add: []traffic.Header{{Name: "x-b", Value: "3"}}}},
 				Timeout: 90 * time.Second, TryTimeout: 500 * time.Millisecond,
-				Retry: &rollout.Retry{Attempts: 3, On: []string{"connect-failure", "refused-stream", "reset"}, Codes: []uint32{503}, Backoff: 10 * time.Millisecond},
-				CORS: &rollout.CORS{
-					Origins: []rollout.Text{exact("https://app.test"), regex(`http://[^/:]+\.a\.test:8080`), regex(".*")},
+				Retry: &traffic.Retry{Attempts: 3, On: []string{"connect-failure", "refused-stream", "reset"}, Codes: []uint32{503}, Backoff: 10 * time.Millisecond},
+				CORS: &traffic.CORS{
+					Origins: []traffic.Text{exact("https://app.test"), regex(`http://[^/:]+\.a\.test:8080`), regex(".*")},
 					Methods: []string{"GET"}, Expose: []string{"x-c"}, MaxAge: 5 * time.Second, Credentials: true,
 				},
 			},
@@ -80,20 +81,20 @@ func TestARuleWithEverything(t *testing.T) {
 func TestRedirectsUseThePublicPort(t *testing.T) {
 	for _, c := range []struct {
 		listener, redirect string
-		want               rollout.Redirect
+		want               traffic.Redirect
 	}{
-		{"port: 80", "hostname: b.test", rollout.Redirect{Host: "b.test"}},
-		{"port: 80", "scheme: https", rollout.Redirect{Scheme: "https"}},
-		{"port: 80", "scheme: https, port: 8443", rollout.Redirect{Scheme: "https", Port: 8443}},
-		{"port: 8080", "hostname: b.test", rollout.Redirect{Host: "b.test", Port: 8080}},
-		{"port: 8080", "hostname: b.test, port: 80", rollout.Redirect{Host: "b.test"}},
-		{"port: 8080", "scheme: https", rollout.Redirect{Scheme: "https", Port: 443}},
-		{"port: 8080, hostname: a.test", "scheme: https", rollout.Redirect{Scheme: "https", Host: "a.test"}},
+		{"port: 80", "hostname: b.test", traffic.Redirect{Host: "b.test"}},
+		{"port: 80", "scheme: https", traffic.Redirect{Scheme: "https"}},
+		{"port: 80", "scheme: https, port: 8443", traffic.Redirect{Scheme: "https", Port: 8443}},
+		{"port: 8080", "hostname: b.test", traffic.Redirect{Host: "b.test", Port: 8080}},
+		{"port: 8080", "hostname: b.test, port: 80", traffic.Redirect{Host: "b.test"}},
+		{"port: 8080", "scheme: https", traffic.Redirect{Scheme: "https", Port: 443}},
+		{"port: 8080, hostname: a.test", "scheme: https", traffic.Redirect{Scheme: "https", Host: "a.test"}},
 	} {
 		r := readWith(t, Options{PortOffset: 10000}, gatewayWith("{name: l, protocol: HTTP, "+c.listener+"}"),
 			httpRoute("r", "rules: [{filters: [{type: RequestRedirect, requestRedirect: {"+c.redirect+"}}]}]"))
 		c.want.Status = 302
-		same(t, c.listener+", "+c.redirect, r.Routes[0].Policy, rollout.Policy{Redirect: &c.want})
+		same(t, c.listener+", "+c.redirect, r.Routes[0].Policy, traffic.Policy{Redirect: &c.want})
 	}
 }
 

@@ -15,7 +15,10 @@ import (
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/kube"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // anyStatus holds the fields of every kind's status.
@@ -39,7 +42,7 @@ func conditions(t *testing.T, r *reading) map[string]string {
 	}
 	for _, s := range r.statuses {
 		var written anyStatus
-		if err := json.Unmarshal(must(s.want.over(nil, 1)), &written); err != nil {
+		if err := json.Unmarshal(must(s.want.mergeInto(nil, 1)), &written); err != nil {
 			t.Fatal(err)
 		}
 		add(s.doc.Name, written.Conditions)
@@ -104,9 +107,9 @@ func TestTheAddressIsTheLabelledServices(t *testing.T) {
 
 func TestAStatusIsWrittenOnlyWhenItChanges(t *testing.T) {
 	for _, s := range read(t, gatewayWith("{name: http, port: 80, protocol: HTTP}, {name: udp, port: 53, protocol: UDP}"), httpRoute("r", "rules: [{}]")).statuses {
-		stored := must(s.want.over(nil, 1))
-		same(t, s.doc.Name+" again", string(must(s.want.over(stored, 1))), "")
-		same(t, s.doc.Name+" at the next generation", string(must(s.want.over(stored, 2))),
+		stored := must(s.want.mergeInto(nil, 1))
+		same(t, s.doc.Name+" again", string(must(s.want.mergeInto(stored, 1))), "")
+		same(t, s.doc.Name+" at the next generation", string(must(s.want.mergeInto(stored, 2))),
 			strings.ReplaceAll(string(stored), `"observedGeneration":1`, `"observedGeneration":2`))
 	}
 }
@@ -123,7 +126,7 @@ func TestOtherControllersEntriesAreKept(t *testing.T) {
 	} {
 		s := read(t, strings.TrimSuffix(route, "}")+stored).statuses[2]
 		var written gw.RouteStatus
-		if err := json.Unmarshal(must(s.want.over(s.doc.Status, 1)), &written); err != nil {
+		if err := json.Unmarshal(must(s.want.mergeInto(s.doc.Status, 1)), &written); err != nil {
 			t.Fatal(err)
 		}
 		var got []string
@@ -142,8 +145,8 @@ func TestAWithheldGatewayIsNotProgrammed(t *testing.T) {
 	objects := load(t, labelled("default", "envoy", "spec: {clusterIP: 10.0.0.1}"))
 	same(t, "served", conditions(t, readAll(Options{}, objects))["edge"], "Accepted Programmed")
 
-	r := readAll(Options{}, objects, func(s *rollout.Stages) {
-		s.EachGateway(func(g rollout.Gateway) { s.Withhold(g.Name) })
+	r := readAll(Options{}, objects, func(s *readers.Stages) {
+		s.EachGateway(func(g traffic.Gateway) { s.Withhold(g.Name) })
 	})
 	same(t, "withheld", conditions(t, r)["edge"], "Accepted !Programmed:Pending")
 	same(t, "its listener", conditions(t, r)["http (0)"], "Accepted !Programmed:Pending ResolvedRefs")
@@ -152,7 +155,7 @@ func TestAWithheldGatewayIsNotProgrammed(t *testing.T) {
 // writing is a Planner whose statuses go to a writer that does not run.
 func writing(t *testing.T, manifests ...string) (*rollout.Planner, *StatusWriter) {
 	w := NewStatusWriter()
-	p := rollout.NewPlanner(rollout.Options{Staged: []rollout.StagedReader{NewReader(Options{Status: w})}})
+	p := rollout.NewPlanner(rollout.Options{Staged: []readers.Reader{NewReader(Options{Status: w})}})
 	for _, object := range load(t, manifests...) {
 		p.Put(object)
 	}
@@ -181,7 +184,7 @@ func TestOnlyTheStatusesThatAChangeTouchesAreLookedAt(t *testing.T) {
 	overwritten := load(t, strings.TrimSuffix(httpRoute("a", "rules: [{"+toWeb+"}]"), "}")+", status: {parents: []}}")
 	p.Put(overwritten[len(overwritten)-1])
 	same(t, "after another's write of a status", due(), []string{"a"})
-	p.Delete(rollout.Ref{Kind: rollout.KindHTTPRoute, ID: rollout.ID{Namespace: "default", Name: "b"}})
+	p.Delete(input.Ref{Kind: input.KindHTTPRoute, ID: input.ID{Namespace: "default", Name: "b"}})
 	same(t, "after a deletion", due(), []string{"edge"})
 	same(t, "statuses kept", len(w.wanted), 3)
 }
@@ -218,7 +221,7 @@ func TestAnOverloadedAPIServerEndsTheRound(t *testing.T) {
 
 func TestNoStatusIsWrittenFromPartOfTheObjects(t *testing.T) {
 	p, w := writing(t)
-	unread := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: rollout.KindUnread, ID: rollout.ID{Name: string(rollout.KindHTTPRoute)}}}}
+	unread := &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: input.KindUnread, ID: input.ID{Name: string(input.KindHTTPRoute)}}}}
 	p.Put(unread)
 	p.Flush()
 	w.Turned()

@@ -11,15 +11,18 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers/readertest"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-func named(secret *rollout.Secret, namespace, name string) *rollout.Secret {
-	secret.ID = rollout.ID{Namespace: namespace, Name: name}
+func named(secret *input.Secret, namespace, name string) *input.Secret {
+	secret.ID = input.ID{Namespace: namespace, Name: name}
 	return secret
 }
 
-func keyPair(t *testing.T) *rollout.Secret {
+func keyPair(t *testing.T) *input.Secret {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -34,7 +37,7 @@ func keyPair(t *testing.T) *rollout.Secret {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &rollout.Secret{Chain: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})}
+	return &input.Secret{Chain: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})}
 }
 
 func TestServers(t *testing.T) {
@@ -47,7 +50,7 @@ func TestServers(t *testing.T) {
   {port: {number: 5432, protocol: TCP}, hosts: ["*"]},
   {port: {number: 60000, protocol: HTTP}, hosts: ["*"]}`),
 		object("VirtualService", "shop/web", `hosts: [shop.test, admin.test], gateways: [public], http: [{`+toWeb+`}]`))
-	cert := rollout.ID{Namespace: "istio-system", Name: "cert"}
+	cert := input.ID{Namespace: "istio-system", Name: "cert"}
 	objects = append(objects, named(keyPair(t), cert.Namespace, cert.Name), named(keyPair(t), "shop", "elsewhere"))
 	o := options(t)
 	o.PortOffset = 10000
@@ -65,13 +68,13 @@ func TestServers(t *testing.T) {
 		"error UnsupportedIstioField IstioGateway spec.servers[5].port.protocol",
 		"error InvalidIstioField IstioGateway spec.servers[6].port.number",
 	})
-	want := []rollout.Gateway{{Name: "istio-system/ingressgateway", Listeners: []rollout.Listener{
+	want := []traffic.Gateway{{Name: "istio-system/ingressgateway", Listeners: []traffic.Listener{
 		{Address: "127.0.0.1", Port: 10080},
-		{Address: "127.0.0.1", Port: 10443, TLS: []rollout.TLSServer{{Name: "*.test", Secrets: []rollout.ID{cert}}}},
+		{Address: "127.0.0.1", Port: 10443, TLS: []traffic.TLSServer{{Name: "*.test", Secrets: []input.ID{cert}}}},
 	}}}
-	want[0].Needs = []rollout.Ref{
-		{Kind: rollout.KindIstioGateway}, {Kind: rollout.KindVirtualService}, {Kind: rollout.KindDestinationRule},
-		{Kind: rollout.KindSecret, ID: cert}, {Kind: rollout.KindSecret, ID: rollout.ID{Namespace: "istio-system", Name: "elsewhere"}},
+	want[0].Needs = []input.Ref{
+		{Kind: input.KindIstioGateway}, {Kind: input.KindVirtualService}, {Kind: input.KindDestinationRule},
+		{Kind: input.KindSecret, ID: cert}, {Kind: input.KindSecret, ID: input.ID{Namespace: "istio-system", Name: "elsewhere"}},
 	}
 	if diff := cmp.Diff(want, got.Gateways); diff != "" {
 		t.Errorf("gateways (-want +got):\n%s", diff)
@@ -136,14 +139,14 @@ func TestPoliciesWithholdAGateway(t *testing.T) {
 			o.IgnorePolicies = accepted
 			got := read(o, load(t, public, policy))
 			if got.Gateways[0].Withheld != (applies && !accepted) || len(got.Problems) != btoi(applies) ||
-				applies && (got.Problems[0].Severity == rollout.Warning) != accepted {
+				applies && (got.Problems[0].Severity == input.Warning) != accepted {
 				t.Errorf("%s, accepted %v: got %+v", policy, accepted, got)
 			}
 		}
 	}
 
-	for _, kind := range []rollout.Kind{rollout.KindAuthorizationPolicy, rollout.KindRequestAuthentication} {
-		objects := append(load(t, public), &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind}}, Spec: []byte("{}")})
+	for _, kind := range []input.Kind{input.KindAuthorizationPolicy, input.KindRequestAuthentication} {
+		objects := append(load(t, public), &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: kind}}, Spec: []byte("{}")})
 		if got := read(options(t), objects); !got.Gateways[0].Withheld {
 			t.Errorf("when no %s may be read, got %+v", kind, got)
 		}
@@ -183,14 +186,14 @@ func TestAPolicyThatRefusesNothingWithholdsNothing(t *testing.T) {
 }
 
 func TestAPolicyWithholdsAGatewayAPIGateway(t *testing.T) {
-	gateway := func(name string) rollout.Gateway {
-		return rollout.Gateway{Name: "edge/" + name, Source: rollout.Ref{Kind: rollout.KindGateway, ID: rollout.ID{Namespace: "edge", Name: name}}}
+	gateway := func(name string) traffic.Gateway {
+		return traffic.Gateway{Name: "edge/" + name, Source: input.Ref{Kind: input.KindGateway, ID: input.ID{Namespace: "edge", Name: name}}}
 	}
 	both := only(options(t))
 	both.Readers = []rollout.Reader{func(*rollout.Objects) rollout.Reading {
-		return rollout.Reading{Gateways: []rollout.Gateway{gateway("a"), gateway("b")}}
+		return rollout.Reading{Gateways: []traffic.Gateway{gateway("a"), gateway("b")}}
 	}}
-	got := rollout.ReadOnce(both, load(t,
+	got := readertest.ReadOnce(both, load(t,
 		object("AuthorizationPolicy", "edge/p", `targetRef: {kind: Gateway, name: b}`),
 		object("AuthorizationPolicy", "edge/audit", `targetRef: {kind: Gateway, name: a}, action: AUDIT`),
 		object("AuthorizationPolicy", "edge/sidecars", ``),
@@ -202,7 +205,7 @@ func TestAPolicyWithholdsAGatewayAPIGateway(t *testing.T) {
 
 func TestParseWorkload(t *testing.T) {
 	got, err := ParseWorkload("edge/public:istio=public,app.kubernetes.io/name=gw")
-	want := Workload{ID: rollout.ID{Namespace: "edge", Name: "public"}, Labels: map[string]string{"istio": "public", "app.kubernetes.io/name": "gw"}}
+	want := Workload{ID: input.ID{Namespace: "edge", Name: "public"}, Labels: map[string]string{"istio": "public", "app.kubernetes.io/name": "gw"}}
 	if err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}

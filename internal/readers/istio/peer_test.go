@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func peer(id, spec string) string { return object("PeerAuthentication", id, spec) }
@@ -19,18 +21,18 @@ const (
 var strictMesh = peer("istio-system/mesh", strictMode)
 
 // webRollout has the pods of the Service web. metadata goes into its template.
-func webRollout(labels, metadata, config string) string {
+func webRollout(labels, metadata, routing string) string {
 	return object("Rollout", "shop/web", `selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web, `+labels+`}, `+metadata+`},
   spec: {containers: [{ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 9090}]}]}},
-  strategy: {canary: {trafficRouting: {`+config+`}}}`)
+  strategy: {canary: {trafficRouting: {`+routing+`}}}`)
 }
 
 // expectPeer wants one warning that holds the text or, with no text, none.
-func expectPeer(t *testing.T, name string, problems []rollout.Problem, text string) {
+func expectPeer(t *testing.T, name string, problems []input.Problem, text string) {
 	t.Helper()
 	var found []string
 	for _, p := range problems {
-		if p.Code == "IstioMutualTLSRequired" && p.Severity == rollout.Warning {
+		if p.Code == "IstioMutualTLSRequired" && p.Severity == input.Warning {
 			found = append(found, p.String())
 		}
 	}
@@ -101,10 +103,10 @@ func TestWhichPodsAreInTheMesh(t *testing.T) {
 
 func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 	otherReader := func(*rollout.Objects) rollout.Reading {
-		backend := rollout.Backend{Service: rollout.ID{Namespace: "shop", Name: "web"}, Port: 8080, Weight: 1}
+		backend := traffic.Backend{Service: input.ID{Namespace: "shop", Name: "web"}, Port: 8080, Weight: 1}
 		return rollout.Reading{
-			Gateways: []rollout.Gateway{{Name: "a/b", Listeners: []rollout.Listener{{Port: 80}}}},
-			Routes:   []rollout.BaseRoute{{Gateway: "a/b", Port: 80, Host: "*", Backends: []rollout.Backend{backend}}},
+			Gateways: []traffic.Gateway{{Name: "a/b", Listeners: []traffic.Listener{{Port: 80}}}},
+			Routes:   []traffic.BaseRoute{{Gateway: "a/b", Port: 80, Host: "*", Backends: []traffic.Backend{backend}}},
 		}
 	}
 	istio, both := only(options(t)), only(options(t))
@@ -119,7 +121,7 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 	}
 	for _, c := range []struct {
 		name      string
-		readers   rollout.Options
+		options   rollout.Options
 		manifests lines
 		want      string
 	}{
@@ -136,7 +138,7 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 		{"the port that its config names", istio, lines{webRollout(``, ``, `plugins: {rollout-xds/envoy: {hosts: [a.test], port: metrics}}`), openPort("8080")}, "port 9090"},
 		{"every way at once", both, lines{ownHosts, route}, "Rollout shop/web"},
 	} {
-		planner := plan(t, c.readers, append(c.manifests, strictMesh, public, web)...)
+		planner := plan(t, c.options, append(c.manifests, strictMesh, public, web)...)
 		expectPeer(t, c.name, planner.Problems(), c.want)
 	}
 }

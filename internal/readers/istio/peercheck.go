@@ -6,36 +6,36 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/flow"
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // peerCheck warns of served pods that would close our plain-text connections. Its Problems name no
 // route, so that each shows once, however many rules and Readers lead to the pods.
 type peerCheck struct {
-	objects  *rollout.Stages
+	*readers.Stages
 	policies peerPolicies
 	// routed are the Rollouts that a route leads to.
-	routed *flow.Index[rollout.ID, struct{}]
+	routed *flow.Index[input.ID, struct{}]
 }
 
-func addPeerStages(s *rollout.Stages) {
+func addPeerStages(s *readers.Stages) {
 	g := s.Graph
 	c := &peerCheck{
-		objects:  s,
-		policies: peerPolicies{flow.NewIndex[string, peerPolicy](g), flow.NewIndex[struct{}, struct{}](g)},
-		routed:   flow.NewIndex[rollout.ID, struct{}](g),
+		Stages:   s,
+		policies: newPeerPolicies(g),
+		routed:   flow.NewIndex[input.ID, struct{}](g),
 	}
-	flow.Each(g, func(id rollout.ID) {
-		if doc := s.Document(rollout.Ref{Kind: rollout.KindPeerAuthentication, ID: id}); doc != nil {
-			c.policies.add(doc)
-		}
-	}, s.Changes(rollout.KindPeerAuthentication))
+	s.EachDocument(input.KindPeerAuthentication, c.policies.add)
 	s.EachRules(c.checkRules)
-	flow.Each(g, c.checkConfig, s.Changes(rollout.KindRollout))
+	flow.Each(g, c.checkConfig, s.Changes(input.KindRollout))
 }
 
-func (c *peerCheck) checkRules(rules []rollout.Rule) {
+// checkRules is the stage that checks the backends and mirrors of any reader's rules.
+func (c *peerCheck) checkRules(rules []readers.Rule) {
 	if !c.policies.exist() {
 		return
 	}
@@ -52,87 +52,94 @@ func (c *peerCheck) checkRules(rules []rollout.Rule) {
 	}
 }
 
-func (c *peerCheck) checkBackend(backend rollout.Backend) {
-	port, fault := c.objects.Resolve(backend)
+func (c *peerCheck) checkBackend(backend traffic.Backend) {
+	port, fault := c.Resolve(backend)
 	if backend.Invalid || fault != 0 {
 		return
 	}
-	behind := slices.DeleteFunc(c.objects.Behind(backend.Service), func(w *rollout.Wiring) bool { return !c.leadsTo(backend, w) })
-	service := c.objects.Service(backend.Service)
-	for _, w := range behind {
-		if len(behind) == 1 {
-			c.routed.Add(w.Rollout.ID, struct{}{})
-			c.check(w.Rollout, withLabels(w.Pods, backend.Labels), port.Target)
-		} else {
-			// A Service that Rollouts share is none of theirs.
-			c.check(service.Ref, withLabels(w.Pods, backend.Labels), port.Target)
+	isOutsideSubset := func(profile *catalog.Profile) bool { return !c.leadsTo(backend, profile) }
+	behind := slices.DeleteFunc(c.Behind(backend.Service), isOutsideSubset)
+	service := c.Service(backend.Service)
+	switch len(behind) {
+	case 0:
+		// Without a selector, the endpoints need not be pods.
+		if len(service.Selector) > 0 {
+			pods := input.Template{Labels: service.Selector}
+			c.checkPods(service.Ref, withSubsetLabels(pods, backend.Labels), port.Target)
 		}
-	}
-	// Without a selector, the endpoints need not be pods.
-	if len(behind) == 0 && len(service.Selector) > 0 {
-		c.check(service.Ref, withLabels(rollout.Template{Labels: service.Selector}, backend.Labels), port.Target)
+	case 1:
+		profile := behind[0]
+		c.routed.Add(profile.Ref.ID, struct{}{})
+		c.checkPods(profile.Ref, withSubsetLabels(profile.Template(), backend.Labels), port.Target)
+	default:
+		// A Service that several Rollouts share belongs to none of them, so the Problem is the Service's.
+		for _, profile := range behind {
+			c.checkPods(service.Ref, withSubsetLabels(profile.Template(), backend.Labels), port.Target)
+		}
 	}
 }
 
 // leadsTo reports whether a backend's subset, if it has one, holds the pods of a Rollout behind its Service.
-func (c *peerCheck) leadsTo(backend rollout.Backend, w *rollout.Wiring) bool {
+func (c *peerCheck) leadsTo(backend traffic.Backend, profile *catalog.Profile) bool {
 	labels := maps.Clone(backend.Labels)
-	delete(labels, rollout.HashLabel)
+	delete(labels, input.HashLabel)
 	// Only a subset that stands for a revision resolves without its labels.
 	backend.Labels = nil
-	_, fault := c.objects.Resolve(backend)
-	return fault == 0 || selects(labels, w.Pods.Labels)
+	_, fault := c.Resolve(backend)
+	return fault == 0 || selects(labels, profile.PodLabels)
 }
 
-func withLabels(pods rollout.Template, more map[string]string) rollout.Template {
+// withSubsetLabels gives the pods the labels of a subset, where they have none of that name.
+func withSubsetLabels(pods input.Template, subset map[string]string) input.Template {
 	labels := map[string]string{}
-	maps.Copy(labels, more)
+	maps.Copy(labels, subset)
 	maps.Copy(labels, pods.Labels)
-	// Argo switches the hash with no new reading.
-	delete(labels, rollout.HashLabel)
+	// No job is run again when Argo switches the hash, so the result must not depend on it.
+	delete(labels, input.HashLabel)
 	pods.Labels = labels
 	return pods
 }
 
-// checkConfig covers a Rollout that our config serves: on hosts, or with no route on internal names.
-func (c *peerCheck) checkConfig(id rollout.ID) {
-	w := c.objects.Wiring(id)
-	if w == nil || w.ConfigField == "" || !c.policies.exist() {
+// checkConfig is the stage that checks a Rollout which our config serves: on its own hosts or, if no route
+// leads to it, on its internal names.
+func (c *peerCheck) checkConfig(id input.ID) {
+	profile := c.Profile(id)
+	if profile == nil || !profile.Config.Exists() || !c.policies.exist() {
 		return
 	}
-	if w.HasHosts || !c.routed.Has(id) {
-		c.check(w.Rollout, w.Pods, w.Port)
+	if len(profile.Config.Hosts) > 0 || !c.routed.Has(id) {
+		c.checkPods(profile.Ref, profile.Template(), profile.Config.Port)
 	}
 }
 
-// check takes the Rollout or Service that stands for the pods, and a port as portNumber does.
-func (c *peerCheck) check(object rollout.Ref, pods rollout.Template, target string) {
-	if !inMesh(c.objects.Objects, object.Namespace, pods) {
+// checkPods reports on object, the Rollout or Service that stands for the pods. target is as in portNumber.
+func (c *peerCheck) checkPods(object input.Ref, pods input.Template, target string) {
+	if !inMesh(c.Stages, object.Namespace, pods) {
 		return
 	}
-	demand := c.policies.demandOf(object.Namespace, pods.Labels)
-	policy, where := demand.usual, "every port"
-	if !demand.onEveryPort() {
+	strict := c.policies.strictPortsOf(object.Namespace, pods.Labels)
+	policy := strict.otherPorts
+	where := "every port"
+	if !strict.onEveryPort() {
 		number := portNumber(pods, target)
-		policy = demand.onPort(number)
+		policy = strict.onPort(number)
 		where = "port " + number
 		if number == "" || policy.Name == "" {
 			return
 		}
 	}
 	field := "spec.selector"
-	if object.Kind == rollout.KindRollout {
+	if object.Kind == input.KindRollout {
 		field = "spec.template"
 	}
-	c.objects.Report(rollout.Problem{
-		Code: mutualTLSRequired, Severity: rollout.Warning, Object: object, Field: field,
-		Cause: fmt.Sprintf("%s demands mutual TLS on %s of these pods, and the gateway sends plain text, so a sidecar or ztunnel will close its connections", policy, where),
-		Fix:   "set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods",
-	})
+	cause := fmt.Sprintf("%s demands mutual TLS on %s of these pods, and the gateway sends plain text, "+
+		"so a sidecar or ztunnel will close its connections", policy, where)
+	const fix = "set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods"
+	c.Report(newCollector(object).New(input.Warning, mutualTLSRequired, field, cause, fix))
 }
 
-// portNumber resolves a number, a name, or nothing for the first port. It is empty if the template does not tell.
-func portNumber(pods rollout.Template, target string) string {
+// portNumber takes a port's number, its name, or "" for the first port. It is empty if the template does not tell.
+func portNumber(pods input.Template, target string) string {
 	if _, err := strconv.Atoi(target); err == nil {
 		return target
 	}

@@ -10,7 +10,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/readers/readertest"
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // object writes a manifest of a kind, for NAMESPACE/NAME.
@@ -32,6 +36,13 @@ var (
 
 const toWeb = `route: [{destination: {host: web}}]`
 
+func btoi(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 func gatewayWith(servers string) string {
 	return object("Gateway", "shop/public", `selector: {istio: ingressgateway}, servers: [`+servers+`]`)
 }
@@ -50,7 +61,7 @@ func plan(t *testing.T, options rollout.Options, manifests ...string) *rollout.P
 	return planner
 }
 
-func load(t *testing.T, manifests ...string) []rollout.Object {
+func load(t *testing.T, manifests ...string) []input.Object {
 	t.Helper()
 	file, err := manifest.Parse("test.yaml", []byte(strings.Join(manifests, "\n---\n")))
 	if err != nil {
@@ -60,13 +71,13 @@ func load(t *testing.T, manifests ...string) []rollout.Object {
 }
 
 func only(o Options) rollout.Options {
-	return rollout.Options{Staged: []rollout.StagedReader{NewReader(o)}}
+	return rollout.Options{Staged: []readers.Reader{NewReader(o)}}
 }
 
-func read(o Options, objects []rollout.Object) rollout.Reading {
+func read(o Options, objects []input.Object) rollout.Reading {
 	all := only(o)
-	all.Gateways = []rollout.Gateway{o.Mesh}
-	return rollout.ReadOnce(all, objects)
+	all.Gateways = []traffic.Gateway{o.Mesh}
+	return readertest.ReadOnce(all, objects)
 }
 
 func options(t *testing.T) Options {
@@ -76,12 +87,12 @@ func options(t *testing.T) Options {
 		t.Fatal(err)
 	}
 	w.Implied = true
-	inside := rollout.Gateway{Name: "inside", Listeners: []rollout.Listener{{Port: 15000}}}
+	inside := traffic.Gateway{Name: "inside", Listeners: []traffic.Listener{{Port: 15000}}}
 	return Options{Workloads: []Workload{w}, Mesh: inside, BindAddress: "127.0.0.1"}
 }
 
 // describe gives a route as "PORT HOST PATH -> what it does".
-func describe(routes []rollout.BaseRoute) (out []string) {
+func describe(routes []traffic.BaseRoute) (out []string) {
 	for _, r := range routes {
 		line := fmt.Sprintf("%d %s", r.Port, r.Host)
 		if r.Match.Path.Op != "" {
@@ -207,7 +218,7 @@ func TestARuleThatCannotBeHonouredFailsClosed(t *testing.T) {
 	const onA = `match: [{uri: {prefix: /a}}], `
 	closed := lines{"80 shop.test /a -> 500", "80 shop.test -> shop/web:8080*1"}
 	share := lines{"80 shop.test /a -> 500*1", "80 shop.test -> shop/web:8080*1"}
-	one := func(name, rule string, routes lines, code rollout.Code, field string) readCase {
+	one := func(name, rule string, routes lines, code input.Code, field string) readCase {
 		return readCase{name, lines{public, shop(`{` + rule + `}` + next)}, routes, lines{fmt.Sprintf("error %s VirtualService spec.http[0]%s", code, field)}}
 	}
 	run(t, []readCase{
@@ -271,7 +282,7 @@ func TestNamesInARollout(t *testing.T) {
 	subsets := object("DestinationRule", "shop/web", `host: web, subsets: [{name: stable}, {name: canary}]`)
 	routes := lines{"80 shop.test -> shop/web:8080/stable*100 shop/web:8080/canary*0"}
 	const routingField = "spec.strategy.canary.trafficRouting"
-	const istio, config = " Rollout " + routingField + ".istio", " Rollout " + routingField + ".plugins.rollout-xds/envoy"
+	const istio, ourConfig = " Rollout " + routingField + ".istio", " Rollout " + routingField + ".plugins.rollout-xds/envoy"
 	run(t, []readCase{
 		{"subsets need no DestinationRule", lines{public, pair, named(`plugins: {rollout-xds/envoy: {subsets: {stable: stable, canary: canary}, routes: [primary]}}`)}, routes, nil},
 		{"nor do those of an annotation beside the plugin", lines{public, shop(`{route: [{destination: {host: web, subset: blue}}]}`),
@@ -292,14 +303,14 @@ func TestNamesInARollout(t *testing.T) {
 			lines{"warning DestinationRuleNotFound" + istio + `.destinationRule.name did you mean "web"?`}},
 		{"a subset in our config", lines{public, pair, subsets,
 			named(`plugins: {rollout-xds/envoy: {subsets: {stable: stabel, canary: canary}}}`)}, routes,
-			lines{"error SubsetNotFound" + config + `.subsets.stable did you mean "stable"?`}},
+			lines{"error SubsetNotFound" + ourConfig + `.subsets.stable did you mean "stable"?`}},
 		{"what Argo wrote is passed over", lines{public, named(`managedRoutes: [{name: beta}], istio: {virtualService: {name: web}}`),
 			shop(`{name: beta, route: [{destination: {host: gone}}]}, {route: [{destination: {host: web}, weight: 80}, {destination: {host: web-7d9f-2-0-arm}, weight: 20}]}`)},
 			lines{"80 shop.test -> shop/web:8080*80"}, nil},
 	})
 
 	o := options(t)
-	o.Mesh = rollout.Gateway{}
+	o.Mesh = traffic.Gateway{}
 	got := read(o, load(t, web, named(`istio: {virtualService: {name: web}}`), object("VirtualService", "shop/web", `hosts: [web], http: [{`+toWeb+`}]`)))
 	expect(t, got, nil, lines{"warning VirtualServiceNotServed" + istio + ".virtualService.name"})
 }

@@ -8,64 +8,66 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 func TestRulesAreTranslated(t *testing.T) {
-	prefix := func(p string) rollout.Text { return rollout.Text{Op: rollout.Prefix, Value: p} }
-	exact := func(v string) rollout.Text { return rollout.Text{Op: rollout.Exact, Value: v} }
-	present := rollout.Text{Op: rollout.Present}
+	prefix := func(p string) traffic.Text { return traffic.Text{Op: traffic.Prefix, Value: p} }
+	exact := func(v string) traffic.Text { return traffic.Text{Op: traffic.Exact, Value: v} }
+	present := traffic.Text{Op: traffic.Present}
 	for _, c := range []struct {
 		rule   string
-		match  rollout.Match
-		policy rollout.Policy
+		match  traffic.Match
+		policy traffic.Policy
 	}{
 		{rule: `match: [{uri: {prefix: /a}, ignoreUriCase: true, method: {exact: GET}, authority: {prefix: shop}, headers: {X-B: {}, x-a: {exact: ""}}, withoutHeaders: {x-c: {regex: "*"}}, query_params: {Q: {regex: a.}}}], ` + toWeb,
-			match: rollout.Match{
-				Path: rollout.Text{Op: rollout.Prefix, Value: "/a", IgnoreCase: true},
-				Headers: []rollout.Condition{
+			match: traffic.Match{
+				Path: traffic.Text{Op: traffic.Prefix, Value: "/a", IgnoreCase: true},
+				Headers: []traffic.Condition{
 					{Name: ":method", Text: exact("GET")}, {Name: ":authority", Text: prefix("shop")},
 					{Name: "x-b", Text: present}, {Name: "x-a", Text: exact("")}, {Name: "x-c", Text: present, Invert: true},
 				},
-				Query: []rollout.Condition{{Name: "Q", Text: rollout.Text{Op: rollout.Regex, Value: "a."}}},
+				Query: []traffic.Condition{{Name: "Q", Text: traffic.Text{Op: traffic.Regex, Value: "a."}}},
 			}},
-		{`rewrite: {uri: /v2/, authority: inner}, ` + toWeb, rollout.Match{Path: prefix("/")},
-			rollout.Policy{RewriteHost: "inner", RewritePath: &rollout.PathRewrite{Prefix: prefix("/"), With: "/v2/"}}},
-		{`match: [{uri: {exact: /a}}], rewrite: {uri: /b}, ` + toWeb, rollout.Match{Path: exact("/a")}, rollout.Policy{RewritePath: &rollout.PathRewrite{With: "/b"}}},
-		{rule: `rewrite: {uriRegexRewrite: {match: "/(.*)", rewrite: '/x/\1'}}, ` + toWeb, policy: rollout.Policy{RewritePath: &rollout.PathRewrite{Pattern: "/(.*)", With: `/x/\1`}}},
-		{rule: `redirect: {uri: /new, authority: "b.test:8443"}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Host: "b.test", Port: 8443, Path: &rollout.PathRewrite{With: "/new"}}}},
-		{rule: `redirect: {scheme: https, derivePort: FROM_REQUEST_PORT, redirectCode: 308}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 308, Scheme: "https", Port: 80}}},
-		{rule: `redirect: {authority: b.test, derivePort: FROM_REQUEST_PORT}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Host: "b.test"}}},
-		{rule: `redirect: {port: 443}`, policy: rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Port: 443}}},
-		{`match: [{uri: {prefix: ""}}], rewrite: {uri: /v1}, ` + toWeb, rollout.Match{Path: prefix("/")},
-			rollout.Policy{RewritePath: &rollout.PathRewrite{Prefix: prefix("/"), With: "/v1/"}}},
-		{`match: [{uri: {prefix: ""}}], redirect: {prefixRewrite: /v1}`, rollout.Match{Path: prefix("/")},
-			rollout.Policy{Redirect: &rollout.Redirect{Status: 301, Path: &rollout.PathRewrite{Prefix: prefix("/"), With: "/v1/"}}}},
-		{rule: `route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}]`, policy: rollout.Policy{RewriteHost: "inner"}},
+		{`rewrite: {uri: /v2/, authority: inner}, ` + toWeb, traffic.Match{Path: prefix("/")},
+			traffic.Policy{RewriteHost: "inner", RewritePath: &traffic.PathRewrite{Prefix: prefix("/"), With: "/v2/"}}},
+		{`match: [{uri: {exact: /a}}], rewrite: {uri: /b}, ` + toWeb, traffic.Match{Path: exact("/a")}, traffic.Policy{RewritePath: &traffic.PathRewrite{With: "/b"}}},
+		{rule: `rewrite: {uriRegexRewrite: {match: "/(.*)", rewrite: '/x/\1'}}, ` + toWeb, policy: traffic.Policy{RewritePath: &traffic.PathRewrite{Pattern: "/(.*)", With: `/x/\1`}}},
+		{rule: `redirect: {uri: /new, authority: "b.test:8443"}`, policy: traffic.Policy{Redirect: &traffic.Redirect{Status: 301, Host: "b.test", Port: 8443, Path: &traffic.PathRewrite{With: "/new"}}}},
+		{rule: `redirect: {scheme: https, derivePort: FROM_REQUEST_PORT, redirectCode: 308}`, policy: traffic.Policy{Redirect: &traffic.Redirect{Status: 308, Scheme: "https", Port: 80}}},
+		{rule: `redirect: {authority: b.test, derivePort: FROM_REQUEST_PORT}`, policy: traffic.Policy{Redirect: &traffic.Redirect{Status: 301, Host: "b.test"}}},
+		{rule: `redirect: {port: 443}`, policy: traffic.Policy{Redirect: &traffic.Redirect{Status: 301, Port: 443}}},
+		{`match: [{uri: {prefix: ""}}], rewrite: {uri: /v1}, ` + toWeb, traffic.Match{Path: prefix("/")},
+			traffic.Policy{RewritePath: &traffic.PathRewrite{Prefix: prefix("/"), With: "/v1/"}}},
+		{`match: [{uri: {prefix: ""}}], redirect: {prefixRewrite: /v1}`, traffic.Match{Path: prefix("/")},
+			traffic.Policy{Redirect: &traffic.Redirect{Status: 301, Path: &traffic.PathRewrite{Prefix: prefix("/"), With: "/v1/"}}}},
+		{rule: `route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}]`, policy: traffic.Policy{RewriteHost: "inner"}},
 		{rule: `route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}, {destination: {host: web}, headers: {request: {set: {Host: inner}}}}]`,
-			policy: rollout.Policy{RewriteHost: "inner"}},
+			policy: traffic.Policy{RewriteHost: "inner"}},
 		{rule: `rewrite: {authority: outer}, route: [{destination: {host: web}, headers: {request: {set: {host: inner}}}}, {destination: {host: web}}]`,
-			policy: rollout.Policy{RewriteHost: "outer"}},
+			policy: traffic.Policy{RewriteHost: "outer"}},
 		{rule: `headers: {request: {set: {x-a: rule}}, response: {remove: [x-b]}}, route: [{destination: {host: web}, headers: {request: {set: {x-a: own}}, response: {add: {x-b: own}}}}]`,
-			policy: rollout.Policy{Headers: rollout.Headers{
-				Request:  rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-a", Value: "rule"}, {Name: "x-a", Value: "own"}}},
-				Response: rollout.HeaderEdits{Add: []rollout.Header{{Name: "x-b", Value: "own"}}, Remove: []string{"x-b"}},
+			policy: traffic.Policy{Headers: traffic.Headers{
+				Request:  traffic.HeaderEdits{Set: []traffic.Header{{Name: "x-a", Value: "rule"}, {Name: "x-a", Value: "own"}}},
+				Response: traffic.HeaderEdits{Add: []traffic.Header{{Name: "x-b", Value: "own"}}, Remove: []string{"x-b"}},
 			}}},
-		{rule: `directResponse: {status: 418, body: {bytes: dGVh}}`, policy: rollout.Policy{Respond: &rollout.Response{Status: 418, Body: "tea"}}},
+		{rule: `directResponse: {status: 418, body: {bytes: dGVh}}`, policy: traffic.Policy{Respond: &traffic.Response{Status: 418, Body: "tea"}}},
 		{rule: `headers: {request: {set: {Host: inner, x-a: "100%%"}, remove: [x-b]}, response: {add: {x-c: "50%"}}}, ` + toWeb,
-			policy: rollout.Policy{RewriteHost: "inner", Headers: rollout.Headers{
-				Request:  rollout.HeaderEdits{Set: []rollout.Header{{Name: "x-a", Value: "100%"}}, Remove: []string{"x-b"}},
-				Response: rollout.HeaderEdits{Add: []rollout.Header{{Name: "x-c", Value: "50%"}}},
+			policy: traffic.Policy{RewriteHost: "inner", Headers: traffic.Headers{
+				Request:  traffic.HeaderEdits{Set: []traffic.Header{{Name: "x-a", Value: "100%"}}, Remove: []string{"x-b"}},
+				Response: traffic.HeaderEdits{Add: []traffic.Header{{Name: "x-c", Value: "50%"}}},
 			}}},
 		{rule: `timeout: 1m30s, retries: {attempts: 3, perTryTimeout: 500ms, retryOn: "reset, 503,504", backoff: 0.1s}, ` + toWeb,
-			policy: rollout.Policy{Timeout: 90 * time.Second, TryTimeout: 500 * time.Millisecond,
-				Retry: &rollout.Retry{Attempts: 3, On: []string{"reset", "retriable-status-codes"}, Codes: []uint32{503, 504}, Backoff: 100 * time.Millisecond}}},
-		{rule: `retries: {attempts: 0}, ` + toWeb, policy: rollout.Policy{Retry: &rollout.Retry{}}},
+			policy: traffic.Policy{Timeout: 90 * time.Second, TryTimeout: 500 * time.Millisecond,
+				Retry: &traffic.Retry{Attempts: 3, On: []string{"reset", "retriable-status-codes"}, Codes: []uint32{503, 504}, Backoff: 100 * time.Millisecond}}},
+		{rule: `retries: {attempts: 0}, ` + toWeb, policy: traffic.Policy{Retry: &traffic.Retry{}}},
 		{rule: `corsPolicy: {allowOrigins: [{exact: "https://a.test"}, {}], allowMethods: [PUT], maxAge: 24h, allowCredentials: true}, ` + toWeb,
-			policy: rollout.Policy{CORS: &rollout.CORS{Origins: []rollout.Text{exact("https://a.test")}, Methods: []string{"PUT"}, MaxAge: 24 * time.Hour, Credentials: true, ForwardUnmatched: true}}},
-		{rule: `corsPolicy: {allowOrigin: ["*"], unmatchedPreflights: IGNORE}, ` + toWeb, policy: rollout.Policy{CORS: &rollout.CORS{Origins: []rollout.Text{{Op: rollout.Regex, Value: ".*"}}}}},
+			policy: traffic.Policy{CORS: &traffic.CORS{Origins: []traffic.Text{exact("https://a.test")}, Methods: []string{"PUT"}, MaxAge: 24 * time.Hour, Credentials: true, ForwardUnmatched: true}}},
+		{rule: `corsPolicy: {allowOrigin: ["*"], unmatchedPreflights: IGNORE}, ` + toWeb, policy: traffic.Policy{CORS: &traffic.CORS{Origins: []traffic.Text{{Op: traffic.Regex, Value: ".*"}}}}},
 		{rule: `fault: {delay: {fixedDelay: 2s, percentage: {value: 0.5}}, abort: {grpcStatus: UNAVAILABLE, percentage: {value: 10}}}, ` + toWeb,
-			policy: rollout.Policy{Fault: &rollout.Fault{Delay: 2 * time.Second, DelayPercent: 0.5, GRPCStatus: 14, AbortPercent: 10}}},
+			policy: traffic.Policy{Fault: &traffic.Fault{Delay: 2 * time.Second, DelayPercent: 0.5, GRPCStatus: 14, AbortPercent: 10}}},
 	} {
 		got := read(options(t), load(t, web, public, shop("{"+c.rule+"}")))
 		if len(got.Problems) > 0 || len(got.Routes) != 1 {
@@ -108,12 +110,12 @@ func FuzzReader(f *testing.F) {
 	f.Add(`[]`)
 	f.Fuzz(func(t *testing.T, spec string) {
 		objects := load(t, web, public, shop(`{`+toWeb+`}`))
-		for _, kind := range []rollout.Kind{rollout.KindVirtualService, rollout.KindDestinationRule, rollout.KindIstioGateway, rollout.KindAuthorizationPolicy, rollout.KindPeerAuthentication} {
-			doc := &rollout.Document{Meta: rollout.Meta{Ref: rollout.Ref{Kind: kind, ID: rollout.ID{Namespace: "shop", Name: "fuzz"}}}, Spec: json.RawMessage(spec)}
+		for _, kind := range []input.Kind{input.KindVirtualService, input.KindDestinationRule, input.KindIstioGateway, input.KindAuthorizationPolicy, input.KindPeerAuthentication} {
+			doc := &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: kind, ID: input.ID{Namespace: "shop", Name: "fuzz"}}}, Spec: json.RawMessage(spec)}
 			objects = append(objects, doc)
 		}
 		for _, p := range read(options(t), objects).Problems {
-			if !within(p.Field, "spec") {
+			if !readers.Within(p.Field, "spec") {
 				t.Errorf("no field in %v", p)
 			}
 		}

@@ -1,0 +1,109 @@
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/rollout-xds/rollout-xds/internal/config"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+)
+
+// RouteReference is a route object that a Rollout lists for one of Argo's routers.
+type RouteReference struct {
+	// Object has no name where the router picks the objects of a kind and namespace by their labels.
+	Object input.Ref
+	// Field is where the Rollout lists it.
+	Field string
+	// Rules names those that follow the steps. With none, all do.
+	Rules []string
+	// RemovesOthers is true of a router that removes every backend from a rule, but for the Rollout's own and
+	// the KeptSubsets.
+	RemovesOthers bool
+	KeptSubsets   []string
+
+	// selector picks the objects where Object has no name.
+	selector labels.Selector
+}
+
+// Covers reports whether the router edits the rule of this name.
+func (ref *RouteReference) Covers(rule string) bool {
+	return len(ref.Rules) == 0 || slices.Contains(ref.Rules, rule)
+}
+
+func (p *Profile) readReferences() {
+	p.Routes = istioReferences(p.Ref.Namespace, p.Routing.Istio)
+	if len(p.Routes) > 0 {
+		p.listedKinds = []input.Kind{input.KindVirtualService}
+	}
+	if data, ok := p.Routing.Plugins[input.GatewayAPIPlugin]; ok {
+		p.Routes = append(p.Routes, gatewayAPIReferences(p.Ref.Namespace, data)...)
+		p.listedKinds = append(p.listedKinds, input.KindHTTPRoute, input.KindGRPCRoute)
+	}
+}
+
+func istioReferences(namespace string, istio *input.IstioRouting) []RouteReference {
+	if istio == nil {
+		return nil
+	}
+	var refs []RouteReference
+	add := func(vs input.IstioVirtualService, field string) {
+		refs = append(refs, RouteReference{
+			Object:        input.Ref{Kind: input.KindVirtualService, ID: vs.ID(namespace)},
+			Field:         config.RoutingField + ".istio." + field,
+			Rules:         vs.Routes,
+			RemovesOthers: true,
+			KeptSubsets:   istio.AdditionalSubsets,
+			selector:      labels.Everything(),
+		})
+	}
+	if istio.VirtualService != nil {
+		add(*istio.VirtualService, "virtualService")
+	}
+	for i, vs := range istio.VirtualServices {
+		add(vs, fmt.Sprintf("virtualServices[%d]", i))
+	}
+	return refs
+}
+
+// gatewayAPIReferences reads the Gateway API plugin's config. One that names no route stands for all in the namespace.
+func gatewayAPIReferences(namespace string, data []byte) []RouteReference {
+	var c input.GatewayAPIPluginConfig
+	if jsonfield.Unmarshal(data, &c) != nil {
+		c = input.GatewayAPIPluginConfig{}
+	}
+	var refs []RouteReference
+	add := func(kind input.Kind, name string, selector labels.Selector) {
+		refs = append(refs, RouteReference{
+			Object:   input.Ref{Kind: kind, ID: input.ID{Namespace: cmp.Or(c.Namespace, namespace), Name: name}},
+			Field:    config.RoutingField + ".plugins." + input.GatewayAPIPlugin,
+			selector: selector,
+		})
+	}
+	addKind := func(kind input.Kind, list []input.Named, single string, selector *input.Selector) {
+		for _, route := range append(list, input.Named{Name: single}) {
+			if route.Name != "" {
+				add(kind, route.Name, labels.Everything())
+			}
+		}
+		if selector != nil {
+			add(kind, "", labelSelector(*selector))
+		}
+	}
+	addKind(input.KindHTTPRoute, c.HTTPRoutes, c.HTTPRoute, c.HTTPSelector)
+	addKind(input.KindGRPCRoute, c.GRPCRoutes, c.GRPCRoute, c.GRPCSelector)
+	if len(refs) == 0 && !namesUnservedKinds(&c) {
+		add(input.KindHTTPRoute, "", labels.Everything())
+		add(input.KindGRPCRoute, "", labels.Everything())
+	}
+	return refs
+}
+
+func namesUnservedKinds(c *input.GatewayAPIPluginConfig) bool {
+	namesTCP := c.TCPRoute != "" || len(c.TCPRoutes) > 0 || c.TCPSelector != nil
+	namesTLS := c.TLSRoute != "" || len(c.TLSRoutes) > 0 || c.TLSSelector != nil
+	return namesTCP || namesTLS
+}

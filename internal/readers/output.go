@@ -1,0 +1,115 @@
+package readers
+
+import (
+	"cmp"
+
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+// MaxRoutes bounds the cost of one object's base routes, counted once for each listener. The Planner enforces it.
+// A reader may stop early at it, to spare the work.
+const MaxRoutes = 10_000
+
+// Output holds what all Readers have found. They write it through Stages, and the Planner's bind stage reads it.
+type Output struct {
+	// Gateways are by name. The Planner adds the built-in ones.
+	Gateways *flow.Index[string, Declaration]
+	// Withhold marks the gateways that are to be withheld, by name.
+	Withhold *flow.Index[string, struct{}]
+	Rules    *flow.Index[RulesID, []Rule]
+	// Claims are by host. The Planner adds those of the Rollouts' configs.
+	Claims   *flow.Index[ListenerHost, Claim]
+	Problems *flow.Index[input.Ref, input.Problem]
+	Advice   *flow.Index[struct{}, string]
+
+	// The Planner writes these two, and the Readers' later stages read them.
+
+	// Listeners holds the Reader whose gateway has each listener.
+	Listeners *flow.Index[ListenerID, int]
+	// TooLarge holds the objects that are over a limit.
+	TooLarge *flow.Index[input.Ref, *input.Problem]
+
+	graph *flow.Graph
+	// placed marks the rule sets that have a Claim.
+	placed *flow.Index[RulesID, struct{}]
+}
+
+// NewOutput returns an empty Output.
+func NewOutput(g *flow.Graph) *Output {
+	return &Output{
+		Gateways:  flow.NewIndex[string, Declaration](g),
+		Withhold:  flow.NewIndex[string, struct{}](g),
+		Rules:     flow.NewIndex[RulesID, []Rule](g),
+		Claims:    flow.NewIndex[ListenerHost, Claim](g),
+		Problems:  flow.NewIndex[input.Ref, input.Problem](g),
+		Advice:    flow.NewIndex[struct{}, string](g),
+		Listeners: flow.NewIndex[ListenerID, int](g),
+		TooLarge:  flow.NewIndex[input.Ref, *input.Problem](g),
+		graph:     g,
+		placed:    flow.NewIndex[RulesID, struct{}](g),
+	}
+}
+
+// AddStages has each Reader add its stages. On a host that several share, an earlier one's rules go first.
+func (o *Output) AddStages(objects *catalog.Objects, all []Reader) {
+	for i, read := range all {
+		read(&Stages{Objects: objects, Graph: o.graph, out: o, reader: i})
+	}
+}
+
+// PlacedRules is nil for a rule set that is on no host.
+func (o *Output) PlacedRules(id RulesID) []Rule {
+	rules := o.Rules.One(id)
+	if len(rules) == 0 || !o.placed.Has(id) {
+		return nil
+	}
+	return rules
+}
+
+// BuiltIn stands for the Reader of a built-in gateway, and goes before any other. All Readers may use its listeners.
+const BuiltIn = -1
+
+// Declaration is a gateway, and the Reader that declared it.
+type Declaration struct {
+	traffic.Gateway
+	Reader int
+}
+
+// ListenerID names one listener of one gateway.
+type ListenerID struct {
+	Gateway string
+	Port    uint32
+}
+
+// ListenerHost is one host on one listener. The host has no port.
+type ListenerHost struct {
+	ListenerID
+	Host string
+}
+
+// Claim asks for a rule set on a host.
+type Claim struct {
+	Rules RulesID
+	// HostPort limits the rules to requests with this port in their Host header. It is empty for any.
+	HostPort string
+	// Inherited is that of its Tier.
+	Inherited bool
+	// Reader, Tier and Position say where it stands among the host's claims. Position counts across the tiers.
+	Reader, Tier, Position int
+}
+
+// CompareHostPorts orders the claims for one port before those for any.
+func CompareHostPorts(x, y Claim) int {
+	switch {
+	case x.HostPort == y.HostPort:
+		return 0
+	case x.HostPort == "":
+		return 1
+	case y.HostPort == "":
+		return -1
+	}
+	return cmp.Compare(x.HostPort, y.HostPort)
+}

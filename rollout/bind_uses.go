@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"unique"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+// hostUse is what the rules of one boundHost ask of one Rollout.
+type hostUse struct {
+	table tableID
+	hosts []string
+	lanes []usedLane
+	// These count the rules that follow the steps, each of which gets the managed routes.
+	trustedRules, neighbourRules routeCount
+}
+
+type usedLane struct {
+	id      laneID
+	trusted bool
+}
+
+func (b *binder) noteRolloutUses(table tableID, host boundHost) {
+	uses := map[input.ID]*hostUse{}
+	for _, r := range host.rules {
+		for _, rollout := range r.rollouts {
+			if uses[rollout.id] == nil {
+				uses[rollout.id] = &hostUse{table: table, hosts: host.names}
+			}
+			uses[rollout.id].add(r, rollout)
+		}
+	}
+	for id, use := range uses {
+		b.hostUses.Add(id, use)
+	}
+}
+
+func (u *hostUse) add(r *rule, rollout rolloutOfRule) {
+	following := &u.neighbourRules
+	if rollout.trusted {
+		following = &u.trustedRules
+	}
+	for _, backend := range slices.Concat(r.backends, r.mirrors) {
+		if backend.rollout != rollout.id {
+			continue
+		}
+		if used := (usedLane{backend.lane, rollout.trusted}); !slices.Contains(u.lanes, used) {
+			u.lanes = append(u.lanes, used)
+		}
+		if backend.followsSteps() {
+			following.add(routeCount{routes: 1, cost: r.cost})
+		}
+	}
+}
+
+// serviceCluster is a cluster of a Service that is not a Rollout's, on one gateway.
+type serviceCluster struct {
+	gateway string
+	cluster traffic.Cluster
+	backend unique.Handle[serviceBackend]
+}
+
+func (b *binder) noteServiceUses(gateway string, host boundHost) {
+	seen := map[traffic.Cluster]bool{}
+	for _, r := range host.rules {
+		for _, backend := range slices.Concat(r.backends, r.mirrors) {
+			if backend.cluster == "" || seen[backend.cluster] {
+				continue
+			}
+			seen[backend.cluster] = true
+			id := backend.service.Value().service
+			b.serviceClusters.Add(id, serviceCluster{gateway, backend.cluster, backend.service})
+		}
+	}
+}
+
+// bindService is the stage that lists a Service's clusters.
+func (b *binder) bindService(id input.ID) {
+	clusters := b.serviceClusters.Get(id)
+	slices.SortFunc(clusters, func(x, y serviceCluster) int {
+		return cmp.Or(cmp.Compare(x.gateway, y.gateway), cmp.Compare(x.cluster, y.cluster))
+	})
+	clusters = slices.Compact(clusters)
+	for _, c := range clusters {
+		b.usesSlices.Add(c.gateway, struct{}{})
+	}
+	b.result.services[id] = clusters
+}

@@ -1,0 +1,93 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/valid"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+// serviceBackend is a port of a Service, or of a subset of it, whose endpoints come from its EndpointSlices.
+// A Rollout's own endpoints come from its pods instead.
+type serviceBackend struct {
+	service  input.ID
+	subset   string
+	labels   labelSet
+	portName string
+	port     int32
+	http2    bool
+	family   string
+}
+
+func newServiceBackend(backend traffic.Backend, service *input.Service, port input.ServicePort) serviceBackend {
+	return serviceBackend{
+		service:  service.ID,
+		subset:   backend.Subset,
+		labels:   newLabelSet(backend.Labels),
+		portName: port.Name,
+		port:     port.Number,
+		http2:    backendProtocol(backend, port).isHTTP2(port.Target),
+		family:   service.Family,
+	}
+}
+
+func (s serviceBackend) cluster(variant string) traffic.Cluster {
+	parts := traffic.ClusterParts{
+		Owner:   serviceRef(s.service),
+		Group:   cmp.Or(s.subset, "-"),
+		Port:    portText(s.port),
+		HTTP2:   s.http2,
+		Variant: variant,
+	}
+	return parts.Cluster()
+}
+
+// endpoints are the ready ones or, as with kube-proxy, else those that are terminating and still serve.
+func (s serviceBackend) endpoints(v view) []traffic.Endpoint {
+	ready, terminating := s.listed(v, func(string) bool { return true })
+	if len(ready) == 0 {
+		return terminating
+	}
+	return ready
+}
+
+// listed gives the endpoints that are wanted. That test gets their pod's name, which may be empty.
+func (s serviceBackend) listed(v view, wanted func(pod string) bool) (ready, terminating []traffic.Endpoint) {
+	for _, slice := range ofType[*input.EndpointSlice](v.ownedBy(serviceRef(s.service))) {
+		i := slices.IndexFunc(slice.Ports, func(p input.ContainerPort) bool { return p.Name == s.portName })
+		if i < 0 {
+			continue
+		}
+		add := func(to []traffic.Endpoint, entries []input.SliceEndpoint) []traffic.Endpoint {
+			for _, e := range entries {
+				if wanted(e.Pod) && s.selects(v, e.Pod) {
+					to = append(to, traffic.Endpoint{IP: e.IP, Port: slice.Ports[i].Number, Pod: e.Pod})
+				}
+			}
+			return to
+		}
+		ready = add(ready, slice.Ready)
+		terminating = add(terminating, slice.Draining)
+	}
+	return s.oneFamily(ready), s.oneFamily(terminating)
+}
+
+// oneFamily keeps the endpoints of the Service's first IP family, if there are any. A dual-stack Service lists
+// each pod twice.
+func (s serviceBackend) oneFamily(endpoints []traffic.Endpoint) []traffic.Endpoint {
+	first := cmp.Or(s.family, valid.IPv4)
+	if slices.ContainsFunc(endpoints, func(e traffic.Endpoint) bool { return valid.FamilyOf(e.IP) == first }) {
+		endpoints = slices.DeleteFunc(endpoints, func(e traffic.Endpoint) bool { return valid.FamilyOf(e.IP) != first })
+	}
+	return sortEndpoints(endpoints)
+}
+
+func (s serviceBackend) selects(v view, podName string) bool {
+	if s.labels == "" {
+		return true
+	}
+	pod, ok := v.get(input.KindPod, podName).(*input.Pod)
+	return ok && s.labels.selects(pod.Labels)
+}

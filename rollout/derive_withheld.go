@@ -1,0 +1,92 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+// steerByEndpoints is for a withheld gateway, whose proxies get endpoints but no route. Their old routes may name any
+// revision that Argo still keeps. So each cluster that should get no request is given the pods of one that should.
+func (d *deriver) steerByEndpoints(use *gatewayUse, t rolloutTraffic, served []traffic.Endpoints) []traffic.Endpoints {
+	ready := map[traffic.Cluster][]traffic.Endpoint{}
+	for _, e := range served {
+		ready[e.Cluster] = e.Ready
+	}
+	for cluster, substitute := range d.substitutes(use, t) {
+		ready[cluster] = ready[substitute]
+	}
+	var all []traffic.Endpoints
+	for _, cluster := range slices.Sorted(maps.Keys(ready)) {
+		all = append(all, traffic.Endpoints{Cluster: cluster, Ready: ready[cluster]})
+	}
+	return all
+}
+
+// substitutes gives, for each cluster that should get no request, the one whose pods it gets.
+func (d *deriver) substitutes(use *gatewayUse, t rolloutTraffic) map[traffic.Cluster]traffic.Cluster {
+	inUse := clustersInUse(use, t)
+	revisions := d.withScaledDown()
+	substitutes := map[traffic.Cluster]traffic.Cluster{}
+	for id := range use.lanes {
+		spec := id.Value()
+		substitute := t.lanes[id].mainCluster()
+		if substitute == "" || spec.side == catalog.PinnedSide {
+			continue
+		}
+		for _, rev := range revisions {
+			for _, filter := range []podFilter{spec.stable.filter, spec.canary.filter} {
+				c := d.clusterOf(rev, filter)
+				// Taking stable's pods away would carry out a step that is meant to be held.
+				isLiveStable := rev.Role == traffic.Stable && len(c.ready) > 0
+				if inUse[c.name] || isLiveStable {
+					continue
+				}
+				// Of several lanes that name a cluster, every replica must choose the same.
+				if chosen, ok := substitutes[c.name]; !ok || substitute < chosen {
+					substitutes[c.name] = substitute
+				}
+			}
+		}
+	}
+	return substitutes
+}
+
+func clustersInUse(use *gatewayUse, t rolloutTraffic) map[traffic.Cluster]bool {
+	inUse := map[traffic.Cluster]bool{}
+	for id := range use.lanes {
+		for _, share := range t.lanes[id].shares {
+			inUse[share.cluster] = true
+		}
+		if len(t.managed) > 0 {
+			inUse[t.lanes[id].canary] = true
+		}
+	}
+	return inUse
+}
+
+// mainCluster is stable's or, where stable has no share, the first that has one.
+func (l lane) mainCluster() traffic.Cluster {
+	for _, share := range l.shares {
+		if share.stable {
+			return share.cluster
+		}
+	}
+	if len(l.shares) == 0 {
+		return ""
+	}
+	return l.shares[0].cluster
+}
+
+// withScaledDown adds the revisions of which only a ReplicaSet is left.
+func (d *deriver) withScaledDown() []*revision {
+	revisions := slices.Clone(d.revisions)
+	for group, set := range d.findMembers().sets {
+		if d.revision(group) == nil {
+			revisions = append(revisions, d.newRevision(group, nil, set))
+		}
+	}
+	return revisions
+}

@@ -1,0 +1,73 @@
+package traffic
+
+import "github.com/rollout-xds/rollout-xds/rollout/input"
+
+// Gateway is a group of proxies that get the same config.
+type Gateway struct {
+	Name      string
+	Listeners []Listener
+	// Withheld gateways are sent only endpoints, so their proxies keep the routes that they hold.
+	Withheld bool
+	// Source is the object that declares the gateway, if one does.
+	Source input.Ref
+	// Needs lists what must be readable, or else the gateway is withheld: the kinds that its routes come from,
+	// as Refs with no name, and the Secrets that it names, whether or not they exist.
+	Needs []input.Ref
+}
+
+// Listener is one port of a gateway.
+type Listener struct {
+	Address string `json:"address"`
+	Port    uint32 `json:"port"`
+	// TLS is empty for plain HTTP.
+	TLS []TLSServer `json:"tls,omitempty"`
+}
+
+// TLSServer picks certificates by SNI. No two on a listener share a name.
+type TLSServer struct {
+	// Name is a host, "*.suffix", or "*" for the default.
+	Name    string     `json:"name"`
+	Secrets []input.ID `json:"secrets"`
+}
+
+// BaseRoute is one match of one rule on one host, before any step is laid over it.
+type BaseRoute struct {
+	Gateway string
+	// Port is the Port of one of the gateway's listeners.
+	Port uint32
+	// Host is a lower-case name, "*.suffix" or "*". A request tries only the most specific host
+	// that fits it. On the mesh gateway an exact name may end in ":port".
+	Host string
+	// Source and Field locate the rule, and Name is its own name, if any.
+	Source input.Ref
+	Field  string
+	Name   string
+
+	Match    Match
+	Policy   Policy
+	Backends []Backend
+	Mirrors  []MirrorBackend
+}
+
+// Backend is a Service port that a rule sends to. The Reader has checked that the rule may use it.
+type Backend struct {
+	Service input.ID
+	// Port is one of the Service's port numbers.
+	Port   int32
+	Weight uint32
+	// Subset names an Istio subset, and Labels are its labels, if it is defined.
+	Subset string
+	Labels map[string]string
+	// HTTP2 and HTTP1 force that protocol, whatever the ports say.
+	HTTP2 bool
+	HTTP1 bool
+	// Invalid backends answer 500 for their share.
+	Invalid bool
+	Headers Headers
+}
+
+// MirrorBackend gets copies of a rule's requests.
+type MirrorBackend struct {
+	Backend
+	Percent float64
+}

@@ -1,0 +1,76 @@
+package traffic
+
+import (
+	"strings"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+)
+
+// Cluster is the name of an Envoy cluster, and says all there is to say about it:
+//
+//	rollout/NAMESPACE/NAME/HASH/PORT/PROTOCOL[/VARIANT]
+//	service/NAMESPACE/NAME/SUBSET/PORT/PROTOCOL[/VARIANT]
+//
+// So a cluster never changes under its name, and one that a proxy still uses can be built again
+// after a restart. Dots, which would end the name in Envoy's statistics, become underscores.
+type Cluster string
+
+// ClusterParts is a Cluster taken apart.
+type ClusterParts struct {
+	// Owner is a Rollout or a Service.
+	Owner input.Ref
+	// Group is a Rollout's hash, with "+ARM" after it for an experiment arm, or a Service's subset ("-" for none).
+	Group string
+	// Port is a name or a number.
+	Port  string
+	HTTP2 bool
+	// Variant tells apart clusters that hold only some of the group's pods. It is empty for one
+	// that has all, and otherwise 12 hex digits.
+	Variant string
+}
+
+// variantLength is that of a Variant, in hex digits.
+const variantLength = 12
+
+// Cluster joins the parts.
+func (p ClusterParts) Cluster() Cluster {
+	protocol := "h1"
+	if p.HTTP2 {
+		protocol = "h2"
+	}
+	kind := strings.ToLower(string(p.Owner.Kind))
+	parts := []string{kind, p.Owner.Namespace, p.Owner.Name, p.Group, p.Port, protocol}
+	if p.Variant != "" {
+		parts = append(parts, p.Variant)
+	}
+	return Cluster(strings.ReplaceAll(strings.Join(parts, "/"), ".", "_"))
+}
+
+// Parts takes the name apart. It reports false for a name that is not ours.
+func (c Cluster) Parts() (ClusterParts, bool) {
+	fields := strings.Split(strings.ReplaceAll(string(c), "_", "."), "/")
+	hasVariant := len(fields) == 7 && len(fields[6]) == variantLength
+	if len(fields) != 6 && !hasVariant {
+		return ClusterParts{}, false
+	}
+	p := ClusterParts{
+		Owner: input.Ref{Kind: input.KindRollout, ID: input.ID{Namespace: fields[1], Name: fields[2]}},
+		Group: fields[3],
+		Port:  fields[4],
+		HTTP2: fields[5] == "h2",
+	}
+	if fields[0] == "service" {
+		p.Owner.Kind = input.KindService
+	}
+	if hasVariant {
+		p.Variant = fields[6]
+	}
+	// A name with any other kind or protocol does not come out the same.
+	return p, p.Cluster() == c
+}
+
+// Hash is the pod template hash of a Rollout's cluster.
+func (p ClusterParts) Hash() string {
+	hash, _, _ := strings.Cut(p.Group, "+")
+	return hash
+}
