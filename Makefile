@@ -10,7 +10,7 @@ export ROLLOUT_XDS_TOOLS := $(abspath $(TOOLS))
 export ROLLOUT_XDS_ARGO := $(ARGO_TOOLS)
 
 .DEFAULT_GOAL := help
-.PHONY: help build tools test test-unit test-e2e test-system conformance lint manifests demo lab bench
+.PHONY: help build tools test test-unit test-e2e test-system conformance fmt lint manifests demo lab bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-12s %s\n", $$1, $$2}' Makefile
@@ -52,6 +52,9 @@ conformance: build $(LAB_TOOLS) $(BIN)/golangci-lint ## Run the Gateway API's co
 	cd test/conformance && $(BIN)/golangci-lint run ./...
 	cd test/conformance && go test -count=1 -parallel=$(PARALLEL) -timeout=40m -run-test='$(RUN)'
 	@cat bin/conformance/report.yaml
+
+fmt: $(BIN)/golangci-lint ## Format the code, and fold lines over 120 columns
+	$(BIN)/golangci-lint fmt ./...
 
 lint: $(BIN)/golangci-lint ## Run gofmt, go vet and golangci-lint
 	@unformatted=$$(gofmt -l $$(go list -tags=system -f '{{.Dir}}' ./...)); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }

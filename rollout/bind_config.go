@@ -81,7 +81,8 @@ func (b *binder) claimInternalNames(p *catalog.Profile, mesh *traffic.Gateway) {
 	}
 	for name, side := range sides {
 		service := b.serviceOf(p, name)
-		if p.SideOf(traffic.Backend{Service: input.ID{Namespace: p.Ref.Namespace, Name: name}}, service) == catalog.PinnedSide {
+		backend := traffic.Backend{Service: input.ID{Namespace: p.Ref.Namespace, Name: name}}
+		if p.SideOf(backend, service) == catalog.PinnedSide {
 			side = catalog.PinnedSide
 		}
 		var hosts []string

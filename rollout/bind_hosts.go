@@ -116,7 +116,8 @@ func (b *binder) keepOwnersClaims(at readers.ListenerHost, claims []claim) []cla
 			continue
 		}
 		cause := fmt.Sprintf("on gateway %s, host %s %s", at.Gateway, at.Host, owners.reason())
-		b.refuse(c, input.CodeHostTaken, cause, "use another host, or have the operator assign this one to namespace "+namespace)
+		fix := "use another host, or have the operator assign this one to namespace " + namespace
+		b.refuse(c, input.CodeHostTaken, cause, fix)
 	}
 	return kept
 }

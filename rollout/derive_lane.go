@@ -77,7 +77,8 @@ func (b *laneBuilder) buildFrom(usable func(*clusterPods) int) (l lane, serving 
 	ownPods := 0
 	for _, s := range split {
 		cluster := b.byGroup[s.Group]
-		share := clusterShare{cluster: cluster.name, weight: s.Weight, stable: s.Role == traffic.Stable || s.Role == traffic.Active}
+		stable := s.Role == traffic.Stable || s.Role == traffic.Active
+		share := clusterShare{cluster: cluster.name, weight: s.Weight, stable: stable}
 		if b.backendOf(s.Group).broken {
 			share.cluster = ""
 		}

@@ -88,7 +88,11 @@ func (o *Objects) Document(ref input.Ref) *input.Document {
 }
 
 // All makes the job run again at any change, so it is only for a plain rollout.Reader.
-func (o *Objects) All() (map[input.ID]*input.Service, map[input.ID]*input.Secret, map[input.Kind]map[input.ID]*input.Document) {
+func (o *Objects) All() (
+	services map[input.ID]*input.Service,
+	secrets map[input.ID]*input.Secret,
+	documents map[input.Kind]map[input.ID]*input.Document,
+) {
 	o.anyChange.Read(struct{}{})
 	return o.services, o.secrets, o.documents
 }

@@ -99,7 +99,8 @@ func (p *Profile) Template() input.Template {
 	}
 }
 
-// Selects reports whether a pod with these labels is the Rollout's. An empty selector, which Argo refuses, selects none.
+// Selects reports whether a pod with these labels is the Rollout's.
+// An empty selector, which Argo refuses, selects none.
 func (p *Profile) Selects(podLabels map[string]string) bool {
 	if len(p.Selector.MatchLabels) == 0 && len(p.Selector.MatchExpressions) == 0 {
 		return false

@@ -7,7 +7,7 @@
 // # Words
 //
 //	turn     One pass of the loop's goroutine, over all that has arrived since the last. No timer delays it.
-//	binding  Working out which rules each host has, and what their backends stand for. It can be slow, so it
+//	binding  One run of the Planner's bind stage, which works out the rules of each host. It can be slow, so it
 //	         runs on a goroutine of its own, between one turn and a later one.
 //	view     The outcome of the last turn, as other goroutines read it.
 //

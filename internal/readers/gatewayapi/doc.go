@@ -43,9 +43,8 @@
 // # Adding a filter
 //
 //  1. In filter.go, list the type in filterFields and give it a case in readFilters.
-//  2. If Policy cannot express it yet, add a field there, and add that field to the validation and the cost of
-//     a Policy. Encode it in snapshot/policy.go. A new Envoy HTTP filter also goes in snapshot/listener.go, and in
-//     snapshot/table.go, which turns it off where no route uses it. Policy.CORS is an example of each step.
+//  2. If traffic.Policy cannot express it yet, add a field there. docs/architecture.md lists the files that it
+//     then touches.
 //  3. If the Gateway API has a feature name for it, list that in features.go.
 //  4. Test it in route_test.go, and describe it in docs/gateway-api.md.
 package gatewayapi

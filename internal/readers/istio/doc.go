@@ -47,5 +47,5 @@
 //
 // List a new field in supportedFields (decode.go); until then it is refused. Read a rule's field in rule.go,
 // a match's in match.go, a server's in gateway.go or tls.go, and a DestinationRule's in trafficpolicy.go. Describe
-// it in docs/istio.md. If Policy cannot express it yet, see "Adding a filter" in package gatewayapi.
+// it in docs/istio.md. If traffic.Policy cannot express it yet, docs/architecture.md lists the files to touch.
 package istio
