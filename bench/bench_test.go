@@ -21,8 +21,18 @@ func TestMain(m *testing.M) {
 func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	tiny := size{3, 3}
 	r := run(t, options{
-		Cases: allCases, Sizes: []size{tiny}, Size: tiny, Hosts: []int{2, 3}, Routed: []int{10, 11}, Hostile: 2, Samples: 1, Protocol: "delta",
-		Duration: time.Millisecond, Soak: time.Second, Pods: 3, Rate: 50,
+		Cases:    allCases,
+		Sizes:    []size{tiny},
+		Size:     tiny,
+		Hosts:    []int{2, 3},
+		Routed:   []int{10, 11},
+		Hostile:  2,
+		Samples:  1,
+		Protocol: "delta",
+		Duration: time.Millisecond,
+		Soak:     time.Second,
+		Pods:     3,
+		Rate:     50,
 	})
 	var table strings.Builder
 	folder := t.TempDir()
@@ -45,7 +55,11 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	// These are counts, the same on any machine.
 	for _, name := range []string{"listeners, clusters and routes sent after a restart", "sent to a proxy for a step", "resources sent for a pod",
 		"sent to proxies for writes that change no route", "peak memory with", "peak memory of a restart with"} {
-		if i := slices.IndexFunc(saved.Targets, func(t target) bool { return strings.HasPrefix(t.Name, name) }); i < 0 || !saved.Targets[i].Met {
+		if i := slices.IndexFunc(
+			saved.Targets,
+			func(t target) bool { return strings.HasPrefix(t.Name, name) },
+		); i < 0 ||
+			!saved.Targets[i].Met {
 			t.Errorf("the target for %s is missing or missed", name)
 		}
 	}
@@ -65,7 +79,14 @@ func TestAServerThatPassesTheCapOrDiesMissesItsTargets(t *testing.T) {
 		self, err := os.Executable()
 		check(t, err)
 		// A fleet with no orders stays up, and holds some MiB.
-		p := lab.StartProcess(t, lab.Command{Name: "fleet", Path: self, Env: []string{roleVariable + `={"Fleet": {"Control": "` + lab.IP(t) + `:28001"}}`}})
+		p := lab.StartProcess(
+			t,
+			lab.Command{
+				Name: "fleet",
+				Path: self,
+				Env:  []string{roleVariable + `={"Fleet": {"Control": "` + lab.IP(t) + `:28001"}}`},
+			},
+		)
 		g := run(p)
 		p.Wait()
 		var r report

@@ -27,49 +27,191 @@ func TestBackends(t *testing.T) {
 		return b
 	}
 	pair := []traffic.Backend{to("stable", 90), to("canary", 10)}
-	named := []doc{routes(traffic.BaseRoute{Name: "primary", Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: pair}, traffic.BaseRoute{Name: "other", Backends: pair})}
+	named := []doc{
+		routes(
+			traffic.BaseRoute{
+				Name:     "primary",
+				Match:    traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}},
+				Backends: pair,
+			},
+			traffic.BaseRoute{Name: "other", Backends: pair},
+		),
+	}
 	istio := "{canary: {stableService: stable, canaryService: canary, trafficRouting: {istio: {%s}}}}"
-	common := append(pods("v1", "v2"), service("stable", "selector: {app: app, "+input.HashLabel+": stale}"), service("canary", "selector: {app: app}"),
-		service("root", "selector: {app: app}"), service("plain", "selector: {app: plain}"), service("outside", "type: ExternalName, selector: {app: app}"))
+	common := append(
+		pods("v1", "v2"),
+		service("stable", "selector: {app: app, "+input.HashLabel+": stale}"),
+		service("canary", "selector: {app: app}"),
+		service(
+			"root",
+			"selector: {app: app}",
+		),
+		service("plain", "selector: {app: plain}"),
+		service("outside", "type: ExternalName, selector: {app: app}"),
+	)
 	const split = "> v2=20 v1=80"
 	runCases(t, common, []ruleCase{
 		{name: "both", app: routed, docs: rule(to("stable", 100), to("canary", 0)), want: split},
 		{name: "both, with no weights", app: routed, docs: rule(to("stable", 0), to("canary", 0)), want: split},
 		{name: "another Service", app: routed, docs: rule(to("root", 1)), want: split},
-		{name: "only stable", app: with(func(a *app) { a.steps = headerStep }), docs: rule(to("stable", 1)), want: "> v1", problems: "StepsUnfollowed"},
+		{
+			name:     "only stable",
+			app:      with(func(a *app) { a.steps = headerStep }),
+			docs:     rule(to("stable", 1)),
+			want:     "> v1",
+			problems: "StepsUnfollowed",
+		},
 		{name: "only canary", app: routed, docs: rule(to("canary", 1)), want: "> v2"},
-		{name: "only canary, aborted", app: with(func(a *app) { a.status += ", abort: true" }), docs: rule(to("canary", 1)), want: "> v1"},
-		{name: "a joint share, and a header route takes only that", app: with(func(a *app) { a.steps = headerStep }), docs: rule(to("plain", 1), to("stable", 3), to("canary", 0)),
-			want: "x-a=a > v2=300000 svc:plain=100000 | > v2=60000 v1=240000 svc:plain=100000"},
-		{name: "not a Rollout's", app: with(func(a *app) { a.config = "{hosts: [b.test]}" }), docs: rule(to("plain", 1), traffic.Backend{Invalid: true, Weight: 2}), want: "> svc:plain=1 500=2"},
+		{
+			name: "only canary, aborted",
+			app:  with(func(a *app) { a.status += ", abort: true" }),
+			docs: rule(to("canary", 1)),
+			want: "> v1",
+		},
+		{
+			name: "a joint share, and a header route takes only that",
+			app:  with(func(a *app) { a.steps = headerStep }),
+			docs: rule(to("plain", 1), to("stable", 3), to("canary", 0)),
+			want: "x-a=a > v2=300000 svc:plain=100000 | > v2=60000 v1=240000 svc:plain=100000",
+		},
+		{
+			name: "not a Rollout's",
+			app:  with(func(a *app) { a.config = "{hosts: [b.test]}" }),
+			docs: rule(to("plain", 1), traffic.Backend{Invalid: true, Weight: 2}),
+			want: "> svc:plain=1 500=2",
+		},
 		{name: "all weights zero", app: routed, docs: rule(to("plain", 0)), want: "> 500"},
 		{name: "ExternalName", app: routed, docs: rule(to("outside", 1)), want: "> 500", problems: "UnusableBackend"},
 		{name: "no such Service", app: routed, docs: rule(to("nope", 1)), want: "> 500", problems: "UnusableBackend"},
-		{name: "two Rollouts behind one Service", app: with(func(a *app) { a.config = "{hosts: [b.test]}" }), want: "> svc:root", problems: "SharedService",
-			docs: append(rule(to("root", 1)), app{name: "twin", strategy: "{canary: {}}", template: "{metadata: {labels: {app: app}}}"}.doc())},
-		{name: "subsets of the config", app: with(func(a *app) { a.config = "{subsets: {stable: s, canary: c}}" }), want: split,
-			docs: rule(subset("root", "s", 100, nil), subset("root", "c", 0, map[string]string{"track": "canary"}))},
+		{
+			name:     "two Rollouts behind one Service",
+			app:      with(func(a *app) { a.config = "{hosts: [b.test]}" }),
+			want:     "> svc:root",
+			problems: "SharedService",
+			docs: append(
+				rule(to("root", 1)),
+				app{name: "twin", strategy: "{canary: {}}", template: "{metadata: {labels: {app: app}}}"}.doc(),
+			),
+		},
+		{
+			name: "subsets of the config",
+			app:  with(func(a *app) { a.config = "{subsets: {stable: s, canary: c}}" }),
+			want: split,
+			docs: rule(subset("root", "s", 100, nil), subset("root", "c", 0, map[string]string{"track": "canary"})),
+		},
 		{name: "subsets of Istio", app: with(func(a *app) {
 			a.strategy = fmt.Sprintf(istio, "destinationRule: {stableSubsetName: s, canarySubsetName: c}")
 		}),
 			docs: rule(subset("root", "c", 1, nil)), want: "> v2"},
-		{name: "a subset by the user's label", app: routed, docs: rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})), want: "> svc:root/eu*"},
-		{name: "routes of the config", app: with(func(a *app) { a.config = "{routes: [primary]}" }), docs: named, want: "/p " + split + " | > v1=90 v2=10"},
-		{name: "routes of Istio", app: with(func(a *app) { a.strategy = fmt.Sprintf(istio, "virtualServices: [{name: vs.ns, routes: [other]}]") }), docs: named, want: "/p > v1=90 v2=10 | " + split},
-		{name: "a misspelt route", app: with(func(a *app) { a.config = "{routes: [primery, other]}" }), docs: named, want: "/p > v1=90 v2=10 | " + split, problems: "UnknownRule"},
-		{name: "rules that Argo wrote", app: routed, want: split, docs: []doc{routes(
-			traffic.BaseRoute{Name: "m", Backends: pair}, traffic.BaseRoute{Name: "h-1", Backends: []traffic.Backend{to("canary", 1)}}, traffic.BaseRoute{Name: "h-2", Backends: pair})}},
-		{name: "ping-pong", app: with(func(a *app) { a.canary = "pingPong: {pingService: stable, pongService: canary}" }), want: "/p > v2 | " + split,
-			docs: []doc{routes(traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: pair[:1]}, traffic.BaseRoute{Backends: pair})}},
-		{name: "active and preview", want: "> v1=90 v2=10", docs: rule(pair...),
-			app: app{strategy: "{blueGreen: {activeService: stable, previewService: canary}}", status: "blueGreen: {activeSelector: v1, previewSelector: v2}"}},
-		{name: "workloadRef by its ReplicaSet, whatever its ephemeral labels", want: "/p > svc:tracked | " + split,
-			app: app{config: "{}", template: "{}", spec: "workloadRef: {kind: Deployment, name: d}", canary: "canaryMetadata: {labels: {track: canary}}", status: status},
-			docs: []doc{replicaSet("app-v2", input.KindRollout, "app", "v2", "2", "app: app, track: canary"), service("tracked", "selector: {track: canary}"),
-				routes(traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: []traffic.Backend{to("tracked", 1)}}, traffic.BaseRoute{Backends: []traffic.Backend{to("root", 1)}})}},
-		{name: "a base mirror", app: routed, want: "> v1 ~v2=50", docs: []doc{routes(traffic.BaseRoute{Backends: pair[:1], Mirrors: []traffic.MirrorBackend{{Backend: to("canary", 0), Percent: 50}, {Backend: traffic.Backend{Invalid: true}, Percent: 50}}})}},
-		{name: "a bad policy answers 500, and a bad match is left out", app: routed, want: "> 500 | " + split, problems: "UnservableRule UnservableRule", docs: []doc{routes(
-			traffic.BaseRoute{Policy: traffic.Policy{RewriteHost: "a\nb"}, Backends: pair}, traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Regex, Value: "("}}, Backends: pair}, traffic.BaseRoute{Backends: pair})}},
+		{
+			name: "a subset by the user's label",
+			app:  routed,
+			docs: rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})),
+			want: "> svc:root/eu*",
+		},
+		{
+			name: "routes of the config",
+			app:  with(func(a *app) { a.config = "{routes: [primary]}" }),
+			docs: named,
+			want: "/p " + split + " | > v1=90 v2=10",
+		},
+		{
+			name: "routes of Istio",
+			app:  with(func(a *app) { a.strategy = fmt.Sprintf(istio, "virtualServices: [{name: vs.ns, routes: [other]}]") }),
+			docs: named,
+			want: "/p > v1=90 v2=10 | " + split,
+		},
+		{
+			name:     "a misspelt route",
+			app:      with(func(a *app) { a.config = "{routes: [primery, other]}" }),
+			docs:     named,
+			want:     "/p > v1=90 v2=10 | " + split,
+			problems: "UnknownRule",
+		},
+		{name: "rules that Argo wrote", app: routed, want: split, docs: []doc{
+			routes(
+				traffic.BaseRoute{
+					Name:     "m",
+					Backends: pair,
+				},
+				traffic.BaseRoute{Name: "h-1", Backends: []traffic.Backend{to("canary", 1)}},
+				traffic.BaseRoute{Name: "h-2", Backends: pair},
+			),
+		}},
+		{
+			name: "ping-pong",
+			app:  with(func(a *app) { a.canary = "pingPong: {pingService: stable, pongService: canary}" }),
+			want: "/p > v2 | " + split,
+			docs: []doc{
+				routes(
+					traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}}, Backends: pair[:1]},
+					traffic.BaseRoute{Backends: pair},
+				),
+			},
+		},
+		{
+			name: "active and preview",
+			want: "> v1=90 v2=10",
+			docs: rule(pair...),
+			app: app{
+				strategy: "{blueGreen: {activeService: stable, previewService: canary}}",
+				status:   "blueGreen: {activeSelector: v1, previewSelector: v2}",
+			},
+		},
+		{
+			name: "workloadRef by its ReplicaSet, whatever its ephemeral labels",
+			want: "/p > svc:tracked | " + split,
+			app: app{
+				config:   "{}",
+				template: "{}",
+				spec:     "workloadRef: {kind: Deployment, name: d}",
+				canary:   "canaryMetadata: {labels: {track: canary}}",
+				status:   status,
+			},
+			docs: []doc{
+				replicaSet("app-v2", input.KindRollout, "app", "v2", "2", "app: app, track: canary"),
+				service("tracked", "selector: {track: canary}"),
+				routes(
+					traffic.BaseRoute{
+						Match:    traffic.Match{Path: traffic.Text{Op: traffic.Prefix, Value: "/p"}},
+						Backends: []traffic.Backend{to("tracked", 1)},
+					},
+					traffic.BaseRoute{Backends: []traffic.Backend{to("root", 1)}},
+				),
+			},
+		},
+		{
+			name: "a base mirror",
+			app:  routed,
+			want: "> v1 ~v2=50",
+			docs: []doc{
+				routes(
+					traffic.BaseRoute{
+						Backends: pair[:1],
+						Mirrors: []traffic.MirrorBackend{
+							{Backend: to("canary", 0), Percent: 50},
+							{Backend: traffic.Backend{Invalid: true}, Percent: 50},
+						},
+					},
+				),
+			},
+		},
+		{
+			name:     "a bad policy answers 500, and a bad match is left out",
+			app:      routed,
+			want:     "> 500 | " + split,
+			problems: "UnservableRule UnservableRule",
+			docs: []doc{
+				routes(
+					traffic.BaseRoute{
+						Policy:   traffic.Policy{RewriteHost: "a\nb"},
+						Backends: pair,
+					},
+					traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Regex, Value: "("}}, Backends: pair},
+					traffic.BaseRoute{Backends: pair},
+				),
+			},
+		},
 	})
 }
 
@@ -100,7 +242,9 @@ func TestConfig(t *testing.T) {
 		equal(t, tc.config, served(p, "default", "a.test"), tc.want)
 		equal(t, tc.config+" on the mesh", served(p, "mesh", "app.ns"), "")
 		problems := p.State(input.ID{Namespace: "ns", Name: "app"}).Problems
-		if tc.problem == "" && len(problems) > 0 || tc.problem != "" && (len(problems) != 1 || !report.IsError(problems[0]) || !strings.Contains(problems[0].String(), tc.problem)) {
+		if tc.problem == "" && len(problems) > 0 ||
+			tc.problem != "" &&
+				(len(problems) != 1 || !report.IsError(problems[0]) || !strings.Contains(problems[0].String(), tc.problem)) {
 			t.Errorf("%s: Problems %v, want %q", tc.config, problems, tc.problem)
 		}
 	}
@@ -112,7 +256,12 @@ func TestTwoPlugins(t *testing.T) {
 }
 
 func TestOtherPeoplesRolloutsAreLeftAlone(t *testing.T) {
-	p := planned(t, app{strategy: "{canary: {trafficRouting: {plugins: {argoproj-labs/gatewayAPI: {}, b: {}}}, steps: [{setMirrorRoute: {name: x}}]}}"}.doc())
+	p := planned(
+		t,
+		app{
+			strategy: "{canary: {trafficRouting: {plugins: {argoproj-labs/gatewayAPI: {}, b: {}}}, steps: [{setMirrorRoute: {name: x}}]}}",
+		}.doc(),
+	)
 	if s := p.State(input.ID{Namespace: "ns", Name: "app"}); s != nil || len(p.Problems()) > 0 {
 		t.Errorf("State %v, Problems %v", s, p.Problems())
 	}
@@ -120,9 +269,23 @@ func TestOtherPeoplesRolloutsAreLeftAlone(t *testing.T) {
 
 func TestMeshNames(t *testing.T) {
 	const twoPorts = "[{name: main, ports: [{name: http, containerPort: 8080}, {name: grpc, containerPort: 9090}]}]"
-	a := app{config: "{}", canary: "stableService: stable, canaryService: canary", template: "{spec: {containers: " + twoPorts + "}}", status: updating + weights(20, 80)}
-	p := planned(t, a.doc(), pod{hash: "v1", containers: twoPorts}.doc(), pod{hash: "v2", containers: twoPorts}.doc(),
-		service("stable", "selector: {app: app}"), service("canary", "ports: [{port: 81, targetPort: grpc}, {port: 80, targetPort: http}]"))
+	a := app{
+		config:   "{}",
+		canary:   "stableService: stable, canaryService: canary",
+		template: "{spec: {containers: " + twoPorts + "}}",
+		status:   updating + weights(20, 80),
+	}
+	p := planned(
+		t,
+		a.doc(),
+		pod{hash: "v1", containers: twoPorts}.doc(),
+		pod{hash: "v2", containers: twoPorts}.doc(),
+		service(
+			"stable",
+			"selector: {app: app}",
+		),
+		service("canary", "ports: [{port: 81, targetPort: grpc}, {port: 80, targetPort: http}]"),
+	)
 	for host, want := range map[string]string{
 		"app.ns.svc.cluster.local": ":authority=.*:8080 > v2=20 v1=80 | :authority=.*:9090 > v2/9090/h2=20 v1/9090/h2=80 | > v2=20 v1=80",
 		"stable.ns.svc":            "> v1",
@@ -133,7 +296,12 @@ func TestMeshNames(t *testing.T) {
 	mesh := p.Plan("mesh")
 	equal(t, "scopes and tables", [2]int{len(mesh.Scopes), len(mesh.Tables)}, [2]int{10, 4})
 	equal(t, "the public gateway", p.Plan("default"), traffic.Plan{
-		Listeners: []traffic.Listener{{Address: "0.0.0.0", Port: 80}}, Scopes: []traffic.Scope{{Port: 80, Host: "*", Table: "80/*"}}, Tables: []traffic.Table{{Name: "80/*", Port: 80, Hosts: []traffic.Host{}}}})
+		Listeners: []traffic.Listener{
+			{Address: "0.0.0.0", Port: 80},
+		},
+		Scopes: []traffic.Scope{{Port: 80, Host: "*", Table: "80/*"}},
+		Tables: []traffic.Table{{Name: "80/*", Port: 80, Hosts: []traffic.Host{}}},
+	})
 	checkWhole(t, p)
 
 	apply(t, p, routes(traffic.BaseRoute{Backends: []traffic.Backend{to("stable", 1)}}))
@@ -142,10 +310,26 @@ func TestMeshNames(t *testing.T) {
 
 func TestHostOwners(t *testing.T) {
 	claimant := func(namespace, name string, year int, config string) doc {
-		return app{namespace: namespace, name: name, meta: fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z", year), config: config, status: promoted}.doc()
+		return app{
+			namespace: namespace,
+			name:      name,
+			meta:      fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z", year),
+			config:    config,
+			status:    promoted,
+		}.doc()
 	}
-	p := planned(t, claimant("b", "first", 2020, "{hosts: [a.test]}"), claimant("a", "outsider", 2021, "{hosts: [a.test], pathPrefix: /x}"),
-		claimant("b", "cart", 2022, "{hosts: [a.test], pathPrefix: /cart}"), claimant("b", "again", 2023, "{hosts: [a.test]}"))
+	p := planned(
+		t,
+		claimant("b", "first", 2020, "{hosts: [a.test]}"),
+		claimant("a", "outsider", 2021, "{hosts: [a.test], pathPrefix: /x}"),
+		claimant(
+			"b",
+			"cart",
+			2022,
+			"{hosts: [a.test], pathPrefix: /cart}",
+		),
+		claimant("b", "again", 2023, "{hosts: [a.test]}"),
+	)
 	equal(t, "routes", served(p, "default", "a.test"), "/cart > b/cart/v1 | > b/first/v1")
 	equal(t, "outsider", codes(p.State(input.ID{Namespace: "a", Name: "outsider"}).Problems), "HostTaken")
 	equal(t, "again", codes(p.State(input.ID{Namespace: "b", Name: "again"}).Problems), "PathTaken")
@@ -164,13 +348,21 @@ func TestHostOwners(t *testing.T) {
 		equal(t, fmt.Sprint(tc.owners), served(p, "default", "a.test"), tc.want)
 	}
 
-	p = planned(t, claimant("b", "squatter", 2020, "{gateway: mesh, hosts: [app.a.svc]}"), claimant("a", "app", 2021, "{}"))
+	p = planned(
+		t,
+		claimant("b", "squatter", 2020, "{gateway: mesh, hosts: [app.a.svc]}"),
+		claimant("a", "app", 2021, "{}"),
+	)
 	equal(t, "an internal name", served(p, "mesh", "app.a.svc"), "> a/app/v1")
 }
 
 func TestAProblemTouchesOnlyTheRolloutsOfItsRule(t *testing.T) {
 	reading := Reading{Routes: make([]traffic.BaseRoute, 11), Problems: []input.Problem{
-		{Code: "InRule", Object: input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: "vs"}}, Field: "spec.http[10].fault"},
+		{
+			Code:   "InRule",
+			Object: input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: "vs"}},
+			Field:  "spec.http[10].fault",
+		},
 		{Code: "Whole", Object: input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: "vs"}}},
 	}}
 	reading.Routes[1].Backends, reading.Routes[10].Backends = []traffic.Backend{to("a", 1)}, []traffic.Backend{to("b", 1)}
@@ -184,28 +376,95 @@ func TestAProblemTouchesOnlyTheRolloutsOfItsRule(t *testing.T) {
 func TestPlainServices(t *testing.T) {
 	eu := to("plain", 1)
 	eu.Subset, eu.Labels = "eu", map[string]string{"zone": "eu"}
-	p := planned(t, routes(traffic.BaseRoute{Backends: []traffic.Backend{to("plain", 1), eu}}), service("plain", "selector: {app: plain}"),
-		slice("one", "plain", "{addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}, {addresses: [10.0.0.3], conditions: {ready: false}}"),
-		slice("two", "plain", "{addresses: [10.0.0.1], targetRef: {kind: Pod, name: p1}}, {addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}"),
-		slice("six", "plain", `{addresses: ["fd00::1"]}`), pod{name: "p1", labels: "zone: us"}.doc(), pod{name: "p2", labels: "zone: eu"}.doc())
-	p1, p2 := traffic.Endpoint{IP: "10.0.0.1", Port: 8080, Pod: "p1"}, traffic.Endpoint{IP: "10.0.0.2", Port: 8080, Pod: "p2"}
-	equal(t, "endpoints", p.Plan("default").Endpoints, []traffic.Endpoints{{Cluster: "service/ns/plain/-/80/h1", Ready: []traffic.Endpoint{p1, p2}}, {Cluster: "service/ns/plain/eu/80/h1/c74356b46881", Ready: []traffic.Endpoint{p2}}})
-	equal(t, "after a pod's label changes", apply(t, p, pod{name: "p1", labels: "zone: eu"}.doc()).Changes,
-		[]traffic.Change{{Gateway: "default", Put: traffic.Plan{Endpoints: []traffic.Endpoints{{Cluster: "service/ns/plain/eu/80/h1/c74356b46881", Ready: []traffic.Endpoint{p1, p2}}}}}})
+	p := planned(
+		t,
+		routes(traffic.BaseRoute{Backends: []traffic.Backend{to("plain", 1), eu}}),
+		service("plain", "selector: {app: plain}"),
+		slice(
+			"one",
+			"plain",
+			"{addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}, {addresses: [10.0.0.3], conditions: {ready: false}}",
+		),
+		slice(
+			"two",
+			"plain",
+			"{addresses: [10.0.0.1], targetRef: {kind: Pod, name: p1}}, {addresses: [10.0.0.2], targetRef: {kind: Pod, name: p2}}",
+		),
+		slice(
+			"six",
+			"plain",
+			`{addresses: ["fd00::1"]}`,
+		),
+		pod{name: "p1", labels: "zone: us"}.doc(),
+		pod{name: "p2", labels: "zone: eu"}.doc(),
+	)
+	p1, p2 := traffic.Endpoint{
+		IP:   "10.0.0.1",
+		Port: 8080,
+		Pod:  "p1",
+	}, traffic.Endpoint{
+		IP:   "10.0.0.2",
+		Port: 8080,
+		Pod:  "p2",
+	}
+	equal(
+		t,
+		"endpoints",
+		p.Plan("default").Endpoints,
+		[]traffic.Endpoints{
+			{Cluster: "service/ns/plain/-/80/h1", Ready: []traffic.Endpoint{p1, p2}},
+			{Cluster: "service/ns/plain/eu/80/h1/c74356b46881", Ready: []traffic.Endpoint{p2}},
+		},
+	)
+	equal(
+		t,
+		"after a pod's label changes",
+		apply(t, p, pod{name: "p1", labels: "zone: eu"}.doc()).Changes,
+		[]traffic.Change{
+			{
+				Gateway: "default",
+				Put: traffic.Plan{
+					Endpoints: []traffic.Endpoints{
+						{Cluster: "service/ns/plain/eu/80/h1/c74356b46881", Ready: []traffic.Endpoint{p1, p2}},
+					},
+				},
+			},
+		},
+	)
 }
 
 func TestManagedRoutesKeepTheBaseRoute(t *testing.T) {
-	base := traffic.BaseRoute{Match: traffic.Match{Path: traffic.Text{Op: traffic.Segment, Value: "/a"}}, Backends: []traffic.Backend{to("stable", 1), to("canary", 0)}}
+	base := traffic.BaseRoute{
+		Match:    traffic.Match{Path: traffic.Text{Op: traffic.Segment, Value: "/a"}},
+		Backends: []traffic.Backend{to("stable", 1), to("canary", 0)},
+	}
 	base.Policy = traffic.Policy{RewritePath: &traffic.PathRewrite{Prefix: base.Match.Path, With: "/"}, Timeout: 5}
 	base.Backends[1].Headers.Request.Remove = []string{"canary-only"}
-	a := app{config: "{sticky: {cookie: c}}", canary: "stableService: stable, canaryService: canary", status: updating + ", currentStepIndex: 1",
-		steps: headerStep + ", {setMirrorRoute: {name: m, match: [{path: {prefix: /a/b}, headers: {k: {exact: v}}}]}}"}
-	p := planned(t, append(pods("v1", "v2"), a.doc(), routes(base), service("stable", "selector: {}"), service("canary", "selector: {}"))...)
+	a := app{
+		config: "{sticky: {cookie: c}}",
+		canary: "stableService: stable, canaryService: canary",
+		status: updating + ", currentStepIndex: 1",
+		steps:  headerStep + ", {setMirrorRoute: {name: m, match: [{path: {prefix: /a/b}, headers: {k: {exact: v}}}]}}",
+	}
+	p := planned(
+		t,
+		append(
+			pods("v1", "v2"),
+			a.doc(),
+			routes(base),
+			service("stable", "selector: {}"),
+			service("canary", "selector: {}"),
+		)...)
 	equal(t, "routes", served(p, "default", "a.test"), "/a x-a=a > v2 | /a k=v :path=/a/b > v1 ~v2=100 | /a > v1")
 	for _, r := range routesOf(p, "default", "a.test") {
 		equal(t, r.Name+" policy", r.Policy, base.Policy)
 		equal(t, r.Name+" sticky", r.Sticky, traffic.Sticky{Cookie: "c"})
-		equal(t, r.Name+" has the canary's headers", len(r.Split[0].Headers.Request.Remove) == 1, r.Kind == traffic.HeaderRoute)
+		equal(
+			t,
+			r.Name+" has the canary's headers",
+			len(r.Split[0].Headers.Request.Remove) == 1,
+			r.Kind == traffic.HeaderRoute,
+		)
 	}
 }
 

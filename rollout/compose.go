@@ -163,7 +163,11 @@ func (b ruleBackend) destination(share clusterShare) traffic.Destination {
 	if share.stable {
 		headers = b.headers
 	}
-	return traffic.Destination{Cluster: share.cluster, Weight: share.weight, Headers: ptr.Deref(headers, traffic.Headers{})}
+	return traffic.Destination{
+		Cluster: share.cluster,
+		Weight:  share.weight,
+		Headers: ptr.Deref(headers, traffic.Headers{}),
+	}
 }
 
 // addDestination merges equal destinations, and leaves out one with no weight.

@@ -40,8 +40,18 @@ func newCrowd(tb testing.TB, n int) *crowd {
 		},
 	})
 	texts := []string{
-		document("gateway.networking.k8s.io/v1", "Gateway", "public", "spec: {gatewayClassName: vendor, listeners: [{name: http, port: 80, protocol: HTTP}]}"),
-		document("networking.istio.io/v1", "Gateway", "edge", `spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, hosts: ["*"]}]}`),
+		document(
+			"gateway.networking.k8s.io/v1",
+			"Gateway",
+			"public",
+			"spec: {gatewayClassName: vendor, listeners: [{name: http, port: 80, protocol: HTTP}]}",
+		),
+		document(
+			"networking.istio.io/v1",
+			"Gateway",
+			"edge",
+			`spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, hosts: ["*"]}]}`,
+		),
 		document("security.istio.io/v1", "PeerAuthentication", "default", "spec: {mtls: {mode: PERMISSIVE}}"),
 	}
 	for i := range n {
@@ -81,7 +91,11 @@ func app(name, routing, steps string) []string {
 	texts := []string{document("argoproj.io/v1alpha1", "Rollout", name, fmt.Sprintf(
 		`spec: {selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s, team: all}}, spec: {containers: [{ports: [{containerPort: 8080}]}]}},
 		 strategy: {canary: {stableService: %[1]s-stable, canaryService: %[1]s-canary, steps: [%s], trafficRouting: {managedRoutes: [{name: h}], %s}}}},
-		 status: {stableRS: v1, currentPodHash: v2}`, name, steps, routing))}
+		 status: {stableRS: v1, currentPodHash: v2}`,
+		name,
+		steps,
+		routing,
+	))}
 	for i, side := range []string{"stable", "canary"} {
 		texts = append(texts, service(name+"-"+side, "app: "+name),
 			document("v1", "Pod", fmt.Sprintf("%s-%s, labels: {app: %[1]s, %[3]s: v%d}", name, side, input.HashLabel, i+1),
@@ -102,11 +116,21 @@ func httpRoute(name, to, path string, weight int) string {
 }
 
 func virtualService(name, hosts, rules string) string {
-	return document("networking.istio.io/v1", "VirtualService", name, "spec: {hosts: ["+hosts+"], gateways: [ns/edge], http: ["+rules+"]}")
+	return document(
+		"networking.istio.io/v1",
+		"VirtualService",
+		name,
+		"spec: {hosts: ["+hosts+"], gateways: [ns/edge], http: ["+rules+"]}",
+	)
 }
 
 func toBoth(name string, weight int) string {
-	return fmt.Sprintf("{route: [{destination: {host: %s-stable}, weight: %d}, {destination: {host: %[1]s-canary}, weight: %[3]d}]}", name, 100-weight, weight)
+	return fmt.Sprintf(
+		"{route: [{destination: {host: %s-stable}, weight: %d}, {destination: {host: %[1]s-canary}, weight: %[3]d}]}",
+		name,
+		100-weight,
+		weight,
+	)
 }
 
 // list joins n items, in each of which # stands for its index.
@@ -185,7 +209,12 @@ func BenchmarkEdit(b *testing.B) {
 
 func TestRoutesThatCannotBeReadHoldOnlyTheRolloutsThatTheyMayLeadTo(t *testing.T) {
 	c := newCrowd(t, 1)
-	noService := strings.Replace(app("alone", "plugins: {rollout-xds/envoy: {hosts: [alone.test]}}", "")[0], "stableService: alone-stable, canaryService: alone-canary,", "", 1)
+	noService := strings.Replace(
+		app("alone", "plugins: {rollout-xds/envoy: {hosts: [alone.test]}}", "")[0],
+		"stableService: alone-stable, canaryService: alone-canary,",
+		"",
+		1,
+	)
 	c.write(noService)
 	held := func(name string) bool { return len(c.State(input.ID{Namespace: "ns", Name: name}).Problems) > 0 }
 	for kind, holds := range map[input.Kind]bool{
@@ -195,7 +224,12 @@ func TestRoutesThatCannotBeReadHoldOnlyTheRolloutsThatTheyMayLeadTo(t *testing.T
 		c.Put(unread)
 		c.Flush()
 		if held("own0") != holds || held("alone") {
-			t.Errorf("with no list of %s: a Rollout with Services is held: %t, and one with none: %t", kind, held("own0"), held("alone"))
+			t.Errorf(
+				"with no list of %s: a Rollout with Services is held: %t, and one with none: %t",
+				kind,
+				held("own0"),
+				held("alone"),
+			)
 		}
 		c.write(service("late", "app: alone"))
 		if held("alone") != holds {

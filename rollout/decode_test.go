@@ -67,8 +67,16 @@ spec:
   containers: [{name: main, image: i, lifecycle: {preStop: {sleep: {seconds: 1}}}, ports: [{containerPort: 53, protocol: UDP}, {name: http, containerPort: 80}]}]
 status: {podIP: 10.0.0.1, conditions: [{type: ContainersReady, status: "False"}, {type: Ready, status: "True"}]}`}.object(t)
 	equal[input.Object](t, "pod", got, &input.Pod{
-		Meta:       input.Meta{Ref: input.Ref{Kind: input.KindPod, ID: input.ID{Namespace: "default", Name: "p"}}, Owner: input.Ref{Kind: input.KindReplicaSet, ID: input.ID{Namespace: "default", Name: "r"}}},
-		Containers: []input.Container{{Name: "main", Image: "i", Ports: []input.ContainerPort{{Name: "http", Number: 80}}, PreStop: true}, {Name: "sidecar"}}, IP: "10.0.0.1", Ready: true,
+		Meta: input.Meta{
+			Ref:   input.Ref{Kind: input.KindPod, ID: input.ID{Namespace: "default", Name: "p"}},
+			Owner: input.Ref{Kind: input.KindReplicaSet, ID: input.ID{Namespace: "default", Name: "r"}},
+		},
+		Containers: []input.Container{
+			{Name: "main", Image: "i", Ports: []input.ContainerPort{{Name: "http", Number: 80}}, PreStop: true},
+			{Name: "sidecar"},
+		},
+		IP:    "10.0.0.1",
+		Ready: true,
 	})
 }
 
@@ -98,11 +106,20 @@ func TestAnyValueMayBeWrong(t *testing.T) {
 
 // BenchmarkPods reports what 20,000 pods of a usual size add to the heap of a Planner.
 func BenchmarkPods(b *testing.B) {
-	container := `{name: %s, image: "registry.example.com/team/%[1]s:1.2.3", ports: [{name: %[1]s, containerPort: 8080}], env: [` + strings.Repeat("{name: SOME_SETTING, value: some-value},", 40) + "]}"
+	container := `{name: %s, image: "registry.example.com/team/%[1]s:1.2.3", ports: [{name: %[1]s, containerPort: 8080}], env: [` + strings.Repeat(
+		"{name: SOME_SETTING, value: some-value},",
+		40,
+	) + "]}"
 	data, _ := yaml.YAMLToJSON([]byte(pod{
-		name: "NAME-5d9c7b6f8d-SUFFIX", app: "NAME", hash: "5d9c7b6f8d", containers: "[" + fmt.Sprintf(container, "http") + ", " + fmt.Sprintf(container, "proxy") + "]",
-		labels: "app.kubernetes.io/name: NAME, app.kubernetes.io/version: 1.2.3, app.kubernetes.io/managed-by: Helm, team: payments, security.istio.io/tlsMode: istio",
-		meta:   `uid: 0f8fad5b-d9cb-469f-a165-70867728950e, resourceVersion: "123456789", annotations: {big: ` + strings.Repeat("x", 4000) + "}",
+		name:       "NAME-5d9c7b6f8d-SUFFIX",
+		app:        "NAME",
+		hash:       "5d9c7b6f8d",
+		containers: "[" + fmt.Sprintf(container, "http") + ", " + fmt.Sprintf(container, "proxy") + "]",
+		labels:     "app.kubernetes.io/name: NAME, app.kubernetes.io/version: 1.2.3, app.kubernetes.io/managed-by: Helm, team: payments, security.istio.io/tlsMode: istio",
+		meta: `uid: 0f8fad5b-d9cb-469f-a165-70867728950e, resourceVersion: "123456789", annotations: {big: ` + strings.Repeat(
+			"x",
+			4000,
+		) + "}",
 	}.doc().yaml))
 	heap := func() float64 {
 		var m runtime.MemStats
@@ -113,7 +130,10 @@ func BenchmarkPods(b *testing.B) {
 	for b.Loop() {
 		before, p := heap(), NewPlanner(Options{})
 		for i := range 20_000 {
-			object, err := input.Decode(input.KindPod, []byte(strings.NewReplacer("SUFFIX", fmt.Sprint(i), "NAME", fmt.Sprint("app", i/4)).Replace(string(data))))
+			object, err := input.Decode(
+				input.KindPod,
+				[]byte(strings.NewReplacer("SUFFIX", fmt.Sprint(i), "NAME", fmt.Sprint("app", i/4)).Replace(string(data))),
+			)
 			if err != nil {
 				b.Fatal(err)
 			}

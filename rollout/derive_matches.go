@@ -88,7 +88,10 @@ func (k *matchChecker) header(name string, value input.StringMatch) (traffic.Con
 }
 
 // mirror reads one entry of a mirror step's match. The cost includes that of the route itself.
-func (k *matchChecker) mirror(method, path *input.StringMatch, headers map[string]input.StringMatch) (traffic.Match, cost.Bytes, error) {
+func (k *matchChecker) mirror(
+	method, path *input.StringMatch,
+	headers map[string]input.StringMatch,
+) (traffic.Match, cost.Bytes, error) {
 	var match traffic.Match
 	size := cost.Route
 	addHeader := func(name string, value input.StringMatch) error {

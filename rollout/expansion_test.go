@@ -81,7 +81,8 @@ func TestAnObjectPastALimitLosesOnlyItsOwnRules(t *testing.T) {
 		c := newCrowd(t, 1)
 		c.write(text)
 		problems := slices.DeleteFunc(c.Problems(), func(p input.Problem) bool { return p.Severity == input.Warning })
-		if len(problems) != 1 || !strings.Contains(problems[0].String(), problem) || problems[0].Object.Name != "big" || c.shape(istioGateway) != untouched {
+		if len(problems) != 1 || !strings.Contains(problems[0].String(), problem) || problems[0].Object.Name != "big" ||
+			c.shape(istioGateway) != untouched {
 			t.Errorf("want %q, but got %s, and %.1000s", problem, c.shape(istioGateway), fmt.Sprint(problems))
 		}
 		c.write(virtualService("big", "big.test", paths(1, "own0-stable")))
@@ -98,7 +99,12 @@ func TestHostsThatCannotShareCountAgainstTheLimit(t *testing.T) {
 	c.write(texts...)
 	c.expect("within it", istioGateway, "62 tables, 62 scopes, 12061 routes")
 	c.write(virtualService("big", list(60, "h#.test"), pairs(900, "own0")))
-	c.expect("past it", istioGateway, "62 tables, 62 scopes, 61 routes", "error TooManyRoutes: VirtualService ns/big: spec: its rules come to 54000 routes in 60 tables")
+	c.expect(
+		"past it",
+		istioGateway,
+		"62 tables, 62 scopes, 61 routes",
+		"error TooManyRoutes: VirtualService ns/big: spec: its rules come to 54000 routes in 60 tables",
+	)
 	if got := c.State(input.ID{Namespace: "ns", Name: "own0"}).Problems; len(got) != 1 {
 		t.Errorf("the Rollout behind it has the Problems %v", got)
 	}
@@ -109,8 +115,17 @@ func TestHostsThatCannotShareCountAgainstTheLimit(t *testing.T) {
 
 func TestOtherRoutesHostsCannotCostAWildcardItsOwnRules(t *testing.T) {
 	c := newCrowd(t, 1)
-	wide := strings.NewReplacer("hostnames: [wide.test], ", "", "{path: {value: /w}}", list(128, "{path: {value: /w#}}"), "backendRefs",
-		"filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: a, value: "+strings.Repeat("v", 4000)+"}]}}], backendRefs")
+	wide := strings.NewReplacer(
+		"hostnames: [wide.test], ",
+		"",
+		"{path: {value: /w}}",
+		list(128, "{path: {value: /w#}}"),
+		"backendRefs",
+		"filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: a, value: "+strings.Repeat(
+			"v",
+			4000,
+		)+"}]}}], backendRefs",
+	)
 	c.write(wide.Replace(httpRoute("wide", "own0", "/w", 0)), httpRoute("few", "istio0", "/api", 0))
 	c.expect("one host inherits it", "ns/public", "3 tables, 3 scopes, 258 routes")
 	var texts []string
@@ -125,38 +140,90 @@ func TestARolloutIsHeldByTheLeftOutVirtualServiceThatItLists(t *testing.T) {
 	c := newCrowd(t, 1)
 	c.write(virtualService("istio0", list(1025, "h#.test"), toBoth("istio0", 0)))
 	c.expect("hosts", istioGateway, "1 tables, 1 scopes, 0 routes", "Rollout ns/istio0", "VirtualService ns/istio0")
-	c.write(ninePorts, strings.Replace(virtualService("istio0", list(1000, "h#.test"), toBoth("istio0", 0)), "ns/edge", "big", 1))
-	c.expect("hosts times ports", istioGateway, "10 tables, 10 scopes, 0 routes", "Rollout ns/istio0", "VirtualService ns/istio0")
+	c.write(
+		ninePorts,
+		strings.Replace(virtualService("istio0", list(1000, "h#.test"), toBoth("istio0", 0)), "ns/edge", "big", 1),
+	)
+	c.expect(
+		"hosts times ports",
+		istioGateway,
+		"10 tables, 10 scopes, 0 routes",
+		"Rollout ns/istio0",
+		"VirtualService ns/istio0",
+	)
 }
 
-var ninePorts = document("networking.istio.io/v1", "Gateway", "big",
-	"spec: {selector: {istio: ingressgateway}, servers: ["+list(9, "{port: {number: 10#, protocol: HTTP}, hosts: ['*']}")+"]}")
+var ninePorts = document(
+	"networking.istio.io/v1",
+	"Gateway",
+	"big",
+	"spec: {selector: {istio: ingressgateway}, servers: ["+list(
+		9,
+		"{port: {number: 10#, protocol: HTTP}, hosts: ['*']}",
+	)+"]}",
+)
 
 func TestAGatewayPastTheLimitLosesOnlyItsOwnServers(t *testing.T) {
 	c := newCrowd(t, 1)
-	c.write(document("networking.istio.io/v1", "Gateway", "big",
-		"spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 81, protocol: HTTP}, hosts: ["+list(1025, "h#.test")+"]}]}"))
-	c.expect("a Gateway", istioGateway, "2 tables, 2 scopes, 1 routes", "IstioGateway ns/big: spec.servers: it has 1025 hosts")
+	c.write(document(
+		"networking.istio.io/v1",
+		"Gateway",
+		"big",
+		"spec: {selector: {istio: ingressgateway}, servers: [{port: {number: 81, protocol: HTTP}, hosts: ["+list(
+			1025,
+			"h#.test",
+		)+"]}]}",
+	))
+	c.expect(
+		"a Gateway",
+		istioGateway,
+		"2 tables, 2 scopes, 1 routes",
+		"IstioGateway ns/big: spec.servers: it has 1025 hosts",
+	)
 
-	c.write(ninePorts, strings.Replace(virtualService("big", list(1000, "h#.test"), paths(1, "own0-stable")), "ns/edge", "big", 1))
-	c.expect("hosts times ports", istioGateway, "11 tables, 11 scopes, 1 routes", "for each port and server, are over the limit of 8192")
+	c.write(
+		ninePorts,
+		strings.Replace(virtualService("big", list(1000, "h#.test"), paths(1, "own0-stable")), "ns/edge", "big", 1),
+	)
+	c.expect(
+		"hosts times ports",
+		istioGateway,
+		"11 tables, 11 scopes, 1 routes",
+		"for each port and server, are over the limit of 8192",
+	)
 }
 
 func TestTooManyManagedRoutesLeaveTheBaseRoutes(t *testing.T) {
 	c := newCrowd(t, 1)
 	id := input.ID{Namespace: "ns", Name: "big"}
-	c.write(append(app("big", "plugins: {rollout-xds/envoy: {}}", regexStep(64)), virtualService("big", "big.test", pairs(70, "big")))...)
+	c.write(
+		append(
+			app("big", "plugins: {rollout-xds/envoy: {}}", regexStep(64)),
+			virtualService("big", "big.test", pairs(70, "big")),
+		)...)
 	c.expect("within the limit", istioGateway, "3 tables, 3 scopes, 4551 routes")
 
-	neighbour := strings.ReplaceAll(virtualService("nosy", "nosy.test", pairs(70, "big")), "namespace: ns,", "namespace: other,")
-	c.write(strings.NewReplacer("-stable", "-stable.ns.svc.cluster.local", "-canary", "-canary.ns.svc.cluster.local").Replace(neighbour))
+	neighbour := strings.ReplaceAll(
+		virtualService("nosy", "nosy.test", pairs(70, "big")),
+		"namespace: ns,",
+		"namespace: other,",
+	)
+	c.write(
+		strings.NewReplacer("-stable", "-stable.ns.svc.cluster.local", "-canary", "-canary.ns.svc.cluster.local").
+			Replace(neighbour),
+	)
 	c.expect("a neighbour's rules", istioGateway, "4 tables, 4 scopes, 4621 routes")
 	if notes := fmt.Sprint(c.State(id).Notes); !strings.Contains(notes, "other namespaces get no header or mirror route") {
 		t.Errorf("the notes are %s", notes)
 	}
 
 	c.write(virtualService("big", "big.test", pairs(80, "big")))
-	c.expect("past the limit", istioGateway, "4 tables, 4 scopes, 151 routes", "error TooManyRoutes: Rollout ns/big: spec.strategy.canary.steps[0].setHeaderRoute.match: the managed routes would come to 5120")
+	c.expect(
+		"past the limit",
+		istioGateway,
+		"4 tables, 4 scopes, 151 routes",
+		"error TooManyRoutes: Rollout ns/big: spec.strategy.canary.steps[0].setHeaderRoute.match: the managed routes would come to 5120",
+	)
 	c.write(app("big", "plugins: {rollout-xds/envoy: {}}", "{pause: {}}, "+regexStep(64))...)
 	c.expect("before that step", istioGateway, "4 tables, 4 scopes, 151 routes", "steps[1].setHeaderRoute.match")
 }

@@ -67,7 +67,12 @@ func TestNext(t *testing.T) {
 func TestAPromotionWithNoStepsNeverGoesBackToTheOldRevision(t *testing.T) {
 	for _, current := range []string{"v2", "v3"} {
 		a := app{status: "stableRS: v2, currentPodHash: " + current + weights(0, 100)}
-		equal(t, current, planned(t, append(pods("v1", "v2"), a.doc())...).State(input.ID{Namespace: "ns", Name: "app"}).Split, []traffic.Share{{Group: "v2", Role: traffic.Stable, Weight: 100}})
+		equal(
+			t,
+			current,
+			planned(t, append(pods("v1", "v2"), a.doc())...).State(input.ID{Namespace: "ns", Name: "app"}).Split,
+			[]traffic.Share{{Group: "v2", Role: traffic.Stable, Weight: 100}},
+		)
 	}
 }
 
@@ -87,7 +92,10 @@ func TestMinProxiesByGateway(t *testing.T) {
 		"{}":              "minProxies: names no gateway",
 	} {
 		problems := stateOf(config).Problems
-		if !slices.ContainsFunc(problems, func(p input.Problem) bool { return report.IsError(p) && strings.Contains(p.String(), want) }) {
+		if !slices.ContainsFunc(
+			problems,
+			func(p input.Problem) bool { return report.IsError(p) && strings.Contains(p.String(), want) },
+		) {
 			t.Errorf("%s: want %q in %v", config, want, problems)
 		}
 	}

@@ -25,14 +25,25 @@ func (a bigApp) json() []byte {
 	if a.annotation != "" {
 		annotations = asJSON(map[string]string{ConfigAnnotation: a.annotation})
 	}
-	return fmt.Appendf(nil, `{"metadata": {"name": "app", "namespace": "ns", "annotations": %s}, "spec": {
+	return fmt.Appendf(
+		nil,
+		`{"metadata": {"name": "app", "namespace": "ns", "annotations": %s}, "spec": {
 		"template": {"metadata": {"labels": {%s "app": "app"}}, "spec": {"containers": [%s]}},
 		"strategy": {"canary": {"trafficRouting": {%s "managedRoutes": [%s], "plugins": {%s "rollout-xds/envoy": %s}}, "steps": [%s]}}},
 		"status": {%s "stableRS": "v1", "currentPodHash": "v2", "currentStepIndex": %d,
 			"canary": {"weights": {"stable": {"weight": 100, "podTemplateHash": "v1"}, "additional": [%s]}}}}`,
-		annotations, a.labels, cmp.Or(a.containers, `{"name": "main", "ports": [{"name": "http", "containerPort": 8080}]}`),
-		a.routing, cmp.Or(a.managed, `{"name": "h"}, {"name": "m"}`), a.plugins, cmp.Or(a.config, `{"hosts": ["a.test"]}`), a.steps,
-		a.status, a.step, a.arms)
+		annotations,
+		a.labels,
+		cmp.Or(a.containers, `{"name": "main", "ports": [{"name": "http", "containerPort": 8080}]}`),
+		a.routing,
+		cmp.Or(a.managed, `{"name": "h"}, {"name": "m"}`),
+		a.plugins,
+		cmp.Or(a.config, `{"hosts": ["a.test"]}`),
+		a.steps,
+		a.status,
+		a.step,
+		a.arms,
+	)
 }
 
 func (a bigApp) object(t testing.TB) *input.Rollout {
@@ -82,28 +93,33 @@ func worstRollouts() map[string]bigApp {
 	repeat := strings.Repeat
 	long := repeat("a", 240)
 	return map[string]bigApp{
-		"plain":               {steps: setHeader("h", regexMatch("a.*"))},
-		"aliases":             {annotation: "a: &a " + repeat("x", 20_000) + "\nhosts: [" + many(1900, "*a") + "]"},
-		"aliases within":      {annotation: "a: &a [" + many(900, "{}") + "]\nb: [*a, *a]"},
-		"dense annotation":    {annotation: "hosts: [" + many(130_000, "1") + "]"},
-		"deep annotation":     {annotation: "a: " + repeat("[", 9000) + repeat("]", 9000)},
-		"comments":            {annotation: repeat("# one, two: three - and so on\n", 8500) + "port: http"},
-		"comments and alias":  {annotation: repeat("# one, two: three - and so on\n", 8500) + "port: &a http\ngateway: *a"},
-		"long number":         {annotation: "port: " + repeat("1", 250_000)},
-		"tag prefix":          {annotation: "%TAG ! " + repeat("x", 100_000) + "\n---\nroutes: [" + many(1900, "!a b") + "]"},
-		"fields":              {config: "{" + many(6000, `"`+long+`@": 1`) + "}"},
-		"fields within":       {annotation: "{" + many(990, `minProxy@: 1`) + "}"},
-		"bad hosts":           {config: `{"hosts": [` + many(300_000, `"_"`) + "]}"},
-		"bad hosts within":    {config: `{"hosts": [` + many(1000, `"`+long+`@_"`) + "]}"},
-		"routes":              {config: `{"hosts": ["a.test"], "routes": [` + many(1000, `"`+long+`@"`) + "]}"},
-		"minProxies":          {config: `{"hosts": ["a.test"], "minProxies": {` + many(990, `"`+long+`@": 1`) + "}}"},
-		"plugins":             {plugins: many(100_000, `"p@": {}`) + ","},
-		"plugin's routes":     {plugins: `"` + input.GatewayAPIPlugin + `": {"httpRoutes": [` + many(80_000, `{"name":"r@"}`) + "]},"},
-		"managed routes":      {managed: many(20_000, `{"name":"r@"}`)},
-		"unlisted routes":     {managed: many(100, `{"name":"`+long+`@"}`), steps: many(100, setHeader("@"+long, ""))},
-		"unlisted within":     {managed: many(1000, `{"name":"`+long+`@"}`), steps: many(1000, setHeader("@"+long, ""))},
-		"steps":               {steps: many(500_000, "{}"), step: 400_000},
-		"steps within":        {steps: many(1000, setHeader("h", strings.Replace(exactMatch, "@", repeat("v", 1400), 1))), step: 999},
+		"plain":              {steps: setHeader("h", regexMatch("a.*"))},
+		"aliases":            {annotation: "a: &a " + repeat("x", 20_000) + "\nhosts: [" + many(1900, "*a") + "]"},
+		"aliases within":     {annotation: "a: &a [" + many(900, "{}") + "]\nb: [*a, *a]"},
+		"dense annotation":   {annotation: "hosts: [" + many(130_000, "1") + "]"},
+		"deep annotation":    {annotation: "a: " + repeat("[", 9000) + repeat("]", 9000)},
+		"comments":           {annotation: repeat("# one, two: three - and so on\n", 8500) + "port: http"},
+		"comments and alias": {annotation: repeat("# one, two: three - and so on\n", 8500) + "port: &a http\ngateway: *a"},
+		"long number":        {annotation: "port: " + repeat("1", 250_000)},
+		"tag prefix":         {annotation: "%TAG ! " + repeat("x", 100_000) + "\n---\nroutes: [" + many(1900, "!a b") + "]"},
+		"fields":             {config: "{" + many(6000, `"`+long+`@": 1`) + "}"},
+		"fields within":      {annotation: "{" + many(990, `minProxy@: 1`) + "}"},
+		"bad hosts":          {config: `{"hosts": [` + many(300_000, `"_"`) + "]}"},
+		"bad hosts within":   {config: `{"hosts": [` + many(1000, `"`+long+`@_"`) + "]}"},
+		"routes":             {config: `{"hosts": ["a.test"], "routes": [` + many(1000, `"`+long+`@"`) + "]}"},
+		"minProxies":         {config: `{"hosts": ["a.test"], "minProxies": {` + many(990, `"`+long+`@": 1`) + "}}"},
+		"plugins":            {plugins: many(100_000, `"p@": {}`) + ","},
+		"plugin's routes": {
+			plugins: `"` + input.GatewayAPIPlugin + `": {"httpRoutes": [` + many(80_000, `{"name":"r@"}`) + "]},",
+		},
+		"managed routes":  {managed: many(20_000, `{"name":"r@"}`)},
+		"unlisted routes": {managed: many(100, `{"name":"`+long+`@"}`), steps: many(100, setHeader("@"+long, ""))},
+		"unlisted within": {managed: many(1000, `{"name":"`+long+`@"}`), steps: many(1000, setHeader("@"+long, ""))},
+		"steps":           {steps: many(500_000, "{}"), step: 400_000},
+		"steps within": {
+			steps: many(1000, setHeader("h", strings.Replace(exactMatch, "@", repeat("v", 1400), 1))),
+			step:  999,
+		},
 		"matches":             {steps: setMirror(many(500_000, "{}"))},
 		"bad matches within":  {steps: setHeader("h", many(1000, `{"headerName": "`+repeat(" ", 1400)+`"}`))},
 		"regex programs":      {steps: setHeader("h", many(64, regexMatch("@"+repeat("[a-z]{1000}", 16))))},
@@ -114,10 +130,12 @@ func worstRollouts() map[string]bigApp {
 		"regex paths":         {steps: setMirror(many(64, `{"path": {"regex": "@`+repeat("[a]$", 1000)+`"}}`))},
 		"regex path repeated": {steps: many(300, setMirror(`{"path": {"regex": "`+repeat("[a]$", 1000)+`"}}`))},
 		"arms":                {arms: many(10_000, `{"weight": 1, "podTemplateHash": "h@"}`)},
-		"experiments":         {steps: `{"experiment": {"templates": [` + many(50_000, `{"name":"t@","specRef":"a"}`) + "]}}"},
-		"labels":              {labels: many(100_000, `"l@": ""`) + ","},
-		"ports":               {containers: `{"ports": [` + many(60_000, `{"containerPort":1}`) + "]}"},
-		"selector":            {status: `"selector": "` + many(150_000, "l@=a") + `",`},
+		"experiments": {
+			steps: `{"experiment": {"templates": [` + many(50_000, `{"name":"t@","specRef":"a"}`) + "]}}",
+		},
+		"labels":   {labels: many(100_000, `"l@": ""`) + ","},
+		"ports":    {containers: `{"ports": [` + many(60_000, `{"containerPort":1}`) + "]}"},
+		"selector": {status: `"selector": "` + many(150_000, "l@=a") + `",`},
 	}
 }
 
@@ -192,7 +210,10 @@ func TestWorstRolloutsAreRefusedOrServed(t *testing.T) {
 		p := worstApps()[name].planned(t)
 		equal(t, name, served(p, "default", "a.test"), want.routes)
 		problems := p.State(input.ID{Namespace: "ns", Name: "app"}).Problems
-		if text := fmt.Sprint(problems[:min(1, len(problems))]); !strings.Contains(text, want.problem) || (want.problem == "") != (len(problems) == 0) {
+		if text := fmt.Sprint(
+			problems[:min(1, len(problems))],
+		); !strings.Contains(text, want.problem) ||
+			(want.problem == "") != (len(problems) == 0) {
 			t.Errorf("%s: got %.2000s, want %q", name, text, want.problem)
 		}
 		if size := len(asJSON(problems)); size > 64<<10 {
@@ -213,11 +234,21 @@ func cuts(r *input.Rollout) []cut {
 }
 
 func TestListsAreReadUpToTheirLimit(t *testing.T) {
-	r := bigApp{steps: many(1000, setHeader("h", exactMatch)), managed: `{"name": "h"},` + many(999, `{"name": "r@"}`)}.object(t)
+	r := bigApp{
+		steps:   many(1000, setHeader("h", exactMatch)),
+		managed: `{"name": "h"},` + many(999, `{"name": "r@"}`),
+	}.object(
+		t,
+	)
 	equal(t, "cuts", cuts(r), nil)
 
 	r = bigApp{steps: many(3, setHeader("h", many(600, exactMatch)))}.object(t)
-	equal(t, "cuts", cuts(r), []cut{{stepsField + "[1].setHeaderRoute.match", "the Rollout has more matches in its steps than the limit of 1000"}})
+	equal(
+		t,
+		"cuts",
+		cuts(r),
+		[]cut{{stepsField + "[1].setHeaderRoute.match", "the Rollout has more matches in its steps than the limit of 1000"}},
+	)
 	for i, want := range []int{600, 400, 1} {
 		equal(t, "matches", len(r.Steps()[i].SetHeaderRoute.Match), want)
 	}

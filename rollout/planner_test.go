@@ -50,13 +50,33 @@ func randomDoc(rng *rand.Rand) doc {
 	serviceName := func() string { return pick("app", "web", "api") + pick("", "-stable", "-canary") }
 	switch rng.IntN(12) {
 	case 0, 1, 2:
-		a := app{name: name, meta: fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z", 2020+rng.IntN(2)), namespace: pick("ns", "ns", "ns", "other"),
-			config: pick("{}", "{}", "{hosts: [a.test]}", "{hosts: [a.test, '*.test'], pathPrefix: /"+name+"}", "{hosts: [b.test], port: 81, sticky: {header: u}}", "{routes: [r], oops: 1}",
-				"{hosts: [a.test, b.test, c.test, d.test, e.test, f.test], pathPrefix: /"+name+"}"),
-			canary: pick("", "stableService: "+name+"-stable, canaryService: "+name+"-canary"), steps: headerStep + ", " + mirrorStep,
-			status: pick(promoted, updating, updating+weights(20, 80), "stableRS: v2, currentPodHash: v3"+weights(50, 50),
-				updating+", canary: {weights: {stable: {weight: 1, podTemplateHash: v1}, additional: [{weight: 1, podTemplateHash: v3, serviceName: "+name+"-x-a}]}}") +
-				pick("", ", abort: true", ", currentStepIndex: 1")}
+		a := app{
+			name:      name,
+			meta:      fmt.Sprintf("creationTimestamp: %d-01-01T00:00:00Z", 2020+rng.IntN(2)),
+			namespace: pick("ns", "ns", "ns", "other"),
+			config: pick(
+				"{}",
+				"{}",
+				"{hosts: [a.test]}",
+				"{hosts: [a.test, '*.test'], pathPrefix: /"+name+"}",
+				"{hosts: [b.test], port: 81, sticky: {header: u}}",
+				"{routes: [r], oops: 1}",
+				"{hosts: [a.test, b.test, c.test, d.test, e.test, f.test], pathPrefix: /"+name+"}",
+			),
+			canary: pick(
+				"",
+				"stableService: "+name+"-stable, canaryService: "+name+"-canary",
+			),
+			steps: headerStep + ", " + mirrorStep,
+			status: pick(
+				promoted,
+				updating,
+				updating+weights(20, 80),
+				"stableRS: v2, currentPodHash: v3"+weights(50, 50),
+				updating+", canary: {weights: {stable: {weight: 1, podTemplateHash: v1}, additional: [{weight: 1, podTemplateHash: v3, serviceName: "+name+"-x-a}]}}",
+			) +
+				pick("", ", abort: true", ", currentStepIndex: 1"),
+		}
 		if rng.IntN(4) == 0 {
 			a.template, a.spec = "{}", "workloadRef: {kind: Deployment, name: "+name+"}"
 			a.status += ", selector: " + pick("app="+name, "app")
@@ -64,7 +84,13 @@ func randomDoc(rng *rand.Rand) doc {
 		a.strategy = pick("", "", "", "{canary: {}}", "{blueGreen: {activeService: "+name+"-stable}}")
 		return a.doc()
 	case 3, 4, 5, 6:
-		return pod{name: pick("p1", "p2", "p3", "p4", "p5", "p6", "p7", "unready"), app: name, hash: hash, owner: pick("", "", "", "-", name+"-x-a", "old"), labels: pick("", "zone: eu")}.doc()
+		return pod{
+			name:   pick("p1", "p2", "p3", "p4", "p5", "p6", "p7", "unready"),
+			app:    name,
+			hash:   hash,
+			owner:  pick("", "", "", "-", name+"-x-a", "old"),
+			labels: pick("", "zone: eu"),
+		}.doc()
 	case 7:
 		return []doc{
 			replicaSet(name+"-"+hash, input.KindRollout, pick(name, name, "web"), hash, pick("1", "2"), "app: "+name+pick("", ", zone: eu")),
@@ -73,8 +99,16 @@ func randomDoc(rng *rand.Rand) doc {
 			{input.KindDeployment, "{metadata: {name: " + name + ", namespace: ns}, spec: {template: {metadata: {labels: {app: " + pick(name, "web") + "}}}}}"},
 		}[rng.IntN(4)]
 	case 8:
-		return service(serviceName(), pick("selector: {app: "+name+"}", "selector: {zone: eu}", "selector: {app: "+name+", "+input.HashLabel+": "+hash+"}", "ports: [{port: 80, name: grpc}]",
-			"selector: {app: "+name+"}, ports: [{port: 80, targetPort: http}, {port: 81}, {port: 82}]"))
+		return service(
+			serviceName(),
+			pick(
+				"selector: {app: "+name+"}",
+				"selector: {zone: eu}",
+				"selector: {app: "+name+", "+input.HashLabel+": "+hash+"}",
+				"ports: [{port: 80, name: grpc}]",
+				"selector: {app: "+name+"}, ports: [{port: 80, targetPort: http}, {port: 81}, {port: 82}]",
+			),
+		)
 	case 9:
 		return []doc{
 			slice(pick("s1", "s2"), serviceName(), "{addresses: [10.0.0."+pick("1", "2")+"], targetRef: {kind: Pod, name: "+pick("p1", "p2")+"}}"),
@@ -83,15 +117,28 @@ func randomDoc(rng *rand.Rand) doc {
 	}
 	var reading Reading
 	if rng.IntN(3) == 0 {
-		reading.Gateways = []traffic.Gateway{{Name: "ns/edge", Withheld: rng.IntN(3) == 0, Listeners: []traffic.Listener{{Port: 80}, {Port: 443, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{{Namespace: "ns", Name: "tls"}}}}}}[:1+rng.IntN(2)]}}
+		reading.Gateways = []traffic.Gateway{
+			{
+				Name:      "ns/edge",
+				Withheld:  rng.IntN(3) == 0,
+				Listeners: []traffic.Listener{{Port: 80}, {Port: 443, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{{Namespace: "ns", Name: "tls"}}}}}}[:1+rng.IntN(2)],
+			},
+		}
 	}
 	for range rng.IntN(4) {
 		second := to(serviceName(), rng.Uint32N(3))
 		if rng.IntN(3) == 0 {
 			second.Subset, second.Labels = "eu", map[string]string{"zone": "eu"}
 		}
-		reading.Routes = append(reading.Routes, traffic.BaseRoute{Gateway: pick("default", "mesh", "ns/edge"), Host: pick("a.test", "*", "app.ns", "app.ns.svc", "app.ns:81"),
-			Name: pick("", "r", "h"), Backends: []traffic.Backend{to(serviceName(), 1), second}})
+		reading.Routes = append(
+			reading.Routes,
+			traffic.BaseRoute{
+				Gateway:  pick("default", "mesh", "ns/edge"),
+				Host:     pick("a.test", "*", "app.ns", "app.ns.svc", "app.ns:81"),
+				Name:     pick("", "r", "h"),
+				Backends: []traffic.Backend{to(serviceName(), 1), second},
+			},
+		)
 	}
 	return routeObject(pick("vs1", "vs2", "vs3"), reading)
 }
@@ -193,7 +240,30 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 			empty.Flush()
 			equal(t, "reads left behind", p.queue.binder.graph.Size(), empty.queue.binder.graph.Size())
 			s := p.store
-			equal(t, "entries left behind", len(s.objects)+len(s.byKey)+len(s.dependents)+len(s.lookups)+len(p.clusters)+len(p.traffics)+len(p.rollouts)+len(p.bindings)+len(p.queue.profiles), 0)
+			equal(
+				t,
+				"entries left behind",
+				len(
+					s.objects,
+				)+len(
+					s.byKey,
+				)+len(
+					s.dependents,
+				)+len(
+					s.lookups,
+				)+len(
+					p.clusters,
+				)+len(
+					p.traffics,
+				)+len(
+					p.rollouts,
+				)+len(
+					p.bindings,
+				)+len(
+					p.queue.profiles,
+				),
+				0,
+			)
 		})
 	}
 }
@@ -232,7 +302,15 @@ func TestAChangeCostsOnlyWhatItTouches(t *testing.T) {
 	options.Readers = []Reader{func(*Objects) Reading { reads++; return Reading{} }}
 	p := NewPlanner(options)
 	a := app{canary: "stableService: s", status: updating + weights(20, 80)}
-	apply(t, p, append(pods("v1", "v2"), a.doc(), service("s", "selector: {app: app}"), app{name: "bystander", config: "{hosts: [b.test]}", status: promoted}.doc())...)
+	apply(
+		t,
+		p,
+		append(
+			pods("v1", "v2"),
+			a.doc(),
+			service("s", "selector: {app: app}"),
+			app{name: "bystander", config: "{hosts: [b.test]}", status: promoted}.doc(),
+		)...)
 	step := func(what, want string, docs ...doc) {
 		t.Helper()
 		var got []string
@@ -255,7 +333,11 @@ func TestAChangeCostsOnlyWhatItTouches(t *testing.T) {
 	step("its EndpointSlice", "", slice("s", "s", "{addresses: [10.0.0.1]}"))
 	a.status = "stableRS: v2, currentPodHash: v2"
 	step("promotion", "table 80/a.test", a.doc())
-	step("the old pod terminates", "endpoints rollout/ns/app/v1/8080/h1", pod{hash: "v1", meta: "deletionTimestamp: 2026-01-01T00:00:00Z"}.doc())
+	step(
+		"the old pod terminates",
+		"endpoints rollout/ns/app/v1/8080/h1",
+		pod{hash: "v1", meta: "deletionTimestamp: 2026-01-01T00:00:00Z"}.doc(),
+	)
 	p.Delete(input.Ref{Kind: input.KindPod, ID: input.ID{Namespace: "ns", Name: "app-v1-0"}})
 	step("the old pod is gone", "no cluster rollout/ns/app/v1/8080/h1, no endpoints rollout/ns/app/v1/8080/h1")
 }
@@ -277,16 +359,33 @@ func TestOnlyAnAbortGoesAheadOfItsRolloutsBinding(t *testing.T) {
 	p.EndBinding()
 	p.FlushBound()
 	state = p.State(input.ID{Namespace: "ns", Name: "app"})
-	equal(t, "aborted, once bound", fmt.Sprint(state.Aborted, state.Served[0].Hosts, state.ResourceVersion), "true [b.test]3")
+	equal(
+		t,
+		"aborted, once bound",
+		fmt.Sprint(state.Aborted, state.Served[0].Hosts, state.ResourceVersion),
+		"true [b.test]3",
+	)
 }
 
 func TestAGatewayGetsOnlyItsOwnCertificates(t *testing.T) {
 	secret := func(name string) doc {
 		return doc{input.KindSecret, "{metadata: {name: " + name + ", namespace: ns}, data: {tls.crt: Y3J0, tls.key: a2V5}}"}
 	}
-	edge := traffic.Gateway{Name: "ns/edge", Listeners: []traffic.Listener{{Port: 443, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{{Namespace: "ns", Name: "used"}}}}}}}
+	edge := traffic.Gateway{
+		Name: "ns/edge",
+		Listeners: []traffic.Listener{
+			{Port: 443, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{{Namespace: "ns", Name: "used"}}}}},
+		},
+	}
 	p := planned(t, secret("used"), secret("unused"), routeObject("vs", Reading{Gateways: []traffic.Gateway{edge}}))
-	equal(t, "edge", p.Plan("ns/edge").Certificates, []traffic.Certificate{{Secret: input.ID{Namespace: "ns", Name: "used"}, Chain: []byte("crt"), Key: input.PrivateKey("key")}})
+	equal(
+		t,
+		"edge",
+		p.Plan("ns/edge").Certificates,
+		[]traffic.Certificate{
+			{Secret: input.ID{Namespace: "ns", Name: "used"}, Chain: []byte("crt"), Key: input.PrivateKey("key")},
+		},
+	)
 	equal(t, "default", len(p.Plan("default").Certificates), 0)
 }
 

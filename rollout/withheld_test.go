@@ -37,7 +37,10 @@ func TestAWithheldGatewayIsSteeredByEndpoints(t *testing.T) {
 			return got
 		}
 		equal(t, name, versions("default"), c.want)
-		if !slices.ContainsFunc(p.State(input.ID{Namespace: "ns", Name: "app"}).Problems, func(p input.Problem) bool { return p.Code == codeGatewayWithheld && report.IsError(p) }) {
+		if !slices.ContainsFunc(
+			p.State(input.ID{Namespace: "ns", Name: "app"}).Problems,
+			func(p input.Problem) bool { return p.Code == codeGatewayWithheld && report.IsError(p) },
+		) {
 			t.Errorf("%s: nothing holds the steps", name)
 		}
 	}

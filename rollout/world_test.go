@@ -31,12 +31,19 @@ type app struct {
 
 func (a app) doc() doc {
 	name := cmp.Or(a.name, "app")
-	canary := fmt.Sprintf(`{canary: {trafficRouting: {managedRoutes: [{name: h}, {name: m}], plugins: {rollout-xds/envoy: %s}}, steps: [%s], %s}}`,
-		cmp.Or(a.config, "{hosts: [a.test]}"), a.steps, a.canary)
+	canary := fmt.Sprintf(
+		`{canary: {trafficRouting: {managedRoutes: [{name: h}, {name: m}], plugins: {rollout-xds/envoy: %s}}, steps: [%s], %s}}`,
+		cmp.Or(a.config, "{hosts: [a.test]}"),
+		a.steps,
+		a.canary,
+	)
 	template := `{metadata: {labels: {app: ` + name + `}}, spec: {containers: [{name: main, image: "img:t", ports: [{name: http, containerPort: 8080}]}]}}`
-	return doc{input.KindRollout, fmt.Sprintf("metadata: {name: %s, namespace: %s, %s}\nspec: {template: %s, strategy: %s, %s}\nstatus: {%s}",
-		name, cmp.Or(a.namespace, "ns"), a.meta, cmp.Or(a.template, template), cmp.Or(a.strategy, canary),
-		cmp.Or(a.spec, "selector: {matchLabels: {app: "+name+"}}"), a.status)}
+	return doc{
+		input.KindRollout,
+		fmt.Sprintf("metadata: {name: %s, namespace: %s, %s}\nspec: {template: %s, strategy: %s, %s}\nstatus: {%s}",
+			name, cmp.Or(a.namespace, "ns"), a.meta, cmp.Or(a.template, template), cmp.Or(a.strategy, canary),
+			cmp.Or(a.spec, "selector: {matchLabels: {app: "+name+"}}"), a.status),
+	}
 }
 
 const (
@@ -45,7 +52,11 @@ const (
 )
 
 func weights(canary, stable int) string {
-	return fmt.Sprintf(", canary: {weights: {canary: {weight: %d, podTemplateHash: v2}, stable: {weight: %d, podTemplateHash: v1}}}", canary, stable)
+	return fmt.Sprintf(
+		", canary: {weights: {canary: {weight: %d, podTemplateHash: v2}, stable: {weight: %d, podTemplateHash: v1}}}",
+		canary,
+		stable,
+	)
 }
 
 // pod builds a Pod, ready unless its name says otherwise.
@@ -61,10 +72,28 @@ func (p pod) doc() doc {
 	if strings.Contains(name, "unready") {
 		ready = "False"
 	}
-	return doc{input.KindPod, fmt.Sprintf(`{metadata: {name: %s, namespace: %s, ownerReferences: %s, labels: {app: %s, %s: "%s", %s}, %s},
+	return doc{
+		input.KindPod,
+		fmt.Sprintf(
+			`{metadata: {name: %s, namespace: %s, ownerReferences: %s, labels: {app: %s, %s: "%s", %s}, %s},
   spec: {containers: %s}, status: {podIP: 10.0.%d.%d, conditions: [{type: Ready, status: "%s"}]}}`,
-		name, cmp.Or(p.namespace, "ns"), owners, appName, input.HashLabel, p.hash, p.labels, p.meta,
-		cmp.Or(p.containers, `[{name: main, image: "img:`+p.hash+`", ports: [{name: http, containerPort: 8080}]}]`), sum>>8&255, sum&255, ready)}
+			name,
+			cmp.Or(p.namespace, "ns"),
+			owners,
+			appName,
+			input.HashLabel,
+			p.hash,
+			p.labels,
+			p.meta,
+			cmp.Or(
+				p.containers,
+				`[{name: main, image: "img:`+p.hash+`", ports: [{name: http, containerPort: 8080}]}]`,
+			),
+			sum>>8&255,
+			sum&255,
+			ready,
+		),
+	}
 }
 
 func pods(hashes ...string) (docs []doc) {
@@ -75,9 +104,22 @@ func pods(hashes ...string) (docs []doc) {
 }
 
 func replicaSet(name string, ownerKind input.Kind, owner, hash, number, labels string) doc {
-	return doc{input.KindReplicaSet, fmt.Sprintf(`{metadata: {name: %s, namespace: ns, annotations: {%s: "%s"}, ownerReferences: [{kind: %s, name: %s, controller: true}]},
+	return doc{
+		input.KindReplicaSet,
+		fmt.Sprintf(
+			`{metadata: {name: %s, namespace: ns, annotations: {%s: "%s"}, ownerReferences: [{kind: %s, name: %s, controller: true}]},
   spec: {template: {metadata: {labels: {%s: %s, %s}}, spec: {containers: [{name: main, image: "img:%s", ports: [{name: http, containerPort: 8080}]}]}}}}`,
-		name, input.RevisionAnnotation, number, ownerKind, owner, input.HashLabel, hash, labels, hash)}
+			name,
+			input.RevisionAnnotation,
+			number,
+			ownerKind,
+			owner,
+			input.HashLabel,
+			hash,
+			labels,
+			hash,
+		),
+	}
 }
 
 func service(name, spec string) doc {
@@ -88,7 +130,15 @@ func service(name, spec string) doc {
 }
 
 func slice(name, serviceName, endpoints string) doc {
-	return doc{input.KindEndpointSlice, fmt.Sprintf(`{metadata: {name: %s, namespace: ns, labels: {kubernetes.io/service-name: %s}}, ports: [{port: 8080}], endpoints: [%s]}`, name, serviceName, endpoints)}
+	return doc{
+		input.KindEndpointSlice,
+		fmt.Sprintf(
+			`{metadata: {name: %s, namespace: ns, labels: {kubernetes.io/service-name: %s}}, ports: [{port: 8080}], endpoints: [%s]}`,
+			name,
+			serviceName,
+			endpoints,
+		),
+	}
 }
 
 func to(serviceName string, weight uint32) traffic.Backend {
@@ -100,9 +150,18 @@ func routeObject(name string, reading Reading) doc {
 	for i := range reading.Routes {
 		r := &reading.Routes[i]
 		r.Gateway, r.Port, r.Host = cmp.Or(r.Gateway, "default"), cmp.Or(r.Port, 80), cmp.Or(r.Host, "a.test")
-		r.Source, r.Field = input.Ref{Kind: input.KindVirtualService, ID: input.ID{Namespace: "ns", Name: name}}, fmt.Sprintf("spec.http[%d]", i)
+		r.Source, r.Field = input.Ref{
+			Kind: input.KindVirtualService,
+			ID:   input.ID{Namespace: "ns", Name: name},
+		}, fmt.Sprintf(
+			"spec.http[%d]",
+			i,
+		)
 	}
-	return doc{input.KindVirtualService, fmt.Sprintf(`{"metadata": {"name": %q, "namespace": "ns"}, "spec": %s}`, name, asJSON(reading))}
+	return doc{
+		input.KindVirtualService,
+		fmt.Sprintf(`{"metadata": {"name": %q, "namespace": "ns"}, "spec": %s}`, name, asJSON(reading)),
+	}
 }
 
 func asJSON[T any](v T) string {
@@ -125,14 +184,22 @@ func testReader(o *Objects) Reading {
 		if err := json.Unmarshal(d.Spec, &r); err != nil {
 			panic(err)
 		}
-		all = Reading{Gateways: append(all.Gateways, r.Gateways...), Routes: append(all.Routes, r.Routes...), Problems: append(all.Problems, r.Problems...)}
+		all = Reading{
+			Gateways: append(all.Gateways, r.Gateways...),
+			Routes:   append(all.Routes, r.Routes...),
+			Problems: append(all.Problems, r.Problems...),
+		}
 	}
 	return all
 }
 
 func testOptions() Options {
 	listeners := []traffic.Listener{{Address: "0.0.0.0", Port: 80}}
-	return Options{Gateways: []traffic.Gateway{{Name: "default", Listeners: listeners}, {Name: "mesh", Listeners: listeners}}, MeshGateway: "mesh", Readers: []Reader{testReader}}
+	return Options{
+		Gateways:    []traffic.Gateway{{Name: "default", Listeners: listeners}, {Name: "mesh", Listeners: listeners}},
+		MeshGateway: "mesh",
+		Readers:     []Reader{testReader},
+	}
 }
 
 func (d doc) object(t testing.TB) input.Object {
@@ -165,7 +232,8 @@ func short(c traffic.Cluster) string {
 		parts.Variant = ""
 		return short(parts.Cluster()) + "*"
 	}
-	name := strings.NewReplacer("rollout/ns/app/", "", "rollout/", "", "service/ns/", "svc:", "/8080/h1", "", "/http/h1", "", "/-/80/h1", "", "/80/h1", "").Replace(string(c))
+	name := strings.NewReplacer("rollout/ns/app/", "", "rollout/", "", "service/ns/", "svc:", "/8080/h1", "", "/http/h1", "", "/-/80/h1", "", "/80/h1", "").
+		Replace(string(c))
 	return cmp.Or(name, "500")
 }
 

@@ -41,7 +41,11 @@ func TestReadinessOfAGatewayThatStartsWithNoListener(t *testing.T) {
 
 	// No probe sees the proxy between these two.
 	send("%DURATION%")
-	lab.Until(t, "the listener beside that of the statistics", func() bool { return e.Stat(t, "total_listeners_active") == 2 })
+	lab.Until(
+		t,
+		"the listener beside that of the statistics",
+		func() bool { return e.Stat(t, "total_listeners_active") == 2 },
+	)
 	reject()
 	expect("with an update rejected", http.StatusOK)
 }

@@ -36,7 +36,14 @@ func TestStatsPort(t *testing.T) {
 	stats := lab.NewClient(t, "proxy", address)
 
 	body := stats.Path("/stats/prometheus?filter=upstream_rq_total").Send().Body
-	labels := []string{"envoy_cluster_upstream_rq_total{", `namespace="shop"`, `rollout="cart"`, `hash="bbb+arm"`, `envoy_cluster_name="` + string(canary), "} 1"}
+	labels := []string{
+		"envoy_cluster_upstream_rq_total{",
+		`namespace="shop"`,
+		`rollout="cart"`,
+		`hash="bbb+arm"`,
+		`envoy_cluster_name="` + string(canary),
+		"} 1",
+	}
 	if !slices.ContainsFunc(strings.Split(body, "\n"), func(line string) bool {
 		return !slices.ContainsFunc(labels, func(label string) bool { return !strings.Contains(line, label) })
 	}) {
@@ -78,7 +85,11 @@ func serverTLS(t *testing.T, ca certs.Pair, hosts ...string) *tls.Config {
 	pair := issue(t, ca, hosts...)
 	cert, err := tls.X509KeyPair(pair.Cert, pair.Key)
 	check(t, err)
-	config := &tls.Config{Certificates: []tls.Certificate{cert}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: x509.NewCertPool()}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{cert},
+		ClientAuth:   tls.RequireAndVerifyClientCert,
+		ClientCAs:    x509.NewCertPool(),
+	}
 	config.ClientCAs.AppendCertsFromPEM(ca.Cert)
 	return config
 }
@@ -110,7 +121,12 @@ func swapSymlink(t *testing.T, dir string, files map[string][]byte) {
 }
 
 func tlsIn(t *testing.T, dir string) *snapshot.ProxyTLS {
-	return &snapshot.ProxyTLS{Cert: dir + "/tls.crt", Key: dir + "/tls.key", CA: dir + "/ca.crt", Stem: lab.TempDir(t) + "/envoy"}
+	return &snapshot.ProxyTLS{
+		Cert: dir + "/tls.crt",
+		Key:  dir + "/tls.key",
+		CA:   dir + "/ca.crt",
+		Stem: lab.TempDir(t) + "/envoy",
+	}
 }
 
 func TestRenewedCertificatesNeedNoRestart(t *testing.T) {
@@ -144,7 +160,10 @@ func TestServerMustHaveItsName(t *testing.T) {
 	}
 
 	right, address := serve(t, traffic.Plan{}, serverTLS(t, ca, "localhost"))
-	startEnvoy(t, snapshot.Proxy{Servers: []string{strings.Replace(address, "127.0.0.1", "localhost", 1)}, TLS: tlsIn(t, dir)})
+	startEnvoy(
+		t,
+		snapshot.Proxy{Servers: []string{strings.Replace(address, "127.0.0.1", "localhost", 1)}, TLS: tlsIn(t, dir)},
+	)
 	awaitProxy(t, right)
 }
 
@@ -153,7 +172,9 @@ func TestBootstrapRefusesBadAddresses(t *testing.T) {
 	if _, _, err := snapshot.Bootstrap(snapshot.Proxy{Servers: []string{"[::1]:1"}, Admin: anyPort}); err != nil {
 		t.Errorf("admin port 0: %v", err)
 	}
-	if _, _, err := snapshot.Bootstrap(snapshot.Proxy{Servers: []string{"localhost:1"}, Admin: anyPort, Stats: anyPort}); err == nil {
+	if _, _, err := snapshot.Bootstrap(
+		snapshot.Proxy{Servers: []string{"localhost:1"}, Admin: anyPort, Stats: anyPort},
+	); err == nil {
 		t.Error("statistics cannot be read from admin port 0")
 	}
 	for _, server := range []string{"localhost", ":1", "localhost:0", "localhost:65536", "http://localhost:1"} {

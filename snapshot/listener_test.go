@@ -106,7 +106,9 @@ func TestSNIPicksTheCertificate(t *testing.T) {
 	roots.AppendCertsFromPEM(ca.Cert)
 
 	for _, name := range []string{"a.test", "b.test", "other"} {
-		client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: name}, ForceAttemptHTTP2: true}}
+		client := http.Client{
+			Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: name}, ForceAttemptHTTP2: true},
+		}
 		resp, err := client.Get("https://" + e.Addr)
 		check(t, err)
 		if resp.Body.Close(); resp.StatusCode != http.StatusOK || resp.ProtoMajor != 2 {

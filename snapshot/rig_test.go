@@ -50,8 +50,18 @@ func startEnvoy(t *testing.T, p snapshot.Proxy) *lab.Envoy {
 	}
 	e := &lab.Envoy{ID: p.ID, AdminURL: "http://" + p.Admin.String()}
 	e.Process = lab.StartProcess(t, lab.Command{
-		Name: "envoy", Path: lab.Tool(t, "envoy"), Ready: lab.Answers(e.AdminURL + "/server_info"),
-		Args: []string{"-c", lab.WriteFile(t, lab.TempDir(t), "envoy.json", string(config)), "--disable-hot-restart", "--concurrency", "1", "-l", "warn"},
+		Name:  "envoy",
+		Path:  lab.Tool(t, "envoy"),
+		Ready: lab.Answers(e.AdminURL + "/server_info"),
+		Args: []string{
+			"-c",
+			lab.WriteFile(t, lab.TempDir(t), "envoy.json", string(config)),
+			"--disable-hot-restart",
+			"--concurrency",
+			"1",
+			"-l",
+			"warn",
+		},
 	})
 	return e
 }

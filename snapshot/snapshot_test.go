@@ -38,7 +38,11 @@ func encode(t testing.TB, plan traffic.Plan, s snapshot.Settings) []xds.Resource
 }
 
 func tableOf(routes ...traffic.Route) traffic.Plan {
-	return traffic.Plan{Tables: []traffic.Table{{Name: "80/a.test", Port: 80, Hosts: []traffic.Host{{Names: []string{"a.test"}, Routes: routes}}}}}
+	return traffic.Plan{
+		Tables: []traffic.Table{
+			{Name: "80/a.test", Port: 80, Hosts: []traffic.Host{{Names: []string{"a.test"}, Routes: routes}}},
+		},
+	}
 }
 
 func to(c traffic.Cluster) []traffic.Destination {
@@ -49,12 +53,20 @@ func wholePlan() traffic.Plan {
 	id := input.ID{Namespace: "shop", Name: "tls"}
 	plan := tableOf(
 		traffic.Route{Split: to(stable), Mirrors: []traffic.Mirror{{Cluster: canary, Percent: 5}}},
-		traffic.Route{Split: append(to(stable), to("")...), Policy: traffic.Policy{CORS: &traffic.CORS{}, Fault: &traffic.Fault{}}},
+		traffic.Route{
+			Split:  append(to(stable), to("")...),
+			Policy: traffic.Policy{CORS: &traffic.CORS{}, Fault: &traffic.Fault{}},
+		},
 	)
-	plan.Listeners = []traffic.Listener{{Address: "127.0.0.1", Port: 80, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{id}}}}}
+	plan.Listeners = []traffic.Listener{
+		{Address: "127.0.0.1", Port: 80, TLS: []traffic.TLSServer{{Name: "*", Secrets: []input.ID{id}}}},
+	}
 	plan.Scopes = []traffic.Scope{{Port: 80, Host: "a.test", Table: "80/a.test"}}
 	plan.Clusters = []traffic.Cluster{stable, canary}
-	plan.Endpoints = []traffic.Endpoints{{Cluster: stable, Ready: []traffic.Endpoint{{IP: "127.0.0.2", Port: 1, Pod: "p", Version: "v"}}}, {Cluster: canary}}
+	plan.Endpoints = []traffic.Endpoints{
+		{Cluster: stable, Ready: []traffic.Endpoint{{IP: "127.0.0.2", Port: 1, Pod: "p", Version: "v"}}},
+		{Cluster: canary},
+	}
 	plan.Certificates = []traffic.Certificate{{Secret: id, Chain: []byte("chain"), Key: []byte("key")}}
 	return plan
 }
@@ -95,7 +107,11 @@ func TestEqualPlansGiveEqualBytes(t *testing.T) {
 func TestClusterComesFromItsNameAlone(t *testing.T) {
 	alone, err := snapshot.Cluster(canary)
 	check(t, err)
-	inPlan := encode(t, traffic.Plan{Clusters: []traffic.Cluster{canary}}, snapshot.Settings{NoAccessLog: true, RevisionHeader: "x"})
+	inPlan := encode(
+		t,
+		traffic.Plan{Clusters: []traffic.Cluster{canary}},
+		snapshot.Settings{NoAccessLog: true, RevisionHeader: "x"},
+	)
 	if alone.Version != inPlan[0].Version {
 		t.Error("settings changed a cluster")
 	}
@@ -133,7 +149,13 @@ func TestStickySplitsHaveOneSum(t *testing.T) {
 	} {
 		split := []traffic.Destination{{Cluster: canary, Weight: weights[0]}, {Cluster: stable, Weight: weights[1]}}
 		var table routev3.RouteConfiguration
-		check(t, proto.Unmarshal(encode(t, tableOf(traffic.Route{Split: split, Sticky: traffic.Sticky{Header: "x"}}), snapshot.Settings{})[0].Bytes, &table))
+		check(
+			t,
+			proto.Unmarshal(
+				encode(t, tableOf(traffic.Route{Split: split, Sticky: traffic.Sticky{Header: "x"}}), snapshot.Settings{})[0].Bytes,
+				&table,
+			),
+		)
 		var got []uint32
 		for _, c := range table.VirtualHosts[0].Routes[0].GetRoute().GetWeightedClusters().GetClusters() {
 			got = append(got, c.GetWeight().GetValue())
@@ -147,9 +169,14 @@ func TestStickySplitsHaveOneSum(t *testing.T) {
 func BenchmarkResources(b *testing.B) {
 	pods := traffic.Endpoints{Cluster: stable}
 	for i := range 10 {
-		pods.Ready = append(pods.Ready, traffic.Endpoint{IP: fmt.Sprint("10.0.0.", i), Port: 80, Pod: fmt.Sprint("cart-aaa-", i), Version: "v1"})
+		pods.Ready = append(
+			pods.Ready,
+			traffic.Endpoint{IP: fmt.Sprint("10.0.0.", i), Port: 80, Pod: fmt.Sprint("cart-aaa-", i), Version: "v1"},
+		)
 	}
-	header := traffic.Match{Headers: []traffic.Condition{{Name: "x-canary", Text: traffic.Text{Op: traffic.Exact, Value: "yes"}}}}
+	header := traffic.Match{
+		Headers: []traffic.Condition{{Name: "x-canary", Text: traffic.Text{Op: traffic.Exact, Value: "yes"}}},
+	}
 	for name, plan := range map[string]traffic.Plan{
 		"shared":    tableOf(manyRoutes(500)...),
 		"table":     tableOf(traffic.Route{Match: header, Split: to(canary)}, traffic.Route{Split: append(to(canary), to(stable)...)}),

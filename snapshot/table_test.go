@@ -40,7 +40,11 @@ func TestMatches(t *testing.T) {
 		{header(text(traffic.Prefix, ""), false), []string{"/ b"}, []string{"/"}},
 		{header(text(traffic.Regex, ".*"), true), []string{"/"}, []string{"/ b"}},
 		{header(text(traffic.Regex, "b+"), false), []string{"/ bb"}, []string{"/ abb"}},
-		{header(text(traffic.Segment, "/a.b"), false), []string{"/ /a.b", "/ /a.b/c", "/ /a.b?c"}, []string{"/ /a.bc", "/ /axb"}},
+		{
+			header(text(traffic.Segment, "/a.b"), false),
+			[]string{"/ /a.b", "/ /a.b/c", "/ /a.b?c"},
+			[]string{"/ /a.bc", "/ /axb"},
+		},
 		{query(text(traffic.Exact, "1")), []string{"/?r=2&q=1"}, []string{"/", "/?q=11"}},
 		{query(text(traffic.Present, "")), []string{"/?q"}, []string{"/?r"}},
 	}
@@ -83,23 +87,42 @@ func TestRewritesAndRedirects(t *testing.T) {
 		{segment("/a", ""), "/a/b/", "/b/"},
 		{segment("/", "/x"), "/b", "/x/b"},
 		{segment("/a+(", `/\0`), "/a+(/b", `/\0/b`},
-		{traffic.PathRewrite{Prefix: traffic.Text{Op: traffic.Prefix, Value: "/a", IgnoreCase: true}, With: "/x"}, "/Ab", "/xb"},
+		{
+			traffic.PathRewrite{Prefix: traffic.Text{Op: traffic.Prefix, Value: "/a", IgnoreCase: true}, With: "/x"},
+			"/Ab",
+			"/xb",
+		},
 		{traffic.PathRewrite{Pattern: `^/(\w+)/(\w+)$`, With: `/\2/\1`}, "/a/b", "/b/a"},
 	}
 	s := newSite(t)
 	for i, c := range cases {
-		s.host(fmt.Sprint("rewrite", i), traffic.Route{Policy: traffic.Policy{RewritePath: &c.rewrite, RewriteHost: "inner"}, Split: to(stable)})
+		s.host(
+			fmt.Sprint("rewrite", i),
+			traffic.Route{Policy: traffic.Policy{RewritePath: &c.rewrite, RewriteHost: "inner"}, Split: to(stable)},
+		)
 		s.host(fmt.Sprint("redirect", i), traffic.Route{Policy: traffic.Policy{
-			Redirect: &traffic.Redirect{Status: http.StatusPermanentRedirect, Scheme: "https", Host: "new.test", Port: 8443, Path: &c.rewrite},
+			Redirect: &traffic.Redirect{
+				Status: http.StatusPermanentRedirect,
+				Scheme: "https",
+				Host:   "new.test",
+				Port:   8443,
+				Path:   &c.rewrite,
+			},
 		}})
 	}
 	client := proxy(t, s.Plan, snapshot.Proxy{}).Client(t, "")
 	for i, c := range cases {
-		if r := client.Host(fmt.Sprint("rewrite", i)).Path(c.from).Send(); r.Received().Path != c.want || r.Received().Host != "inner" {
+		if r := client.Host(fmt.Sprint("rewrite", i)).
+			Path(c.from).
+			Send(); r.Received().Path != c.want ||
+			r.Received().Host != "inner" {
 			t.Errorf("%+v: %s arrived as %d %s, want %s", c.rewrite, c.from, r.Status, r.Body, c.want)
 		}
 		r := client.Host(fmt.Sprint("redirect", i)).Path(c.from).Send()
-		if got := r.Header.Get("Location"); r.Status != http.StatusPermanentRedirect || got != "https://new.test:8443"+c.want {
+		if got := r.Header.Get(
+			"Location",
+		); r.Status != http.StatusPermanentRedirect ||
+			got != "https://new.test:8443"+c.want {
 			t.Errorf("%+v: %s led to %d %s, want %s", c.rewrite, c.from, r.Status, got, c.want)
 		}
 	}
@@ -127,9 +150,18 @@ func TestPolicies(t *testing.T) {
 	withPolicy("fixed", traffic.Policy{Respond: &traffic.Response{Status: http.StatusTeapot, Body: long}})
 	const binary = "\xff\xd8\x00"
 	withPolicy("binary", traffic.Policy{Respond: &traffic.Response{Status: http.StatusOK, Body: binary}})
-	withPolicy("abort", traffic.Policy{Fault: &traffic.Fault{Status: http.StatusGone, AbortPercent: 100, Delay: time.Millisecond, DelayPercent: 100}})
+	withPolicy(
+		"abort",
+		traffic.Policy{
+			Fault: &traffic.Fault{Status: http.StatusGone, AbortPercent: 100, Delay: time.Millisecond, DelayPercent: 100},
+		},
+	)
 	cors := traffic.Route{Split: to(stable), Policy: traffic.Policy{
-		CORS: &traffic.CORS{Origins: []traffic.Text{text(traffic.Exact, "https://ok.test")}, Methods: []string{"PUT"}, MaxAge: time.Minute},
+		CORS: &traffic.CORS{
+			Origins: []traffic.Text{text(traffic.Exact, "https://ok.test")},
+			Methods: []string{"PUT"},
+			MaxAge:  time.Minute,
+		},
 	}}
 	s.table(port, []string{"*"}, traffic.Host{Names: []string{"*.cors"}, Routes: []traffic.Route{cors}})
 	s.host("nobody", traffic.Route{})
@@ -150,9 +182,18 @@ func TestPolicies(t *testing.T) {
 	}
 	s.host("flaky", traffic.Route{Split: to(flaky)})
 	s.host("timeout", traffic.Route{Split: to(slow), Policy: traffic.Policy{Timeout: time.Millisecond}})
-	s.host("try-timeout", traffic.Route{Split: to(slow), Policy: traffic.Policy{TryTimeout: time.Millisecond, Retry: &traffic.Retry{}}})
+	s.host(
+		"try-timeout",
+		traffic.Route{Split: to(slow), Policy: traffic.Policy{TryTimeout: time.Millisecond, Retry: &traffic.Retry{}}},
+	)
 	s.host("once", traffic.Route{Split: to(broken)})
-	s.host("retry", traffic.Route{Split: to(broken), Policy: traffic.Policy{Retry: &traffic.Retry{Attempts: 3, Codes: []uint32{502}, Backoff: time.Millisecond}}})
+	s.host(
+		"retry",
+		traffic.Route{
+			Split:  to(broken),
+			Policy: traffic.Policy{Retry: &traffic.Retry{Attempts: 3, Codes: []uint32{502}, Backoff: time.Millisecond}},
+		},
+	)
 	e := proxy(t, s.Plan, snapshot.Proxy{})
 	c := e.Client(t, "")
 
@@ -171,7 +212,14 @@ func TestPolicies(t *testing.T) {
 
 	r := c.Host("headers").With("x-set", "old").With("x-add", "1").With("x-gone", "1").Send()
 	in := r.Received().Header
-	got := []string{strings.Join(in["X-Set"], "|"), strings.Join(in["X-Add"], ","), in.Get("x-gone"), in.Get("x-level"), r.Header.Get("x-out"), r.Pod}
+	got := []string{
+		strings.Join(in["X-Set"], "|"),
+		strings.Join(in["X-Add"], ","),
+		in.Get("x-gone"),
+		in.Get("x-level"),
+		r.Header.Get("x-out"),
+		r.Pod,
+	}
 	if want := []string{tricky, "1,2", "", "backend", tricky, ""}; !slices.Equal(got, want) {
 		t.Errorf("headers: got %q, want %q", got, want)
 	}
@@ -183,10 +231,14 @@ func TestPolicies(t *testing.T) {
 	}
 
 	preflight := c.Host("a.cors").Method(http.MethodOptions).With("Access-Control-Request-Method", "PUT")
-	if r := preflight.With("Origin", "https://ok.test").Send(); r.Header.Get("Access-Control-Allow-Methods") != "PUT" || r.Header.Get("Access-Control-Max-Age") != "60" {
+	if r := preflight.With("Origin", "https://ok.test").
+		Send(); r.Header.Get("Access-Control-Allow-Methods") != "PUT" ||
+		r.Header.Get("Access-Control-Max-Age") != "60" {
 		t.Errorf("preflight: %+v", r)
 	}
-	if r := preflight.With("Origin", "https://other.test").Send(); r.Header.Get("Access-Control-Allow-Origin") != "" || r.Version != "" {
+	if r := preflight.With("Origin", "https://other.test").
+		Send(); r.Header.Get("Access-Control-Allow-Origin") != "" ||
+		r.Version != "" {
 		t.Errorf("preflight from another origin: %+v", r)
 	}
 
@@ -224,7 +276,9 @@ func TestARouteOfASharedTableIsSmall(t *testing.T) {
 	t.Parallel()
 	const routes = 500
 	for name, limit := range map[string]int{"80/shop.test": 140, "80/*": 100} {
-		plan := traffic.Plan{Tables: []traffic.Table{{Name: name, Hosts: []traffic.Host{{Names: []string{"*"}, Routes: manyRoutes(routes)}}}}}
+		plan := traffic.Plan{
+			Tables: []traffic.Table{{Name: name, Hosts: []traffic.Host{{Names: []string{"*"}, Routes: manyRoutes(routes)}}}},
+		}
 		if each := len(encode(t, plan, snapshot.Settings{})[0].Bytes) / routes; each > limit {
 			t.Errorf("a route of %s takes %d bytes, want at most %d", name, each, limit)
 		}
@@ -245,7 +299,11 @@ func TestRoutesOfOneHostKeepTheirOwnRetries(t *testing.T) {
 		for i := range policies {
 			i = (last + 1 + i) % len(policies)
 			routes = append(routes, traffic.Route{
-				Match: traffic.Match{Path: text(traffic.Exact, fmt.Sprint("/", i))}, Policy: traffic.Policy{Retry: policies[i]}, Split: to(stable),
+				Match: traffic.Match{
+					Path: text(traffic.Exact, fmt.Sprint("/", i)),
+				},
+				Policy: traffic.Policy{Retry: policies[i]},
+				Split:  to(stable),
 			})
 		}
 		s.host(fmt.Sprint("h", last), routes...)

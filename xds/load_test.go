@@ -21,14 +21,19 @@ func TestLoadReportsCountTheGatewaysOwnBusyClusters(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	localities := []*endpointv3.UpstreamLocalityStats{{TotalSuccessfulRequests: 5, TotalErrorRequests: 1}, {TotalSuccessfulRequests: 2}}
+	localities := []*endpointv3.UpstreamLocalityStats{
+		{TotalSuccessfulRequests: 5, TotalErrorRequests: 1},
+		{TotalSuccessfulRequests: 2},
+	}
 	// The first request counts too, and a later one cannot change gateway.
 	for _, gateway := range []string{"g", "other"} {
-		err := stream.Send(&loadv3.LoadStatsRequest{Node: &corev3.Node{Id: "p", Cluster: gateway}, ClusterStats: []*endpointv3.ClusterStats{
-			{ClusterName: "idle"},
-			{ClusterName: "busy", UpstreamLocalityStats: localities, TotalDroppedRequests: 3},
-			{ClusterName: "foreign", UpstreamLocalityStats: localities},
-		}})
+		err := stream.Send(
+			&loadv3.LoadStatsRequest{Node: &corev3.Node{Id: "p", Cluster: gateway}, ClusterStats: []*endpointv3.ClusterStats{
+				{ClusterName: "idle"},
+				{ClusterName: "busy", UpstreamLocalityStats: localities, TotalDroppedRequests: 3},
+				{ClusterName: "foreign", UpstreamLocalityStats: localities},
+			}},
+		)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -64,7 +69,11 @@ func TestNewClustersCannotPutOffLoadReportsForEver(t *testing.T) {
 			time.Sleep(maxLoadDelay / 10)
 		}
 		if len(stream.started) != 10 {
-			t.Errorf("%d periods were started with no report in between, want the 10 that fit in %v", len(stream.started), maxLoadDelay)
+			t.Errorf(
+				"%d periods were started with no report in between, want the 10 that fit in %v",
+				len(stream.started),
+				maxLoadDelay,
+			)
 		}
 	})
 }
@@ -85,7 +94,11 @@ func TestALongPeriodIsCutShortAndCountsAsBefore(t *testing.T) {
 				loadReports{s}.count("g", clusters, r.reported(func() time.Duration { return s.periodOf("g") }))
 			}
 			stats := func(cluster string, period time.Duration) *endpointv3.ClusterStats {
-				return &endpointv3.ClusterStats{ClusterName: cluster, TotalDroppedRequests: 1, LoadReportInterval: durationpb.New(period)}
+				return &endpointv3.ClusterStats{
+					ClusterName:          cluster,
+					TotalDroppedRequests: 1,
+					LoadReportInterval:   durationpb.New(period),
+				}
 			}
 
 			s.PaceReports(func(gateway string) bool { return gateway == "other" })
@@ -100,7 +113,10 @@ func TestALongPeriodIsCutShortAndCountsAsBefore(t *testing.T) {
 			if want := []time.Duration{longPeriod, shortPeriod, longPeriod}; !slices.Equal(stream.started, want) {
 				t.Errorf("%s: the periods are %v, want %v", name, stream.started, want)
 			}
-			want := []Load{{Cluster: "old", Errors: 1, Period: 5 * time.Second, Age: time.Second}, {Cluster: "new", Errors: 1, Period: time.Second}}
+			want := []Load{
+				{Cluster: "old", Errors: 1, Period: 5 * time.Second, Age: time.Second},
+				{Cluster: "new", Errors: 1, Period: time.Second},
+			}
 			if !slices.Equal(got, want) {
 				t.Errorf("%s: got %v, want %v", name, got, want)
 			}

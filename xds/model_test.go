@@ -128,12 +128,20 @@ func (m *model) request(t Type) proto.Message {
 		detail = &status.Status{Code: 13, Message: x.reason}
 	}
 	if !m.delta {
-		return &discoveryv3.DiscoveryRequest{TypeUrl: t.URL(), VersionInfo: x.version, ResponseNonce: x.nonce, ResourceNames: sortedKeys(x.names), ErrorDetail: detail}
+		return &discoveryv3.DiscoveryRequest{
+			TypeUrl:       t.URL(),
+			VersionInfo:   x.version,
+			ResponseNonce: x.nonce,
+			ResourceNames: sortedKeys(x.names),
+			ErrorDetail:   detail,
+		}
 	}
 	req := &discoveryv3.DeltaDiscoveryRequest{TypeUrl: t.URL(), ResponseNonce: x.nonce, ErrorDetail: detail,
 		ResourceNamesSubscribe: sortedKeys(x.added), ResourceNamesUnsubscribe: sortedKeys(x.removed)}
 	if !x.greeted {
-		req.ResourceNamesSubscribe, req.ResourceNamesUnsubscribe, req.InitialResourceVersions = sortedKeys(x.names), nil, x.versions
+		req.ResourceNamesSubscribe, req.ResourceNamesUnsubscribe, req.InitialResourceVersions = sortedKeys(
+			x.names,
+		), nil, x.versions
 	}
 	clear(x.added)
 	clear(x.removed)

@@ -117,7 +117,13 @@ func newHistory(t *testing.T, delta bool, w world) *history {
 
 func (h *history) failf(format string, args ...any) {
 	h.Helper()
-	h.Fatalf("%s\nworld %v\nmodel %v\n%s", fmt.Sprintf(format, args...), h.world, h.model.has, strings.Join(h.log[max(0, len(h.log)-60):], "\n"))
+	h.Fatalf(
+		"%s\nworld %v\nmodel %v\n%s",
+		fmt.Sprintf(format, args...),
+		h.world,
+		h.model.has,
+		strings.Join(h.log[max(0, len(h.log)-60):], "\n"),
+	)
 }
 
 func (h *history) change(w world) {
@@ -138,7 +144,11 @@ func (h *history) reconnect() {
 	if h.proxy != nil {
 		h.gateway.detach(h.proxy, h.now)
 	}
-	options := &Options{Log: zap.NewNop(), linger: time.Second, Rebuild: func(name string) (Resource, error) { return fake(Cluster, name, ""), nil }}
+	options := &Options{
+		Log:     zap.NewNop(),
+		linger:  time.Second,
+		Rebuild: func(name string) (Resource, error) { return fake(Cluster, name, ""), nil },
+	}
 	h.proxy = newProxy(options, "p", h.model.delta, h.now)
 	h.proxy.gateway = h.gateway
 	h.gateway.attach(h.proxy)
@@ -157,7 +167,17 @@ func (h *history) serverReads() bool {
 	}
 	must(req.parse(h.model.out[0]))
 	h.model.out = h.model.out[1:]
-	h.log = append(h.log, fmt.Sprintf("server reads %s nonce=%s nack=%t +%s -%s", req.typ, req.nonce, req.nack, slices.Collect(req.subscribed()), slices.Collect(req.unsubscribed())))
+	h.log = append(
+		h.log,
+		fmt.Sprintf(
+			"server reads %s nonce=%s nack=%t +%s -%s",
+			req.typ,
+			req.nonce,
+			req.nack,
+			slices.Collect(req.subscribed()),
+			slices.Collect(req.unsubscribed()),
+		),
+	)
 	must(h.proxy.receive(req, h.now))
 	h.proxy.wakeIfDue()
 	return true
@@ -284,7 +304,8 @@ func (h *history) checkConverged() {
 		}
 	}
 	// A host waits for as long as its new table is rejected.
-	if len(want[Listener]) > 0 && state.Behind != rejected+len(slices.Compact(slices.SortedFunc(slices.Values(h.proxy.moves), byID))) {
+	if len(want[Listener]) > 0 &&
+		state.Behind != rejected+len(slices.Compact(slices.SortedFunc(slices.Values(h.proxy.moves), byID))) {
 		h.failf("the ledger has the proxy behind on %v", state.Pending)
 	}
 }

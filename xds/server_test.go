@@ -71,7 +71,11 @@ type client struct {
 // dial connects a delta proxy that asks for some tables.
 func (r rig) dial(id, gateway string, tables ...string) client {
 	r.Helper()
-	conn, err := grpc.NewClient(r.address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithStaticStreamWindowSize(64<<10))
+	conn, err := grpc.NewClient(
+		r.address,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStaticStreamWindowSize(64<<10),
+	)
 	if err != nil {
 		r.Fatal(err)
 	}
@@ -81,7 +85,9 @@ func (r rig) dial(id, gateway string, tables ...string) client {
 		r.Fatal(err)
 	}
 	c := client{r, conn, stream}
-	c.send(&discoveryv3.DeltaDiscoveryRequest{Node: &corev3.Node{Id: id, Cluster: gateway}, ResourceNamesSubscribe: tables})
+	c.send(
+		&discoveryv3.DeltaDiscoveryRequest{Node: &corev3.Node{Id: id, Cluster: gateway}, ResourceNamesSubscribe: tables},
+	)
 	return c
 }
 
@@ -158,8 +164,20 @@ func TestARejectionIsReportedAndNotSentAgain(t *testing.T) {
 	r := startRig(t, Options{})
 	r.putTable("h", "bad")
 	c := r.dial("p", "g", "h", "other")
-	c.send(&discoveryv3.DeltaDiscoveryRequest{ResponseNonce: c.expect("bad"), ErrorDetail: &rpcstatus.Status{Message: "no good"}})
-	if got := r.Wait(r.ctx, "g", []Key{{Table, "h"}}); !slices.Equal(got[0].Rejected, []Rejection{{"table h", "no good"}}) {
+	c.send(
+		&discoveryv3.DeltaDiscoveryRequest{
+			ResponseNonce: c.expect("bad"),
+			ErrorDetail:   &rpcstatus.Status{Message: "no good"},
+		},
+	)
+	if got := r.Wait(
+		r.ctx,
+		"g",
+		[]Key{{Table, "h"}},
+	); !slices.Equal(
+		got[0].Rejected,
+		[]Rejection{{"table h", "no good"}},
+	) {
 		t.Fatalf("got %+v", got)
 	}
 	r.putTable("other", "v1")
@@ -181,7 +199,10 @@ func TestAProxyThatStopsReadingDelaysNoOther(t *testing.T) {
 		r.putTable("h", fmt.Sprint("v", i))
 		live.ack(live.expect(fmt.Sprint("v", i)))
 	}
-	r.until("only the stalled proxy behind", func(p []ProxyState) bool { return len(p) == 2 && p[0].UpToDate() && p[1].Behind == 1 })
+	r.until(
+		"only the stalled proxy behind",
+		func(p []ProxyState) bool { return len(p) == 2 && p[0].UpToDate() && p[1].Behind == 1 },
+	)
 }
 
 func TestALostProxyIsListedForTheGraceTimeOrUntilItReturns(t *testing.T) {
@@ -202,7 +223,10 @@ func TestALostProxyIsListedForTheGraceTimeOrUntilItReturns(t *testing.T) {
 func TestAnUnknownGatewayIsSilentAndThenForgotten(t *testing.T) {
 	r := startRig(t, Options{Grace: time.Millisecond})
 	typo, early := r.dial("a", "typo", "h"), r.dial("b", "g", "h")
-	r.until("both unserved", func(p []ProxyState) bool { return len(p) == 2 && p[0].Unserved != "" && p[1].Unserved != "" })
+	r.until(
+		"both unserved",
+		func(p []ProxyState) bool { return len(p) == 2 && p[0].Unserved != "" && p[1].Unserved != "" },
+	)
 	r.putTable("h", "v1")
 	early.expect("v1")
 	_ = typo.conn.Close()
@@ -217,7 +241,10 @@ func TestAWithheldGatewaySendsNothingUntilItIsServedAgain(t *testing.T) {
 	r := startRig(t, Options{})
 	r.Apply("g", Change{Mode: Withheld, Put: []Resource{fake(Table, "h", "v1")}})
 	c := r.dial("p", "g", "h")
-	r.until("the proxy waiting", func(p []ProxyState) bool { return len(p) == 1 && p[0].Unserved != "" && p[0].Behind == 1 })
+	r.until(
+		"the proxy waiting",
+		func(p []ProxyState) bool { return len(p) == 1 && p[0].Unserved != "" && p[0].Behind == 1 },
+	)
 	r.putTable("h", "v2")
 	c.expect("v2")
 }
@@ -235,7 +262,13 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 func TestChurnDoesNotGrowTheIndex(t *testing.T) {
 	g := newGateway("g")
 	for i := range 1000 {
-		g.apply(Change{Mode: Served, Put: []Resource{fake(Cluster, fmt.Sprint("c", i), "")}, Drop: []Key{{Cluster, fmt.Sprint("c", i-1)}}})
+		g.apply(
+			Change{
+				Mode: Served,
+				Put:  []Resource{fake(Cluster, fmt.Sprint("c", i), "")},
+				Drop: []Key{{Cluster, fmt.Sprint("c", i-1)}},
+			},
+		)
 	}
 	if n := len(g.index[Cluster].slots); n > 20 {
 		t.Fatalf("one live cluster takes %d slots", n)

@@ -37,7 +37,10 @@ func TestBootstrapFlags(t *testing.T) {
 		"--tls-cert a --tls-ca c":            "go together",
 		"--tls-cert a --tls-key b":           "needs --tls-ca",
 	} {
-		if out, err := runBootstrap(args); !errors.As(err, &usageError{}) || !strings.Contains(err.Error(), want) || out != "" {
+		if out, err := runBootstrap(
+			args,
+		); !errors.As(err, &usageError{}) || !strings.Contains(err.Error(), want) ||
+			out != "" {
 			t.Errorf("%q: got %v, want a usage error with %q", args, err, want)
 		}
 	}
@@ -46,7 +49,10 @@ func TestBootstrapFlags(t *testing.T) {
 func TestBootstrapWritesItsSecretFilesBesideItsOutput(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)
-	if out, err := runBootstrap("-o envoy.json --tls-cert tls/tls.crt --tls-key tls/tls.key --tls-ca tls/ca.crt"); err != nil || out != "" {
+	if out, err := runBootstrap(
+		"-o envoy.json --tls-cert tls/tls.crt --tls-key tls/tls.key --tls-ca tls/ca.crt",
+	); err != nil ||
+		out != "" {
 		t.Fatalf("%v, and printed %q", err, out)
 	}
 	for name, refersTo := range map[string]string{"envoy.json": "envoy.xds-cert.json", "envoy.xds-cert.json": "tls/tls.key", "envoy.xds-ca.json": "tls/ca.crt"} {

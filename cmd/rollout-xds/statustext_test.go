@@ -24,24 +24,39 @@ func TestStatusExplainsAHeldStep(t *testing.T) {
 	problem := input.Problem{Code: "Sample", Severity: input.Error, Cause: "bad \x1b[2J\ntext"}
 	slow := xds.ProxyState{ID: "b", Gateway: "edge", Connected: true, Behind: 1, Pending: []string{"table 80/shop.test"}}
 	state := traffic.State{
-		ID: input.ID{Namespace: "web", Name: "shop"}, Strategy: "canary", Phase: "Progressing", Message: "more replicas need to be updated",
-		Steps:  []string{"setWeight 20", "pause"},
-		Served: []traffic.Placement{{Gateway: "edge", Hosts: []string{"shop.test"}}},
-		Asked:  []traffic.Share{{Group: "v2", Weight: 20}, {Group: "v1", Weight: 80}},
-		Split:  []traffic.Share{{Group: "v1", Weight: 100}},
+		ID: input.ID{
+			Namespace: "web",
+			Name:      "shop",
+		},
+		Strategy: "canary",
+		Phase:    "Progressing",
+		Message:  "more replicas need to be updated",
+		Steps:    []string{"setWeight 20", "pause"},
+		Served:   []traffic.Placement{{Gateway: "edge", Hosts: []string{"shop.test"}}},
+		Asked:    []traffic.Share{{Group: "v2", Weight: 20}, {Group: "v1", Weight: 80}},
+		Split:    []traffic.Share{{Group: "v1", Weight: 100}},
 		Revisions: []traffic.Revision{
 			{Group: "v1", Role: traffic.Stable, Version: "1.0", Pods: 2, Ready: 2}, {Group: "v2", Role: traffic.Canary, Pods: 1},
 		},
 		Managed: []traffic.ManagedRoute{{Name: "beta", Kind: traffic.HeaderRoute, Matches: []traffic.Match{
 			{Headers: []traffic.Condition{{Name: "x-beta", Text: traffic.Text{Op: traffic.Exact, Value: "yes"}}}},
 		}}},
-		Problems: []input.Problem{problem}, Notes: []string{"a note"},
+		Problems: []input.Problem{problem},
+		Notes:    []string{"a note"},
 	}
 	streams := []xds.ProxyState{slow}
-	verdict := gate.Judge(gate.Facts{Replicas: []gate.Replica{{Rollout: &state, Streams: gate.Streams(streams)}}, Fleet: gate.NewFleet(streams), NoCanary: true})
+	verdict := gate.Judge(
+		gate.Facts{
+			Replicas: []gate.Replica{{Rollout: &state, Streams: gate.Streams(streams)}},
+			Fleet:    gate.NewFleet(streams),
+			NoCanary: true,
+		},
+	)
 	report := admin.Report{
 		Replicas: []admin.Replica{{Ready: true}, {Address: "10.0.0.2:18080", Error: "no answer in time"}},
-		Rollouts: []admin.Rollout{{State: state, Hold: &admin.Hold{What: "Step 0/2 of revision v2", Reasons: verdict.Reasons}}},
+		Rollouts: []admin.Rollout{
+			{State: state, Hold: &admin.Hold{What: "Step 0/2 of revision v2", Reasons: verdict.Reasons}},
+		},
 		Problems: []input.Problem{problem},
 		Proxies:  []xds.ProxyState{slow, {ID: "c", Gateway: "egde", Connected: true, Unserved: "no such gateway"}},
 	}
@@ -72,7 +87,11 @@ Replica 10.0.0.2:18080 did not answer, so its proxies are not listed: no answer 
 
 func TestStatusSaysAllUpToDateOnlyWhenItIsSo(t *testing.T) {
 	good := xds.ProxyState{ID: "a", Connected: true}
-	rejecting := xds.ProxyState{ID: "b", Connected: true, Rejected: []xds.Rejection{{Resource: "listener 80", Reason: "address in use"}}}
+	rejecting := xds.ProxyState{
+		ID:        "b",
+		Connected: true,
+		Rejected:  []xds.Rejection{{Resource: "listener 80", Reason: "address in use"}},
+	}
 	for want, report := range map[string]admin.Report{
 		"1, all up to date":                    {Proxies: []xds.ProxyState{good}},
 		"none connected":                       {},
@@ -80,7 +99,10 @@ func TestStatusSaysAllUpToDateOnlyWhenItIsSo(t *testing.T) {
 		"has lost its connection":              {Proxies: []xds.ProxyState{good, {ID: "b"}}},
 		"is not in sync":                       {Proxies: []xds.ProxyState{good}, Replicas: []admin.Replica{{}}},
 	} {
-		if got := statusText(report); !strings.Contains(got, want) || strings.Contains(got, "all up") != strings.Contains(want, "all up") {
+		if got := statusText(
+			report,
+		); !strings.Contains(got, want) ||
+			strings.Contains(got, "all up") != strings.Contains(want, "all up") {
 			t.Errorf("want %q in:\n%s", want, got)
 		}
 	}

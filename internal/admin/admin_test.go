@@ -40,7 +40,13 @@ func newLoop(version string, proxies ...xds.ProxyState) *fakeLoop {
 }
 
 func stateAt(version string) *traffic.State {
-	return &traffic.State{ID: shop, UID: "u1", ResourceVersion: version, MinProxies: 1, Served: []traffic.Placement{{Gateway: "edge"}}}
+	return &traffic.State{
+		ID:              shop,
+		UID:             "u1",
+		ResourceVersion: version,
+		MinProxies:      1,
+		Served:          []traffic.Placement{{Gateway: "edge"}},
+	}
 }
 
 func proxy(id string, behind int) xds.ProxyState {
@@ -165,7 +171,10 @@ func TestTheTokenGuardsAllButOpenRoutesAndRotates(t *testing.T) {
 		expect(path, "Bearer first", 200)
 	}
 	put := httptest.NewRecorder()
-	if s.ServeHTTP(put, httptest.NewRequest(http.MethodPut, "/v1/rollouts/web/shop/notice", strings.NewReader("{}"))); put.Code != 401 {
+	if s.ServeHTTP(
+		put,
+		httptest.NewRequest(http.MethodPut, "/v1/rollouts/web/shop/notice", strings.NewReader("{}")),
+	); put.Code != 401 {
 		t.Errorf("a notice with no token: status %d", put.Code)
 	}
 	expect("/healthz", "", 200)
@@ -186,7 +195,12 @@ func TestTheTokenGuardsAllButOpenRoutesAndRotates(t *testing.T) {
 	if _, err := client(t, token, serve(t, s)).Report(t.Context()); err != nil {
 		t.Errorf("with the token: %v", err)
 	}
-	if _, err := client(t, nil, serve(t, s)).Report(t.Context()); err == nil || !strings.Contains(err.Error(), "--token-file") {
+	if _, err := client(
+		t,
+		nil,
+		serve(t, s),
+	).Report(t.Context()); err == nil ||
+		!strings.Contains(err.Error(), "--token-file") {
 		t.Errorf("without the token: %v", err)
 	}
 }
@@ -206,7 +220,10 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		}
 	}
 	w := httptest.NewRecorder()
-	s.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/v1/proxies", strings.NewReader(strings.Repeat("x", maxRequest+1))))
+	s.ServeHTTP(
+		w,
+		httptest.NewRequest(http.MethodGet, "/v1/proxies", strings.NewReader(strings.Repeat("x", maxRequest+1))),
+	)
 	if w.Code != 413 || !strings.Contains(w.Body.String(), "65536") {
 		t.Errorf("a large body: %d %s", w.Code, w.Body)
 	}
@@ -236,7 +253,10 @@ func TestWait(t *testing.T) {
 		loop.setAfterLook(noPods)
 		loop.setAfterLook(stateAt("11"))
 	}()
-	if got := ask(Question{UID: "u1", ResourceVersion: "10", Pods: true, Timeout: MaxWait}); got == nil || got.ResourceVersion != "11" {
+	if got := ask(
+		Question{UID: "u1", ResourceVersion: "10", Pods: true, Timeout: MaxWait},
+	); got == nil ||
+		got.ResourceVersion != "11" {
 		t.Errorf("waiting for version 10 and its pods gave %+v", got)
 	}
 	if got := ask(Question{UID: "u1", ResourceVersion: "100"}); got != nil {
@@ -291,7 +311,12 @@ func TestAReportShowsAStaleReplicaAndThePluginsNotice(t *testing.T) {
 	fresh.state.Next = &traffic.Next{Move: traffic.EndWeightStep}
 	c := client(t, nil, serve(t, NewServer(fresh, Options{})), serve(t, NewServer(stale, Options{})))
 	held := func(what string) (types []gate.Type) {
-		c.PutNotice(t.Context(), shop, gate.Notice{What: what, At: time.Now(), Doubts: []gate.Reason{{Type: gate.ReplicaSilent}}}, nil)
+		c.PutNotice(
+			t.Context(),
+			shop,
+			gate.Notice{What: what, At: time.Now(), Doubts: []gate.Reason{{Type: gate.ReplicaSilent}}},
+			nil,
+		)
 		report, err := c.Report(t.Context())
 		if err != nil {
 			t.Fatal(err)
@@ -324,7 +349,11 @@ func TestEveryAddressIsAskedAndCheckedAgainstTheName(t *testing.T) {
 		c.lookup = func(context.Context, string) ([]string, error) { return []string{"127.0.0.1", "::ffff:127.0.0.1"}, nil }
 		return c.Proxies(t.Context())
 	}
-	if got := roll("example.com", ca); len(got) != 2 || got[0].Err != nil || got[1].Err != nil || got[0].Address == got[1].Address {
+	if got := roll(
+		"example.com",
+		ca,
+	); len(got) != 2 || got[0].Err != nil || got[1].Err != nil ||
+		got[0].Address == got[1].Address {
 		t.Errorf("%+v", got)
 	}
 	if roll("other.test", ca)[0].Err == nil || roll("example.com", "")[0].Err == nil {

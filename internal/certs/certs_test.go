@@ -13,7 +13,11 @@ import (
 	"go.uber.org/zap"
 )
 
-var request = Request{Hosts: []string{"xds.example.com", "127.0.0.1"}, Gateways: []string{"edge", "shop/public"}, Life: time.Hour}
+var request = Request{
+	Hosts:    []string{"xds.example.com", "127.0.0.1"},
+	Gateways: []string{"edge", "shop/public"},
+	Life:     time.Hour,
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -39,7 +43,13 @@ func TestRenewKeepsTheCAAndTheToken(t *testing.T) {
 	dir := t.TempDir()
 	renew(t, dir)
 	before := map[string][]byte{}
-	kept := map[string]bool{"ca.crt": true, "ca.key": true, "admin/token": true, "server/tls.key": false, "gateways/shop/public/tls.crt": false}
+	kept := map[string]bool{
+		"ca.crt":                       true,
+		"ca.key":                       true,
+		"admin/token":                  true,
+		"server/tls.key":               false,
+		"gateways/shop/public/tls.crt": false,
+	}
 	for name := range kept {
 		before[name] = read(t, dir, name)
 	}
@@ -72,7 +82,9 @@ func TestEachCertificateHasOneUse(t *testing.T) {
 		pair, err := tls.X509KeyPair(read(t, dir, folder, "tls.crt"), read(t, dir, folder, "tls.key"))
 		must(t, err)
 		for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-			if _, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{usage}}); (err == nil) != (usage == allowed) {
+			if _, err := pair.Leaf.Verify(
+				x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{usage}},
+			); (err == nil) != (usage == allowed) {
 				t.Errorf("%s, for %v: %v", folder, usage, err)
 			}
 		}

@@ -30,7 +30,13 @@ func shopWith(t *testing.T, config string) watch.Batch {
 func newLoop(address string, readers ...rollout.Reader) (*Loop, *observer.ObservedLogs) {
 	core, logs := observer.New(zap.InfoLevel)
 	gateway := traffic.Gateway{Name: "default", Listeners: []traffic.Listener{{Address: address, Port: 10000}}}
-	return New(Options{Planner: rollout.Options{Gateways: []traffic.Gateway{gateway}, Readers: readers}, Server: xds.NewServer(xds.Options{}), Log: zap.New(core)}), logs
+	return New(
+		Options{
+			Planner: rollout.Options{Gateways: []traffic.Gateway{gateway}, Readers: readers},
+			Server:  xds.NewServer(xds.Options{}),
+			Log:     zap.New(core),
+		},
+	), logs
 }
 
 // takeTurn is one round of Run.
@@ -110,7 +116,8 @@ func TestAResourceThatCannotBeEncodedIsAProblem(t *testing.T) {
 	l, _ := newLoop("") // Envoy's validation wants an address.
 	l.Sink().Synced(true)
 	l.step()
-	if !slices.ContainsFunc(l.Problems(), func(p input.Problem) bool { return p.Code == codeNotEncoded }) || len(l.Problems()) != 1 {
+	if !slices.ContainsFunc(l.Problems(), func(p input.Problem) bool { return p.Code == codeNotEncoded }) ||
+		len(l.Problems()) != 1 {
 		t.Fatalf("got %v", l.Problems())
 	}
 }

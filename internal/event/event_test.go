@@ -11,7 +11,12 @@ import (
 )
 
 func TestNamesAreValidAndDependOnTheContentAlone(t *testing.T) {
-	w := Warning{Rollout: input.ID{Namespace: "web", Name: strings.Repeat("a-", 126) + "a"}, UID: "u1", Reason: "StepHeld", Message: "why"}
+	w := Warning{
+		Rollout: input.ID{Namespace: "web", Name: strings.Repeat("a-", 126) + "a"},
+		UID:     "u1",
+		Reason:  "StepHeld",
+		Message: "why",
+	}
 	name := w.event().Name
 	if faults := validation.IsDNS1123Subdomain(name); faults != nil || name != w.event().Name {
 		t.Errorf("%s: %v", name, faults)

@@ -198,7 +198,10 @@ func TestJudge(t *testing.T) {
 				if c.state != nil {
 					c.state(state)
 				}
-				facts.Replicas = append(facts.Replicas, Replica{Address: "AB"[i : i+1], InSync: true, Rollout: state, Streams: Streams(own)})
+				facts.Replicas = append(
+					facts.Replicas,
+					Replica{Address: "AB"[i : i+1], InSync: true, Rollout: state, Streams: Streams(own)},
+				)
 			}
 			if c.facts != nil {
 				c.facts(&facts)
@@ -207,7 +210,8 @@ func TestJudge(t *testing.T) {
 			var got []string
 			for _, r := range verdict.Reasons {
 				limit := strings.TrimPrefix(r.Text, r.Cause+"; "+r.WayOut+"; ")
-				limit = strings.NewReplacer(" while it is connected", "", "expires at 2030-01-01T", "", "Z", "", "expires after the plugin's ", "").Replace(limit)
+				limit = strings.NewReplacer(" while it is connected", "", "expires at 2030-01-01T", "", "Z", "", "expires after the plugin's ", "").
+					Replace(limit)
 				got = append(got, fmt.Sprintf("%s %s, %s", r.Type, r.Subject, limit))
 				if r.Cause == "" || r.WayOut == "" {
 					t.Errorf("no cause or no way out: %+v", r)
@@ -226,7 +230,9 @@ func TestJudge(t *testing.T) {
 
 func TestAHoldHasLapsedOnlyIfItsProxyNeverTurnedUp(t *testing.T) {
 	before := streams{stream("edge/a", slow), stream("edge/b", lost)}
-	held := Judge(Facts{Replicas: []Replica{{Rollout: halfway(), Streams: Streams(before)}}, Fleet: NewFleet(before)}).Reasons
+	held := Judge(
+		Facts{Replicas: []Replica{{Rollout: halfway(), Streams: Streams(before)}}, Fleet: NewFleet(before)},
+	).Reasons
 	if got := Causes(NewFleet(streams{stream("edge/a")}).Lapsed(held)); got != "lost the connection to proxy b" {
 		t.Errorf("with b gone: %q", got)
 	}

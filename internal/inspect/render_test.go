@@ -14,10 +14,19 @@ import (
 func TestRenderLeavesOutPrivateKeys(t *testing.T) {
 	reader := func(*rollout.Objects) rollout.Reading {
 		server := traffic.TLSServer{Name: "*", Secrets: []input.ID{{Namespace: "default", Name: "tls"}}}
-		return rollout.Reading{Gateways: []traffic.Gateway{{Name: "a/b", Listeners: []traffic.Listener{{Address: "0.0.0.0", Port: 443, TLS: []traffic.TLSServer{server}}}}}}
+		return rollout.Reading{
+			Gateways: []traffic.Gateway{
+				{Name: "a/b", Listeners: []traffic.Listener{{Address: "0.0.0.0", Port: 443, TLS: []traffic.TLSServer{server}}}},
+			},
+		}
 	}
 	const secret = "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {tls.crt: the-chain, tls.key: the-key}}"
-	rendering, err := Load([]string{"-"}, strings.NewReader(secret), "", rollout.Options{Readers: []rollout.Reader{reader}}).Render(AsWritten)
+	rendering, err := Load(
+		[]string{"-"},
+		strings.NewReader(secret),
+		"",
+		rollout.Options{Readers: []rollout.Reader{reader}},
+	).Render(AsWritten)
 	if err != nil {
 		t.Fatal(err)
 	}

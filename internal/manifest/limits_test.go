@@ -22,7 +22,11 @@ func TestExpansionIsBoundedForTheWholeFile(t *testing.T) {
 func TestTagPrefixesAreBounded(t *testing.T) {
 	// The file is not split at a separator that follows a Unicode line break.
 	text := "%TAG ! " + strings.Repeat("x", 2000) + "\u0085--- {a: [" + strings.Repeat("!a b,", 2000) + "]}"
-	if _, err := Parse("f", []byte(text)); err == nil || !strings.Contains(err.Error(), "%TAG directives expand past the limit") {
+	if _, err := Parse(
+		"f",
+		[]byte(text),
+	); err == nil ||
+		!strings.Contains(err.Error(), "%TAG directives expand past the limit") {
 		t.Errorf("got %v", err)
 	}
 }

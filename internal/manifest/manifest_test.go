@@ -36,24 +36,40 @@ const ab = "Service default/a,Service default/b"
 var two = service("a") + "---\n" + service("b")
 
 var forms = map[string]struct{ text, want string }{
-	"empty":            {"", ""},
-	"comments":         {"# nothing\n---\n# more\n", ""},
-	"documents":        {"---\n" + service("a") + "--- # next\n---\n" + service("b") + "...\n---", ab},
-	"CR alone":         {strings.ReplaceAll(two, "\n", "\r"), ab},
-	"BOM and CRLF":     {"\ufeff" + strings.ReplaceAll(two, "\n", "\r\n"), ab},
-	"UTF-16LE":         {utf16(unicode.LittleEndian, two), ab},
-	"UTF-16BE JSON":    {utf16(unicode.BigEndian, serviceJSON("a")+serviceJSON("b")), ab},
-	"JSON stream":      {serviceJSON("a") + "\n\t" + serviceJSON("b"), ab},
-	"JSON then YAML":   {serviceJSON("a") + "\n---\n" + service("b"), ab},
-	"flow YAML":        {"{apiVersion: v1, kind: Service, metadata: {name: a}}", "Service default/a"},
-	"List":             {"apiVersion: v1\nitems:\n- " + serviceJSON("a") + "\n- " + serviceJSON("b") + "\nkind: List\nmetadata:\n  resourceVersion: \"\"\n", ab},
-	"empty List":       {"apiVersion: v1\nkind: List\nitems: null\n", ""},
-	"typed list":       {"apiVersion: v1\nkind: ServiceList\nitems:\n- metadata: {name: a}\n- metadata: {name: b}\n", ab},
-	"other kinds":      {"apiVersion: v1\nkind: ConfigMap\ndata: {a: '{{ .x }}'}\n---\napiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n", ""},
-	"no namespace":     {"apiVersion: v1\nkind: Namespace\nmetadata: {name: a, namespace: b}\n", "Namespace a"},
-	"Istio's Gateway":  {"apiVersion: networking.istio.io/v1alpha3\nkind: Gateway\nmetadata: {name: a, namespace: b}\n", "IstioGateway b/a"},
+	"empty":          {"", ""},
+	"comments":       {"# nothing\n---\n# more\n", ""},
+	"documents":      {"---\n" + service("a") + "--- # next\n---\n" + service("b") + "...\n---", ab},
+	"CR alone":       {strings.ReplaceAll(two, "\n", "\r"), ab},
+	"BOM and CRLF":   {"\ufeff" + strings.ReplaceAll(two, "\n", "\r\n"), ab},
+	"UTF-16LE":       {utf16(unicode.LittleEndian, two), ab},
+	"UTF-16BE JSON":  {utf16(unicode.BigEndian, serviceJSON("a")+serviceJSON("b")), ab},
+	"JSON stream":    {serviceJSON("a") + "\n\t" + serviceJSON("b"), ab},
+	"JSON then YAML": {serviceJSON("a") + "\n---\n" + service("b"), ab},
+	"flow YAML":      {"{apiVersion: v1, kind: Service, metadata: {name: a}}", "Service default/a"},
+	"List": {
+		"apiVersion: v1\nitems:\n- " + serviceJSON(
+			"a",
+		) + "\n- " + serviceJSON(
+			"b",
+		) + "\nkind: List\nmetadata:\n  resourceVersion: \"\"\n",
+		ab,
+	},
+	"empty List": {"apiVersion: v1\nkind: List\nitems: null\n", ""},
+	"typed list": {"apiVersion: v1\nkind: ServiceList\nitems:\n- metadata: {name: a}\n- metadata: {name: b}\n", ab},
+	"other kinds": {
+		"apiVersion: v1\nkind: ConfigMap\ndata: {a: '{{ .x }}'}\n---\napiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: a}\n",
+		"",
+	},
+	"no namespace": {"apiVersion: v1\nkind: Namespace\nmetadata: {name: a, namespace: b}\n", "Namespace a"},
+	"Istio's Gateway": {
+		"apiVersion: networking.istio.io/v1alpha3\nkind: Gateway\nmetadata: {name: a, namespace: b}\n",
+		"IstioGateway b/a",
+	},
 	"Secret of no use": {"apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: {password: x}\n", ""},
-	"stringData":       {"apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: {tls.crt: x}\n", "Secret default/a"},
+	"stringData": {
+		"apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: {tls.crt: x}\n",
+		"Secret default/a",
+	},
 }
 
 func TestForms(t *testing.T) {
@@ -110,31 +126,49 @@ func laughs() string {
 }
 
 var faults = map[string]struct{ text, want string }{
-	"tab":            {two + "spec:\n\tports: []\n", "f:11: invalid YAML"},
-	"indentation":    {two + "spec:\n    ports: []\n  type: x\n", "f:12: invalid YAML"},
-	"list item":      {two + "spec:\n  ports:\n    - port: 1\n    name: x\n", "f:13: invalid YAML"},
-	"colon":          {two + "spec: a: b\n", "f:10: invalid YAML"},
-	"first line":     {service("a") + "---\na: b: c\n", "f:6: invalid YAML"},
-	"cut JSON":       {"{\n\"kind\": \"Service\",\n\"meta", "f:3: invalid YAML"},
-	"separator":      {service("a") + "--- x\n", "f:5: only a comment"},
-	"scalar":         {two + "---\n\nhello\n", "f:12: expected a Kubernetes object"},
-	"no kind":        {two + "---\napiVersion: v1\n", "f:11: the object lacks apiVersion or kind"},
-	"misspelt kind":  {"apiVersion: v1\nkind: service\n", `f:2: there is no kind "service"; did you mean "Service"?`},
-	"not a kind":     {"apiVersion: v1\nkind: Service.\n", `f:2: "Service." is not the name of a kind`},
-	"kind's case":    {"apiVersion: v1\nKind: Service\n", "f:1: the object lacks"},
-	"no name":        {"apiVersion: v1\nkind: Service\nmetadata: {}\n", "f:3: Service \"\": metadata.name: is missing"},
-	"wrong type":     {two + "spec:\n  ports:\n  - port: 1\n  - name: x\n    port: http\n", `f:14: Service "b": spec.ports[1].port: must be`},
-	"unquoted yes":   {two + "  labels:\n    a.b/c: yes\n", "f:11: Service \"b\": metadata.labels.a.b/c: must be a string"},
-	"in a List":      {"apiVersion: v1\nkind: List\nitems:\n- " + serviceJSON("a") + "\n- 3\n", "f:5: expected a Kubernetes object"},
-	"second JSON":    {serviceJSON("a") + "\n\n{\"kind\": \"x\"}", "f:3: the object lacks"},
-	"Helm value":     {service("a") + "---\n" + service("{{ .Release.Name }}"), "f:9: this looks like an unrendered Helm template"},
-	"Helm condition": {"{{- if .Values.on }}\n" + two + "{{- end }}\n", "f:1: this looks like an unrendered Helm template"},
-	"deep YAML":      {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
-	"very deep":      {strings.Repeat(`{"a":`, 50_000), "limit of 100 levels"},
-	"deep JSON":      {strings.Repeat(`{"a":`, 101) + "1" + strings.Repeat("}", 101), "limit of 100 levels"},
-	"alias cycle":    {"a: &a [*a]\n", "limit of"},
-	"aliases":        {laughs(), "aliases expand past the limit"},
-	"wide aliases":   {"a: &a " + strings.Repeat("x", 2000) + "\nb: [" + strings.Repeat("*a,", 500) + "]", "f:2: YAML aliases expand past the limit"},
+	"tab":           {two + "spec:\n\tports: []\n", "f:11: invalid YAML"},
+	"indentation":   {two + "spec:\n    ports: []\n  type: x\n", "f:12: invalid YAML"},
+	"list item":     {two + "spec:\n  ports:\n    - port: 1\n    name: x\n", "f:13: invalid YAML"},
+	"colon":         {two + "spec: a: b\n", "f:10: invalid YAML"},
+	"first line":    {service("a") + "---\na: b: c\n", "f:6: invalid YAML"},
+	"cut JSON":      {"{\n\"kind\": \"Service\",\n\"meta", "f:3: invalid YAML"},
+	"separator":     {service("a") + "--- x\n", "f:5: only a comment"},
+	"scalar":        {two + "---\n\nhello\n", "f:12: expected a Kubernetes object"},
+	"no kind":       {two + "---\napiVersion: v1\n", "f:11: the object lacks apiVersion or kind"},
+	"misspelt kind": {"apiVersion: v1\nkind: service\n", `f:2: there is no kind "service"; did you mean "Service"?`},
+	"not a kind":    {"apiVersion: v1\nkind: Service.\n", `f:2: "Service." is not the name of a kind`},
+	"kind's case":   {"apiVersion: v1\nKind: Service\n", "f:1: the object lacks"},
+	"no name":       {"apiVersion: v1\nkind: Service\nmetadata: {}\n", "f:3: Service \"\": metadata.name: is missing"},
+	"wrong type": {
+		two + "spec:\n  ports:\n  - port: 1\n  - name: x\n    port: http\n",
+		`f:14: Service "b": spec.ports[1].port: must be`,
+	},
+	"unquoted yes": {
+		two + "  labels:\n    a.b/c: yes\n",
+		"f:11: Service \"b\": metadata.labels.a.b/c: must be a string",
+	},
+	"in a List": {
+		"apiVersion: v1\nkind: List\nitems:\n- " + serviceJSON("a") + "\n- 3\n",
+		"f:5: expected a Kubernetes object",
+	},
+	"second JSON": {serviceJSON("a") + "\n\n{\"kind\": \"x\"}", "f:3: the object lacks"},
+	"Helm value": {
+		service("a") + "---\n" + service("{{ .Release.Name }}"),
+		"f:9: this looks like an unrendered Helm template",
+	},
+	"Helm condition": {
+		"{{- if .Values.on }}\n" + two + "{{- end }}\n",
+		"f:1: this looks like an unrendered Helm template",
+	},
+	"deep YAML":   {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "limit of 100 levels"},
+	"very deep":   {strings.Repeat(`{"a":`, 50_000), "limit of 100 levels"},
+	"deep JSON":   {strings.Repeat(`{"a":`, 101) + "1" + strings.Repeat("}", 101), "limit of 100 levels"},
+	"alias cycle": {"a: &a [*a]\n", "limit of"},
+	"aliases":     {laughs(), "aliases expand past the limit"},
+	"wide aliases": {
+		"a: &a " + strings.Repeat("x", 2000) + "\nb: [" + strings.Repeat("*a,", 500) + "]",
+		"f:2: YAML aliases expand past the limit",
+	},
 }
 
 func TestFaultsNameTheLine(t *testing.T) {
@@ -198,11 +232,19 @@ func TestList(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := errors.Join(os.Symlink("..data", filepath.Join(dir, "linked")), os.Symlink("..", filepath.Join(dir, "sub/loop"))); err != nil {
+	if err := errors.Join(
+		os.Symlink("..data", filepath.Join(dir, "linked")),
+		os.Symlink("..", filepath.Join(dir, "sub/loop")),
+	); err != nil {
 		t.Fatal(err)
 	}
 	files, err := List(dir, nil)
-	if got := strings.ReplaceAll(strings.Join(files, " "), dir+"/", ""); err != nil || got != "a.yaml b.JSON linked/d.yaml sub/c.yml" {
+	if got := strings.ReplaceAll(
+		strings.Join(files, " "),
+		dir+"/",
+		"",
+	); err != nil ||
+		got != "a.yaml b.JSON linked/d.yaml sub/c.yml" {
 		t.Errorf("got %s, %v", got, err)
 	}
 }

@@ -55,7 +55,16 @@ func newWorld(t *testing.T) *world {
 	}
 	core, logs := observer.New(zap.WarnLevel)
 	w.logs = logs
-	w.Plugin, err = New(Options{Name: input.PluginName, Admin: client, Kube: &rest.Config{Host: server.URL}, Log: zap.New(core), Wait: admin.MaxWait, MaxHold: maxHold})
+	w.Plugin, err = New(
+		Options{
+			Name:    input.PluginName,
+			Admin:   client,
+			Kube:    &rest.Config{Host: server.URL},
+			Log:     zap.New(core),
+			Wait:    admin.MaxWait,
+			MaxHold: maxHold,
+		},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -153,7 +162,12 @@ func (w *world) pass(r *argoRollout, headerStep bool, desired int32) rpcVerified
 
 func expect(t *testing.T, when string, got, want rpcVerified) {
 	t.Helper()
-	names := map[rpcVerified]string{stopped: "an error", notVerified: "NotVerified", verified: "Verified", notAsked: "NotImplemented"}
+	names := map[rpcVerified]string{
+		stopped:     "an error",
+		notVerified: "NotVerified",
+		verified:    "Verified",
+		notAsked:    "NotImplemented",
+	}
 	if got != want {
 		t.Errorf("%s: %s, want %s", when, names[got], names[want])
 	}
@@ -269,7 +283,9 @@ func TestEachKindOfStepIsReadWithItsOwnLayout(t *testing.T) {
 	if err := gob.NewEncoder(&wire).Encode(sent); err != nil {
 		t.Fatal(err)
 	}
-	if err := gob.NewDecoder(&wire).Decode(&got); err != nil || got.SetMirrorRoute.Name != "mirror" || got.Plugin.Name != "plugin" {
+	if err := gob.NewDecoder(&wire).
+		Decode(&got); err != nil || got.SetMirrorRoute.Name != "mirror" ||
+		got.Plugin.Name != "plugin" {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -99,7 +99,12 @@ func TestAStepThatEndsWithoutThePluginIsReported(t *testing.T) {
 		}}},
 	} {
 		w, r := newWorld(t), canary(20)
-		r.Spec.Strategy.Canary.Steps = []step{{SetWeight: new(int32(20))}, {Pause: &pauseStep{}}, {SetHeaderRoute: &headerStep{}}, {SetWeight: new(int32(50))}}
+		r.Spec.Strategy.Canary.Steps = []step{
+			{SetWeight: new(int32(20))},
+			{Pause: &pauseStep{}},
+			{SetHeaderRoute: &headerStep{}},
+			{SetWeight: new(int32(50))},
+		}
 		expect(t, name, w.pass(r, false, 20), verified)
 		for _, change := range c.changes {
 			r.ObjectMeta.ResourceVersion += "0"
@@ -131,14 +136,29 @@ func TestThePluginTakesTheStepsPastAShortStable(t *testing.T) {
 		w := newWorld(t)
 		w.do(func() {
 			w.behind, w.available = c.behind, c.available
-			w.stored = fmt.Sprintf(`{"apiVersion":"argoproj.io/v1alpha1","kind":"Rollout","metadata":{"namespace":"web","name":"shop","uid":"u1","resourceVersion":"7"},
+			w.stored = fmt.Sprintf(
+				`{"apiVersion":"argoproj.io/v1alpha1","kind":"Rollout","metadata":{"namespace":"web","name":"shop","uid":"u1","resourceVersion":"7"},
 				"spec":{%s"strategy":{"canary":{"steps":[{"setWeight":25},{"pause":{"duration":"1m"}}]}}},
-				"status":{"stableRS":"v1","currentPodHash":"v2","canary":{"weights":{"canary":{"weight":%d,"podTemplateHash":"v2"}}}}}`, c.spec, c.saved)
+				"status":{"stableRS":"v1","currentPodHash":"v2","canary":{"weights":{"canary":{"weight":%d,"podTemplateHash":"v2"}}}}}`,
+				c.spec,
+				c.saved,
+			)
 		})
 		state := &traffic.State{
-			ID: input.ID{Namespace: "web", Name: "shop"}, UID: "u1", ResourceVersion: "7",
-			Revisions: []traffic.Revision{{Group: "v2", Hash: "v2", Role: traffic.Canary, Ready: 1}, {Group: "v1", Role: traffic.Stable}},
-			Next:      &traffic.Next{Plugin: input.PluginName, Move: traffic.EndWeightStep, Weight: 25, CanaryPods: 1, StablePods: 3},
+			ID:              input.ID{Namespace: "web", Name: "shop"},
+			UID:             "u1",
+			ResourceVersion: "7",
+			Revisions: []traffic.Revision{
+				{Group: "v2", Hash: "v2", Role: traffic.Canary, Ready: 1},
+				{Group: "v1", Role: traffic.Stable},
+			},
+			Next: &traffic.Next{
+				Plugin:     input.PluginName,
+				Move:       traffic.EndWeightStep,
+				Weight:     25,
+				CanaryPods: 1,
+				StablePods: 3,
+			},
 		}
 		said := 1
 		if c.plugin != "" {

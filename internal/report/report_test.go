@@ -19,14 +19,24 @@ func TestProblemsOfOneKindAreBounded(t *testing.T) {
 		rep.Warn(input.CodeMissingPort, fmt.Sprint("a", i), "cause", "fix")
 	}
 	rep.Fail(input.CodeMissingPort, "z", "an error", "fix")
-	all := slices.Concat(rep.Problems, rep.Problems, []input.Problem{{Code: input.CodeNotServed, Object: rep.Object, Cause: "start" + strings.Repeat("é", 1<<20) + "end"}})
+	all := slices.Concat(
+		rep.Problems,
+		rep.Problems,
+		[]input.Problem{{Code: input.CodeNotServed, Object: rep.Object, Cause: "start" + strings.Repeat("é", 1<<20) + "end"}},
+	)
 
 	got := Sort(slices.Clone(all))
 	equal(t, "number", len(got), MaxProblems+3)
 	equal(t, "the error", got[len(got)-2].Cause, "an error")
-	equal(t, "the rest", got[len(got)-1].String(),
-		"warning MissingPort: "+rep.Object.String()+": at least 980 more Problems with this code are not listed; mend the listed ones first")
-	if long := got[0].Cause; len(long) > limit.MaxMessage || !utf8.ValidString(long) || !strings.HasPrefix(long, "start") || !strings.HasSuffix(long, "end") {
+	equal(
+		t,
+		"the rest",
+		got[len(got)-1].String(),
+		"warning MissingPort: "+rep.Object.String()+": at least 980 more Problems with this code are not listed; mend the listed ones first",
+	)
+	if long := got[0].Cause; len(long) > limit.MaxMessage || !utf8.ValidString(long) ||
+		!strings.HasPrefix(long, "start") ||
+		!strings.HasSuffix(long, "end") {
 		t.Errorf("the long cause is %.2000q", long)
 	}
 

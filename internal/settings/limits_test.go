@@ -19,18 +19,33 @@ func worstFiles() map[string]struct{ text, want string } {
 	const gateway = "gateways:\n  default:\n    "
 	long := strings.Repeat("x", 20_000)
 	return map[string]struct{ text, want string }{
-		"long aliases":   {gateway + "trustedRanges: [&a " + long + strings.Repeat(",*a", 2000) + "]", "aliases expand past the limit of 16 MiB"},
-		"wide aliases":   {"a: &a [" + strings.Repeat("1,", 1000) + "]\nb: [" + strings.Repeat("*a,", 1000) + "]", "or 400000 values"},
-		"tag prefix":     {"%TAG ! " + long + "\n---\na: [" + strings.Repeat("!a b,", 2000) + "]", "%TAG directives expand past the limit"},
+		"long aliases": {
+			gateway + "trustedRanges: [&a " + long + strings.Repeat(",*a", 2000) + "]",
+			"aliases expand past the limit of 16 MiB",
+		},
+		"wide aliases": {
+			"a: &a [" + strings.Repeat("1,", 1000) + "]\nb: [" + strings.Repeat("*a,", 1000) + "]",
+			"or 400000 values",
+		},
+		"tag prefix": {
+			"%TAG ! " + long + "\n---\na: [" + strings.Repeat("!a b,", 2000) + "]",
+			"%TAG directives expand past the limit",
+		},
 		"deep":           {"a: " + strings.Repeat("[", 5000) + strings.Repeat("]", 5000), "limit of 100 levels"},
 		"repeated keys":  {"{" + strings.Repeat("a,", 2000) + "}", "already defined"},
 		"list as a key":  {gateway + "accessLog: {fields: {[a]: b}}", "cannot be a key"},
 		"wrong tag":      {gateway + "revisionHeader: !!int a", "cannot decode"},
 		"unknown fields": {numbered(20_000, "f%d: 1\n"), "19950 more Problems are not listed, past the limit of 50"},
 		"long key":       {"gateways:\n  ? " + long + "\n  : {" + numbered(2000, "f%d: 1,") + "}", "1950 more Problems"},
-		"wide Struct":    {gateway + "clusters: {name: a, metadata: {filter_metadata: {a: {" + numbered(2001, "k%d: 1,") + "}}}}", "more keys than the limit of 2000"},
-		"many hosts":     {gateway + "hostOwners:\n" + numbered(20_000, "      h%d.test: a\n"), ""},
-		"shared block":   {"gateways:\n  a: &a {accessLog: {fields: {" + numbered(50, "k%d: v,") + "}}}\n" + numbered(500, "  g%d: {<<: *a}\n"), ""},
+		"wide Struct": {
+			gateway + "clusters: {name: a, metadata: {filter_metadata: {a: {" + numbered(2001, "k%d: 1,") + "}}}}",
+			"more keys than the limit of 2000",
+		},
+		"many hosts": {gateway + "hostOwners:\n" + numbered(20_000, "      h%d.test: a\n"), ""},
+		"shared block": {
+			"gateways:\n  a: &a {accessLog: {fields: {" + numbered(50, "k%d: v,") + "}}}\n" + numbered(500, "  g%d: {<<: *a}\n"),
+			"",
+		},
 	}
 }
 

@@ -51,7 +51,11 @@ gateways:
 		"team/edge": {TrustedHops: 2},
 		"other":     {},
 	} {
-		if diff := cmp.Diff(want, file.Gateway(name), cmp.Comparer(func(a, b netip.Prefix) bool { return a == b })); diff != "" {
+		if diff := cmp.Diff(
+			want,
+			file.Gateway(name),
+			cmp.Comparer(func(a, b netip.Prefix) bool { return a == b }),
+		); diff != "" {
 			t.Errorf("%s: %s", name, diff)
 		}
 	}
@@ -60,7 +64,8 @@ gateways:
 		t.Error(diff)
 	}
 	unused := file.Unused([]traffic.Gateway{{Name: "default"}, {Name: "public"}, {Name: "team/egde"}})
-	if len(unused) != 1 || unused[0].String() != `f.yaml:12: warning SettingsUnused: gateways.team/edge: no gateway has this name; did you mean "team/egde"?` {
+	if len(unused) != 1 ||
+		unused[0].String() != `f.yaml:12: warning SettingsUnused: gateways.team/edge: no gateway has this name; did you mean "team/egde"?` {
 		t.Errorf("unused: %v", unused)
 	}
 }
@@ -77,7 +82,9 @@ gateways:
       metadata: {filter_metadata: {x: {y: [1, true]}}}
 `).Gateway("default").Clusters[0]
 	if c.GetName() != "5" || c.GetType().String() != "STRICT_DNS" || c.GetConnectTimeout().GetNanos() != 250e6 ||
-		c.GetPerConnectionBufferLimitBytes().GetValue() != 1024 || len(c.GetMetadata().GetFilterMetadata()["x"].GetFields()["y"].GetListValue().GetValues()) != 2 {
+		c.GetPerConnectionBufferLimitBytes().
+			GetValue() !=
+			1024 || len(c.GetMetadata().GetFilterMetadata()["x"].GetFields()["y"].GetListValue().GetValues()) != 2 {
 		t.Errorf("got %v", c)
 	}
 }
@@ -115,9 +122,21 @@ var badFiles = []struct {
 	{filter + "nope.v3.Nope", 6, "SettingsTypeUnknown"},
 	{filter + "router.v3.Router", 4, "the router is always added"},
 	{filter + "lua.v3.Lua\n      is_optional: true", 4, "without this filter"},
-	{filter + "lua.v3.Lua\n        stat_prefx: a", 7, `filters[0].typed_config.stat_prefx: unknown field; did you mean "stat_prefix"?`},
-	{filter + "local_ratelimit.v3.LocalRateLimit\n        stat_prefix: a\n        token_bucket: {max_tokens: 1}", 8, "TokenBucket.FillInterval: value is required"},
-	{filter + "ext_authz.v3.ExtAuthz\n        grpc_service: {envoy_grpc: {cluster_name: authz}}", 7, `cluster "authz" is not defined`},
+	{
+		filter + "lua.v3.Lua\n        stat_prefx: a",
+		7,
+		`filters[0].typed_config.stat_prefx: unknown field; did you mean "stat_prefix"?`,
+	},
+	{
+		filter + "local_ratelimit.v3.LocalRateLimit\n        stat_prefix: a\n        token_bucket: {max_tokens: 1}",
+		8,
+		"TokenBucket.FillInterval: value is required",
+	},
+	{
+		filter + "ext_authz.v3.ExtAuthz\n        grpc_service: {envoy_grpc: {cluster_name: authz}}",
+		7,
+		`cluster "authz" is not defined`,
+	},
 	{filter + "ext_authz.v3.ExtAuthz\n        http_service: {}\n        grpc_service: {}", 8, "http_service is set too"},
 	{head + "clusters: [{name: a, connect_timeout: 250ms}]", 3, "expected a Duration; write seconds"},
 	{head + "clusters: [{name: a, type: STRICTDNS}]", 3, `did you mean "STRICT_DNS"?`},
@@ -129,7 +148,8 @@ var badFiles = []struct {
 func TestBadFileNamesLineAndCause(t *testing.T) {
 	for _, c := range badFiles {
 		file, problems := parse(c.text)
-		if file != nil || len(problems) != 1 || problems[0].Line != c.line || !strings.Contains(problems[0].String(), c.want) {
+		if file != nil || len(problems) != 1 || problems[0].Line != c.line ||
+			!strings.Contains(problems[0].String(), c.want) {
 			t.Errorf("got %v, want line %d and %q, for:\n%s", problems, c.line, c.want, c.text)
 		}
 	}
@@ -183,7 +203,10 @@ func FuzzParse(f *testing.F) {
 		if (file == nil) == (len(problems) == 0) {
 			t.Fatalf("file %v with problems %v", file, problems)
 		}
-		plan := traffic.Plan{Listeners: []traffic.Listener{{Address: "127.0.0.1", Port: 1}}, Tables: []traffic.Table{{Name: "1/*"}}}
+		plan := traffic.Plan{
+			Listeners: []traffic.Listener{{Address: "127.0.0.1", Port: 1}},
+			Tables:    []traffic.Table{{Name: "1/*"}},
+		}
 		if _, err := snapshot.Resources(plan, file.Gateway("default")); err != nil {
 			t.Fatalf("a file that was taken cannot be encoded: %v", err)
 		}

@@ -101,7 +101,13 @@ func TestBadQuestions(t *testing.T) {
 }
 
 func TestAnalysisAddsUpTheReplicas(t *testing.T) {
-	own, other, broken := httptest.NewUnstartedServer(nil), httptest.NewUnstartedServer(nil), httptest.NewServer(http.NotFoundHandler())
+	own, other, broken := httptest.NewUnstartedServer(
+		nil,
+	), httptest.NewUnstartedServer(
+		nil,
+	), httptest.NewServer(
+		http.NotFoundHandler(),
+	)
 	defer own.Close()
 	defer other.Close()
 	defer broken.Close()
@@ -147,7 +153,9 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 	c.report("h2", 100, 0)
 	c.start = c.start.Add(-time.Second)
 	got := decode[Analysis](c, analysisPath+"?window=10m")
-	if !got.Partial || len(got.Unanswered) != 1 || !strings.HasPrefix(got.Unanswered[0], broken.Listener.Addr().String()) || got.Canary.Requests != 100 {
+	if !got.Partial || len(got.Unanswered) != 1 ||
+		!strings.HasPrefix(got.Unanswered[0], broken.Listener.Addr().String()) ||
+		got.Canary.Requests != 100 {
 		t.Errorf("got %+v, want this replica's counts, marked as partial", got)
 	}
 	if got := decode[Traffic](c, "/v1/traffic"); len(got.Unanswered) != 1 || len(got.Revisions) != 1 {

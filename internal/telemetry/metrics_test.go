@@ -61,7 +61,11 @@ func TestMemoryIsBoundedWithoutScrapes(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 		if totals := r.tallies[revisionID{cart, "first", "h1"}].totals; len(r.tallies) != 2 || len(totals) != 11 {
-			t.Errorf("%d revisions are kept, want 2; and %d label sets of the stable one, want the 11 of the last 10 minutes", len(r.tallies), len(totals))
+			t.Errorf(
+				"%d revisions are kept, want 2; and %d label sets of the stable one, want the 11 of the last 10 minutes",
+				len(r.tallies),
+				len(totals),
+			)
 		}
 	})
 }
@@ -131,7 +135,13 @@ func TestManualListsTheMetrics(t *testing.T) {
 		for _, label := range family.GetMetric()[0].GetLabel() {
 			labels = append(labels, label.GetName())
 		}
-		table += fmt.Sprintf("| `%s` | %s | %s | %s |\n", family.GetName(), strings.ToLower(family.GetType().String()), strings.Join(labels, ", "), family.GetHelp())
+		table += fmt.Sprintf(
+			"| `%s` | %s | %s | %s |\n",
+			family.GetName(),
+			strings.ToLower(family.GetType().String()),
+			strings.Join(labels, ", "),
+			family.GetHelp(),
+		)
 	}
 	manual, err := os.ReadFile(path)
 	before, rest, found := strings.Cut(string(manual), marker)

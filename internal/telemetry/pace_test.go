@@ -40,7 +40,9 @@ func TestALongPeriodIsSpreadOverItsOwnSeconds(t *testing.T) {
 		parts := traffic.ClusterParts{Owner: input.Ref{Kind: input.KindRollout, ID: cart}, Group: "h1", Port: "http"}
 		time.Sleep(time.Minute)
 		r.report("h1", 100, 0)
-		r.Load([]xds.Load{{Cluster: string(parts.Cluster()), Success: 8, Errors: 2, Period: 4 * time.Second, Age: 2 * time.Second}})
+		r.Load(
+			[]xds.Load{{Cluster: string(parts.Cluster()), Success: 8, Errors: 2, Period: 4 * time.Second, Age: 2 * time.Second}},
+		)
 		time.Sleep(time.Second)
 		got := decode[Traffic](r, "/v1/traffic?rollout=shop/cart&window=7s&step=1s").Revisions[0].Counts
 		if want := []Count{{}, {2, 0}, {3, 1}, {2, 0}, {3, 1}, {}, {100, 0}}; !slices.Equal(got, want) {

@@ -66,7 +66,14 @@ func newReplica(t *testing.T, options admin.Options) *replica {
 // revision n has the hash hN and the version vN.
 func revision(n int, role traffic.Role) traffic.Revision {
 	hash, version := fmt.Sprint("h", n), fmt.Sprint("v", n)
-	return traffic.Revision{Group: hash, Hash: hash, Number: fmt.Sprint(n), Version: version, ImageTag: version, Role: role}
+	return traffic.Revision{
+		Group:    hash,
+		Hash:     hash,
+		Number:   fmt.Sprint(n),
+		Version:  version,
+		ImageTag: version,
+		Role:     role,
+	}
 }
 
 // serve makes cart the only Rollout.

@@ -34,9 +34,15 @@ func TestAListThatIsCutShortIsAnError(t *testing.T) {
 var fullPod = `{"metadata":{"name":"app-5d4f8c7b9-%[1]d","namespace":"shop","uid":"6f1c2d3e-0000-4000-8000-%012[1]d","resourceVersion":"%[1]d",
 "creationTimestamp":"2026-01-01T00:00:00Z","labels":{"app":"app","rollouts-pod-template-hash":"5d4f8c7b9","version":"v1","team":"shop"},
 "ownerReferences":[{"kind":"ReplicaSet","name":"app-5d4f8c7b9","controller":true}],
-"managedFields":[` + strings.Repeat(`{"manager":"kubelet","fieldsV1":{"f:status":{"f:conditions":{".":{},"f:type":{}}}}},`, 60) + `{}]},
+"managedFields":[` + strings.Repeat(
+	`{"manager":"kubelet","fieldsV1":{"f:status":{"f:conditions":{".":{},"f:type":{}}}}},`,
+	60,
+) + `{}]},
 "spec":{"containers":[{"name":"app","image":"registry.example.com/shop/app:v1","ports":[{"name":"http","containerPort":8080}],
-"env":[` + strings.Repeat(`{"name":"SOME_SETTING","value":"a value of a usual length for a setting"},`, 50) + `{}]},
+"env":[` + strings.Repeat(
+	`{"name":"SOME_SETTING","value":"a value of a usual length for a setting"},`,
+	50,
+) + `{}]},
 {"name":"sidecar","image":"registry.example.com/sidecar:v1"}]},
 "status":{"phase":"Running","podIP":"10.0.0.1","conditions":[{"type":"Ready","status":"True"}]}}`
 

@@ -16,9 +16,15 @@ import (
 )
 
 func crd(group, kind, plural, version string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[3]s.%[1]s},
+	return fmt.Sprintf(
+		`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[3]s.%[1]s},
 spec: {group: %[1]s, scope: Namespaced, names: {kind: %[2]s, plural: %[3]s}, versions: [{name: %[4]s, served: true, storage: true,
-  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, group, kind, plural, version)
+  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+		group,
+		kind,
+		plural,
+		version,
+	)
 }
 
 func object(apiVersion, kind, name, rest string) string {
@@ -90,10 +96,16 @@ func TestCluster(t *testing.T) {
 
 	t.Run("changes", func(t *testing.T) {
 		ns := namespace("changes")
-		c.Apply(t, ns, object("v1", "Secret", "pair", "stringData: {tls.crt: a}"), object("v1", "Secret", "other", "stringData: {a: b}"))
+		c.Apply(
+			t,
+			ns,
+			object("v1", "Secret", "pair", "stringData: {tls.crt: a}"),
+			object("v1", "Secret", "other", "stringData: {a: b}"),
+		)
 		r := start(t, Cluster(reader, ns, zap.NewNop()))
 		r.awaitSynced(true)
-		if got := r.batches(); len(got) != 1 || !strings.Contains(got[0], "+pair") || strings.Contains(got[0], "+other") || strings.Contains(got[0], "+app") {
+		if got := r.batches(); len(got) != 1 || !strings.Contains(got[0], "+pair") || strings.Contains(got[0], "+other") ||
+			strings.Contains(got[0], "+app") {
 			t.Errorf("at the start: %q", got)
 		}
 		c.Apply(t, ns, service("a", 80))
@@ -120,13 +132,17 @@ func TestCluster(t *testing.T) {
 	})
 
 	t.Run("a CRD that comes later, in an old version", func(t *testing.T) {
-		r := start(t, Cluster(configOf(t, c.Account(t, required, rights("list watch", "virtualservices"))), "default", zap.NewNop()))
+		r := start(
+			t,
+			Cluster(configOf(t, c.Account(t, required, rights("list watch", "virtualservices"))), "default", zap.NewNop()),
+		)
 		r.awaitSynced(true)
 		c.Apply(t, "", crd("networking.istio.io", "VirtualService", "virtualservices", "v1alpha3"))
 		c.Apply(t, "default", object("networking.istio.io/v1alpha3", "VirtualService", "late", "spec: {}"))
 		r.awaitObject("VirtualService default/late", true)
 		r.await("a warning for each kind that exists and is forbidden", func() bool {
-			return len(r.problems) == 3 && !slices.ContainsFunc(r.problems, func(p input.Problem) bool { return p.Severity != input.Warning })
+			return len(r.problems) == 3 &&
+				!slices.ContainsFunc(r.problems, func(p input.Problem) bool { return p.Severity != input.Warning })
 		})
 		r.awaitProblem("secrets may not be read")
 	})
@@ -136,7 +152,14 @@ func TestCluster(t *testing.T) {
 		r := start(t, Cluster(configOf(t, c.Account(t, required)), "", zap.NewNop()))
 		r.awaitObject("AuthorizationPolicy ", true)
 		r.awaitSynced(true)
-		c.Kubectl(t, "create", "clusterrole", "policies", "--verb=list,watch", "--resource=authorizationpolicies.security.istio.io")
+		c.Kubectl(
+			t,
+			"create",
+			"clusterrole",
+			"policies",
+			"--verb=list,watch",
+			"--resource=authorizationpolicies.security.istio.io",
+		)
 		c.Kubectl(t, "create", "clusterrolebinding", "policies", "--clusterrole=policies", "--group=system:serviceaccounts")
 		r.awaitObject("AuthorizationPolicy ", false)
 	})

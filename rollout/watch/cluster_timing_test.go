@@ -171,9 +171,15 @@ func (s *simulation) server(call lab.Call) http.HandlerFunc {
 		case call.Resource == "v1":
 			fmt.Fprint(w, `{"resources": [{"name": "virtualservices"}]}`)
 		case call.Is(lab.List, "virtualservices"):
-			fmt.Fprint(w, `{"metadata": {"resourceVersion": "10"}, "items": [{"metadata": {"name": "shop", "namespace": "a", "resourceVersion": "5"}, "spec": {}}]}`)
+			fmt.Fprint(
+				w,
+				`{"metadata": {"resourceVersion": "10"}, "items": [{"metadata": {"name": "shop", "namespace": "a", "resourceVersion": "5"}, "spec": {}}]}`,
+			)
 		case call.Is(lab.Watch, "rollouts") && version == "11":
-			fmt.Fprint(w, `{"type": "ADDED", "object": {"metadata": {"name": "aborted", "namespace": "a", "resourceVersion": "11"}, "spec": {}}}`)
+			fmt.Fprint(
+				w,
+				`{"type": "ADDED", "object": {"metadata": {"name": "aborted", "namespace": "a", "resourceVersion": "11"}, "spec": {}}}`,
+			)
 			<-r.Context().Done()
 		case call.Verb == lab.Watch:
 			fmt.Fprintf(w, `{"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": %q}}}`, version)
@@ -295,7 +301,10 @@ func slowCatchUp(t *testing.T, s *simulation) {
 
 // Two watches open only when their time is up, which is no failure.
 func lateCatchUp(t *testing.T, s *simulation) {
-	watches := s.catchUpPast(t, func(lab.Call, http.ResponseWriter, *http.Request, http.Handler) { time.Sleep(catchUpWatch) })
+	watches := s.catchUpPast(
+		t,
+		func(lab.Call, http.ResponseWriter, *http.Request, http.Handler) { time.Sleep(catchUpWatch) },
+	)
 	if took := watches[2].At.Sub(watches[0].At); took != 2*catchUpWatch {
 		t.Errorf("the third watch came after %s, want no pause", took)
 	}
@@ -341,7 +350,9 @@ func requiredKindIsLost(fault lab.Fault, most time.Duration) func(*testing.T, *s
 func kindComesBack(t *testing.T, s *simulation) {
 	s.sync(t)
 	deny := lab.Refuse(http.StatusForbidden, 0)
-	s.play(each(map[string]lab.Fault{"watch virtualservices": deny, "probe virtualservices": deny, "list apis": answer("{}")}))
+	s.play(
+		each(map[string]lab.Fault{"watch virtualservices": deny, "probe virtualservices": deny, "list apis": answer("{}")}),
+	)
 	s.dropWatches()
 	s.awaitObject("VirtualService a/shop", false)
 	s.play(pass)

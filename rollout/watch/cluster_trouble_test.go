@@ -254,10 +254,12 @@ func droppedWatches(t *testing.T, s *scene) {
 
 func expiredWatch(t *testing.T, s *scene) {
 	s.sync(t)
-	s.Play(lab.When(lab.Watch, "rollouts", first(1, func(_ lab.Call, w http.ResponseWriter, r *http.Request, next http.Handler) {
-		r.URL.RawQuery = "watch=true&resourceVersion=1"
-		next.ServeHTTP(w, r)
-	})))
+	s.Play(
+		lab.When(lab.Watch, "rollouts", first(1, func(_ lab.Call, w http.ResponseWriter, r *http.Request, next http.Handler) {
+			r.URL.RawQuery = "watch=true&resourceVersion=1"
+			next.ServeHTTP(w, r)
+		})),
+	)
 	s.DropWatches()
 	s.awaitCalls(lab.List, "rollouts", 2)
 	s.write(t, "aborted")
@@ -302,16 +304,18 @@ func laggingServer(t *testing.T, s *scene) {
 func listAcrossOutage(t *testing.T, s *scene) {
 	made := make(chan struct{})
 	deliver := make(chan struct{})
-	s.Play(lab.When(lab.List, "rollouts", first(1, func(_ lab.Call, w http.ResponseWriter, r *http.Request, next http.Handler) {
-		answer := httptest.NewRecorder()
-		next.ServeHTTP(answer, r)
-		close(made)
-		select {
-		case <-deliver:
-			_, _ = answer.Body.WriteTo(w)
-		case <-r.Context().Done():
-		}
-	})))
+	s.Play(
+		lab.When(lab.List, "rollouts", first(1, func(_ lab.Call, w http.ResponseWriter, r *http.Request, next http.Handler) {
+			answer := httptest.NewRecorder()
+			next.ServeHTTP(answer, r)
+			close(made)
+			select {
+			case <-deliver:
+				_, _ = answer.Body.WriteTo(w)
+			case <-r.Context().Done():
+			}
+		})),
+	)
 	s.start(t)
 	<-made
 	s.cutOff()
@@ -336,17 +340,29 @@ func restoredStorage(t *testing.T, s *scene) {
 
 func deniedKind(t *testing.T, s *scene) {
 	s.cluster.Apply(t, s.namespace, object("v1", "Secret", "pair", "stringData: {tls.crt: a}"))
-	account := s.cluster.Account(t, required, rights("list watch", "endpointslices", "namespaces", "virtualservices", "authorizationpolicies"))
+	account := s.cluster.Account(
+		t,
+		required,
+		rights("list watch", "endpointslices", "namespaces", "virtualservices", "authorizationpolicies"),
+	)
 	s.APIRelay = s.cluster.StartAPIRelay(t, account)
 	s.sync(t)
 	s.awaitProblem("secrets may not be read")
 	// The next question is 3.2 s away or more, and the one before it 1.6 s.
 	s.awaitCalls(lab.Probe, "services", len(s.Calls(lab.Probe, "services"))+4)
 	s.expectLists(2, "secrets")
-	s.cluster.Apply(t, s.namespace,
-		object("rbac.authorization.k8s.io/v1", "Role", "secrets", `rules: [{apiGroups: [""], resources: [secrets], verbs: [list, watch]}]`),
+	s.cluster.Apply(
+		t,
+		s.namespace,
+		object(
+			"rbac.authorization.k8s.io/v1",
+			"Role",
+			"secrets",
+			`rules: [{apiGroups: [""], resources: [secrets], verbs: [list, watch]}]`,
+		),
 		object("rbac.authorization.k8s.io/v1", "RoleBinding", "secrets",
-			`roleRef: {kind: Role, name: secrets}, subjects: [{kind: Group, name: "system:serviceaccounts"}]`))
+			`roleRef: {kind: Role, name: secrets}, subjects: [{kind: Group, name: "system:serviceaccounts"}]`),
+	)
 	s.awaitObject("Secret "+s.namespace+"/pair", true)
 	s.awaitNoProblem()
 	s.expectLists(3, "secrets")

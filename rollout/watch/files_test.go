@@ -18,7 +18,12 @@ func services(specs ...string) []byte {
 	for _, spec := range specs {
 		name, port, _ := strings.Cut(spec+":80", ":")
 		port, _, _ = strings.Cut(port, ":")
-		text = fmt.Appendf(text, "apiVersion: v1\nkind: Service\nmetadata: {name: %s}\nspec: {ports: [{port: %s}]}\n---\n", name, port)
+		text = fmt.Appendf(
+			text,
+			"apiVersion: v1\nkind: Service\nmetadata: {name: %s}\nspec: {ports: [{port: %s}]}\n---\n",
+			name,
+			port,
+		)
 	}
 	return text
 }
@@ -122,7 +127,10 @@ func TestDuplicates(t *testing.T) {
 	must(t, os.Remove(other))
 	r.expect("+b")
 	r.awaitNoProblem()
-	r.await("the first definition", func() bool { return r.objects["Service default/b"].(*input.Service).Ports[0].Number == 80 })
+	r.await(
+		"the first definition",
+		func() bool { return r.objects["Service default/b"].(*input.Service).Ports[0].Number == 80 },
+	)
 }
 
 func TestConfigMapVolume(t *testing.T) {

@@ -37,8 +37,13 @@ func TestADeploymentBecomesARolloutAndGoesBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			app := shop(t, w.rule)
-			app.NS.Apply(lab.Service("app", "app"), lab.Service("stable", "app"), lab.Service("canary", "app"), deployment("v1", 3),
-				"{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: app}, spec: {host: app, subsets: [{name: stable}, {name: canary}]}}")
+			app.NS.Apply(
+				lab.Service("app", "app"),
+				lab.Service("stable", "app"),
+				lab.Service("canary", "app"),
+				deployment("v1", 3),
+				"{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: app}, spec: {host: app, subsets: [{name: stable}, {name: canary}]}}",
+			)
 			old := app.NS.AwaitPods("v1", 3)
 			awaitEven(t, app, old)
 			app.Load()
@@ -119,7 +124,11 @@ func (w way) goBack(t *testing.T, app *lab.App) {
 
 	app.NS.Kubectl("delete", "rollout", "app")
 	for _, replica := range app.NS.Replicas {
-		lab.Until(t, "the Rollout to be forgotten", func() bool { return !strings.Contains(replica.Get(t, "/v1/rollouts"), `"`+app.NS.Name+`"`) })
+		lab.Until(
+			t,
+			"the Rollout to be forgotten",
+			func() bool { return !strings.Contains(replica.Get(t, "/v1/rollouts"), `"`+app.NS.Name+`"`) },
+		)
 	}
 	awaitEven(t, app, without(all, own))
 }

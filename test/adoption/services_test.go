@@ -19,7 +19,14 @@ func serving(app *lab.App, r lab.Rollout) {
 func TestARouteToAnExperimentsServiceReachesItsPods(t *testing.T) {
 	t.Parallel()
 	app := shop(t, `{match: [{headers: {x-canary: {exact: "yes"}}}], route: [{destination: {host: trial}}]}`, toApp)
-	serving(app, lab.Rollout{Steps: []string{"{experiment: {duration: 10m, templates: [{name: trial, specRef: canary, service: {name: trial}}]}}"}})
+	serving(
+		app,
+		lab.Rollout{
+			Steps: []string{
+				"{experiment: {duration: 10m, templates: [{name: trial, specRef: canary, service: {name: trial}}]}}",
+			},
+		},
+	)
 	app.SetImage("v2")
 	app.Canary().Await(lab.All("v2"))
 	app.Expect(lab.All("v1"))
@@ -71,7 +78,12 @@ func TestTheOnlyPodOfADeploymentServesWhileItIsReplaced(t *testing.T) {
 	ready := slowNewPods(app.NS, "v1")
 	app.NS.DeletePods(old...)
 	lab.Until(t, "the slice to say so", func() bool {
-		return app.NS.Kubectl("get", "endpointslices", "-o", "jsonpath={..endpoints[?(@.conditions.terminating==true)].targetRef.name}") == old[0].Name
+		return app.NS.Kubectl(
+			"get",
+			"endpointslices",
+			"-o",
+			"jsonpath={..endpoints[?(@.conditions.terminating==true)].targetRef.name}",
+		) == old[0].Name
 	})
 	awaitEven(t, app, old)
 	ready()

@@ -22,20 +22,43 @@ type fault struct {
 var faults = []fault{
 	{name: "kill a replica", share: 5, begin: func(w *world, r *rand.Rand) func() { return kill(w.replica(r).Process) }},
 	{name: "stop a replica", share: 3, begin: stopReplica},
-	{name: "freeze a replica", share: 4, deaf: true, begin: func(w *world, r *rand.Rand) func() { return freeze(w.replica(r).Process) }},
+	{
+		name:  "freeze a replica",
+		share: 4,
+		deaf:  true,
+		begin: func(w *world, r *rand.Rand) func() { return freeze(w.replica(r).Process) },
+	},
 	{name: "kill both replicas", share: 2, deaf: true, begin: killReplicas},
-	{name: "cut a replica from the plugin", share: 4, deaf: true, begin: func(w *world, r *rand.Rand) func() { return cut(w.replica(r).FromPlugin, r) }},
-	{name: "cut a replica from the API server", share: 3, deaf: true, begin: func(w *world, r *rand.Rand) func() { return cut(w.replica(r).ToAPI, r) }},
+	{
+		name:  "cut a replica from the plugin",
+		share: 4,
+		deaf:  true,
+		begin: func(w *world, r *rand.Rand) func() { return cut(w.replica(r).FromPlugin, r) },
+	},
+	{
+		name:  "cut a replica from the API server",
+		share: 3,
+		deaf:  true,
+		begin: func(w *world, r *rand.Rand) func() { return cut(w.replica(r).ToAPI, r) },
+	},
 	{name: "abort while a replica is cut from the API server", share: 2, whole: true, begin: abortInCut},
 	{name: "kill Argo", share: 3, begin: func(w *world, _ *rand.Rand) func() { return kill(w.lab.Argo) }},
 	{name: "freeze Argo", share: 2, begin: func(w *world, _ *rand.Rand) func() { return freeze(w.lab.Argo) }},
 	{name: "kill the plugin", share: 4, begin: killPlugin},
 	{name: "kill the API server", share: 1, begin: killAPIServer},
-	{name: "freeze the API server", share: 3, begin: func(w *world, _ *rand.Rand) func() { return freeze(w.lab.APIServer) }},
+	{
+		name:  "freeze the API server",
+		share: 3,
+		begin: func(w *world, _ *rand.Rand) func() { return freeze(w.lab.APIServer) },
+	},
 	{name: "cut a proxy's stream", share: 3, begin: cutStream},
 	{name: "stall a proxy's stream", share: 4, deaf: true, begin: stallStream},
 	{name: "replace a proxy", share: 2, whole: true, begin: replaceProxy},
-	{name: "make stable pods unready", share: 4, begin: func(w *world, r *rand.Rand) func() { return pick(w.users, r).breakStable() }},
+	{
+		name:  "make stable pods unready",
+		share: 4,
+		begin: func(w *world, r *rand.Rand) func() { return pick(w.users, r).breakStable() },
+	},
 	{name: "update past a broken stable", share: 1, whole: true, begin: updatePastBrokenStable},
 }
 

@@ -106,7 +106,8 @@ func (w *world) configOf(e *lab.Envoy) string {
 	}
 	for line := range strings.Lines(e.Get(w.t, "/clusters")) {
 		// One such line stands for each cluster, and one for each endpoint.
-		if strings.HasPrefix(line, "rollout/") && (strings.Contains(line, "::added_via_api::") || strings.Contains(line, "::health_flags::")) {
+		if strings.HasPrefix(line, "rollout/") &&
+			(strings.Contains(line, "::added_via_api::") || strings.Contains(line, "::health_flags::")) {
 			lines = append(lines, strings.TrimSpace(line))
 		}
 	}

@@ -43,8 +43,16 @@ func newUser(w *world, i int) *user {
 	u.nextVersion()
 	u.stable.Store(u.version)
 	r := lab.Rollout{
-		Namespace: w.ns.Name, Name: name, Host: u.host, Version: u.version, Replicas: podsPerRevision, Steps: manifestSteps(),
-		Spec:   fmt.Sprintf("{revisionHistoryLimit: 1, template: {spec: {terminationGracePeriodSeconds: %.0f}}}", podGrace.Seconds()),
+		Namespace: w.ns.Name,
+		Name:      name,
+		Host:      u.host,
+		Version:   u.version,
+		Replicas:  podsPerRevision,
+		Steps:     manifestSteps(),
+		Spec: fmt.Sprintf(
+			"{revisionHistoryLimit: 1, template: {spec: {terminationGracePeriodSeconds: %.0f}}}",
+			podGrace.Seconds(),
+		),
 		Canary: "scaleDownDelaySeconds: 1",
 	}
 	if i%2 == 1 {
@@ -101,7 +109,10 @@ func (u *user) update() {
 	}
 	u.figures.updates.Add(1)
 	u.nextVersion()
-	u.patch(types.JSONPatchType, fmt.Sprintf(`[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "app:%s"}]`, u.version))
+	u.patch(
+		types.JSONPatchType,
+		fmt.Sprintf(`[{"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": "app:%s"}]`, u.version),
+	)
 	u.hash = u.await("to take up the image", func(s lab.Status) bool { return s.CurrentPodHash != u.hash }).CurrentPodHash
 	u.follow(0, func(s lab.Status) bool { return s.CurrentStepIndex == pauseStep && len(s.PauseConditions) > 0 })
 	u.pending = true
@@ -118,7 +129,10 @@ func (u *user) finish() {
 // abort returns once no proxy sends the canary anything.
 func (u *user) abort() {
 	u.patch(types.MergePatchType, `{"status": {"abort": true}}`, "status")
-	u.await("to be aborted", func(s lab.Status) bool { return s.Abort && s.Phase == "Degraded" && s.CurrentStepIndex == 0 })
+	u.await(
+		"to be aborted",
+		func(s lab.Status) bool { return s.Abort && s.Phase == "Degraded" && s.CurrentStepIndex == 0 },
+	)
 	u.await("to lose its canary in every proxy", func(lab.Status) bool {
 		for _, share := range u.proxies.shares(u.t, u.host, u.hash) {
 			if share != (lab.Share{}) {

@@ -43,7 +43,10 @@ type cluster struct{ dir, kubeconfig string }
 func startCluster(t *testing.T) *cluster {
 	require.NoError(t, os.RemoveAll(filepath.Join(*logDir, "report.yaml")))
 	require.NoError(t, os.MkdirAll(*logDir, 0o755))
-	require.NoError(t, run("sh", "-ec", "ip link set lo up; ip link add pods up type bridge; ip address add "+nodeIP+"/16 dev pods"))
+	require.NoError(
+		t,
+		run("sh", "-ec", "ip link set lo up; ip link add pods up type bridge; ip address add "+nodeIP+"/16 dev pods"),
+	)
 
 	c := &cluster{dir: t.TempDir()}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -63,14 +66,31 @@ current-context: lab
 	}
 
 	c.start(t, "etcd", tool("etcd"), "--data-dir", filepath.Join(c.dir, "etcd"), "--unsafe-no-fsync")
-	c.start(t, "kube-apiserver", tool("kube-apiserver"), "--etcd-servers=http://127.0.0.1:2379", "--cert-dir", c.dir,
-		"--advertise-address", nodeIP, "--service-cluster-ip-range=10.96.0.0/16", "--disable-admission-plugins=ServiceAccount",
-		"--token-auth-file", c.write(t, "tokens", token+",admin,admin,system:masters\n"),
-		"--service-account-issuer=lab", "--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile)
+	c.start(
+		t,
+		"kube-apiserver",
+		tool("kube-apiserver"),
+		"--etcd-servers=http://127.0.0.1:2379",
+		"--cert-dir",
+		c.dir,
+		"--advertise-address",
+		nodeIP,
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--disable-admission-plugins=ServiceAccount",
+		"--token-auth-file",
+		c.write(t, "tokens", token+",admin,admin,system:masters\n"),
+		"--service-account-issuer=lab",
+		"--service-account-key-file",
+		keyFile,
+		"--service-account-signing-key-file",
+		keyFile,
+	)
 	await(t, "the API server", func() error { return kubectl("get", "--raw", "/readyz") })
 
 	// Retries are only in the experimental channel.
-	crds, err := filepath.Glob(filepath.Join(os.Getenv(moduleEnv), "config/crd/experimental/gateway.networking.k8s.io_[^v]*.yaml"))
+	crds, err := filepath.Glob(
+		filepath.Join(os.Getenv(moduleEnv), "config/crd/experimental/gateway.networking.k8s.io_[^v]*.yaml"),
+	)
 	require.NoError(t, err)
 	create := []string{"create", "-f", filepath.Join(toolsDir, "crds/argo")}
 	for _, file := range crds {
@@ -79,8 +99,16 @@ current-context: lab
 	require.NoError(t, kubectl(create...))
 	await(t, "the CRDs", func() error { return kubectl("wait", "--for=condition=Established", "crd", "--all") })
 
-	c.start(t, "kube-controller-manager", tool("kube-controller-manager"), "--kubeconfig", c.kubeconfig, "--leader-elect=false",
-		"--secure-port=0", "--controllers=deployment,replicaset,endpointslice,namespace,garbagecollector")
+	c.start(
+		t,
+		"kube-controller-manager",
+		tool("kube-controller-manager"),
+		"--kubeconfig",
+		c.kubeconfig,
+		"--leader-elect=false",
+		"--secure-port=0",
+		"--controllers=deployment,replicaset,endpointslice,namespace,garbagecollector",
+	)
 	return c
 }
 

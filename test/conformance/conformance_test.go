@@ -85,7 +85,15 @@ func TestConformance(t *testing.T) {
 	require.NoError(t, options.Client.Create(t.Context(), class))
 	// The suite picks its tests by the features that the class's status lists.
 	await(t, "the class's status", func() error {
-		return run(tool("kubectl"), "--kubeconfig", c.kubeconfig, "wait", "--for=condition=Accepted", "gatewayclass", class.Name)
+		return run(
+			tool("kubectl"),
+			"--kubeconfig",
+			c.kubeconfig,
+			"wait",
+			"--for=condition=Accepted",
+			"gatewayclass",
+			class.Name,
+		)
 	})
 
 	version, err := exec.Command(product, "version").Output()
@@ -95,7 +103,10 @@ func TestConformance(t *testing.T) {
 		Organization: "rollout-xds", Project: "rollout-xds", URL: home, Contact: []string{home + "/issues"},
 		Version: strings.TrimSpace(string(version)),
 	}
-	options.ConformanceProfiles = []suite.ConformanceProfileName{suite.GatewayHTTPConformanceProfileName, suite.GatewayGRPCConformanceProfileName}
+	options.ConformanceProfiles = []suite.ConformanceProfileName{
+		suite.GatewayHTTPConformanceProfileName,
+		suite.GatewayGRPCConformanceProfileName,
+	}
 	options.ReportOutputPath = filepath.Join(*logDir, "report.yaml")
 	options.CleanupBaseResources = false // The whole cluster goes.
 	options.TimeoutConfig.MaxTimeToConsistency = time.Minute

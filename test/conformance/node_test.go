@@ -122,7 +122,8 @@ func (n *node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	case pod.DeletionTimestamp != nil:
 		return n.client.Delete(ctx, pod, client.GracePeriodSeconds(0))
 	case pod.Spec.NodeName == "":
-		return n.client.SubResource("binding").Create(ctx, pod, &corev1.Binding{Target: corev1.ObjectReference{Name: nodeName}})
+		return n.client.SubResource("binding").
+			Create(ctx, pod, &corev1.Binding{Target: corev1.ObjectReference{Name: nodeName}})
 	case n.running[pod.UID] == nil:
 		env := []string{"POD_NAME=" + pod.Name, "NAMESPACE=" + pod.Namespace}
 		for _, v := range pod.Spec.Containers[0].Env {
@@ -162,14 +163,30 @@ func (n *node) syncGateway(ctx context.Context, gateway *gw.Gateway) error {
 		return err
 	}
 	defer log.Close()
-	err = n.sandbox(gateway.UID, log, nil, tool("envoy"), "--config-yaml", string(bootstrap), "--concurrency", "1", "--disable-hot-restart", "--drain-time-s", "1")
+	err = n.sandbox(
+		gateway.UID,
+		log,
+		nil,
+		tool("envoy"),
+		"--config-yaml",
+		string(bootstrap),
+		"--concurrency",
+		"1",
+		"--disable-hot-restart",
+		"--drain-time-s",
+		"1",
+	)
 	if err != nil {
 		return err
 	}
 	service := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: gateway.Namespace, GenerateName: "envoy-", Labels: map[string]string{gw.GatewayNameLabelKey: gateway.Name},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: gw.GroupVersion.String(), Kind: "Gateway", Name: gateway.Name, UID: gateway.UID}},
+			Namespace:    gateway.Namespace,
+			GenerateName: "envoy-",
+			Labels:       map[string]string{gw.GatewayNameLabelKey: gateway.Name},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: gw.GroupVersion.String(), Kind: "Gateway", Name: gateway.Name, UID: gateway.UID},
+			},
 		},
 		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 80}}},
 	}
@@ -218,6 +235,10 @@ func (n *node) serveLogs(next http.RoundTripper) http.RoundTripper {
 		if err != nil {
 			return nil, err
 		}
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(log.(*podLog).since(since))), Request: r}, nil
+		return &http.Response{
+			StatusCode: http.StatusOK,
+			Body:       io.NopCloser(strings.NewReader(log.(*podLog).since(since))),
+			Request:    r,
+		}, nil
 	})
 }

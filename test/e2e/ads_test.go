@@ -172,7 +172,11 @@ func TestTwoHundredChangesFailNoRequest(t *testing.T) {
 		}
 		s.Await(lab.All(stable))
 		t.Log(loads[0].Stop().Total()+loads[1].Stop().Total(), "requests")
-		lab.Until(t, "the old clusters removed", func() bool { return strings.Count(s.files.Envoy.Get(t, "/clusters"), "::added_via_api::true") == 1 })
+		lab.Until(
+			t,
+			"the old clusters removed",
+			func() bool { return strings.Count(s.files.Envoy.Get(t, "/clusters"), "::added_via_api::true") == 1 },
+		)
 	})
 }
 
@@ -184,7 +188,11 @@ func routes(t *testing.T, e *lab.Envoy) (all []string) {
 			Table json.RawMessage `json:"route_config"`
 		}
 	}
-	if err := json.Unmarshal([]byte(e.Get(t, "/config_dump?resource=dynamic_route_configs")), &dump); err != nil || len(dump.Configs) == 0 {
+	if err := json.Unmarshal(
+		[]byte(e.Get(t, "/config_dump?resource=dynamic_route_configs")),
+		&dump,
+	); err != nil ||
+		len(dump.Configs) == 0 {
 		t.Fatalf("no tables: %v", err)
 	}
 	for _, config := range dump.Configs {
@@ -249,7 +257,11 @@ func TestARestartedServerRemovesNoClusterThatARouteStillNames(t *testing.T) {
 		s.files.Write("app.yaml", s.rollout.YAML(), lab.StartBackend(t, "v3").Pod("default", "app", "v3"))
 		s.files.Replica.Restart()
 		s.Await(lab.All("v3"))
-		lab.Until(t, "the old clusters removed", func() bool { return strings.Count(s.files.Envoy.Get(t, "/clusters"), "::added_via_api::true") == 1 })
+		lab.Until(
+			t,
+			"the old clusters removed",
+			func() bool { return strings.Count(s.files.Envoy.Get(t, "/clusters"), "::added_via_api::true") == 1 },
+		)
 	})
 }
 
@@ -257,12 +269,18 @@ func TestARejectedTableHoldsUpNoOtherHost(t *testing.T) {
 	t.Parallel()
 	overBothProtocols(t, func(t *testing.T, envoy lab.EnvoyOptions) {
 		// This Envoy takes smaller regular expressions than the server knows.
-		envoy.Args = []string{"--config-yaml", `{layered_runtime: {layers: [{name: strict, static_layer: {re2.max_program_size.error_level: 300}}]}}`}
+		envoy.Args = []string{
+			"--config-yaml",
+			`{layered_runtime: {layers: [{name: strict, static_layer: {re2.max_program_size.error_level: 300}}]}}`,
+		}
 		s := startScript(t, envoy, lab.Rollout{})
 		picky := lab.Rollout{Name: "picky", Status: promotedTo("a"), Steps: []string{
 			`{setHeaderRoute: {name: header, match: [{headerName: x-id, headerValue: {regex: "[a-z]{400}"}}]}}`,
 		}}
-		pods := []string{lab.StartBackend(t, "a").Pod("default", "picky", "a"), lab.StartBackend(t, "b").Pod("default", "picky", "b")}
+		pods := []string{
+			lab.StartBackend(t, "a").Pod("default", "picky", "a"),
+			lab.StartBackend(t, "b").Pod("default", "picky", "b"),
+		}
 		s.files.Write("picky.yaml", append(pods, picky.YAML())...)
 		other := s.Host("picky.default.test")
 		other.Await(lab.All("a"))
@@ -311,15 +329,37 @@ func TestAFrozenProxyDelaysNoOther(t *testing.T) {
 func TestKubectlMovesTrafficThroughAReadOnlyAccount(t *testing.T) {
 	t.Parallel()
 	cluster := lab.StartCluster(t, lab.ClusterOptions{Bare: true})
-	replica := lab.Serve(t, lab.ServeOptions{Args: []string{"--kubeconfig", cluster.Account(t, lab.ReadAll)}, Gateways: lab.Gateways(t, "delta", "sotw")})
+	replica := lab.Serve(
+		t,
+		lab.ServeOptions{
+			Args:     []string{"--kubeconfig", cluster.Account(t, lab.ReadAll)},
+			Gateways: lab.Gateways(t, "delta", "sotw"),
+		},
+	)
 	for _, name := range []string{"delta", "sotw"} {
 		client := replica.StartEnvoy(t, lab.EnvoyOptions{Gateway: name, SotW: name == "sotw"}).Client(t, name+".default.test")
-		cluster.Kubectl(t, "apply", "-f", lab.WriteFile(t, lab.TempDir(t), "rollout.yaml", lab.Rollout{Name: name, Gateway: name}.YAML()))
+		cluster.Kubectl(
+			t,
+			"apply",
+			"-f",
+			lab.WriteFile(t, lab.TempDir(t), "rollout.yaml", lab.Rollout{Name: name, Gateway: name}.YAML()),
+		)
 		for _, version := range []string{"v1", "v2"} {
 			cluster.Apply(t, "default", lab.StartBackend(t, version).Pod("default", name, version))
 		}
 		setStatus := func(status string) {
-			cluster.Kubectl(t, "patch", "rollout", name, "-n", "default", "--subresource=status", "--type=merge", "-p", "status: "+status)
+			cluster.Kubectl(
+				t,
+				"patch",
+				"rollout",
+				name,
+				"-n",
+				"default",
+				"--subresource=status",
+				"--type=merge",
+				"-p",
+				"status: "+status,
+			)
 		}
 		setStatus(promotedTo("v1"))
 		client.Await(lab.All("v1"))

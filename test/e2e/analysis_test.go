@@ -37,7 +37,12 @@ func TestAnalysisTemplates(t *testing.T) {
 				token := strings.TrimSpace(lab.Output(t, lab.Binary(t), "token", ns.Name, "--token-file", tokenFile))
 				ns.Kubectl("create", "secret", "generic", "rollout-xds-analysis", "--from-literal=token="+token)
 				ns.Kubectl("apply", "-f", monitoringFile("analysis-"+provider+".yaml"))
-				analysis := fmt.Sprintf(`{analysis: {templates: [{templateName: rollout-xds-%s}], args: [%s, %s]}}`, provider, common, own)
+				analysis := fmt.Sprintf(
+					`{analysis: {templates: [{templateName: rollout-xds-%s}], args: [%s, %s]}}`,
+					provider,
+					common,
+					own,
+				)
 				steps := []string{lab.ScaleOne, lab.Mirror, lab.Pause, strings.Join(strings.Fields(analysis), " "), lab.Weight(50)}
 				switch canary {
 				case "failing":
@@ -54,8 +59,14 @@ func TestAnalysisTemplates(t *testing.T) {
 				case provider == "web":
 					lab.Until(t, "mirrored requests", func() bool { return canaryRequests(l.Replicas[0], app, token) >= 20 })
 				default:
-					prometheus.await(t, fmt.Sprintf(`sum(increase(rollout_xds_requests_total{namespace=%q, hash=%q}[10m])) > 40`, ns.Name, hash))
-					prometheus.await(t, fmt.Sprintf(`increase(envoy_cluster_upstream_rq_time_count{namespace=%q, hash=%q}[10m]) > 0`, ns.Name, hash))
+					prometheus.await(
+						t,
+						fmt.Sprintf(`sum(increase(rollout_xds_requests_total{namespace=%q, hash=%q}[10m])) > 40`, ns.Name, hash),
+					)
+					prometheus.await(
+						t,
+						fmt.Sprintf(`increase(envoy_cluster_upstream_rq_time_count{namespace=%q, hash=%q}[10m]) > 0`, ns.Name, hash),
+					)
 				}
 				app.Promote()
 
@@ -72,7 +83,14 @@ func TestAnalysisTemplates(t *testing.T) {
 					want = "Inconclusive"
 					app.AwaitPause(3)
 				}
-				if got := ns.Kubectl("get", "analysisruns", "-o", "jsonpath={.items[*].status.phase}"); strings.TrimSpace(got) != want {
+				if got := ns.Kubectl(
+					"get",
+					"analysisruns",
+					"-o",
+					"jsonpath={.items[*].status.phase}",
+				); strings.TrimSpace(
+					got,
+				) != want {
 					t.Errorf("the analysis is %q, want %s:\n%s", got, want, ns.Kubectl("get", "analysisruns", "-o", "yaml"))
 				}
 				load.Stop()

@@ -14,7 +14,9 @@ func TestEachBadRolloutIsAProblemAndTouchesNoOther(t *testing.T) {
 	s := startScript(t, lab.EnvoyOptions{}, lab.Rollout{})
 	s.Load()
 	header := func(name, value string) []string {
-		return []string{fmt.Sprintf("{setHeaderRoute: {name: header, match: [{headerName: %q, headerValue: %s}]}}", name, value)}
+		return []string{
+			fmt.Sprintf("{setHeaderRoute: {name: header, match: [{headerName: %q, headerValue: %s}]}}", name, value),
+		}
 	}
 	for _, c := range []struct {
 		rollout lab.Rollout
@@ -29,7 +31,12 @@ func TestEachBadRolloutIsAProblemAndTouchesNoOther(t *testing.T) {
 	} {
 		r := c.rollout
 		r.Status = splitAt(0, "a", 50, "b", 50)
-		s.files.Write(r.Name+".yaml", r.YAML(), lab.StartBackend(t, "a").Pod("default", r.Name, "a"), lab.StartBackend(t, "b").Pod("default", r.Name, "b"))
+		s.files.Write(
+			r.Name+".yaml",
+			r.YAML(),
+			lab.StartBackend(t, "a").Pod("default", r.Name, "a"),
+			lab.StartBackend(t, "b").Pod("default", r.Name, "b"),
+		)
 		s.files.Replica.AwaitStatus(t, "default/"+r.Name, "error", c.says)
 		s.files.Replica.AwaitLog(c.says)
 	}
@@ -57,7 +64,11 @@ func TestAProxyOfAnUnknownGatewayGetsNothingAndIsShown(t *testing.T) {
 	stray := s.files.Replica.StartEnvoy(t, lab.EnvoyOptions{ID: "stray", Gateway: "no-such-gateway", NoWait: true})
 	s.files.Replica.AwaitStatus(t, "", "stray", "no-such-gateway", "no gateway of this name")
 	s.write(promotedTo("v1"))
-	if dump := stray.Get(t, "/config_dump"); strings.Contains(dump, "dynamic_listeners") || strings.Contains(dump, "dynamic_active_clusters") {
+	if dump := stray.Get(
+		t,
+		"/config_dump",
+	); strings.Contains(dump, "dynamic_listeners") ||
+		strings.Contains(dump, "dynamic_active_clusters") {
 		t.Errorf("the stray proxy got config:\n%s", dump)
 	}
 }

@@ -43,7 +43,11 @@ func specCases() map[string]specCase {
 		return "{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: app}, spec: {hosts: [app], " + rules + "}}"
 	}
 	template := func(name, spec string) string {
-		return fmt.Sprintf("{apiVersion: argoproj.io/v1alpha1, kind: AnalysisTemplate, metadata: {name: %s}, spec: {%s}}", name, spec)
+		return fmt.Sprintf(
+			"{apiVersion: argoproj.io/v1alpha1, kind: AnalysisTemplate, metadata: {name: %s}, spec: {%s}}",
+			name,
+			spec,
+		)
 	}
 	ingress := func(service string) string {
 		return "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: app}, spec: {rules: [{http: {paths: " +
@@ -53,13 +57,22 @@ func specCases() map[string]specCase {
 		return `steps: [{analysis: {templates: [{templateName: t}], args: [{name: a, valueFrom: {fieldRef: {fieldPath: "` + path + `"}}}]}}]`
 	}
 	return map[string]specCase{
-		"plain":              accepted(services),
-		"one service":        accepted("stableService: stable"),
-		"missing service":    refused("canaryService: other"),
-		"same service":       refused("stableService: stable, canaryService: stable"),
-		"other selector":     refused("canaryService: other", lab.Service("other", "other")),
-		"hash in selector":   accepted("canaryService: other", lab.Merge(lab.Service("other", "app"), "spec: {selector: {rollouts-pod-template-hash: abc}}")),
-		"shared service":     refused(services, lab.Merge(lab.Rollout{Name: "a", Canary: "{" + services + noRouter + "}"}.YAML(), "{metadata: {namespace: null}, spec: {selector: {matchLabels: {app: app}}, template: {metadata: {labels: {app: app}}}}}")),
+		"plain":           accepted(services),
+		"one service":     accepted("stableService: stable"),
+		"missing service": refused("canaryService: other"),
+		"same service":    refused("stableService: stable, canaryService: stable"),
+		"other selector":  refused("canaryService: other", lab.Service("other", "other")),
+		"hash in selector": accepted(
+			"canaryService: other",
+			lab.Merge(lab.Service("other", "app"), "spec: {selector: {rollouts-pod-template-hash: abc}}"),
+		),
+		"shared service": refused(
+			services,
+			lab.Merge(
+				lab.Rollout{Name: "a", Canary: "{" + services + noRouter + "}"}.YAML(),
+				"{metadata: {namespace: null}, spec: {selector: {matchLabels: {app: app}}, template: {metadata: {labels: {app: app}}}}}",
+			),
+		),
 		"ping-pong":          accepted(pingPong),
 		"ping is pong":       refused("pingPong: {pingService: stable, pongService: stable}"),
 		"missing pong":       refused("pingPong: {pingService: stable, pongService: other}"),
@@ -76,40 +89,73 @@ func specCases() map[string]specCase {
 		"affinity weight":    refused("antiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: {weight: 101}}"),
 		"required affinity":  accepted("antiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {}}"),
 
-		"weight and pause":    refused("steps: [{setWeight: 5, pause: {}}]"),
-		"weight and scale":    accepted("steps: [{setWeight: 5, setCanaryScale: {replicas: 1}}]"),
-		"empty step":          refused("steps: [{}]"),
-		"heavy":               refused("steps: [{setWeight: 101}]"),
-		"empty duration":      refused(`steps: [{pause: {duration: ""}}]`),
-		"negative duration":   refused("steps: [{pause: {duration: -1}}]"),
-		"nearly no duration":  accepted("steps: [{pause: {duration: -5ms}}]"),
-		"scale unrouted":      refused(noRouter + "steps: [" + lab.ScaleOne + "]"),
-		"header, no router":   refused(only("") + "steps: [" + lab.Header + "]"),
-		"mirror, no router":   refused(only("") + "steps: [" + lab.Mirror + "]"),
-		"unlisted route":      refused("steps: [{setHeaderRoute: {name: other}}]"),
-		"two tests":           refused("steps: [{setHeaderRoute: {name: header, match: [{headerName: a, headerValue: {exact: a, prefix: a}}]}}]"),
+		"weight and pause":   refused("steps: [{setWeight: 5, pause: {}}]"),
+		"weight and scale":   accepted("steps: [{setWeight: 5, setCanaryScale: {replicas: 1}}]"),
+		"empty step":         refused("steps: [{}]"),
+		"heavy":              refused("steps: [{setWeight: 101}]"),
+		"empty duration":     refused(`steps: [{pause: {duration: ""}}]`),
+		"negative duration":  refused("steps: [{pause: {duration: -1}}]"),
+		"nearly no duration": accepted("steps: [{pause: {duration: -5ms}}]"),
+		"scale unrouted":     refused(noRouter + "steps: [" + lab.ScaleOne + "]"),
+		"header, no router":  refused(only("") + "steps: [" + lab.Header + "]"),
+		"mirror, no router":  refused(only("") + "steps: [" + lab.Mirror + "]"),
+		"unlisted route":     refused("steps: [{setHeaderRoute: {name: other}}]"),
+		"two tests": refused(
+			"steps: [{setHeaderRoute: {name: header, match: [{headerName: a, headerValue: {exact: a, prefix: a}}]}}]",
+		),
 		"no test":             refused("steps: [{setMirrorRoute: {name: mirror, match: [{path: {}}]}}]"),
 		"experiment":          accepted(weighted),
 		"experiment unrouted": refused(noRouter + weighted),
 
-		"istio":               accepted(services+istio(""), vs("http: [{"+both+"}]")),
-		"istio, no services":  refused(istio(""), vs("http: [{"+both+"}]")),
-		"istio ping-pong":     accepted(pingPong+istio(""), vs("http: [{"+both+"}]")),
-		"no virtual service":  refused(services + istio("")),
-		"none named":          refused(services + only("istio: {}")),
-		"both ways":           refused(services+only("istio: {virtualService: {name: app}, virtualServices: [{name: app}]}"), vs("http: [{"+both+"}]")),
-		"empty list":          accepted(services+only("istio: {virtualService: {name: app}, virtualServices: []}"), vs("http: [{"+both+"}]")),
-		"no rules":            refused(services+istio(""), vs("")),
-		"routes omitted":      refused(services+istio(""), vs("http: [{name: a, "+both+"}, {name: b, "+both+"}]")),
-		"beside managed":      accepted(services+istio(""), vs("http: [{name: header, "+onlyOne+"}, {"+both+"}]")),
-		"unknown route":       refused(services+istio("routes: [b]"), vs("http: [{name: a, "+both+"}]")),
-		"no canary":           refused(services+only("istio: {virtualServices: [{name: app, routes: [a]}]}"), vs("http: [{name: a, "+onlyOne+"}]")),
-		"other rule":          accepted(services+istio("routes: [b]"), vs("http: [{name: a, "+onlyOne+"}, {name: b, "+both+"}]")),
-		"any sum":             accepted(services+istio(""), vs("http: [{route: [{destination: {host: stable}, weight: 7}, {destination: {host: canary.x.svc}, weight: 7}]}]")),
-		"subsets":             accepted(only("istio: {virtualService: {name: app}"+subsets+"}"), rule, vs("http: [{route: [{destination: {host: stable, subset: old}, weight: 100}, {destination: {host: stable, subset: new}}]}]")),
-		"subset left out":     refused(only("istio: {virtualService: {name: app}"+subsets+"}"), rule, vs("http: [{route: [{destination: {host: stable, subset: old}}]}]")),
-		"tls":                 accepted(services+istio("tlsRoutes: [{port: 443, sniHosts: [b.test, a.test]}]"), vs("tls: ["+tlsRule+"]")),
-		"tls of other hosts":  refused(services+istio("tlsRoutes: [{port: 443, sniHosts: [a.test]}]"), vs("tls: ["+tlsRule+"]")),
+		"istio":              accepted(services+istio(""), vs("http: [{"+both+"}]")),
+		"istio, no services": refused(istio(""), vs("http: [{"+both+"}]")),
+		"istio ping-pong":    accepted(pingPong+istio(""), vs("http: [{"+both+"}]")),
+		"no virtual service": refused(services + istio("")),
+		"none named":         refused(services + only("istio: {}")),
+		"both ways": refused(
+			services+only("istio: {virtualService: {name: app}, virtualServices: [{name: app}]}"),
+			vs("http: [{"+both+"}]"),
+		),
+		"empty list": accepted(
+			services+only("istio: {virtualService: {name: app}, virtualServices: []}"),
+			vs("http: [{"+both+"}]"),
+		),
+		"no rules":       refused(services+istio(""), vs("")),
+		"routes omitted": refused(services+istio(""), vs("http: [{name: a, "+both+"}, {name: b, "+both+"}]")),
+		"beside managed": accepted(services+istio(""), vs("http: [{name: header, "+onlyOne+"}, {"+both+"}]")),
+		"unknown route":  refused(services+istio("routes: [b]"), vs("http: [{name: a, "+both+"}]")),
+		"no canary": refused(
+			services+only("istio: {virtualServices: [{name: app, routes: [a]}]}"),
+			vs("http: [{name: a, "+onlyOne+"}]"),
+		),
+		"other rule": accepted(
+			services+istio("routes: [b]"),
+			vs("http: [{name: a, "+onlyOne+"}, {name: b, "+both+"}]"),
+		),
+		"any sum": accepted(
+			services+istio(""),
+			vs("http: [{route: [{destination: {host: stable}, weight: 7}, {destination: {host: canary.x.svc}, weight: 7}]}]"),
+		),
+		"subsets": accepted(
+			only("istio: {virtualService: {name: app}"+subsets+"}"),
+			rule,
+			vs(
+				"http: [{route: [{destination: {host: stable, subset: old}, weight: 100}, {destination: {host: stable, subset: new}}]}]",
+			),
+		),
+		"subset left out": refused(
+			only("istio: {virtualService: {name: app}"+subsets+"}"),
+			rule,
+			vs("http: [{route: [{destination: {host: stable, subset: old}}]}]"),
+		),
+		"tls": accepted(
+			services+istio("tlsRoutes: [{port: 443, sniHosts: [b.test, a.test]}]"),
+			vs("tls: ["+tlsRule+"]"),
+		),
+		"tls of other hosts": refused(
+			services+istio("tlsRoutes: [{port: 443, sniHosts: [a.test]}]"),
+			vs("tls: ["+tlsRule+"]"),
+		),
 		"tls routes omitted":  refused(services+istio(""), vs("tls: ["+tlsRule+", "+tlsRule+"]")),
 		"tcp with no canary":  refused(services+istio(""), vs("http: [{"+both+"}], tcp: [{"+onlyOne+"}]")),
 		"tcp of another port": refused(services+istio("tcpRoutes: [{port: 2}]"), vs("tcp: [{match: [{port: 1}], "+both+"}]")),
@@ -122,17 +168,30 @@ func specCases() map[string]specCase {
 		"alb with no root":   refused(pingPong+only("alb: {ingress: app, servicePort: 80}"), ingress("stable")),
 		"no mappings":        refused(services + only("ambassador: {mappings: []}")),
 
-		"analysis":         accepted(analysed, template("t", "metrics: ["+once+"]")),
-		"no template":      refused(analysed),
-		"no inner":         refused(analysed, template("t", "templates: [{templateName: u, clusterScope: true}]")),
-		"endless":          refused(analysed, template("t", "metrics: ["+endless+"]")),
-		"endless behind":   accepted("analysis: {templates: [{templateName: t}]}", template("t", "metrics: ["+endless+"]")),
-		"counted":          accepted(analysed, template("t", `args: [{name: n1, value: "2"}], metrics: [{name: m, interval: 1m, count: "{{ args.n1 }}", provider: {}}]`)),
+		"analysis":       accepted(analysed, template("t", "metrics: ["+once+"]")),
+		"no template":    refused(analysed),
+		"no inner":       refused(analysed, template("t", "templates: [{templateName: u, clusterScope: true}]")),
+		"endless":        refused(analysed, template("t", "metrics: ["+endless+"]")),
+		"endless behind": accepted("analysis: {templates: [{templateName: t}]}", template("t", "metrics: ["+endless+"]")),
+		"counted": accepted(
+			analysed,
+			template(
+				"t",
+				`args: [{name: n1, value: "2"}], metrics: [{name: m, interval: 1m, count: "{{ args.n1 }}", provider: {}}]`,
+			),
+		),
 		"no argument":      refused(analysed, template("t", "args: [{name: a}], metrics: ["+once+"]")),
 		"unknown argument": refused(analysed, template("t", `metrics: [{name: m, provider: {web: {url: "{{args.a}}"}}}]`)),
-		"same metric":      refused(analysed, template("t", "templates: [{templateName: u}], metrics: ["+once+"]"), template("u", "metrics: ["+once+"]")),
-		"label":            accepted(fieldRef("metadata.labels['a']"), template("t", "args: [{name: a}], metrics: ["+once+"]")),
-		"other metadata":   refused(fieldRef("metadata.generation"), template("t", "metrics: ["+once+"]")),
+		"same metric": refused(
+			analysed,
+			template("t", "templates: [{templateName: u}], metrics: ["+once+"]"),
+			template("u", "metrics: ["+once+"]"),
+		),
+		"label": accepted(
+			fieldRef("metadata.labels['a']"),
+			template("t", "args: [{name: a}], metrics: ["+once+"]"),
+		),
+		"other metadata": refused(fieldRef("metadata.generation"), template("t", "metrics: ["+once+"]")),
 	}
 }
 
@@ -180,6 +239,17 @@ func refusalsOf(t *testing.T, namespace string, documents []string) []input.Prob
 	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil || len(report.Checked) == 0 {
 		t.Fatalf("check gave %+v", result)
 	}
-	codes := []input.Code{"InvalidSpec", "AnalysisTemplateNotFound", "EmptyStep", "InvalidStep", "UnlistedRoute", "VirtualServiceNotFound", "IstioRouteNotFound"}
-	return slices.DeleteFunc(report.Problems, func(p input.Problem) bool { return p.Object.Name != "app" || !slices.Contains(codes, p.Code) })
+	codes := []input.Code{
+		"InvalidSpec",
+		"AnalysisTemplateNotFound",
+		"EmptyStep",
+		"InvalidStep",
+		"UnlistedRoute",
+		"VirtualServiceNotFound",
+		"IstioRouteNotFound",
+	}
+	return slices.DeleteFunc(
+		report.Problems,
+		func(p input.Problem) bool { return p.Object.Name != "app" || !slices.Contains(codes, p.Code) },
+	)
 }

@@ -93,8 +93,13 @@ func TestAProxyIsDrainedAndReplacedInMidRollout(t *testing.T) {
 	t.Parallel()
 	v1, v2, dir := lab.StartBackend(t, "v1"), lab.StartBackend(t, "v2"), lab.TempDir(t)
 	setWeight := func(weight int) {
-		lab.WriteFile(t, dir, "app.yaml", lab.Rollout{Status: fmt.Sprintf(`{stableRS: a, currentPodHash: b, canary: {weights: {
-			canary: {podTemplateHash: b, weight: %d}, stable: {podTemplateHash: a, weight: %d}}}}`, weight, 100-weight)}.YAML())
+		lab.WriteFile(
+			t,
+			dir,
+			"app.yaml",
+			lab.Rollout{Status: fmt.Sprintf(`{stableRS: a, currentPodHash: b, canary: {weights: {
+			canary: {podTemplateHash: b, weight: %d}, stable: {podTemplateHash: a, weight: %d}}}}`, weight, 100-weight)}.YAML(),
+		)
 	}
 	setWeight(20)
 	lab.WriteFile(t, dir, "pods.yaml", v1.Pod("default", "app", "a")+"---\n"+v2.Pod("default", "app", "b"))
@@ -103,7 +108,8 @@ func TestAProxyIsDrainedAndReplacedInMidRollout(t *testing.T) {
 	probes := map[string]string{}
 	for range 2 {
 		stats := lab.IP(t) + ":29902"
-		e := lab.Serve(t, lab.ServeOptions{Args: []string{"--files", dir}}).StartEnvoy(t, lab.EnvoyOptions{BootstrapArgs: []string{"--stats-address", stats}})
+		e := lab.Serve(t, lab.ServeOptions{Args: []string{"--files", dir}}).
+			StartEnvoy(t, lab.EnvoyOptions{BootstrapArgs: []string{"--stats-address", stats}})
 		envoys, probes[e.Addr] = append(envoys, e), "http://"+stats+"/ready"
 	}
 	leaving, balancer := envoys[0], startReadinessBalancer(t, probes)
@@ -124,7 +130,10 @@ func TestAProxyIsDrainedAndReplacedInMidRollout(t *testing.T) {
 	// This request holds the drain for as long as the balancer needs, however slow the machine.
 	direct := leaving.Client(t, edgeHost).With("Connection", "close")
 	finish := direct.Begin()
-	drain := lab.StartProcess(t, lab.Command{Name: "drain", Path: lab.Binary(t), Args: drainArgs(leaving, "--delay", "300ms", "--timeout", "10m")})
+	drain := lab.StartProcess(
+		t,
+		lab.Command{Name: "drain", Path: lab.Binary(t), Args: drainArgs(leaving, "--delay", "300ms", "--timeout", "10m")},
+	)
 	balancer.await(t, leaving, false)
 	setWeight(60)
 	direct.Await(lab.Split{"v1": 40, "v2": 60})
@@ -141,7 +150,11 @@ func TestAProxyIsDrainedAndReplacedInMidRollout(t *testing.T) {
 
 	leaving.Restart()
 	balancer.await(t, leaving, true)
-	lab.Until(t, "the new proxy to get requests", func() bool { return leaving.Stat(t, "http.port_", "downstream_rq_2xx") >= 5 })
+	lab.Until(
+		t,
+		"the new proxy to get requests",
+		func() bool { return leaving.Stat(t, "http.port_", "downstream_rq_2xx") >= 5 },
+	)
 	lab.NewClient(t, edgeHost, balancer.addr).With("Connection", "close").Await(lab.All("v2"))
 	for _, load := range loads {
 		load.More(5)

@@ -39,7 +39,13 @@ func TestElectionWaitsUntilTheHolderGivesTheLeaseUp(t *testing.T) {
 	ns.Apply("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: status}, spec: {holderIdentity: rival}}")
 	leases := ns.Cluster.Core.CoordinationV1().Leases(ns.Name)
 	patch := func(ctx context.Context, field, value string) error {
-		_, err := leases.Patch(ctx, "status", types.MergePatchType, fmt.Appendf(nil, `{"spec": {%q: %q}}`, field, value), metav1.PatchOptions{})
+		_, err := leases.Patch(
+			ctx,
+			"status",
+			types.MergePatchType,
+			fmt.Appendf(nil, `{"spec": {%q: %q}}`, field, value),
+			metav1.PatchOptions{},
+		)
 		return err
 	}
 	holder := func() string {

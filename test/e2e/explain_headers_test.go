@@ -38,8 +38,11 @@ func TestExplainSeesHeadersAsEnvoyDoes(t *testing.T) {
 	}
 	var documents []string
 	for i, c := range cases {
-		documents = append(documents, fmt.Sprintf(`{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: h%d},
-  spec: {hosts: [h%[1]d.test], http: [{match: [{%s}], directResponse: {status: 418}}]}}`, i, c[0]))
+		documents = append(
+			documents,
+			fmt.Sprintf(`{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: h%d},
+  spec: {hosts: [h%[1]d.test], http: [{match: [{%s}], directResponse: {status: 418}}]}}`, i, c[0]),
+		)
 	}
 	for name, trust := range map[string]string{"nobody": "{}", "hops": "{trustedHops: 1}", "ranges": "{trustedRanges: [127.0.0.0/8]}"} {
 		t.Run(name, func(t *testing.T) {

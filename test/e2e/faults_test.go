@@ -66,7 +66,10 @@ func expectStep(t *testing.T, app *lab.App, step int) {
 // awaitHeld waits until the weight is saved and the plugin has said why the step goes no further.
 func awaitHeld(t *testing.T, app *lab.App, step, weight int, why ...string) {
 	t.Helper()
-	s := app.AwaitRollout(fmt.Sprint("to ask for weight ", weight), func(s lab.Status) bool { return s.Canary.Weights.Canary.Weight == weight })
+	s := app.AwaitRollout(
+		fmt.Sprint("to ask for weight ", weight),
+		func(s lab.Status) bool { return s.Canary.Weights.Canary.Weight == weight },
+	)
 	app.AwaitEvent(append(why, "Warning StepHeld", fmt.Sprintf("Step %d/", step), s.CurrentPodHash)...)
 	expectStep(t, app, step)
 }
@@ -98,7 +101,9 @@ func frozenEnvoy(t *testing.T, l *lab.Lab) {
 
 func killedPluginAndArgo(t *testing.T, l *lab.Lab) {
 	ns := l.Namespace(t)
-	app := ns.Deploy(lab.Rollout{Steps: []string{lab.Weight(20), lab.Header, lab.Pause, lab.Weight(50), lab.Pause, lab.Weight(100)}})
+	app := ns.Deploy(
+		lab.Rollout{Steps: []string{lab.Weight(20), lab.Header, lab.Pause, lab.Weight(50), lab.Pause, lab.Weight(100)}},
+	)
 	host, envoy := "app."+ns.Name+".test", ns.Envoys[0]
 	app.Load()
 	app.SetImage("v2")
@@ -135,7 +140,11 @@ func killedPluginAndArgo(t *testing.T, l *lab.Lab) {
 	app.Expect(lab.Split{"v1": 50, "v2": 50})
 	logged = len(l.Argo.Log())
 	l.Argo.Restart()
-	lab.Until(t, "Argo to reconcile again", func() bool { return strings.Contains(l.Argo.Log()[logged:], "Reconciling canary pause step") })
+	lab.Until(
+		t,
+		"Argo to reconcile again",
+		func() bool { return strings.Contains(l.Argo.Log()[logged:], "Reconciling canary pause step") },
+	)
 	if after := envoy.Table(t, host); after != before {
 		t.Errorf("the routes were\n%s\nand are\n%s", before, after)
 	}
@@ -154,7 +163,15 @@ func abortsAmongIdleRollouts(t *testing.T, l *lab.Lab) {
 	const idle = 100
 	for i := range idle {
 		// With no pods they cost the lab little, and Argo asks the plugin about them all the same.
-		ns.Apply(lab.Rollout{Namespace: ns.Name, Gateway: ns.Gateway, Name: fmt.Sprint("idle-", i), Steps: twoWeights, Spec: "replicas: 0"}.YAML())
+		ns.Apply(
+			lab.Rollout{
+				Namespace: ns.Name,
+				Gateway:   ns.Gateway,
+				Name:      fmt.Sprint("idle-", i),
+				Steps:     twoWeights,
+				Spec:      "replicas: 0",
+			}.YAML(),
+		)
 	}
 	for i := range idle {
 		ns.App(fmt.Sprint("idle-", i), "").AwaitRollout("to come to rest", func(s lab.Status) bool {
@@ -166,7 +183,13 @@ func abortsAmongIdleRollouts(t *testing.T, l *lab.Lab) {
 	// At full weight and in a header step, a hold keeps Argo itself from reading the analysis.
 	apps := map[string]*lab.App{}
 	for name, step := range map[string]string{"half": lab.Weight(50), "full": lab.Weight(100), "header": lab.Header} {
-		app := ns.Deploy(lab.Rollout{Name: name, Steps: []string{lab.Weight(20), lab.Pause, step, lab.Pause}, Canary: "analysis: {templates: [{templateName: endless}]}"})
+		app := ns.Deploy(
+			lab.Rollout{
+				Name:   name,
+				Steps:  []string{lab.Weight(20), lab.Pause, step, lab.Pause},
+				Canary: "analysis: {templates: [{templateName: endless}]}",
+			},
+		)
 		app.Via(awake).Load()
 		app.SetImage("v2")
 		app.AwaitPause(1)
@@ -184,7 +207,8 @@ func abortsAmongIdleRollouts(t *testing.T, l *lab.Lab) {
 	// Even with the frozen proxy behind on each idle Rollout, none may take up one of Argo's workers.
 	logged := len(l.Argo.Log())
 	for i := range idle {
-		ns.App(fmt.Sprint("idle-", i), "").Patch(fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: {pathPrefix: /new}}}}}}", lab.PluginName))
+		ns.App(fmt.Sprint("idle-", i), "").
+			Patch(fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: {pathPrefix: /new}}}}}}", lab.PluginName))
 	}
 	start := time.Now()
 	for name := range strings.FieldsSeq(ns.Kubectl("get", "analysisruns", "-o", "name")) {
@@ -201,7 +225,8 @@ func abortsAmongIdleRollouts(t *testing.T, l *lab.Lab) {
 	for i := range idle {
 		ns.App(fmt.Sprint("idle-", i), "").AwaitHealthy()
 	}
-	if held := regexp.MustCompile(`(?m)^.*(is held|not yet verified).*idle-.*$`).FindString(l.Argo.Log()[logged:]); held != "" {
+	if held := regexp.MustCompile(`(?m)^.*(is held|not yet verified).*idle-.*$`).
+		FindString(l.Argo.Log()[logged:]); held != "" {
 		t.Errorf("an idle Rollout was held: %s", held)
 	}
 }
@@ -210,7 +235,12 @@ func maxHoldRunsOut(t *testing.T, l *lab.Lab) {
 	restartArgo(t, l, "--max-hold=1s")
 	ns := l.Isolated(t)
 	// With dynamicStableScale two methods could hold the step, and must share one clock.
-	app := ns.Deploy(lab.Rollout{Steps: []string{lab.Weight(20), lab.Pause, lab.Header, lab.Weight(50), lab.Pause}, Canary: "dynamicStableScale: true"})
+	app := ns.Deploy(
+		lab.Rollout{
+			Steps:  []string{lab.Weight(20), lab.Pause, lab.Header, lab.Weight(50), lab.Pause},
+			Canary: "dynamicStableScale: true",
+		},
+	)
 	app.Load()
 	app.SetImage("v2")
 	app.AwaitPause(1)
@@ -280,7 +310,15 @@ func killedReplica(t *testing.T, l *lab.Lab) {
 	defer l.Replicas[1].Restart()
 	app.Promote()
 	awaitHeld(t, app, 2, 50, "is gone", orphan.ID)
-	awaitReason(t, app, stepOf(2, 4, app.Status().CurrentPodHash), "ReplicaSilent", "is gone or silent", orphan.ID, "expires at")
+	awaitReason(
+		t,
+		app,
+		stepOf(2, 4, app.Status().CurrentPodHash),
+		"ReplicaSilent",
+		"is gone or silent",
+		orphan.ID,
+		"expires at",
+	)
 
 	orphan.Relay.Resume()
 	l.Replicas[0].AwaitStatus(t, "", "Proxies: 2, all up to date")

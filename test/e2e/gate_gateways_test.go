@@ -64,7 +64,9 @@ func withheldGateway(t *testing.T, l *lab.Lab, ip string) {
 	app.AwaitPause(1)
 	expectPercent(t, app, hash, 20, ns.Envoys...)
 
-	ns.Apply(`{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: office-only, namespace: guarded}, spec: {}}`)
+	ns.Apply(
+		`{apiVersion: security.istio.io/v1, kind: AuthorizationPolicy, metadata: {name: office-only, namespace: guarded}, spec: {}}`,
+	)
 	for _, r := range l.Replicas {
 		r.AwaitStatus(t, "", "IstioPolicyNotEnforced")
 	}
@@ -124,7 +126,14 @@ func gatewayWithoutProxy(t *testing.T, l *lab.Lab, ip string) {
 	app.AwaitEvent("Warning GatewayWithoutProxy", vacant)
 
 	// The other gateway's two proxies do not make up for it.
-	app.Patch(fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: {minProxies: {%s: 1, %s: 1}}}}}}}", lab.PluginName, ns.Gateway, vacant))
+	app.Patch(
+		fmt.Sprintf(
+			"spec: {strategy: {canary: {trafficRouting: {plugins: {%s: {minProxies: {%s: 1, %s: 1}}}}}}}",
+			lab.PluginName,
+			ns.Gateway,
+			vacant,
+		),
+	)
 	app.Promote()
 	awaitReason(t, app, stepOf(2, 4, hash), "TooFewProxies", "minProxies", vacant)
 	expectStep(t, app, 2)

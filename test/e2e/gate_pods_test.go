@@ -24,7 +24,14 @@ func TestAShortStableSaysWhyItHolds(t *testing.T) {
 	app := ns.Deploy(lab.Rollout{Replicas: 4, Steps: twoWeights})
 	breakStable(app, 1)
 	s := app.SetImage("v2")
-	awaitReason(t, app, stepOf(0, 4, s.CurrentPodHash), "StableShort", "stable revision "+s.StableRS+" is short of ready pods", "expires at")
+	awaitReason(
+		t,
+		app,
+		stepOf(0, 4, s.CurrentPodHash),
+		"StableShort",
+		"stable revision "+s.StableRS+" is short of ready pods",
+		"expires at",
+	)
 	expectStep(t, app, 0)
 	app.Expect(lab.All("v1"))
 
@@ -39,7 +46,10 @@ func TestAShortStableSaysWhyItHolds(t *testing.T) {
 // Argo calls no plugin here until the last weight, so there is nothing for a nudge to hasten.
 func shortStable(t *testing.T, l *lab.Lab) {
 	ns := l.Isolated(t)
-	app := underLoad(ns, lab.Rollout{Replicas: 4, Steps: []string{lab.Weight(20), lab.Pause, lab.Header, lab.Weight(50), lab.Pause}})
+	app := underLoad(
+		ns,
+		lab.Rollout{Replicas: 4, Steps: []string{lab.Weight(20), lab.Pause, lab.Header, lab.Weight(50), lab.Pause}},
+	)
 	breakStable(app, 1)
 	hash := app.SetImage("v2").CurrentPodHash
 	app.AwaitPause(1)
@@ -100,11 +110,18 @@ const refuseV1 = `{apiVersion: admissionregistration.k8s.io/v1, kind: Validating
 // Stable has enough pods for its share, so Argo calls the plugin, but keeps asking for the step before's weight.
 func stablePodCannotBeMade(t *testing.T, l *lab.Lab) {
 	ns := l.Namespace(t)
-	app := ns.Deploy(lab.Rollout{Replicas: 4, Steps: []string{lab.Weight(25), lab.ScaleOne, lab.Weight(50), lab.Pause, lab.Weight(100)}})
+	app := ns.Deploy(
+		lab.Rollout{Replicas: 4, Steps: []string{lab.Weight(25), lab.ScaleOne, lab.Weight(50), lab.Pause, lab.Weight(100)}},
+	)
 	ns.Apply(refuseV1)
 	lab.Until(t, "the policy to take effect", func() bool {
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:v1"}}}}
-		_, err := l.Core.CoreV1().Pods(ns.Name).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		pod := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "probe"},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:v1"}}},
+		}
+		_, err := l.Core.CoreV1().
+			Pods(ns.Name).
+			Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return apierrors.IsInvalid(err)
 	})
 	ns.DeletePods(ns.Pods("v1")[0])

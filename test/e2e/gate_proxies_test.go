@@ -87,7 +87,12 @@ func TestAHalfOpenStreamHoldsNothing(t *testing.T) {
 	ns.Envoys[1] = ns.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{ID: failed.ID, Gateway: ns.Gateway, SotW: true})
 
 	// The table changes before the step, so only the old streams can be behind, however slow the machine.
-	app.Patch(fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: {sticky: {header: x-user}}}}}}}", lab.PluginName))
+	app.Patch(
+		fmt.Sprintf(
+			"spec: {strategy: {canary: {trafficRouting: {plugins: {%s: {sticky: {header: x-user}}}}}}}",
+			lab.PluginName,
+		),
+	)
 	for _, e := range ns.Envoys {
 		lab.Until(t, e.ID+" to have the new table", func() bool { return e.Table(t, hostOf(app)) != before })
 	}
@@ -116,7 +121,10 @@ func TestProxiesThatShareAnIDAreTwo(t *testing.T) {
 func twins(t *testing.T, l *lab.Lab, replica int) {
 	ns := l.Namespace(t)
 	ns.Gateway = l.SpareGateway(t)
-	older := l.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{ID: "twin", Gateway: ns.Gateway, Relay: lab.StartRelay(t, l.Replicas[0].XDS)})
+	older := l.Replicas[0].StartEnvoy(
+		t,
+		lab.EnvoyOptions{ID: "twin", Gateway: ns.Gateway, Relay: lab.StartRelay(t, l.Replicas[0].XDS)},
+	)
 	newer := l.Replicas[replica].StartEnvoy(t, lab.EnvoyOptions{ID: "twin", Gateway: ns.Gateway})
 	ns.Envoys = []*lab.Envoy{older, newer}
 	app := ns.Deploy(lab.Rollout{Steps: twoWeights, Config: "minProxies: 2"})

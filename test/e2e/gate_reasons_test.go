@@ -56,7 +56,14 @@ func TestAHeldPromotionAndScaleDownSayWhy(t *testing.T) {
 	expectStep(t, app, 2)
 
 	app.PromoteFull()
-	awaitReason(t, app, "The scale-down of the revisions before "+s.CurrentPodHash, "Unacknowledged", deaf.ID, "expires at")
+	awaitReason(
+		t,
+		app,
+		"The scale-down of the revisions before "+s.CurrentPodHash,
+		"Unacknowledged",
+		deaf.ID,
+		"expires at",
+	)
 	app.Via(awake).Await(lab.All("v2"))
 	expectPercent(t, app, s.StableRS, 80, deaf)
 	if n := wantedPods(t, app, s.StableRS); n != 2 {

@@ -23,7 +23,12 @@ func gatewayArgs(ip string) []string {
 
 // gatewayObject writes a Gateway API object whose spec is given in flow style.
 func gatewayObject(kind, name, spec string) string {
-	return fmt.Sprintf("apiVersion: gateway.networking.k8s.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n", kind, name, strings.Join(strings.Fields(spec), " "))
+	return fmt.Sprintf(
+		"apiVersion: gateway.networking.k8s.io/v1\nkind: %s\nmetadata: {name: %s}\nspec: {%s}\n",
+		kind,
+		name,
+		strings.Join(strings.Fields(spec), " "),
+	)
 }
 
 // gatewayLab serves a vendor's Gateways, on an account that cannot write them or their routes.
@@ -44,9 +49,22 @@ func (l gatewayLab) namespace(t *testing.T, port int, sotw bool) *lab.Namespace 
 // deploy serves a Rollout through the route alone, which may use bothServices.
 func (l gatewayLab) deploy(t *testing.T, port int, route string, steps ...string) *lab.App {
 	ns := l.namespace(t, port, port%2 == 1)
-	ns.Apply(lab.Service("stable", "app"), lab.Service("canary", "app"), route,
-		gatewayObject("Gateway", "public", fmt.Sprintf("gatewayClassName: %s, listeners: [{name: http, protocol: HTTP, port: %d}]", vendorClass, port)),
-		lab.Rollout{Namespace: ns.Name, Steps: steps, Config: "{hosts: null, gateway: null}", Canary: "{stableService: stable, canaryService: canary}"}.YAML())
+	ns.Apply(
+		lab.Service("stable", "app"),
+		lab.Service("canary", "app"),
+		route,
+		gatewayObject(
+			"Gateway",
+			"public",
+			fmt.Sprintf("gatewayClassName: %s, listeners: [{name: http, protocol: HTTP, port: %d}]", vendorClass, port),
+		),
+		lab.Rollout{
+			Namespace: ns.Name,
+			Steps:     steps,
+			Config:    "{hosts: null, gateway: null}",
+			Canary:    "{stableService: stable, canaryService: canary}",
+		}.YAML(),
+	)
 	app := ns.App("app", "shop.test")
 	app.AwaitHealthy()
 	return app
@@ -93,7 +111,14 @@ func (l gatewayLab) example(t *testing.T, ourPlugin bool) {
 		// A developer's own server on 8080 would take that port from the lab's pods.
 		text := strings.ReplaceAll(string(data), "containerPort: 8080", fmt.Sprint("containerPort: ", lab.Port))
 		if ourPlugin && name == "rollout.yaml" {
-			text = lab.Merge(text, fmt.Sprintf("spec: {strategy: {canary: {trafficRouting: {plugins: {%s: null, %s: {}}}}}}", lab.GatewayAPIPluginName, lab.PluginName))
+			text = lab.Merge(
+				text,
+				fmt.Sprintf(
+					"spec: {strategy: {canary: {trafficRouting: {plugins: {%s: null, %s: {}}}}}}",
+					lab.GatewayAPIPluginName,
+					lab.PluginName,
+				),
+			)
 		}
 		ns.Apply(text)
 	}
@@ -156,14 +181,23 @@ func (l gatewayLab) routeEditedInAStep(t *testing.T) {
 	app.AwaitPause(1)
 	app.Expect(lab.Split{"v1": 80, "v2": 20})
 
-	app.NS.Apply(shopRoute("HTTPRoute", `{backendRefs: [{name: stable, port: 80, weight: 100}, {name: canary, port: 80, weight: 0}],
-		filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: x-edit, value: "100%"}]}}]}`))
+	app.NS.Apply(
+		shopRoute("HTTPRoute", `{backendRefs: [{name: stable, port: 80, weight: 100}, {name: canary, port: 80, weight: 0}],
+		filters: [{type: ResponseHeaderModifier, responseHeaderModifier: {set: [{name: x-edit, value: "100%"}]}}]}`),
+	)
 	lab.Until(t, "the edit", func() bool { return app.Send().Header.Get("x-edit") == "100%" })
 	app.Expect(lab.Split{"v1": 80, "v2": 20})
 }
 
 func (l gatewayLab) grpcCanary(t *testing.T) {
-	app := l.deploy(t, 83, shopRoute("GRPCRoute", "{matches: [{method: {service: shop.Cart}}], "+bothServices+"}"), lab.Weight(30), lab.Header, lab.Pause)
+	app := l.deploy(
+		t,
+		83,
+		shopRoute("GRPCRoute", "{matches: [{method: {service: shop.Cart}}], "+bothServices+"}"),
+		lab.Weight(30),
+		lab.Header,
+		lab.Pause,
+	)
 	calls := app.Path("/shop.Cart/Add").GRPC()
 	calls.Await(lab.All("v1"))
 	calls.Load()

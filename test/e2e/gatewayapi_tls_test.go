@@ -25,7 +25,12 @@ type tlsConn struct {
 }
 
 func dialTLS(address, host string, roots *x509.CertPool) (tlsConn, error) {
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: lab.Patience}, "tcp", address, &tls.Config{ServerName: host, RootCAs: roots})
+	conn, err := tls.DialWithDialer(
+		&net.Dialer{Timeout: lab.Patience},
+		"tcp",
+		address,
+		&tls.Config{ServerName: host, RootCAs: roots},
+	)
 	return tlsConn{conn, host}, err
 }
 
@@ -64,7 +69,12 @@ func httpsBySNIWithRotation(t *testing.T, envoy lab.EnvoyOptions) {
 		}
 		encode := base64.StdEncoding.EncodeToString
 		keys = append(keys, strings.Split(string(pair.Key), "\n")[2], encode(pair.Key)[120:180])
-		return fmt.Sprintf("apiVersion: v1\nkind: Secret\ntype: kubernetes.io/tls\nmetadata: {name: %s}\ndata: {tls.crt: %s, tls.key: %s}\n", name, encode(pair.Cert), encode(pair.Key))
+		return fmt.Sprintf(
+			"apiVersion: v1\nkind: Secret\ntype: kubernetes.io/tls\nmetadata: {name: %s}\ndata: {tls.crt: %s, tls.key: %s}\n",
+			name,
+			encode(pair.Cert),
+			encode(pair.Key),
+		)
 	}
 
 	ip := lab.IP(t)
@@ -136,12 +146,22 @@ func httpsBySNIWithRotation(t *testing.T, envoy lab.EnvoyOptions) {
 		}
 	}
 	stop()
-	if added, changed := f.Envoy.Stat(t, "listener_manager.listener_added"), f.Envoy.Stat(t, "listener_manager.listener_modified"); added != 1 || changed != 0 {
+	if added, changed := f.Envoy.Stat(
+		t,
+		"listener_manager.listener_added",
+	), f.Envoy.Stat(
+		t,
+		"listener_manager.listener_modified",
+	); added != 1 ||
+		changed != 0 {
 		t.Errorf("%d listeners were added and %d changed, want 1 and 0: a change drains connections", added, changed)
 	}
 
 	// A Secret that is refused must not be quoted either.
-	f.Write("wild.yaml", strings.Replace(secret("wild", "*.example.test", "wild.test"), "tls.crt: LS0t", "tls.crt: AAAA", 1))
+	f.Write(
+		"wild.yaml",
+		strings.Replace(secret("wild", "*.example.test", "wild.test"), "tls.crt: LS0t", "tls.crt: AAAA", 1),
+	)
 	outputs := map[string]string{"status": f.Replica.AwaitStatus(t, "", "CertificateRefInvalid")}
 	awaitCertificate("shop.example.test", "third.test")
 	for _, path := range []string{"/v1/rollouts", "/v1/proxies", "/metrics", "/"} {

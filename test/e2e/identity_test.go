@@ -95,20 +95,33 @@ func TestCertificatesRotateUnderLoad(t *testing.T) {
 			dirs["server"], dirs["gateways/default"] = lab.TempDir(t), lab.TempDir(t)
 			deliver = func() {
 				for from, to := range dirs {
-					lab.Mount(t, to, map[string][]byte{"tls.crt": p.read(from, "tls.crt"), "tls.key": p.read(from, "tls.key"), "ca.crt": p.read("ca.crt")})
+					lab.Mount(
+						t,
+						to,
+						map[string][]byte{
+							"tls.crt": p.read(from, "tls.crt"),
+							"tls.key": p.read(from, "tls.key"),
+							"ca.crt":  p.read("ca.crt"),
+						},
+					)
 				}
 			}
 		}
 		deliver()
 		envoy.BootstrapArgs = tlsFlags(dirs["gateways/default"])
-		f := lab.StartFiles(t, lab.FilesOptions{Envoy: envoy, Serve: lab.ServeOptions{IP: ip, Args: tlsFlags(dirs["server"])}})
+		f := lab.StartFiles(
+			t,
+			lab.FilesOptions{Envoy: envoy, Serve: lab.ServeOptions{IP: ip, Args: tlsFlags(dirs["server"])}},
+		)
 		var pods []string
 		for _, version := range []string{"v1", "v2", "v3"} {
 			pods = append(pods, lab.StartBackend(t, version).Pod("default", "app", version))
 		}
 		c := f.Client("app.default.test")
 		promote := func(version string) {
-			f.Write("app.yaml", append(pods, lab.Rollout{Status: "{stableRS: " + version + ", currentPodHash: " + version + "}"}.YAML())...)
+			f.Write(
+				"app.yaml",
+				append(pods, lab.Rollout{Status: "{stableRS: " + version + ", currentPodHash: " + version + "}"}.YAML())...)
 			c.Await(lab.All(version))
 		}
 		promote("v1")
@@ -147,7 +160,10 @@ func TestAdminAPIOverTLSWithAToken(t *testing.T) {
 
 	ask := []string{"status", "--server", url(ips[0]), "--tls-ca", p.dir + "/admin/ca.crt"}
 	lab.Until(t, "one replica to report the other's proxy", func() bool {
-		return strings.Contains(lab.Run(t, lab.Binary(t), append(ask, "-o", "json", "--token-file", p.dir+"/admin/token")...).Stdout, "at-the-peer")
+		return strings.Contains(
+			lab.Run(t, lab.Binary(t), append(ask, "-o", "json", "--token-file", p.dir+"/admin/token")...).Stdout,
+			"at-the-peer",
+		)
 	})
 	if got := lab.Run(t, lab.Binary(t), ask...); got.Status == 0 || !strings.Contains(got.Stderr, "token") {
 		t.Errorf("with no token: %+v", got)

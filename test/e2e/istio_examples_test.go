@@ -50,7 +50,15 @@ func (e istioExample) release(version string) {
 
 func istioResourceVersions(t *testing.T, l *lab.Lab, namespace string) string {
 	t.Helper()
-	return l.Kubectl(t, "get", "virtualservices,destinationrules", "--namespace", namespace, "-o", "jsonpath={.items[*].metadata.resourceVersion}")
+	return l.Kubectl(
+		t,
+		"get",
+		"virtualservices,destinationrules",
+		"--namespace",
+		namespace,
+		"-o",
+		"jsonpath={.items[*].metadata.resourceVersion}",
+	)
 }
 
 func TestIstioExamples(t *testing.T) {
@@ -120,7 +128,16 @@ func istioHeaderRoute(t *testing.T, l *lab.Lab, router, patch string) {
 
 func istioMirrorUnderGitOps(t *testing.T, l *lab.Lab, address, router, patch string) {
 	ns, edge, host := l.Namespace(t), "edge-"+router, router+".example.com"
-	files := readIstioExample(t, "istio-gitops-mirror", "orders-prod", ns.Name, "orders-edge", edge, "orders.example.com", host)
+	files := readIstioExample(
+		t,
+		"istio-gitops-mirror",
+		"orders-prod",
+		ns.Name,
+		"orders-edge",
+		edge,
+		"orders.example.com",
+		host,
+	)
 	files["rollout"] = lab.Merge(files["rollout"], patch)
 	l.Apply(t, "", files["namespaces"], files["services"], files["routes"])
 	before := istioResourceVersions(t, l, edge)
@@ -193,7 +210,10 @@ func keepApplying(t *testing.T, l *lab.Lab, files istioExample) (stop func() (ro
 func istioWrongName(t *testing.T, l *lab.Lab) {
 	ns := l.Namespace(t)
 	files := readIstioExample(t, "istio-header-route")
-	files["rollout"] = lab.Merge(files["rollout"], "spec: {strategy: {canary: {trafficRouting: {istio: {virtualService: {name: catalog-vsvc}}}}}}")
+	files["rollout"] = lab.Merge(
+		files["rollout"],
+		"spec: {strategy: {canary: {trafficRouting: {istio: {virtualService: {name: catalog-vsvc}}}}}}",
+	)
 	file := lab.WriteFile(t, t.TempDir(), "all.yaml", strings.Join(files.all(), "\n---\n"))
 	check := lab.Run(t, lab.Binary(t), "check", "--mesh-gateway", lab.DefaultGateway, "-f", file)
 	if check.Status != 1 || !strings.Contains(check.Stdout, `did you mean "catalog"?`) {
@@ -201,7 +221,8 @@ func istioWrongName(t *testing.T, l *lab.Lab) {
 	}
 
 	ns.Apply(files.all()...)
-	status := ns.App("catalog", "").AwaitRollout("to be refused by Argo", func(s lab.Status) bool { return s.Phase == "Degraded" })
+	status := ns.App("catalog", "").
+		AwaitRollout("to be refused by Argo", func(s lab.Status) bool { return s.Phase == "Degraded" })
 	l.Replicas[0].AwaitStatus(t, ns.Name+"/catalog", "InvalidSpec", `"catalog-vsvc" not found`, `did you mean "catalog"?`)
 	t.Log(status.Message)
 }
@@ -210,7 +231,17 @@ func istioWrongName(t *testing.T, l *lab.Lab) {
 func TestIstioExamplesPassCheck(t *testing.T) {
 	t.Parallel()
 	for _, folder := range []string{"istio-header-route", "istio-version-metrics", "istio-gitops-mirror"} {
-		out := lab.Output(t, lab.Binary(t), "check", "--mesh-gateway", lab.DefaultGateway, "-o", "json", "-f", filepath.Join(lab.Root(), "deploy", "examples", folder))
+		out := lab.Output(
+			t,
+			lab.Binary(t),
+			"check",
+			"--mesh-gateway",
+			lab.DefaultGateway,
+			"-o",
+			"json",
+			"-f",
+			filepath.Join(lab.Root(), "deploy", "examples", folder),
+		)
 		if !json.Valid([]byte(out)) || strings.Contains(out, `"severity"`) {
 			t.Errorf("%s: %s", folder, out)
 		}

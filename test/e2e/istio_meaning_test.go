@@ -29,7 +29,12 @@ func TestAnIstioHTTPSRedirectBelievesOnlyATrustedBalancer(t *testing.T) {
 			t.Parallel()
 			dir := lab.TempDir(t)
 			lab.WriteFile(t, dir, "settings.yaml", "gateways: {istio-system/ingressgateway: {"+settings+"}}")
-			routes := strings.Replace(istioShop(" [{route: [{destination: {host: a}}]}]"), `hosts: ["*"]`, `hosts: ["*"], tls: {httpsRedirect: true}`, 1)
+			routes := strings.Replace(
+				istioShop(" [{route: [{destination: {host: a}}]}]"),
+				`hosts: ["*"]`,
+				`hosts: ["*"], tls: {httpsRedirect: true}`,
+				1,
+			)
 			rig, ip, _ := startIstioGateway(t, map[string]string{"backends.yaml": istioBackends(t, "a"), "istio.yaml": routes},
 				"--config", filepath.Join(dir, "settings.yaml"))
 			rig.Envoy.AwaitReady()
@@ -57,7 +62,9 @@ func TestAnIstioHTTPSRedirectBelievesOnlyATrustedBalancer(t *testing.T) {
 func TestOddIstioRulesActAsOnIstiosGateway(t *testing.T) {
 	t.Parallel()
 	page, policy := strings.Repeat("\xff\x00ab", 1<<18), strings.Repeat("a", 16382)+"%"
-	_, _, c := startIstioGateway(t, map[string]string{"backends.yaml": istioBackends(t, "a", "b"), "istio.yaml": istioShop(`
+	_, _, c := startIstioGateway(
+		t,
+		map[string]string{"backends.yaml": istioBackends(t, "a", "b"), "istio.yaml": istioShop(`
   - match: [{uri: {prefix: api}}, {uri: {exact: "/q?a=1"}}, {withoutHeaders: {x-user: {regex: ".*"}}}, {sourceLabels: {app: batch}}]
     route: [{destination: {host: b}}]
   - match: [{uri: {exact: /source}, sourceLabels: {istio: ingressgateway}, sourceNamespace: istio-system}]
@@ -81,7 +88,8 @@ func TestOddIstioRulesActAsOnIstiosGateway(t *testing.T) {
     directResponse: {status: 503, body: {bytes: "` + base64.StdEncoding.EncodeToString([]byte(page)) + `"}}
   - match: [{uri: {prefix: ""}}]
     rewrite: {uri: /v1}
-    route: [{destination: {host: a}}]`)})
+    route: [{destination: {host: a}}]`)},
+	)
 	c.Await(lab.All("a"))
 
 	for _, row := range []struct {
@@ -105,13 +113,24 @@ func TestOddIstioRulesActAsOnIstiosGateway(t *testing.T) {
 		t.Errorf("x-add arrived as %q", got)
 	}
 	if r := c.Path("/page").Send(); r.Body != page || r.Header.Get("Content-Security-Policy") != policy {
-		t.Errorf("the page came with status %d, %d bytes, and a policy of %d", r.Status, len(r.Body), len(r.Header.Get("Content-Security-Policy")))
+		t.Errorf(
+			"the page came with status %d, %d bytes, and a policy of %d",
+			r.Status,
+			len(r.Body),
+			len(r.Header.Get("Content-Security-Policy")),
+		)
 	}
 }
 
 func TestADestinationRuleUpgradesToHTTP2(t *testing.T) {
 	t.Parallel()
-	rig, _, c := startIstioGateway(t, map[string]string{"backends.yaml": istioBackends(t, "a"), "istio.yaml": istioShop(" [{route: [{destination: {host: a}}]}]")})
+	rig, _, c := startIstioGateway(
+		t,
+		map[string]string{
+			"backends.yaml": istioBackends(t, "a"),
+			"istio.yaml":    istioShop(" [{route: [{destination: {host: a}}]}]"),
+		},
+	)
 	c.Await(lab.All("a"))
 	if got := c.Send().Received().Proto; got != "HTTP/1.1" {
 		t.Errorf("without the rule, got %s", got)
@@ -134,8 +153,10 @@ func TestAStrictPeerAuthenticationShowsOnceInARolloutsStatus(t *testing.T) {
 	t.Parallel()
 	app := lab.Rollout{Steps: []string{lab.Pause}, Config: "{hosts: [app.test]}"}
 	rig, _, _ := startIstioGateway(t, map[string]string{
-		"app.yaml":   app.YAML(),
-		"istio.yaml": istioShop(" [{match: [{uri: {prefix: /a}}, {uri: {prefix: /b}}], route: [{destination: {host: app}}]}]"),
+		"app.yaml": app.YAML(),
+		"istio.yaml": istioShop(
+			" [{match: [{uri: {prefix: /a}}, {uri: {prefix: /b}}], route: [{destination: {host: app}}]}]",
+		),
 		"peer.yaml": `apiVersion: v1
 kind: Service
 metadata: {name: app}
@@ -147,7 +168,16 @@ metadata: {name: mesh, namespace: istio-system}
 spec: {mtls: {mode: STRICT}}`,
 	})
 	const code = "IstioMutualTLSRequired"
-	if out := rig.Replica.AwaitStatus(t, "default/app", code, "istio-system/mesh", "shop.test"); strings.Count(out, code) != 1 {
+	if out := rig.Replica.AwaitStatus(
+		t,
+		"default/app",
+		code,
+		"istio-system/mesh",
+		"shop.test",
+	); strings.Count(
+		out,
+		code,
+	) != 1 {
 		t.Errorf("got:\n%s", out)
 	}
 }

@@ -47,7 +47,11 @@ spec:
 }
 
 // startIstioGateway serves the files, and returns a client of the ingress gateway's port 80.
-func startIstioGateway(t *testing.T, files map[string]string, args ...string) (rig *lab.Files, ip string, client lab.Client) {
+func startIstioGateway(
+	t *testing.T,
+	files map[string]string,
+	args ...string,
+) (rig *lab.Files, ip string, client lab.Client) {
 	t.Helper()
 	ip = lab.IP(t)
 	rig = lab.StartFiles(t, lab.FilesOptions{
@@ -60,7 +64,16 @@ func startIstioGateway(t *testing.T, files map[string]string, args ...string) (r
 // outcome is all that a client and a backend can tell of a request.
 func outcome(r lab.Response) string {
 	got := r.Received()
-	parts := []string{fmt.Sprint(r.Status), r.Header.Get("Location"), r.Version, got.Host, got.Path, got.Header.Get("X-Set"), got.Header.Get("X-Drop"), r.Header.Get("X-Out")}
+	parts := []string{
+		fmt.Sprint(r.Status),
+		r.Header.Get("Location"),
+		r.Version,
+		got.Host,
+		got.Path,
+		got.Header.Get("X-Set"),
+		got.Header.Get("X-Drop"),
+		r.Header.Get("X-Out"),
+	}
 	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
 
@@ -120,8 +133,16 @@ spec:
     backendRefs: [{name: a, port: 80}]
   - matches: [{path: {type: Exact, value: /gone}}]
     backendRefs: [{name: missing, port: 80}]`
-	rig, ip, istio := startIstioGateway(t, map[string]string{"istio.yaml": virtualService, "gateway-api.yaml": httpRoute, "backends.yaml": istioBackends(t, "a", "b")},
-		"--gateway-class", "vendor")
+	rig, ip, istio := startIstioGateway(
+		t,
+		map[string]string{
+			"istio.yaml":       virtualService,
+			"gateway-api.yaml": httpRoute,
+			"backends.yaml":    istioBackends(t, "a", "b"),
+		},
+		"--gateway-class",
+		"vendor",
+	)
 	rig.Replica.StartEnvoy(t, lab.EnvoyOptions{Gateway: "default/other"})
 
 	for api, c := range map[string]lab.Client{"VirtualService": istio, "HTTPRoute": lab.NewClient(t, "shop.test", ip+":21081")} {
@@ -159,7 +180,9 @@ spec:
 
 func TestWhatOnlyAVirtualServiceCanSay(t *testing.T) {
 	t.Parallel()
-	rig, _, c := startIstioGateway(t, map[string]string{"backends.yaml": istioBackends(t, "a", "b"), "istio.yaml": istioShop(`
+	rig, _, c := startIstioGateway(
+		t,
+		map[string]string{"backends.yaml": istioBackends(t, "a", "b"), "istio.yaml": istioShop(`
   - match: [{uri: {prefix: /case}, ignoreUriCase: true}]
     rewrite: {uri: /lower}
     route: [{destination: {host: b}}]
@@ -182,7 +205,8 @@ func TestWhatOnlyAVirtualServiceCanSay(t *testing.T) {
     route: [{destination: {host: b}}]
   - match: [{uri: {prefix: /bad}, headers: {x-id: {regex: "("}}}]
     route: [{destination: {host: b}}]
-  - route: [{destination: {host: a}}]`)})
+  - route: [{destination: {host: a}}]`)},
+	)
 	c.Await(lab.All("a"))
 	c.Host("eu.shop.test").Await(lab.All("b"))
 
@@ -204,8 +228,13 @@ func TestWhatOnlyAVirtualServiceCanSay(t *testing.T) {
 			t.Errorf("%v: got %q, want %q", row.request, got, row.want)
 		}
 	}
-	preflight := c.Path("/cors").Method(http.MethodOptions).With("Origin", "https://app.test").With("Access-Control-Request-Method", "PUT").Send()
-	if h := preflight.Header; preflight.Version != "" || h.Get("Access-Control-Allow-Methods") != "PUT" || h.Get("Access-Control-Max-Age") != "3600" {
+	preflight := c.Path("/cors").
+		Method(http.MethodOptions).
+		With("Origin", "https://app.test").
+		With("Access-Control-Request-Method", "PUT").
+		Send()
+	if h := preflight.Header; preflight.Version != "" || h.Get("Access-Control-Allow-Methods") != "PUT" ||
+		h.Get("Access-Control-Max-Age") != "3600" {
 		t.Errorf("the preflight got %+v", preflight)
 	}
 	rig.Replica.AwaitStatus(t, "", "InvalidIstioField", "spec.http[7].match[0].headers.x-id")
@@ -214,7 +243,10 @@ func TestWhatOnlyAVirtualServiceCanSay(t *testing.T) {
 func TestAnIstioPolicyWithholdsConfigUntilAccepted(t *testing.T) {
 	t.Parallel()
 	to := func(service string) string { return istioShop(" [{route: [{destination: {host: " + service + "}}]}]") }
-	rig, _, c := startIstioGateway(t, map[string]string{"backends.yaml": istioBackends(t, "a", "b"), "istio.yaml": to("a")})
+	rig, _, c := startIstioGateway(
+		t,
+		map[string]string{"backends.yaml": istioBackends(t, "a", "b"), "istio.yaml": to("a")},
+	)
 	c.Await(lab.All("a"))
 	c.Load()
 

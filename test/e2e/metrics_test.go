@@ -49,7 +49,13 @@ func awaitRequests(t *testing.T, replicas []*lab.Replica, want int, within float
 // The example's pods have no version label, and nothing but the image is edited for the release.
 func TestMetricsByVersion(t *testing.T) {
 	t.Parallel()
-	l := lab.Start(t, lab.Options{Cluster: lab.ClusterOptions{CRDs: []string{"istio"}}, ServeArgs: []string{"--mesh-gateway", lab.DefaultGateway}})
+	l := lab.Start(
+		t,
+		lab.Options{
+			Cluster:   lab.ClusterOptions{CRDs: []string{"istio"}},
+			ServeArgs: []string{"--mesh-gateway", lab.DefaultGateway},
+		},
+	)
 	ns := l.Namespace(t)
 	ns.Kubectl("apply", "-f", filepath.Join(lab.Root(), "deploy/examples/istio-version-metrics"))
 	app := ns.App("search", "search."+ns.Name)
@@ -67,8 +73,14 @@ func TestMetricsByVersion(t *testing.T) {
 	}
 	awaitInfo := func(hash, revision, role, version string) {
 		t.Helper()
-		line := fmt.Sprintf(`rollout_xds_revision_info{hash=%q,image_tag=%q,namespace=%q,revision=%q,role=%q,rollout="search",version=%[2]q}`,
-			hash, version, ns.Name, revision, role)
+		line := fmt.Sprintf(
+			`rollout_xds_revision_info{hash=%q,image_tag=%q,namespace=%q,revision=%q,role=%q,rollout="search",version=%[2]q}`,
+			hash,
+			version,
+			ns.Name,
+			revision,
+			role,
+		)
 		lab.Until(t, line, func() bool { _, n := scraped(t, l.Replicas, line); return n == len(l.Replicas) })
 	}
 
@@ -123,7 +135,11 @@ func TestRequestsAreCountedFromTheFirst(t *testing.T) {
 		f := lab.StartFiles(t, lab.FilesOptions{Envoy: envoy})
 		replicas := []*lab.Replica{f.Replica}
 		serve := func(name string, backend *lab.Backend) lab.Client {
-			f.Write(name+".yaml", lab.Rollout{Name: name, Status: "{stableRS: a, currentPodHash: a}"}.YAML(), backend.Pod("default", name, "a"))
+			f.Write(
+				name+".yaml",
+				lab.Rollout{Name: name, Status: "{stableRS: a, currentPodHash: a}"}.YAML(),
+				backend.Pod("default", name, "a"),
+			)
 			c := f.Client(name + ".default.test")
 			c.AwaitStatus(http.StatusOK)
 			return c
@@ -153,7 +169,11 @@ func TestWhatCountsAsAnError(t *testing.T) {
 	replicas, backend := []*lab.Replica{f.Replica}, lab.StartBackend(t, "v1")
 	toGRPC := strings.NewReplacer("name: http", "name: grpc").Replace
 	// In an update, a report comes each second.
-	f.Write("app.yaml", toGRPC(lab.Rollout{Status: "{stableRS: a, currentPodHash: b}"}.YAML()), toGRPC(backend.Pod("default", "app", "a")))
+	f.Write(
+		"app.yaml",
+		toGRPC(lab.Rollout{Status: "{stableRS: a, currentPodHash: b}"}.YAML()),
+		toGRPC(backend.Pod("default", "app", "a")),
+	)
 	c := f.Client("app.default.test")
 	c.AwaitStatus(http.StatusOK)
 	count := func(result string) int {

@@ -77,7 +77,10 @@ func readMonitoringFile(t *testing.T, name string, into any) {
 
 func TestDashboardAndAlerts(t *testing.T) {
 	t.Parallel()
-	f := lab.StartFiles(t, lab.FilesOptions{Serve: lab.ServeOptions{Gateways: lab.Gateways(t, lab.DefaultGateway, "empty", "picky")}})
+	f := lab.StartFiles(
+		t,
+		lab.FilesOptions{Serve: lab.ServeOptions{Gateways: lab.Gateways(t, lab.DefaultGateway, "empty", "picky")}},
+	)
 	prometheus := startPrometheus(t, []*lab.Replica{f.Replica}, []*lab.Envoy{f.Envoy})
 	prometheus.await(t, "rollout_xds_event_to_ack_seconds_count") // a rate needs a sample from before the events
 
@@ -92,10 +95,23 @@ func TestDashboardAndAlerts(t *testing.T) {
 	// no proxy, a proxy that rejects, and an error Problem.
 	f.Replica.StartFakeProxy(t, "picky", "picky").Reject("no")
 	v3, v4, v5 := lab.StartBackend(t, "v3"), lab.StartBackend(t, "v4"), lab.StartBackend(t, "v5")
-	f.Write("trouble.yaml",
-		lab.Rollout{Name: "short", Gateway: "empty", Status: halves}.YAML(), v3.Pod("default", "short", "a"), lab.Merge(v4.Pod("default", "short", "b"), lab.Unready),
-		lab.Rollout{Name: "refused", Gateway: "picky", Status: "{stableRS: a, currentPodHash: a}"}.YAML(), v5.Pod("default", "refused", "a"),
-		lab.Rollout{Name: "astray", Gateway: "nowhere"}.YAML())
+	f.Write(
+		"trouble.yaml",
+		lab.Rollout{
+			Name:    "short",
+			Gateway: "empty",
+			Status:  halves,
+		}.YAML(),
+		v3.Pod("default", "short", "a"),
+		lab.Merge(v4.Pod("default", "short", "b"), lab.Unready),
+		lab.Rollout{
+			Name:    "refused",
+			Gateway: "picky",
+			Status:  "{stableRS: a, currentPodHash: a}",
+		}.YAML(),
+		v5.Pod("default", "refused", "a"),
+		lab.Rollout{Name: "astray", Gateway: "nowhere"}.YAML(),
+	)
 	await := func(query string) {
 		t.Helper()
 		// Requests flow throughout, and some fail on purpose.
@@ -135,8 +151,13 @@ func TestDashboardAndAlerts(t *testing.T) {
 	for _, variable := range dashboard.Templating.List {
 		if variable.Type == "query" {
 			series, label, _ := strings.Cut(strings.TrimPrefix(variables.Replace(variable.Query), "label_values("), ", ")
-			await(fmt.Sprintf(`label_replace(%s, "found", "yes", %q, ".+") and on (found) label_replace(vector(1), "found", "yes", "", "")`,
-				series, strings.TrimSuffix(label, ")")))
+			await(
+				fmt.Sprintf(
+					`label_replace(%s, "found", "yes", %q, ".+") and on (found) label_replace(vector(1), "found", "yes", "", "")`,
+					series,
+					strings.TrimSuffix(label, ")"),
+				),
+			)
 		}
 	}
 	manual, err := os.ReadFile(filepath.Join(lab.Root(), "docs/metrics.md"))

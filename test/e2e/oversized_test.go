@@ -13,7 +13,10 @@ func TestARolloutPastALimitIsToldSoByServeAndByCheck(t *testing.T) {
 	s := startScript(t, lab.EnvoyOptions{}, lab.Rollout{})
 	s.Load()
 	aliases := "a: &a " + strings.Repeat("x", 100_000) + "\nroutes: [" + strings.Repeat("*a,", 1900) + "]"
-	regex := fmt.Sprintf("{setHeaderRoute: {name: header, match: [{headerName: x-a, headerValue: {regex: %q}}]}}", strings.Repeat("[a-z]{0,1000}", 16))
+	regex := fmt.Sprintf(
+		"{setHeaderRoute: {name: header, match: [{headerName: x-a, headerValue: {regex: %q}}]}}",
+		strings.Repeat("[a-z]{0,1000}", 16),
+	)
 	for _, c := range []struct {
 		rollout        lab.Rollout
 		annotation     string
@@ -27,7 +30,12 @@ func TestARolloutPastALimitIsToldSoByServeAndByCheck(t *testing.T) {
 		r := c.rollout
 		r.Status = splitAt(0, "a", 50, "b", 50)
 		manifest := lab.Merge(r.YAML(), fmt.Sprintf("metadata: {annotations: {rollout-xds/config: %q}}", c.annotation))
-		s.files.Write(r.Name+".yaml", manifest, lab.StartBackend(t, "a").Pod("default", r.Name, "a"), lab.StartBackend(t, "b").Pod("default", r.Name, "b"))
+		s.files.Write(
+			r.Name+".yaml",
+			manifest,
+			lab.StartBackend(t, "a").Pod("default", r.Name, "a"),
+			lab.StartBackend(t, "b").Pod("default", r.Name, "b"),
+		)
 		s.files.Replica.AwaitStatus(t, "default/"+r.Name, "error", c.says)
 		if c.keepsItsRoutes {
 			s.Host(r.Name + ".default.test").Await(lab.Split{"a": 50, "b": 50})

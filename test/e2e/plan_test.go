@@ -19,17 +19,40 @@ import (
 )
 
 // planFlags let one server serve every example.
-var planFlags = []string{"--mesh-gateway", lab.DefaultGateway, "--gateway-class", "gke-l7-global-external-managed", "--port-offset", "22000"}
+var planFlags = []string{
+	"--mesh-gateway",
+	lab.DefaultGateway,
+	"--gateway-class",
+	"gke-l7-global-external-managed",
+	"--port-offset",
+	"22000",
+}
 
 func TestPlanAgreesWithTheController(t *testing.T) {
 	t.Parallel()
 	// Two more Rollouts, for the rules of scaling that no example needs.
 	cases := map[string][]string{
 		"scaling": {lab.Rollout{Name: "scaling", Canary: "{dynamicStableScale: true}", Steps: []string{
-			lab.Header, lab.ScaleOne, lab.Mirror, "{setCanaryScale: {replicas: 0}}", lab.Weight(30), "{setCanaryScale: {matchTrafficWeight: true}}",
-			"{setHeaderRoute: {name: header}}", lab.Weight(100)}}.YAML()},
-		"pods": {lab.Merge(lab.Rollout{Name: "pods", Replicas: 3, Canary: "{trafficRouting: null}", Steps: []string{lab.Weight(10), lab.Weight(50), lab.Weight(90)}}.YAML(),
-			`metadata: {annotations: {rollout-xds/config: "hosts: [pods.test]"}}`)},
+			lab.Header,
+			lab.ScaleOne,
+			lab.Mirror,
+			"{setCanaryScale: {replicas: 0}}",
+			lab.Weight(30),
+			"{setCanaryScale: {matchTrafficWeight: true}}",
+			"{setHeaderRoute: {name: header}}",
+			lab.Weight(100),
+		}}.YAML()},
+		"pods": {
+			lab.Merge(
+				lab.Rollout{
+					Name:     "pods",
+					Replicas: 3,
+					Canary:   "{trafficRouting: null}",
+					Steps:    []string{lab.Weight(10), lab.Weight(50), lab.Weight(90)},
+				}.YAML(),
+				`metadata: {annotations: {rollout-xds/config: "hosts: [pods.test]"}}`,
+			),
+		},
 	}
 	files, _ := filepath.Glob(filepath.Join(lab.Root(), "deploy", "examples", "*", "*.yaml"))
 	if len(files) == 0 {
@@ -40,7 +63,13 @@ func TestPlanAgreesWithTheController(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		folder, text := filepath.Base(filepath.Dir(file)), strings.ReplaceAll(string(data), "containerPort: 8080", fmt.Sprint("containerPort: ", lab.Port))
+		folder, text := filepath.Base(
+			filepath.Dir(file),
+		), strings.ReplaceAll(
+			string(data),
+			"containerPort: 8080",
+			fmt.Sprint("containerPort: ", lab.Port),
+		)
 		cases[folder] = append(cases[folder], strings.Split(text, "\n---\n")...)
 	}
 	l := lab.Start(t, lab.Options{
@@ -58,7 +87,11 @@ func TestPlanAgreesWithTheController(t *testing.T) {
 func comparePlan(t *testing.T, l *lab.Lab, documents []string) {
 	file := lab.WriteFile(t, t.TempDir(), "all.yaml", strings.Join(documents, "\n---\n"))
 	var plan inspect.Plan
-	if err := json.Unmarshal([]byte(lab.Output(t, lab.Binary(t), append([]string{"plan", "-o", "json", "-f", file}, planFlags...)...)), &plan); err != nil || len(plan.Rollouts) != 1 {
+	if err := json.Unmarshal(
+		[]byte(lab.Output(t, lab.Binary(t), append([]string{"plan", "-o", "json", "-f", file}, planFlags...)...)),
+		&plan,
+	); err != nil ||
+		len(plan.Rollouts) != 1 {
 		t.Fatalf("want the plan of one Rollout, got %+v, %v", plan, err)
 	}
 	walk, ns := plan.Rollouts[0], l.Namespace(t)
@@ -92,7 +125,8 @@ func comparePlan(t *testing.T, l *lab.Lab, documents []string) {
 			state = *answer.Rollout
 			got := inspect.Row{Stage: row.Stage, Step: row.Step, Split: state.Split, Managed: state.Managed}
 			for i, share := range got.Split {
-				if got.Split[i].Group = map[string]string{old: "old", newHash: "new"}[share.Group]; len(got.Split) == 1 && len(row.Split) == 1 {
+				if got.Split[i].Group = map[string]string{old: "old", newHash: "new"}[share.Group]; len(got.Split) == 1 &&
+					len(row.Split) == 1 {
 					got.Split[i].Weight = row.Split[0].Weight
 				}
 			}
@@ -155,5 +189,8 @@ func pauseAfterEachStep(t *testing.T, manifest string) (string, []int) {
 		}
 		pauses, steps = append(pauses, len(steps)), append(steps, lab.Pause)
 	}
-	return lab.Merge(manifest, "spec: {strategy: {canary: {analysis: null, steps: ["+strings.Join(steps, ", ")+"]}}}"), pauses
+	return lab.Merge(
+		manifest,
+		"spec: {strategy: {canary: {analysis: null, steps: ["+strings.Join(steps, ", ")+"]}}}",
+	), pauses
 }

@@ -14,10 +14,14 @@ func TestThePluginEndsWithItsParent(t *testing.T) {
 	t.Parallel()
 	nowhere, dir := "http://"+lab.IP(t)+":"+lab.AdminPort, lab.TempDir(t)
 	kubeconfig := lab.WriteFile(t, dir, "kubeconfig", fmt.Sprintf(
-		`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": %q}}]}`, nowhere))
+		`{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": %q}}]}`,
+		nowhere,
+	))
 	parent := lab.StartProcess(t, lab.Command{
-		Name: "parent", Path: "sh", Args: []string{"-c", `"$@" & wait`, "sh", lab.Binary(t), "plugin", "--server", nowhere, "--kubeconfig", kubeconfig},
-		Env: []string{"ARGO_ROLLOUTS_RPC_PLUGIN=trafficrouter", "TMPDIR=" + dir},
+		Name: "parent",
+		Path: "sh",
+		Args: []string{"-c", `"$@" & wait`, "sh", lab.Binary(t), "plugin", "--server", nowhere, "--kubeconfig", kubeconfig},
+		Env:  []string{"ARGO_ROLLOUTS_RPC_PLUGIN=trafficrouter", "TMPDIR=" + dir},
 	})
 	parent.AwaitLog("|netrpc|")
 	plugin := parent.Children()[0]

@@ -45,7 +45,9 @@ func TestAProxyIsReadyOnceItHasServedAllItsListeners(t *testing.T) {
 		envoy.Args = []string{"--concurrency", "4"}
 		rig := lab.StartFiles(t, lab.FilesOptions{
 			Files: map[string]string{"gateway.yaml": gatewayOnPorts(80, 81, 82)},
-			Serve: lab.ServeOptions{Args: []string{"--bind-address", ip, "--port-offset", "21000", "--config", configure(badLog)}},
+			Serve: lab.ServeOptions{
+				Args: []string{"--bind-address", ip, "--port-offset", "21000", "--config", configure(badLog)},
+			},
 			Envoy: envoy,
 		})
 

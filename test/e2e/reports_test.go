@@ -11,7 +11,10 @@ import (
 // Envoy logs each response of the load service, and so tells which period it follows.
 func TestLoadReportsAreSlowOutsideAnUpdateAndLoseNothing(t *testing.T) {
 	t.Parallel()
-	f := lab.StartFiles(t, lab.FilesOptions{Envoy: lab.EnvoyOptions{Args: []string{"--component-log-level", "upstream:debug"}}})
+	f := lab.StartFiles(
+		t,
+		lab.FilesOptions{Envoy: lab.EnvoyOptions{Args: []string{"--component-log-level", "upstream:debug"}}},
+	)
 	replicas := []*lab.Replica{f.Replica}
 	stable := lab.StartBackend(t, "v1").Pod("default", "app", "a")
 	periods := regexp.MustCompile(`load_reporting_interval \{\s*seconds: (\d+)`)

@@ -84,7 +84,14 @@ func TestScenarioAbortKeepsRequestsInFlight(t *testing.T) {
 func halfwayWithSlowProxy(t *testing.T) (*lab.App, lab.Status, *lab.FakeProxy) {
 	ns := shared(t).Isolated(t)
 	slow := ns.Replicas[0].StartFakeProxy(t, ns.Gateway, "slow-proxy")
-	app := underLoad(ns, lab.Rollout{Replicas: 4, Canary: dynamicStableScale, Steps: []string{lab.Weight(50), lab.Pause, lab.Weight(100), lab.Pause}})
+	app := underLoad(
+		ns,
+		lab.Rollout{
+			Replicas: 4,
+			Canary:   dynamicStableScale,
+			Steps:    []string{lab.Weight(50), lab.Pause, lab.Weight(100), lab.Pause},
+		},
+	)
 	app.SetImage("v2")
 	status := app.AwaitPause(1)
 	ns.AwaitPods("v1", 2)
@@ -127,7 +134,10 @@ func TestScenarioSupersededCanaryIsNotShrunkBeforeTheACK(t *testing.T) {
 
 func TestScenarioCanaryServesUntilStableHasGrownBack(t *testing.T) {
 	t.Parallel()
-	app := underLoad(shared(t).Namespace(t), lab.Rollout{Replicas: 5, Canary: dynamicStableScale, Steps: []string{lab.Weight(80), lab.Pause}})
+	app := underLoad(
+		shared(t).Namespace(t),
+		lab.Rollout{Replicas: 5, Canary: dynamicStableScale, Steps: []string{lab.Weight(80), lab.Pause}},
+	)
 	app.SetImage("v2")
 	app.AwaitPause(1)
 	app.NS.AwaitPods("v1", 1)
@@ -204,7 +214,9 @@ func TestScenarioFlappingSelectorCausesNoPush(t *testing.T) {
 	before := pushes()
 	ctx, cancel := context.WithTimeout(t.Context(), lab.Patience)
 	defer cancel()
-	changes, err := ns.Cluster.Core.CoreV1().Services(ns.Name).Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=canary"})
+	changes, err := ns.Cluster.Core.CoreV1().
+		Services(ns.Name).
+		Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=canary"})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -90,7 +90,10 @@ func TestScenarioSupersededCanariesLeaveNoRoutesBehind(t *testing.T) {
 
 func TestScenarioHeaderRouteSurvivesWeightZero(t *testing.T) {
 	t.Parallel()
-	app := underLoad(shared(t).Namespace(t), lab.Rollout{Steps: []string{lab.ScaleOne, lab.Header, lab.Weight(0), lab.Pause}})
+	app := underLoad(
+		shared(t).Namespace(t),
+		lab.Rollout{Steps: []string{lab.ScaleOne, lab.Header, lab.Weight(0), lab.Pause}},
+	)
 	app.Canary().Load()
 	app.SetImage("v2")
 	app.AwaitPause(3)
@@ -101,7 +104,10 @@ func TestScenarioHeaderRouteSurvivesWeightZero(t *testing.T) {
 func TestScenarioMirrorCopiesAShareAndChangesNoAnswer(t *testing.T) {
 	t.Parallel()
 	const mirror = `{setMirrorRoute: {name: mirror, percentage: 35, match: [{method: {exact: GET}}]}}`
-	app := underLoad(shared(t).Namespace(t), lab.Rollout{Steps: []string{lab.ScaleOne, mirror, lab.Pause, lab.Weight(20), lab.Pause}})
+	app := underLoad(
+		shared(t).Namespace(t),
+		lab.Rollout{Steps: []string{lab.ScaleOne, mirror, lab.Pause, lab.Weight(20), lab.Pause}},
+	)
 	copied := func(path string, sent int, share float64) func() error {
 		return func() error {
 			copies := slices.DeleteFunc(app.NS.Received("v2"), func(r lab.Received) bool { return !r.Mirror })

@@ -35,7 +35,10 @@ func TestScenarioWorkloadRef(t *testing.T) {
 	ns := shared(t).Namespace(t)
 	deployment := func(version string) string {
 		return `{apiVersion: apps/v1, kind: Deployment, metadata: {name: app}, spec: {replicas: 0, selector: {matchLabels: {app: app}}, template: ` +
-			lab.Template("app", version) + `}}`
+			lab.Template(
+				"app",
+				version,
+			) + `}}`
 	}
 	ns.Apply(deployment("v1"))
 	app := underLoad(ns, lab.Rollout{
@@ -55,7 +58,10 @@ func TestScenarioPingPong(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).Namespace(t)
 	ns.Apply(lab.Service("ping", "app"), lab.Service("pong", "app"))
-	app := underLoad(ns, lab.Rollout{Canary: "pingPong: {pingService: ping, pongService: pong}", Steps: []string{lab.Weight(30), lab.Pause}})
+	app := underLoad(
+		ns,
+		lab.Rollout{Canary: "pingPong: {pingService: ping, pongService: pong}", Steps: []string{lab.Weight(30), lab.Pause}},
+	)
 	// Twice, so that each Service has its turn as the canary's.
 	for i := 1; i <= 2; i++ {
 		stable, canary := fmt.Sprint("v", i), fmt.Sprint("v", i+1)
@@ -71,12 +77,16 @@ func TestScenarioPingPong(t *testing.T) {
 func TestScenarioBlueGreenWithAPreviewHost(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).Mesh(t)
-	ns.Apply(lab.Service("active", "app"), lab.Service("preview", "app"), lab.Merge(lab.Rollout{Namespace: ns.Name}.YAML(), `
+	ns.Apply(
+		lab.Service("active", "app"),
+		lab.Service("preview", "app"),
+		lab.Merge(lab.Rollout{Namespace: ns.Name}.YAML(), `
 metadata: {annotations: {rollout-xds/config: "{}"}}
 spec:
   strategy:
     canary: null
-    blueGreen: {activeService: active, previewService: preview, autoPromotionEnabled: false, scaleDownDelaySeconds: 1}`))
+    blueGreen: {activeService: active, previewService: preview, autoPromotionEnabled: false, scaleDownDelaySeconds: 1}`),
+	)
 	app, preview := ns.App("app", "active."+ns.Name), ns.Client("preview."+ns.Name)
 	app.AwaitHealthy()
 	app.Await(lab.All("v1"))
@@ -100,8 +110,14 @@ func TestScenarioCanaryWithNoTrafficRoutingIsSplitByPods(t *testing.T) {
 	ns := shared(t).Namespace(t)
 	host := ns.Name + ".test"
 	ns.Apply(lab.Merge(
-		lab.Rollout{Namespace: ns.Name, Replicas: 4, Canary: "trafficRouting: null", Steps: []string{lab.Weight(25), lab.Pause}}.YAML(),
-		`metadata: {annotations: {rollout-xds/config: '{"hosts": ["`+host+`"]}'}}`))
+		lab.Rollout{
+			Namespace: ns.Name,
+			Replicas:  4,
+			Canary:    "trafficRouting: null",
+			Steps:     []string{lab.Weight(25), lab.Pause},
+		}.YAML(),
+		`metadata: {annotations: {rollout-xds/config: '{"hosts": ["`+host+`"]}'}}`,
+	))
 	app := ns.App("app", host)
 	app.AwaitHealthy()
 	app.Await(lab.All("v1"))
@@ -118,7 +134,10 @@ func TestScenarioCanaryWithNoTrafficRoutingIsSplitByPods(t *testing.T) {
 
 // pausedAtTwenty brings v2 to a fifth of the traffic, and to all requests with the header.
 func pausedAtTwenty(ns *lab.Namespace, canary string) *lab.App {
-	app := underLoad(ns, lab.Rollout{Canary: canary, Steps: []string{lab.Weight(20), lab.Header, lab.Pause, lab.Weight(60), lab.Pause}})
+	app := underLoad(
+		ns,
+		lab.Rollout{Canary: canary, Steps: []string{lab.Weight(20), lab.Header, lab.Pause, lab.Weight(60), lab.Pause}},
+	)
 	app.Canary().Load()
 	app.SetImage("v2")
 	app.AwaitPause(2)

@@ -58,7 +58,9 @@ func slowNewPods(ns *lab.Namespace, version string) (ready func()) {
 // wantedPods is the size that Argo has given a revision's ReplicaSet.
 func wantedPods(t *testing.T, app *lab.App, hash string) int {
 	t.Helper()
-	rs, err := app.NS.Cluster.Core.AppsV1().ReplicaSets(app.NS.Name).Get(context.Background(), app.Name+"-"+hash, metav1.GetOptions{})
+	rs, err := app.NS.Cluster.Core.AppsV1().
+		ReplicaSets(app.NS.Name).
+		Get(context.Background(), app.Name+"-"+hash, metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -36,7 +36,12 @@ type edge struct {
 
 func startEdge(t *testing.T, settings string, envoy lab.EnvoyOptions) *edge {
 	t.Helper()
-	e := &edge{t: t, v1: lab.StartBackend(t, "v1"), v2: lab.StartBackend(t, "v2"), settings: filepath.Join(lab.TempDir(t), "settings.yaml")}
+	e := &edge{
+		t:        t,
+		v1:       lab.StartBackend(t, "v1"),
+		v2:       lab.StartBackend(t, "v2"),
+		settings: filepath.Join(lab.TempDir(t), "settings.yaml"),
+	}
 	e.configure(settings)
 	app := lab.Rollout{
 		Steps:  []string{lab.Header, lab.Mirror, lab.Pause},
@@ -44,7 +49,11 @@ func startEdge(t *testing.T, settings string, envoy lab.EnvoyOptions) *edge {
 		Status: "{stableRS: aaa, currentPodHash: bbb, currentStepIndex: 2}",
 	}
 	e.Files = lab.StartFiles(t, lab.FilesOptions{
-		Files: map[string]string{"app.yaml": app.YAML(), "v1.yaml": e.v1.Pod("default", "app", "aaa"), "v2.yaml": e.v2.Pod("default", "app", "bbb")},
+		Files: map[string]string{
+			"app.yaml": app.YAML(),
+			"v1.yaml":  e.v1.Pod("default", "app", "aaa"),
+			"v2.yaml":  e.v2.Pod("default", "app", "bbb"),
+		},
 		Serve: lab.ServeOptions{Args: []string{"--config", e.settings}},
 		Envoy: envoy,
 	})
@@ -83,7 +92,8 @@ func gatewayExample(t *testing.T, heading, address string) string {
 		t.Fatalf("the manual has no example under %q: %v", heading, err)
 	}
 	host, port, _ := net.SplitHostPort(address)
-	return regexp.MustCompile(`address: [a-z.]+, port_value: \d+`).ReplaceAllString(string(m[1]), "address: "+host+", port_value: "+port)
+	return regexp.MustCompile(`address: [a-z.]+, port_value: \d+`).
+		ReplaceAllString(string(m[1]), "address: "+host+", port_value: "+port)
 }
 
 func TestARequestIDLeadsToItsPodAndVersion(t *testing.T) {
@@ -164,7 +174,11 @@ func TestADeniedRequestReachesNoRevision(t *testing.T) {
 func TestTheManualsRateLimit(t *testing.T) {
 	t.Parallel()
 	// The bucket must not fill again while a slow machine empties it.
-	e := startEdge(t, strings.Replace(gatewayExample(t, "A local rate limit", ""), "60s", "360000s", 1), lab.EnvoyOptions{})
+	e := startEdge(
+		t,
+		strings.Replace(gatewayExample(t, "A local rate limit", ""), "60s", "360000s", 1),
+		lab.EnvoyOptions{},
+	)
 	if got := e.Sample(60).Versions["v1"] + e.Canary().Sample(60).Versions["v2"]; got != 100 {
 		t.Errorf("%d requests passed a bucket of 100", got)
 	}
@@ -186,7 +200,10 @@ type traceCollector struct {
 	traces sync.Map
 }
 
-func (c *traceCollector) Export(_ context.Context, r *collectorv1.ExportTraceServiceRequest) (*collectorv1.ExportTraceServiceResponse, error) {
+func (c *traceCollector) Export(
+	_ context.Context,
+	r *collectorv1.ExportTraceServiceRequest,
+) (*collectorv1.ExportTraceServiceResponse, error) {
 	for _, resource := range r.GetResourceSpans() {
 		for _, scope := range resource.GetScopeSpans() {
 			for _, span := range scope.GetSpans() {
@@ -227,7 +244,9 @@ func TestAClientCannotSteerTheProxy(t *testing.T) {
 	e := startEdge(t, "gateways: {}", lab.EnvoyOptions{})
 	admin := lab.StartBackend(t, "admin")
 	e.Write("admin.yaml", admin.Pod("default", "admin", "ccc"), lab.Rollout{
-		Name: "admin", Config: "{hosts: [" + edgeHost + ", admin.test], pathPrefix: /admin}", Status: "{stableRS: ccc, currentPodHash: ccc}",
+		Name:   "admin",
+		Config: "{hosts: [" + edgeHost + ", admin.test], pathPrefix: /admin}",
+		Status: "{stableRS: ccc, currentPodHash: ccc}",
 	}.YAML())
 	e.Path("/admin").Await(lab.All("admin"))
 	e.Host("admin.test").Path("/admin").Await(lab.All("admin"))
@@ -236,15 +255,25 @@ func TestAClientCannotSteerTheProxy(t *testing.T) {
 			t.Errorf("%s reached %s as %s", path, got.Version, got.Path)
 		}
 	}
-	if r := e.Path("/public/..%2Fadmin").Send(); r.Status != http.StatusTemporaryRedirect || r.Header.Get("Location") != "/admin" {
+	if r := e.Path("/public/..%2Fadmin").
+		Send(); r.Status != http.StatusTemporaryRedirect ||
+		r.Header.Get("Location") != "/admin" {
 		t.Errorf("an escaped slash got %+v", r)
 	}
 
 	_, port, _ := net.SplitHostPort(e.Envoy.Addr)
 	forged := map[string]string{
-		"x-rollout-scope": port + "/admin.test", "x-rollout-mirror": "true", "x-request-id": "mine", "x-forwarded-proto": "https",
-		"x-envoy-retry-on": "5xx", "x-envoy-max-retries": "5", "x-envoy-upstream-rq-timeout-ms": "1", "x-envoy-internal": "true",
-		"x-envoy-original-path": "/other", "x-envoy-external-address": "203.0.113.9", "X-Envoy-Anything": "1",
+		"x-rollout-scope":                port + "/admin.test",
+		"x-rollout-mirror":               "true",
+		"x-request-id":                   "mine",
+		"x-forwarded-proto":              "https",
+		"x-envoy-retry-on":               "5xx",
+		"x-envoy-max-retries":            "5",
+		"x-envoy-upstream-rq-timeout-ms": "1",
+		"x-envoy-internal":               "true",
+		"x-envoy-original-path":          "/other",
+		"x-envoy-external-address":       "203.0.113.9",
+		"X-Envoy-Anything":               "1",
 	}
 	e.v1.Behave(lab.Behaviour{Status: http.StatusInternalServerError})
 	for _, host := range []string{edgeHost, "A.wild.test"} {
@@ -295,7 +324,11 @@ func TestForwardedForIsBelievedOnlyFromATrustedHop(t *testing.T) {
 					return conn, err
 				}
 				req := httptest.NewRequest(http.MethodGet, "http://"+e.Envoy.Addr, nil)
-				req.Host, req.Header = edgeHost, http.Header{"X-Forwarded-For": {forwarded}, "X-Forwarded-Proto": {"https"}, "X-Envoy-Internal": {"true"}}
+				req.Host, req.Header = edgeHost, http.Header{
+					"X-Forwarded-For":   {forwarded},
+					"X-Forwarded-Proto": {"https"},
+					"X-Envoy-Internal":  {"true"},
+				}
 				var got view
 				resp, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(req)
 				if err == nil {
@@ -303,7 +336,11 @@ func TestForwardedForIsBelievedOnlyFromATrustedHop(t *testing.T) {
 					err = json.NewDecoder(resp.Body).Decode(&received)
 					resp.Body.Close()
 					h := received.Header
-					got = view{fmt.Sprint(e.logged(lab.Response{Header: resp.Header})["client"]), h.Get("x-forwarded-for"), h.Get("x-forwarded-proto")}
+					got = view{
+						fmt.Sprint(e.logged(lab.Response{Header: resp.Header})["client"]),
+						h.Get("x-forwarded-for"),
+						h.Get("x-forwarded-proto"),
+					}
 					if h.Get("x-envoy-internal") != "" {
 						t.Errorf("%+v counts as internal", r)
 					}
@@ -352,14 +389,23 @@ func TestBadSettingsNeverCostAFilter(t *testing.T) {
 
 		e.configure(marking("second"))
 		lab.Until(t, "the mended filter", func() bool { return mark() == "second" })
-		lab.Until(t, "an old connection to be replaced", func() bool { return keptAlive.Send().Header.Get("x-mark") == "second" })
-		lab.Until(t, "a clean status", func() bool { return !strings.Contains(e.Replica.Get(t, "/v1/proxies"), "script load error") })
+		lab.Until(
+			t,
+			"an old connection to be replaced",
+			func() bool { return keptAlive.Send().Header.Get("x-mark") == "second" },
+		)
+		lab.Until(
+			t,
+			"a clean status",
+			func() bool { return !strings.Contains(e.Replica.Get(t, "/v1/proxies"), "script load error") },
+		)
 
 		e.Replica.Kill()
 		e.configure(misspelt)
 		for _, args := range [][]string{e.Replica.Args, {"check", "-f", e.Dir, "--config", e.settings}} {
 			r := lab.Run(t, lab.Binary(t), args...)
-			if out := r.Stdout + r.Stderr; r.Status != 1 || !strings.Contains(out, "settings.yaml:3") || !strings.Contains(out, `did you mean "default_source_code"`) {
+			if out := r.Stdout + r.Stderr; r.Status != 1 || !strings.Contains(out, "settings.yaml:3") ||
+				!strings.Contains(out, `did you mean "default_source_code"`) {
 				t.Errorf("%s with a bad file: %+v", args[0], r)
 			}
 		}
@@ -370,7 +416,11 @@ func TestHostOwnersOverruleTheOldestClaim(t *testing.T) {
 	t.Parallel()
 	e := startEdge(t, "gateways: {}", lab.EnvoyOptions{})
 	shop := lab.StartBackend(t, "shop")
-	e.Write("shop.yaml", shop.Pod("shop", "app", "ccc"), lab.Rollout{Namespace: "shop", Host: edgeHost, Status: "{stableRS: ccc, currentPodHash: ccc}"}.YAML())
+	e.Write(
+		"shop.yaml",
+		shop.Pod("shop", "app", "ccc"),
+		lab.Rollout{Namespace: "shop", Host: edgeHost, Status: "{stableRS: ccc, currentPodHash: ccc}"}.YAML(),
+	)
 	e.Replica.AwaitStatus(t, "", "belongs to namespace default")
 	e.Expect(lab.All("v1"))
 

@@ -29,18 +29,35 @@ func TestStatusCoversAllReplicasAndFollowsChanges(t *testing.T) {
 		return lab.Run(t, lab.Binary(t), append([]string{"status", "--server", a.URL}, args...)...)
 	}
 
-	if out := a.AwaitStatus(t, "app", "default/app", "100%", "1/1 pods ready", "Proxies: 2, all up to date"); strings.Contains(out, "\x1b") {
+	if out := a.AwaitStatus(
+		t,
+		"app",
+		"default/app",
+		"100%",
+		"1/1 pods ready",
+		"Proxies: 2, all up to date",
+	); strings.Contains(
+		out,
+		"\x1b",
+	) {
 		t.Errorf("colour in a pipe: %q", out)
 	}
 	var report admin.Report
-	if r := status("-o", "json"); r.Status != 0 || json.Unmarshal([]byte(r.Stdout), &report) != nil || len(report.Replicas) != 2 || len(report.Rollouts) != 1 {
+	if r := status(
+		"-o",
+		"json",
+	); r.Status != 0 || json.Unmarshal([]byte(r.Stdout), &report) != nil || len(report.Replicas) != 2 ||
+		len(report.Rollouts) != 1 {
 		t.Errorf("-o json: %+v", r)
 	}
 	if r := status("other"); r.Status != 1 || !strings.Contains(r.Stderr, "no Rollout other") {
 		t.Errorf("an unknown name: %+v", r)
 	}
 
-	watch := lab.StartProcess(t, lab.Command{Name: "status", Path: lab.Binary(t), Args: []string{"status", "-w", "--server", a.URL}})
+	watch := lab.StartProcess(
+		t,
+		lab.Command{Name: "status", Path: lab.Binary(t), Args: []string{"status", "-w", "--server", a.URL}},
+	)
 	watch.AwaitLog("default/app")
 	b.StartEnvoy(t, lab.EnvoyOptions{ID: "lost", Gateway: "misspelt", NoWait: true})
 	watch.AwaitLog("lost (gateway misspelt) gets no config")

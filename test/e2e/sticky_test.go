@@ -28,7 +28,10 @@ func TestStickyUsersOnlyMoveTowardsTheCanary(t *testing.T) {
 	} {
 		t.Run(config, func(t *testing.T) {
 			t.Parallel()
-			app := shared(t).Namespace(t).Deploy(lab.Rollout{Config: "sticky: " + config, Steps: []string{lab.Weight(20), lab.Pause, lab.Weight(50), lab.Pause}})
+			app := shared(
+				t,
+			).Namespace(t).
+				Deploy(lab.Rollout{Config: "sticky: " + config, Steps: []string{lab.Weight(20), lab.Pause, lab.Weight(50), lab.Pause}})
 			app.Load()
 			app.SetImage("v2")
 			app.AwaitPause(1)

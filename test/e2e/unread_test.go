@@ -54,7 +54,11 @@ type relayedGateway struct {
 func startRelayedGateway(t *testing.T, c *lab.Cluster, roots *x509.CertPool, o lab.EnvoyOptions) *relayedGateway {
 	ip := lab.IP(t)
 	port := map[string]int{"default/public": 443, "default/edge": 444}[o.Gateway]
-	e := &relayedGateway{relay: c.StartAPIRelay(t, c.Kubeconfig), address: fmt.Sprint(ip, ":", port+gatewayOffset), roots: roots}
+	e := &relayedGateway{
+		relay:   c.StartAPIRelay(t, c.Kubeconfig),
+		address: fmt.Sprint(ip, ":", port+gatewayOffset),
+		roots:   roots,
+	}
 	backend := lab.StartBackend(t, "v1", 28081)
 	e.relay.Play(func(call lab.Call, w http.ResponseWriter, r *http.Request, next http.Handler) {
 		switch {
@@ -101,9 +105,25 @@ func (e *relayedGateway) expectKept(t *testing.T) {
 func TestAReplicaThatCannotListAKindDeletesNothing(t *testing.T) {
 	t.Parallel()
 	c := lab.StartCluster(t, lab.ClusterOptions{Bare: true, NoArgoCRDs: true})
-	c.Apply(t, "", looseCRD("argoproj.io", "Rollout", "rollouts", "v1alpha1"),
-		looseCRD("gateway.networking.k8s.io", "Gateway", "gateways", "v1"), looseCRD("gateway.networking.k8s.io", "HTTPRoute", "httproutes", "v1"),
-		looseCRD("networking.istio.io", "Gateway", "gateways", "v1"), looseCRD("networking.istio.io", "VirtualService", "virtualservices", "v1"))
+	c.Apply(
+		t,
+		"",
+		looseCRD("argoproj.io", "Rollout", "rollouts", "v1alpha1"),
+		looseCRD(
+			"gateway.networking.k8s.io",
+			"Gateway",
+			"gateways",
+			"v1",
+		),
+		looseCRD("gateway.networking.k8s.io", "HTTPRoute", "httproutes", "v1"),
+		looseCRD(
+			"networking.istio.io",
+			"Gateway",
+			"gateways",
+			"v1",
+		),
+		looseCRD("networking.istio.io", "VirtualService", "virtualservices", "v1"),
+	)
 	ca, err := certs.NewAuthority()
 	if err != nil {
 		t.Fatal(err)
@@ -115,8 +135,16 @@ func TestAReplicaThatCannotListAKindDeletesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	encode := base64.StdEncoding.EncodeToString
-	c.Apply(t, "default", twoGateways,
-		fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: shop}, data: {tls.crt: %s, tls.key: %s}}", encode(pair.Cert), encode(pair.Key)))
+	c.Apply(
+		t,
+		"default",
+		twoGateways,
+		fmt.Sprintf(
+			"{apiVersion: v1, kind: Secret, metadata: {name: shop}, data: {tls.crt: %s, tls.key: %s}}",
+			encode(pair.Cert),
+			encode(pair.Key),
+		),
+	)
 
 	var scenes sync.WaitGroup
 	for _, scene := range []struct {
@@ -150,8 +178,17 @@ func TestAReplicaThatCannotListAKindDeletesNothing(t *testing.T) {
 		e.expectKept(t)
 
 		// A new proxy gets the certificate too, though another listener names a Secret that does not exist.
-		c.Kubectl(t, "patch", "gateways.gateway.networking.k8s.io", "public", "--namespace=default", "--type=json", "-p", `[{"op": "add", "path": "/spec/listeners/-",
-			"value": {"name": "typo", "port": 445, "protocol": "HTTPS", "tls": {"certificateRefs": [{"name": "typo"}]}}}]`)
+		c.Kubectl(
+			t,
+			"patch",
+			"gateways.gateway.networking.k8s.io",
+			"public",
+			"--namespace=default",
+			"--type=json",
+			"-p",
+			`[{"op": "add", "path": "/spec/listeners/-",
+			"value": {"name": "typo", "port": 445, "protocol": "HTTPS", "tls": {"certificateRefs": [{"name": "typo"}]}}}]`,
+		)
 		e.replica.AwaitStatus(t, "", "there is no TLS Secret default/typo")
 		e.envoy.Restart()
 		lab.Await(t, "a new proxy to serve", e.serves)
@@ -163,7 +200,11 @@ func storeUndecryptable(t *testing.T, c *lab.Cluster) {
 	args := c.APIServer.Args
 	etcd := args[slices.Index(args, "--etcd-servers")+1]
 	encode := base64.StdEncoding.EncodeToString
-	put := fmt.Sprintf(`{"key": %q, "value": %q}`, encode([]byte("/registry/secrets/default/lost")), encode([]byte("k8s:enc:aesgcm:v1:lost:"+rand.Text())))
+	put := fmt.Sprintf(
+		`{"key": %q, "value": %q}`,
+		encode([]byte("/registry/secrets/default/lost")),
+		encode([]byte("k8s:enc:aesgcm:v1:lost:"+rand.Text())),
+	)
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	response, err := client.Post(etcd+"/v3/kv/put", "application/json", strings.NewReader(put))
 	if err != nil {

@@ -33,13 +33,22 @@ func TestGoInstall(t *testing.T) {
 	repository := filepath.Join(dir, "repository.git")
 	// Fixed dates make the same files the same commit, which the Go caches then hold only once.
 	env := []string{
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=file", "GIT_AUTHOR_DATE=2026-01-01T00:00:00Z", "GIT_COMMITTER_DATE=2026-01-01T00:00:00Z",
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_ALLOW_PROTOCOL=file",
+		"GIT_AUTHOR_DATE=2026-01-01T00:00:00Z",
+		"GIT_COMMITTER_DATE=2026-01-01T00:00:00Z",
 		"GIT_CONFIG_GLOBAL=" + lab.WriteFile(t, dir, "gitconfig", fmt.Sprintf(
 			"[user]\nname = test\nemail = test@example.com\n[url \"file://%s\"]\ninsteadOf = https://%s\n", repository, module)),
-		"GONOPROXY=" + module, "GONOSUMDB=*", "GOBIN=" + dir,
+		"GONOPROXY=" + module,
+		"GONOSUMDB=*",
+		"GOBIN=" + dir,
 	}
 	git := func(args ...string) string {
-		return runIn(t, lab.Root(), env, append([]string{"git", "--git-dir", repository, "--work-tree", lab.Root()}, args...)...)
+		return runIn(
+			t,
+			lab.Root(),
+			env,
+			append([]string{"git", "--git-dir", repository, "--work-tree", lab.Root()}, args...)...)
 	}
 	runIn(t, dir, env, "git", "init", "--quiet", "--bare", repository)
 	git("add", "--all")
@@ -71,7 +80,8 @@ func servesTheReadme(t *testing.T, binary, readme string) {
 	var example string
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, readme), -1) {
 		if example == "" && strings.Contains(block[1], "kind: Rollout") {
-			example = regexp.MustCompile(`containerPort: \d+`).ReplaceAllString(block[1], "containerPort: "+strconv.Itoa(lab.Port))
+			example = regexp.MustCompile(`containerPort: \d+`).
+				ReplaceAllString(block[1], "containerPort: "+strconv.Itoa(lab.Port))
 		}
 	}
 	var rollout struct {
@@ -94,12 +104,45 @@ func servesTheReadme(t *testing.T, binary, readme string) {
 	}
 	dir, ip := lab.TempDir(t), lab.IP(t)
 	lab.WriteFile(t, dir, "manifests/rollout.yaml", lab.Merge(example, "status: {stableRS: a, currentPodHash: a}"))
-	lab.WriteFile(t, dir, "manifests/pod.yaml", lab.StartBackend(t, "v1").Pod(rollout.Metadata.Namespace, rollout.Spec.Selector.MatchLabels["app"], "a"))
+	lab.WriteFile(
+		t,
+		dir,
+		"manifests/pod.yaml",
+		lab.StartBackend(t, "v1").Pod(rollout.Metadata.Namespace, rollout.Spec.Selector.MatchLabels["app"], "a"),
+	)
 
 	lab.StartProcess(t, lab.Command{Name: "serve", Path: binary, Dir: dir, Args: []string{
-		"serve", "--files", "manifests", "--xds-address", ip + ":28000", "--admin-address", ip + ":28080", "--gateway", "default=" + ip + ":21000",
+		"serve",
+		"--files",
+		"manifests",
+		"--xds-address",
+		ip + ":28000",
+		"--admin-address",
+		ip + ":28080",
+		"--gateway",
+		"default=" + ip + ":21000",
 	}})
-	runIn(t, dir, nil, binary, "bootstrap", "--xds-address", ip+":28000", "--envoy-admin-address", ip+":29901", "--output", "envoy.json")
-	lab.StartProcess(t, lab.Command{Name: "envoy", Path: lab.Tool(t, "envoy"), Dir: dir, Args: []string{"-c", "envoy.json", "--disable-hot-restart", "--concurrency", "1"}})
+	runIn(
+		t,
+		dir,
+		nil,
+		binary,
+		"bootstrap",
+		"--xds-address",
+		ip+":28000",
+		"--envoy-admin-address",
+		ip+":29901",
+		"--output",
+		"envoy.json",
+	)
+	lab.StartProcess(
+		t,
+		lab.Command{
+			Name: "envoy",
+			Path: lab.Tool(t, "envoy"),
+			Dir:  dir,
+			Args: []string{"-c", "envoy.json", "--disable-hot-restart", "--concurrency", "1"},
+		},
+	)
 	lab.NewClient(t, hosts[0], ip+":21000").Await(lab.All("v1"))
 }

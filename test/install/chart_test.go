@@ -36,7 +36,17 @@ func read(t *testing.T, path string) string {
 
 func helm(t *testing.T, verb, values string, args ...string) lab.Result {
 	t.Helper()
-	args = append([]string{verb, home, file("deploy/chart"), "--namespace", home, "--values", lab.WriteFile(t, lab.TempDir(t), "values.yaml", values)}, args...)
+	args = append(
+		[]string{
+			verb,
+			home,
+			file("deploy/chart"),
+			"--namespace",
+			home,
+			"--values",
+			lab.WriteFile(t, lab.TempDir(t), "values.yaml", values),
+		},
+		args...)
 	return lab.Run(t, lab.Tool(t, "helm"), args...)
 }
 
@@ -73,7 +83,12 @@ type installation struct {
 }
 
 func install(t *testing.T, c *lab.Cluster, values string) *installation {
-	c.Apply(t, "", read(t, file("deploy/manifests/namespace.yaml")), "{apiVersion: v1, kind: Namespace, metadata: {name: argo-rollouts}}")
+	c.Apply(
+		t,
+		"",
+		read(t, file("deploy/manifests/namespace.yaml")),
+		"{apiVersion: v1, kind: Namespace, metadata: {name: argo-rollouts}}",
+	)
 	// The lab's kubelet leaves another node's pods alone, as the test runs these itself.
 	values = lab.Merge(values, "{server: {podSpec: {nodeName: test}}, proxy: {podSpec: {nodeName: test}}}")
 	if got := helm(t, "install", values, "--kubeconfig", c.Kubeconfig); got.Status != 0 {
@@ -83,7 +98,14 @@ func install(t *testing.T, c *lab.Cluster, values string) *installation {
 	i.peers = []string{lab.IP(t), lab.IP(t)}
 	service := lab.StartRelay(t, i.peers[0]+":28000", i.peers[1]+":28000").Addr
 	serviceIP, _, _ := net.SplitHostPort(service)
-	i.names = []string{"rollout-xds.rollout-xds.svc:18000", service, "rollout-xds.rollout-xds.svc", serviceIP, "0.0.0.0:10000", i.listener}
+	i.names = []string{
+		"rollout-xds.rollout-xds.svc:18000",
+		service,
+		"rollout-xds.rollout-xds.svc",
+		serviceIP,
+		"0.0.0.0:10000",
+		i.listener,
+	}
 	return i
 }
 
@@ -91,8 +113,10 @@ func install(t *testing.T, c *lab.Cluster, values string) *installation {
 func (i *installation) admit(namespace, ip string, template corev1.PodTemplateSpec) *pod {
 	i.t.Helper()
 	template.Name = "admitted"
-	admitted, err := i.Core.CoreV1().Pods(namespace).Create(i.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec},
-		metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	admitted, err := i.Core.CoreV1().
+		Pods(namespace).
+		Create(i.t.Context(), &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec},
+			metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	check(i.t, err)
 	return newPod(i.t, i.Cluster, i.network, namespace, ip, admitted.Spec)
 }
@@ -127,7 +151,17 @@ func (i *installation) startServer(ip string) *pod {
 }
 
 func (i *installation) can(account, question string) bool {
-	args := append([]string{"--kubeconfig", i.Kubeconfig, "--cache-dir", lab.TempDir(i.t), "auth", "can-i", "--as=system:serviceaccount:" + account}, strings.Fields(question)...)
+	args := append(
+		[]string{
+			"--kubeconfig",
+			i.Kubeconfig,
+			"--cache-dir",
+			lab.TempDir(i.t),
+			"auth",
+			"can-i",
+			"--as=system:serviceaccount:" + account,
+		},
+		strings.Fields(question)...)
 	got := lab.Run(i.t, lab.Tool(i.t, "kubectl"), args...)
 	if got.Stdout == "" {
 		i.t.Fatalf("kubectl auth can-i: %s", got.Stderr)
@@ -151,7 +185,12 @@ func (i *installation) startArgo() {
 	dir := lab.TempDir(t)
 	lab.WriteFile(t, dir, "install.yaml", strings.Join(kept, "---\n"))
 	lab.WriteFile(t, dir, "plugin/kustomization.yaml", read(t, file("deploy/argo/kustomization.yaml")))
-	lab.WriteFile(t, dir, "kustomization.yaml", "namespace: argo-rollouts\nresources: [install.yaml]\ncomponents: [plugin]\n")
+	lab.WriteFile(
+		t,
+		dir,
+		"kustomization.yaml",
+		"namespace: argo-rollouts\nresources: [install.yaml]\ncomponents: [plugin]\n",
+	)
 
 	var deployment appsv1.Deployment
 	var config corev1.ConfigMap
@@ -166,10 +205,17 @@ func (i *installation) startArgo() {
 		}
 	}
 	argo := i.admit("argo-rollouts", lab.IP(t), deployment.Spec.Template)
-	config.Data["trafficRouterPlugins"] = strings.Join(argo.localize(strings.Split(config.Data["trafficRouterPlugins"], "\n")), "\n")
+	config.Data["trafficRouterPlugins"] = strings.Join(
+		argo.localize(strings.Split(config.Data["trafficRouterPlugins"], "\n")),
+		"\n",
+	)
 	_, err := i.Core.CoreV1().ConfigMaps("argo-rollouts").Create(t.Context(), &config, metav1.CreateOptions{})
 	check(t, err)
-	lab.Until(t, "Argo's rights", func() bool { return i.can("argo-rollouts:argo-rollouts", "get configmaps -n argo-rollouts") })
+	lab.Until(
+		t,
+		"Argo's rights",
+		func() bool { return i.can("argo-rollouts:argo-rollouts", "get configmaps -n argo-rollouts") },
+	)
 	lab.StartProcess(t, lab.Command{
 		Name: "argo", Path: lab.Tool(t, "rollouts-controller"), Forks: true, Env: append(argo.env, "TMPDIR="+lab.TempDir(t)),
 		Args: []string{"--leader-elect=false", "--metricsport=-1", "--healthzPort=-1"},
@@ -179,20 +225,35 @@ func (i *installation) startArgo() {
 func TestChartFinishesARollout(t *testing.T) {
 	t.Parallel()
 	// A proxy that got into the ledger and left would hold the steps for the whole of --grace.
-	i := install(t, lab.StartCluster(t, lab.ClusterOptions{}), "{server: {extraArgs: [--grace=10m]}, proxy: {concurrency: 1, drain: {delaySeconds: 0, timeoutSeconds: 0}}}")
+	i := install(
+		t,
+		lab.StartCluster(t, lab.ClusterOptions{}),
+		"{server: {extraArgs: [--grace=10m]}, proxy: {concurrency: 1, drain: {delaySeconds: 0, timeoutSeconds: 0}}}",
+	)
 	i.runCertsJob()
-	ca, token := secret(t, i.Cluster, home, "rollout-xds-ca"), secret(t, i.Cluster, "argo-rollouts", "rollout-xds-admin")["token"]
+	ca, token := secret(
+		t,
+		i.Cluster,
+		home,
+		"rollout-xds-ca",
+	), secret(t, i.Cluster, "argo-rollouts", "rollout-xds-admin")["token"]
 	i.runCertsJob()
 	if string(secret(t, i.Cluster, home, "rollout-xds-server")["ca.crt"]) != string(ca["ca.crt"]) ||
 		string(secret(t, i.Cluster, home, "rollout-xds-admin")["token"]) != string(token) {
 		t.Error("a renewal changed the CA or the token")
 	}
-	if i.can(serverAccount, "list secrets -A") || i.can(serverAccount, "patch rollouts.argoproj.io -A") || i.can(serverAccount+"-certs", "create secrets -n rollout-xds") {
+	if i.can(serverAccount, "list secrets -A") || i.can(serverAccount, "patch rollouts.argoproj.io -A") ||
+		i.can(serverAccount+"-certs", "create secrets -n rollout-xds") {
 		t.Error("an account has more rights than it needs")
 	}
 
 	proxy := i.podOf(home, "rollout-xds-gateway-default", lab.IP(t))
-	envoy := &lab.Envoy{Process: proxy.start(proxy.main()), ID: "proxy", Addr: i.listener, AdminURL: "http://" + proxy.ip + ":29901"}
+	envoy := &lab.Envoy{
+		Process:  proxy.start(proxy.main()),
+		ID:       "proxy",
+		Addr:     i.listener,
+		AdminURL: "http://" + proxy.ip + ":29901",
+	}
 	lab.Await(t, "Envoy to start", lab.Answers(envoy.AdminURL+"/server_info"))
 	impatient := http.Client{Timeout: time.Second, Transport: &http.Transport{}}
 	if resp, err := impatient.Get(proxy.url(proxy.spec.Containers[0].ReadinessProbe)); err == nil {
@@ -238,12 +299,24 @@ func TestChartFinishesARollout(t *testing.T) {
 func TestChartForOneNamespaceAndAGatewayObject(t *testing.T) {
 	t.Parallel()
 	c := lab.StartCluster(t, lab.ClusterOptions{Bare: true, CRDs: []string{lab.GatewayAPICRDs, lab.IstioCRDs}})
-	c.Apply(t, "", "{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: restricted}}}")
+	c.Apply(
+		t,
+		"",
+		"{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {pod-security.kubernetes.io/enforce: restricted}}}",
+	)
 	ip := lab.IP(t)
-	i := install(t, c, "{watchNamespace: shop, gateways: [{name: shop/web}], server: {extraArgs: [--bind-address="+ip+"]}, proxy: {concurrency: 1}}")
-	c.Apply(t, "shop", `{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: rollout-xds.io/gateway}}
+	i := install(
+		t,
+		c,
+		"{watchNamespace: shop, gateways: [{name: shop/web}], server: {extraArgs: [--bind-address="+ip+"]}, proxy: {concurrency: 1}}",
+	)
+	c.Apply(
+		t,
+		"shop",
+		`{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours}, spec: {controllerName: rollout-xds.io/gateway}}
 ---
-{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: web}, spec: {gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}]}}`)
+{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: web}, spec: {gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}]}}`,
+	)
 	i.runCertsJob()
 	server := i.startServer(i.peers[0])
 	proxy := i.podOf("shop", "rollout-xds-gateway-web", lab.IP(t))
@@ -251,10 +324,30 @@ func TestChartForOneNamespaceAndAGatewayObject(t *testing.T) {
 	lab.Await(t, "the proxy to be ready", proxy.ready)
 	lab.NewClient(t, "shop.test", ip+":10080").AwaitStatus(http.StatusNotFound)
 	lab.Until(t, "the Gateway's status", func() bool {
-		return c.Kubectl(t, "get", "-n", "shop", "gateways.gateway.networking.k8s.io", "web", "-o", `jsonpath={.status.conditions[?(@.type=="Accepted")].status}`) == "True"
+		return c.Kubectl(
+			t,
+			"get",
+			"-n",
+			"shop",
+			"gateways.gateway.networking.k8s.io",
+			"web",
+			"-o",
+			`jsonpath={.status.conditions[?(@.type=="Accepted")].status}`,
+		) == "True"
 	})
 
-	status := server.start([]string{lab.Binary(t), "status", "-o", "json", "--server", "http://0.0.0.0:18080", "--token-file", "/etc/rollout-xds/admin/token"})
+	status := server.start(
+		[]string{
+			lab.Binary(t),
+			"status",
+			"-o",
+			"json",
+			"--server",
+			"http://0.0.0.0:18080",
+			"--token-file",
+			"/etc/rollout-xds/admin/token",
+		},
+	)
 	if status.Wait(); strings.Contains(status.Log(), "KindUnreadable") || !strings.Contains(status.Log(), "shop/web") {
 		t.Errorf("status: %s", status.Log())
 	}

@@ -46,7 +46,13 @@ var ports = map[string]string{"18000": "28000", "18080": lab.AdminPort, "9901": 
 
 // newPod mounts the volumes and runs the init containers.
 func newPod(t *testing.T, c *lab.Cluster, n network, namespace, ip string, spec corev1.PodSpec) *pod {
-	p := &pod{t: t, spec: spec, ip: ip, peers: n.peers, env: []string{"POD_NAMESPACE=" + namespace, "KUBERNETES_SERVICE_HOST="}}
+	p := &pod{
+		t:     t,
+		spec:  spec,
+		ip:    ip,
+		peers: n.peers,
+		env:   []string{"POD_NAMESPACE=" + namespace, "KUBERNETES_SERVICE_HOST="},
+	}
 	if spec.ServiceAccountName != "" {
 		p.env = append(p.env, "KUBECONFIG="+c.KubeconfigOf(t, namespace, spec.ServiceAccountName))
 	}
@@ -116,7 +122,10 @@ func (p *pod) start(words []string) *lab.Process {
 	if words[0] != lab.Binary(p.t) {
 		words[0] = p.replacer.Replace(words[0])
 	}
-	return lab.StartProcess(p.t, lab.Command{Name: filepath.Base(words[0]) + " " + words[1], Path: words[0], Args: words[1:], Env: p.env})
+	return lab.StartProcess(
+		p.t,
+		lab.Command{Name: filepath.Base(words[0]) + " " + words[1], Path: words[0], Args: words[1:], Env: p.env},
+	)
 }
 
 func (p *pod) run(words []string) {

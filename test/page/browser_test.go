@@ -25,8 +25,16 @@ type browser struct {
 // open fails the test at its end if a script has thrown, or the content security policy has blocked anything.
 func open(t *testing.T, url string) browser {
 	t.Helper()
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU, chromedp.WSURLReadTimeout(lab.Patience),
-		chromedp.UserDataDir(lab.TempDir(t)), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true))
+	options := append(
+		chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.DisableGPU,
+		chromedp.WSURLReadTimeout(lab.Patience),
+		chromedp.UserDataDir(
+			lab.TempDir(t),
+		),
+		chromedp.Flag("disable-quic", true),
+		chromedp.Flag("disable-component-update", true),
+	)
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -67,7 +75,11 @@ func (b browser) press(keys string) { b.t.Helper(); b.do(chromedp.KeyEvent(keys)
 // search uses the shortcut. KeyEvent would type the slash even though the page prevents that.
 func (b browser) search(keys string) {
 	b.t.Helper()
-	if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"}); err != nil {
+	if _, err := chromedp.Call(
+		b.ctx,
+		input.DispatchKeyEvent,
+		input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"},
+	); err != nil {
 		b.t.Fatal(err)
 	}
 	b.press(keys)
@@ -78,7 +90,10 @@ func (b browser) eval(script string) string {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, lab.Patience)
 	defer cancel()
-	value, err := chromedp.Run(ctx, chromedp.Evaluate[string](`(($) => String(`+script+`))((s) => document.querySelector(s))`))
+	value, err := chromedp.Run(
+		ctx,
+		chromedp.Evaluate[string](`(($) => String(`+script+`))((s) => document.querySelector(s))`),
+	)
 	if err != nil {
 		b.t.Fatalf("%s: %v", script, err)
 	}

@@ -20,8 +20,12 @@ func TestPageFollowsARollout(t *testing.T) {
 		Peers: true, Spares: 2, ServeArgs: guarded,
 		PluginArgs: append([]string{"--grace=10m", "--max-hold=10m"}, guarded...),
 	})
-	header := fmt.Sprintf(`{setHeaderRoute: {name: header, match: [{headerName: x-user, headerValue: {exact: %q}}]}}`, markup)
-	app := l.Namespace(t).Deploy(lab.Rollout{Steps: []string{lab.Weight(20), header, lab.Pause, lab.Weight(100), lab.Pause}})
+	header := fmt.Sprintf(
+		`{setHeaderRoute: {name: header, match: [{headerName: x-user, headerValue: {exact: %q}}]}}`,
+		markup,
+	)
+	app := l.Namespace(t).
+		Deploy(lab.Rollout{Steps: []string{lab.Weight(20), header, lab.Pause, lab.Weight(100), lab.Pause}})
 	app.Via(l.Envoys[1]).Load() // The page comes from the other replica.
 
 	b := open(t, l.Replicas[0].URL)
@@ -75,7 +79,10 @@ func TestPageWithAThousandRollouts(t *testing.T) {
 	for i := range 999 {
 		many = append(many, lab.Rollout{Name: fmt.Sprintf("app-%03d", i), Gateway: "idle", Status: served}.YAML())
 	}
-	f := lab.StartFiles(t, lab.FilesOptions{Serve: lab.ServeOptions{Gateways: lab.Gateways(t, lab.DefaultGateway, "idle")}})
+	f := lab.StartFiles(
+		t,
+		lab.FilesOptions{Serve: lab.ServeOptions{Gateways: lab.Gateways(t, lab.DefaultGateway, "idle")}},
+	)
 	f.Write("many.yaml", many...)
 	backend := lab.StartBackend(t, "v1")
 	f.Write("one.yaml", lab.Rollout{Name: "shop", Status: served}.YAML(), backend.Pod("default", "shop", "a"))
@@ -90,10 +97,21 @@ func TestPageWithAThousandRollouts(t *testing.T) {
 
 	// A new Problem, and a proxy that rejects, disturb nothing.
 	f.Replica.StartFakeProxy(t, lab.DefaultGateway, "<i>picky</i>").Reject("<u>no</u>")
-	f.Write("one.yaml", lab.Rollout{Name: "shop", Status: served, Config: "{pathPrefix: /new, hosst: x}"}.YAML(), backend.Pod("default", "shop", "a"))
-	f.Write("more.yaml", lab.Rollout{Name: "till", Status: served}.YAML(), lab.StartBackend(t, "v1").Pod("default", "till", "a"))
+	f.Write(
+		"one.yaml",
+		lab.Rollout{Name: "shop", Status: served, Config: "{pathPrefix: /new, hosst: x}"}.YAML(),
+		backend.Pod("default", "shop", "a"),
+	)
+	f.Write(
+		"more.yaml",
+		lab.Rollout{Name: "till", Status: served}.YAML(),
+		lab.StartBackend(t, "v1").Pod("default", "till", "a"),
+	)
 	b.awaitText("#summary", "1,001 Rollouts", "1 behind")
-	b.await(`[$("#list").scrollTop, $("#search").value, document.activeElement.hash]`, "3000,default app-7,#default/app-701")
+	b.await(
+		`[$("#list").scrollTop, $("#search").value, document.activeElement.hash]`,
+		"3000,default app-7,#default/app-701",
+	)
 
 	b.eval(`location.hash = "default/shop"`)
 	b.awaitText("#problems", "hosst")
@@ -103,7 +121,11 @@ func TestPageWithAThousandRollouts(t *testing.T) {
 	colours := map[string]bool{}
 	for _, scheme := range []string{"light", "dark"} {
 		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}
-		if _, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features}); err != nil {
+		if _, err := chromedp.Call(
+			b.ctx,
+			emulation.SetEmulatedMedia,
+			emulation.SetEmulatedMediaParams{Features: features},
+		); err != nil {
 			t.Fatal(err)
 		}
 		colours[b.eval(`getComputedStyle(document.body).backgroundColor`)] = true

@@ -28,7 +28,14 @@ func substitute(t *testing.T, text string, changes map[string]string) string {
 }
 
 func serverTLS(pki string) []string {
-	return []string{"--tls-cert", pki + "/server/tls.crt", "--tls-key", pki + "/server/tls.key", "--tls-ca", pki + "/server/ca.crt"}
+	return []string{
+		"--tls-cert",
+		pki + "/server/tls.crt",
+		"--tls-key",
+		pki + "/server/tls.key",
+		"--tls-ca",
+		pki + "/server/ca.crt",
+	}
 }
 
 // A running proxy keeps its bootstrap when the server is upgraded.

@@ -52,7 +52,17 @@ func TestChartKeys(t *testing.T) {
 // template returns the objects that stored values render, as JSON by "KIND NAMESPACE/NAME". Helm checks the schema.
 func template(t *testing.T, values string) map[string]string {
 	t.Helper()
-	output := lab.Output(t, lab.Tool(t, "helm"), "template", "rx", chart, "--namespace", "system", "--values", stored("chart/"+values))
+	output := lab.Output(
+		t,
+		lab.Tool(t, "helm"),
+		"template",
+		"rx",
+		chart,
+		"--namespace",
+		"system",
+		"--values",
+		stored("chart/"+values),
+	)
 	objects := map[string]string{}
 	for document := range strings.SplitSeq(output, "\n---\n") {
 		data, err := yaml.YAMLToJSON([]byte(document))

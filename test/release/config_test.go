@@ -108,7 +108,15 @@ func TestStoredSettings(t *testing.T) {
 	})
 	t.Run("hostOwners", func(t *testing.T) {
 		claim := lab.Rollout{Namespace: "other", Host: "shop.example.com", Gateway: "edge"}.YAML()
-		args := []string{"check", "-f", lab.WriteFile(t, lab.TempDir(t), "claim.yaml", claim), "--config", settings, "-o", "json"}
+		args := []string{
+			"check",
+			"-f",
+			lab.WriteFile(t, lab.TempDir(t), "claim.yaml", claim),
+			"--config",
+			settings,
+			"-o",
+			"json",
+		}
 		expect(t, lab.Run(t, lab.Binary(t), append(args, offlineGateways...)...).Stdout, "code=HostTaken")
 	})
 	t.Run("serve", func(t *testing.T) {

@@ -79,13 +79,25 @@ func TestServedJSONAndMetrics(t *testing.T) {
 	r.StartEnvoy(t, lab.EnvoyOptions{Gateway: "unknown", NoWait: true})
 	r.StartFakeProxy(t, "edge", "rejecting").Reject("for the test")
 	r.StartFakeProxy(t, "edge", "slow").Hold()
-	lab.WriteFile(t, dir, "rollouts.yaml", strings.ReplaceAll(read(t, stored("manifests/rollouts.yaml")), "x-user", "x-account"))
+	lab.WriteFile(
+		t,
+		dir,
+		"rollouts.yaml",
+		strings.ReplaceAll(read(t, stored("manifests/rollouts.yaml")), "x-user", "x-account"),
+	)
 
 	await("json-report", get(r, "/v1/rollouts"))
 	await("json-report", func() []string { return fields(t, command("status")) })
 	await("json-rollout", get(r, "/v1/rollouts/shop/cart", "/v1/rollouts/shop/faulty"))
 	await("json-proxies", get(r, "/v1/proxies"))
-	await("json-wait", get(r, "/v1/rollouts/shop/cart/wait?timeout=0s&pods=true&resourceVersion=7&uid=cart-uid", "/v1/rollouts/shop/faulty/wait"))
+	await(
+		"json-wait",
+		get(
+			r,
+			"/v1/rollouts/shop/cart/wait?timeout=0s&pods=true&resourceVersion=7&uid=cart-uid",
+			"/v1/rollouts/shop/faulty/wait",
+		),
+	)
 	await("json-analysis", get(r, "/v1/rollouts/shop/cart/analysis?window=30s"))
 	await("metrics", func() []string { return series(r.Get(t, "/metrics")) })
 
@@ -103,7 +115,10 @@ func TestServedJSONAndMetrics(t *testing.T) {
 	}
 	await("json-error", func() []string { return fields(t, body) })
 
-	survivor := lab.Serve(t, lab.ServeOptions{Name: "survivor", Args: []string{"--files", lab.TempDir(t), "--peers", r.URL}})
+	survivor := lab.Serve(
+		t,
+		lab.ServeOptions{Name: "survivor", Args: []string{"--files", lab.TempDir(t), "--peers", r.URL}},
+	)
 	r.Kill()
 	await("json-lost-peer", get(survivor, "/v1/rollouts", "/v1/traffic"))
 }

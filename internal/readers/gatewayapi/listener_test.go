@@ -33,9 +33,13 @@ func secret(namespace, name string, certified, key crypto.Signer, names ...strin
 	encode := func(kind string, der []byte) string {
 		return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
-	return fmt.Sprintf("{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {namespace: %s, name: %s}, data: {tls.crt: %s, tls.key: %s}}", namespace, name,
+	return fmt.Sprintf(
+		"{apiVersion: v1, kind: Secret, type: kubernetes.io/tls, metadata: {namespace: %s, name: %s}, data: {tls.crt: %s, tls.key: %s}}",
+		namespace,
+		name,
 		encode("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, template, template, certified.Public(), certified))),
-		encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))))
+		encode("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key))),
+	)
 }
 
 const https = "port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: cert}]}"
@@ -43,19 +47,34 @@ const https = "port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: cert}]
 var cert = secret("default", "cert", p256, p256, "a.test")
 
 func TestListenersShareAPortBySNI(t *testing.T) {
-	r := readWith(t, Options{PortOffset: 8000}, cert, secret("vault", "wild", p256, p256, "*.test"),
-		object("ReferenceGrant", "vault/g", "from: [{group: gateway.networking.k8s.io, kind: Gateway, namespace: default}], to: [{group: '', kind: Secret}]"),
+	r := readWith(
+		t,
+		Options{PortOffset: 8000},
+		cert,
+		secret("vault", "wild", p256, p256, "*.test"),
+		object(
+			"ReferenceGrant",
+			"vault/g",
+			"from: [{group: gateway.networking.k8s.io, kind: Gateway, namespace: default}], to: [{group: '', kind: Secret}]",
+		),
 		gatewayWith(`{name: a, hostname: a.test, `+https+`}, {name: plain, port: 80, protocol: HTTP},
 		 {name: any, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: wild, namespace: vault}, {name: gone}, {name: cert}]}},
 		 {name: broken, hostname: b.test, port: 443, protocol: HTTPS, tls: {certificateRefs: [{name: cert, namespace: other}]}}`),
-		httpRoute("r", "rules: [{"+toWeb+"}]"))
+		httpRoute("r", "rules: [{"+toWeb+"}]"),
+	)
 	own := input.ID{Namespace: "default", Name: "cert"}
 	same(t, "listeners", r.Gateways[0].Listeners, []traffic.Listener{{Port: 8080}, {Port: 8443, TLS: []traffic.TLSServer{
 		{Name: "*", Secrets: []input.ID{{Namespace: "vault", Name: "wild"}, own}}, {Name: "a.test", Secrets: []input.ID{own}},
 	}}})
-	same(t, "hosts", hosts(r), map[string]string{"8080/*": "r[0]", "8443/*": "r[0]", "8443/a.test": "r[0]", "8443/b.test": "edge[3]=404"})
+	same(
+		t,
+		"hosts",
+		hosts(r),
+		map[string]string{"8080/*": "r[0]", "8443/*": "r[0]", "8443/a.test": "r[0]", "8443/b.test": "edge[3]=404"},
+	)
 	same(t, "problems", problems(r), []string{
-		"CertificateRefInvalid spec.listeners[2].tls.certificateRefs[1]", "RefNotPermitted spec.listeners[3].tls.certificateRefs[0]",
+		"CertificateRefInvalid spec.listeners[2].tls.certificateRefs[1]",
+		"RefNotPermitted spec.listeners[3].tls.certificateRefs[0]",
 	})
 }
 
@@ -70,7 +89,8 @@ func TestKeyPairsThatEnvoyWouldRefuse(t *testing.T) {
 	} {
 		r := read(t, manifest, gatewayWith("{name: l, "+https+"}"))
 		same(t, cause, r.Gateways[0].Listeners, nil)
-		if len(r.Problems) != 1 || r.Problems[0].Code != CertificateRefInvalid || !strings.Contains(r.Problems[0].Cause, cause) {
+		if len(r.Problems) != 1 || r.Problems[0].Code != CertificateRefInvalid ||
+			!strings.Contains(r.Problems[0].Cause, cause) {
 			t.Errorf("want a Problem that says %q, got %v", cause, r.Problems)
 		}
 	}
@@ -90,14 +110,25 @@ func TestABadListenerSparesTheOthers(t *testing.T) {
 		"{name: l, port: 1, protocol: HTTP}, {name: m, port: 1, protocol: HTTP}":                         {"[1].hostname", "[2].hostname"},
 		"{name: l, port: 443, protocol: HTTP}, {name: m, hostname: a.test, " + https + "}":               {"[1].protocol", "[2].protocol"},
 	} {
-		r := readWith(t, Options{PortOffset: 1}, cert, gatewayWith("{name: good, port: 80, protocol: HTTP}, "+listeners), httpRoute("r", "rules: [{"+toWeb+"}]"))
+		r := readWith(
+			t,
+			Options{PortOffset: 1},
+			cert,
+			gatewayWith("{name: good, port: 80, protocol: HTTP}, "+listeners),
+			httpRoute("r", "rules: [{"+toWeb+"}]"),
+		)
 		var want []string
 		for _, field := range fields {
 			want = append(want, "ListenerRefused spec.listeners"+field)
 		}
 		same(t, listeners, problems(r), want)
 		r.Gateways[0].Needs = nil // They differ with the Secrets that the refused listener names.
-		same(t, listeners, r.Gateways, []traffic.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []traffic.Listener{{Port: 81}}}})
+		same(
+			t,
+			listeners,
+			r.Gateways,
+			[]traffic.Gateway{{Name: "default/edge", Source: edgeRef, Listeners: []traffic.Listener{{Port: 81}}}},
+		)
 		same(t, listeners, hosts(r), map[string]string{"81/*": "r[0]"})
 	}
 }

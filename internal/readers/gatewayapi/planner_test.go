@@ -22,7 +22,9 @@ func TestProblemsReachTheRolloutBehindARule(t *testing.T) {
 		{"vendor", "rules: [{" + toApp + "}, {sessionPersistence: {}}]", ""},
 		{"unserved", "rules: [{" + toApp + "}]", "--gateway-class"},
 	} {
-		planner := rollout.NewPlanner(rollout.Options{Staged: []readers.Reader{NewReader(Options{Classes: []string{"vendor"}})}})
+		planner := rollout.NewPlanner(
+			rollout.Options{Staged: []readers.Reader{NewReader(Options{Classes: []string{"vendor"}})}},
+		)
 		for _, text := range []string{
 			app, service("default", "app", "selector: {app: a}, ports: [{port: 80}]"), httpRoute("r", c.spec),
 			object("Gateway", "edge", "gatewayClassName: "+c.class+", listeners: [{name: http, port: 80, protocol: HTTP}]"),

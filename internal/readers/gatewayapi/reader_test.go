@@ -24,7 +24,13 @@ func object(kind, id, spec string) string {
 	if !ok {
 		namespace, name = "default", id
 	}
-	return fmt.Sprintf("{apiVersion: gateway.networking.k8s.io/v1, kind: %s, metadata: {namespace: %s, name: %s, generation: 1}, spec: {%s}}", kind, namespace, name, spec)
+	return fmt.Sprintf(
+		"{apiVersion: gateway.networking.k8s.io/v1, kind: %s, metadata: {namespace: %s, name: %s, generation: 1}, spec: {%s}}",
+		kind,
+		namespace,
+		name,
+		spec,
+	)
 }
 
 func gatewayWith(listeners string) string {
@@ -40,11 +46,21 @@ func grpcRoute(id, spec string) string {
 }
 
 func service(namespace, name, spec string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {%s}}", namespace, name, spec)
+	return fmt.Sprintf(
+		"{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s}, spec: {%s}}",
+		namespace,
+		name,
+		spec,
+	)
 }
 
 func createdIn(year int, object string) string {
-	return strings.Replace(object, "metadata: {", fmt.Sprintf(`metadata: {creationTimestamp: "%d-01-01T00:00:00Z", `, year), 1)
+	return strings.Replace(
+		object,
+		"metadata: {",
+		fmt.Sprintf(`metadata: {creationTimestamp: "%d-01-01T00:00:00Z", `, year),
+		1,
+	)
 }
 
 var edgeRef = input.Ref{Kind: input.KindGateway, ID: input.ID{Namespace: "default", Name: "edge"}}
@@ -104,7 +120,10 @@ func readAll(options Options, objects []input.Object, others ...readers.Reader) 
 	w.Turned()
 	r.statuses = w.takeDue()
 	order := []input.Kind{input.KindGatewayClass, input.KindGateway, input.KindHTTPRoute, input.KindGRPCRoute}
-	slices.SortStableFunc(r.statuses, func(a, b status) int { return slices.Index(order, a.doc.Kind) - slices.Index(order, b.doc.Kind) })
+	slices.SortStableFunc(
+		r.statuses,
+		func(a, b status) int { return slices.Index(order, a.doc.Kind) - slices.Index(order, b.doc.Kind) },
+	)
 	return r
 }
 
@@ -140,14 +159,35 @@ func hosts(r *reading) map[string]string {
 
 func TestOnlyOurClassesAreServed(t *testing.T) {
 	vendor := []string{
-		object("Gateway", "edge", `gatewayClassName: vendor, addresses: [{type: NamedAddress, value: ip}], listeners: [{name: http, port: 80, protocol: HTTP}]`),
+		object(
+			"Gateway",
+			"edge",
+			`gatewayClassName: vendor, addresses: [{type: NamedAddress, value: ip}], listeners: [{name: http, port: 80, protocol: HTTP}]`,
+		),
 		httpRoute("shop", "rules: [{"+toWeb+"}]"),
 		object("HTTPRoute", "elsewhere", "parentRefs: [{name: edge, kind: Service, group: ''}], rules: [{nonsense: 1}]"),
 	}
-	same(t, "by default", read(t, vendor...).Reading, rollout.Reading{Advice: "give the class of another vendor's Gateway as --gateway-class"})
+	same(
+		t,
+		"by default",
+		read(t, vendor...).Reading,
+		rollout.Reading{Advice: "give the class of another vendor's Gateway as --gateway-class"},
+	)
 
 	r := readWith(t, Options{Classes: []string{"vendor"}, BindAddress: "::", PortOffset: 8000}, vendor...)
-	same(t, "gateways", r.Gateways, []traffic.Gateway{{Name: "default/edge", Source: edgeRef, Needs: routeNeeds, Listeners: []traffic.Listener{{Address: "::", Port: 8080}}}})
+	same(
+		t,
+		"gateways",
+		r.Gateways,
+		[]traffic.Gateway{
+			{
+				Name:      "default/edge",
+				Source:    edgeRef,
+				Needs:     routeNeeds,
+				Listeners: []traffic.Listener{{Address: "::", Port: 8080}},
+			},
+		},
+	)
 	same(t, "hosts", hosts(r), map[string]string{"8080/*": "shop[0]"})
 	same(t, "problems", problems(r), nil)
 	same(t, "objects with a status", slices.Collect(maps.Keys(conditions(t, r))), []string{"ours"})

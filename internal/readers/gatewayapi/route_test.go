@@ -65,10 +65,22 @@ func TestARuleWithEverything(t *testing.T) {
 			Backends: []traffic.Backend{backend},
 			Mirrors:  []traffic.MirrorBackend{{Backend: mirror, Percent: 100}, {Backend: mirror, Percent: 12.5}},
 			Policy: traffic.Policy{
-				RewriteHost: "inner.test", RewritePath: &traffic.PathRewrite{Prefix: segment(prefix), With: "/v2"},
-				Headers: traffic.Headers{Request: traffic.HeaderEdits{Set: []traffic.Header{{Name: "x-a", Value: "1"}}, Add: []traffic.Header{{Name: "x-b", Value: "3"}}}},
-				Timeout: 90 * time.Second, TryTimeout: 500 * time.Millisecond,
-				Retry: &traffic.Retry{Attempts: 3, On: []string{"connect-failure", "refused-stream", "reset"}, Codes: []uint32{503}, Backoff: 10 * time.Millisecond},
+				RewriteHost: "inner.test",
+				RewritePath: &traffic.PathRewrite{Prefix: segment(prefix), With: "/v2"},
+				Headers: traffic.Headers{
+					Request: traffic.HeaderEdits{
+						Set: []traffic.Header{{Name: "x-a", Value: "1"}},
+						Add: []traffic.Header{{Name: "x-b", Value: "3"}},
+					},
+				},
+				Timeout:    90 * time.Second,
+				TryTimeout: 500 * time.Millisecond,
+				Retry: &traffic.Retry{
+					Attempts: 3,
+					On:       []string{"connect-failure", "refused-stream", "reset"},
+					Codes:    []uint32{503},
+					Backoff:  10 * time.Millisecond,
+				},
 				CORS: &traffic.CORS{
 					Origins: []traffic.Text{exact("https://app.test"), regex(`http://[^/:]+\.a\.test:8080`), regex(".*")},
 					Methods: []string{"GET"}, Expose: []string{"x-c"}, MaxAge: 5 * time.Second, Credentials: true,
@@ -141,7 +153,11 @@ func TestABadRuleAnswers500AndSparesTheNext(t *testing.T) {
 
 func TestBackends(t *testing.T) {
 	grant := func(from, to string) string {
-		return object("ReferenceGrant", "other/g", "from: [{group: gateway.networking.k8s.io, "+from+"}], to: [{group: '', "+to+"}]")
+		return object(
+			"ReferenceGrant",
+			"other/g",
+			"from: [{group: gateway.networking.k8s.io, "+from+"}], to: [{group: '', "+to+"}]",
+		)
 	}
 	policy := func(target string) string {
 		return object("BackendTLSPolicy", "p", "targetRefs: [{group: '', kind: Service, "+target+"}]")
@@ -172,7 +188,10 @@ func TestBackends(t *testing.T) {
 		"TLS by appProtocol":    {"name: s, port: 80", service("default", "s", "ports: [{port: 80, appProtocol: https}]"), "500", []string{"BackendNeedsTLS" + ref}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			manifests := []string{service("other", "api", "ports: [{port: 80}]"), httpRoute("r", "rules: [{backendRefs: [{name: web, port: 80}, {"+c.ref+"}]}]")}
+			manifests := []string{
+				service("other", "api", "ports: [{port: 80}]"),
+				httpRoute("r", "rules: [{backendRefs: [{name: web, port: 80}, {"+c.ref+"}]}]"),
+			}
 			if c.extra != "" {
 				manifests = append(manifests, c.extra)
 			}
@@ -193,14 +212,26 @@ func TestBackends(t *testing.T) {
 }
 
 func TestABadMirrorIsLeftOut(t *testing.T) {
-	r := read(t, httpRoute("r", "rules: [{"+toWeb+", filters: [{type: RequestMirror, requestMirror: {backendRef: {name: nope, port: 80}}}]}]"))
+	r := read(
+		t,
+		httpRoute(
+			"r",
+			"rules: [{"+toWeb+", filters: [{type: RequestMirror, requestMirror: {backendRef: {name: nope, port: 80}}}]}]",
+		),
+	)
 	same(t, "hosts", hosts(r)["80/*"], "r[0]")
 	same(t, "mirrors", r.Routes[0].Mirrors, nil)
 	same(t, "problems", problems(r), []string{"BackendRefInvalid spec.rules[0].filters[0].requestMirror.backendRef"})
 }
 
 func TestGRPCRules(t *testing.T) {
-	r := read(t, grpcRoute("g", "rules: [{"+toWeb+", filters: [{type: RequestHeaderModifier, requestHeaderModifier: {remove: [a]}}]}, {}, {timeouts: {request: 1s}, "+toWeb+"}]"))
+	r := read(
+		t,
+		grpcRoute(
+			"g",
+			"rules: [{"+toWeb+", filters: [{type: RequestHeaderModifier, requestHeaderModifier: {remove: [a]}}]}, {}, {timeouts: {request: 1s}, "+toWeb+"}]",
+		),
+	)
 	same(t, "hosts", hosts(r)["80/*"], "g[0] g[1]=503 g[2]=500")
 	same(t, "HTTP/2", r.Routes[0].Backends[0].HTTP2, true)
 	same(t, "filter", r.Routes[0].Policy.Headers.Request.Remove, []string{"a"})

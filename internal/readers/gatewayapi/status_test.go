@@ -57,7 +57,12 @@ func conditions(t *testing.T, r *reading) map[string]string {
 }
 
 func labelled(namespace, name, rest string) string {
-	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s, labels: {gateway.networking.k8s.io/gateway-name: edge}}, %s}", namespace, name, rest)
+	return fmt.Sprintf(
+		"{apiVersion: v1, kind: Service, metadata: {namespace: %s, name: %s, labels: {gateway.networking.k8s.io/gateway-name: edge}}, %s}",
+		namespace,
+		name,
+		rest,
+	)
 }
 
 func TestConditions(t *testing.T) {
@@ -90,7 +95,9 @@ func TestParametersRefuseAClassAndItsGateways(t *testing.T) {
 	r := read(t, `{apiVersion: gateway.networking.k8s.io/v1, kind: GatewayClass, metadata: {name: ours},
 	 spec: {controllerName: rollout-xds.io/gateway, parametersRef: {group: a, kind: B, name: c}}}`)
 	same(t, "conditions", conditions(t, r), map[string]string{
-		"ours": "!Accepted:InvalidParameters", "edge": "!Accepted:InvalidParameters !Programmed:Invalid", "http (0)": "Accepted !Programmed:Invalid ResolvedRefs",
+		"ours":     "!Accepted:InvalidParameters",
+		"edge":     "!Accepted:InvalidParameters !Programmed:Invalid",
+		"http (0)": "Accepted !Programmed:Invalid ResolvedRefs",
 	})
 }
 
@@ -99,7 +106,10 @@ func TestTheAddressIsTheLabelledServices(t *testing.T) {
 	r := read(t, labelled("default", "pending", balancer), labelled("other", "envoy", "spec: {clusterIP: 10.0.0.2}"))
 	same(t, "with no address", conditions(t, r)["edge"], "Accepted !Programmed:AddressNotAssigned")
 
-	r = read(t, labelled("default", "envoy", balancer+", status: {loadBalancer: {ingress: [{hostname: lb.test}, {ip: 192.0.2.1}]}}"))
+	r = read(
+		t,
+		labelled("default", "envoy", balancer+", status: {loadBalancer: {ingress: [{hostname: lb.test}, {ip: 192.0.2.1}]}}"),
+	)
 	same(t, "addresses", r.statuses[1].want.(gatewayStatus).Addresses, []gw.GatewayStatusAddress{
 		{Type: new(gw.IPAddressType), Value: "192.0.2.1"}, {Type: new(gw.HostnameAddressType), Value: "lb.test"},
 	})
@@ -119,7 +129,19 @@ func TestOtherControllersEntriesAreKept(t *testing.T) {
 		return `{parentRef: {name: ` + parent + `, namespace: default}, controllerName: ` + controller + `,
 		 conditions: [{type: ` + kind + `, status: "True", reason: Old, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}]}`
 	}
-	stored := ", status: {parents: [" + entry(ControllerName, "gone", accepted) + "," + entry(ControllerName, "edge", partiallyInvalid) + "," + entry("vendor.test/lb", "edge", accepted) + "]}}"
+	stored := ", status: {parents: [" + entry(
+		ControllerName,
+		"gone",
+		accepted,
+	) + "," + entry(
+		ControllerName,
+		"edge",
+		partiallyInvalid,
+	) + "," + entry(
+		"vendor.test/lb",
+		"edge",
+		accepted,
+	) + "]}}"
 	for route, want := range map[string][]string{
 		httpRoute("r", "rules: [{}]"):                           {ControllerName + " edge Accepted ResolvedRefs", "vendor.test/lb edge Old"},
 		object("HTTPRoute", "r", "parentRefs: [{name: other}]"): {"vendor.test/lb edge Old"},
@@ -197,7 +219,12 @@ func TestARouteThatWeighsTooMuchIsNotAccepted(t *testing.T) {
 	for i := range 200 {
 		rules = append(rules, fmt.Sprintf("{matches: [{path: {value: /%d}}], %s}", i, toWeb))
 	}
-	_, w := writing(t, gatewayWith(strings.Join(listeners, ",")), httpRoute("big", "rules: ["+strings.Join(rules, ",")+"]"), httpRoute("small", "rules: [{"+toWeb+"}]"))
+	_, w := writing(
+		t,
+		gatewayWith(strings.Join(listeners, ",")),
+		httpRoute("big", "rules: ["+strings.Join(rules, ",")+"]"),
+		httpRoute("small", "rules: [{"+toWeb+"}]"),
+	)
 	w.Turned()
 	got := conditions(t, &reading{statuses: w.takeDue()})
 	same(t, "big", got["big"], "!Accepted:UnsupportedValue ResolvedRefs")
@@ -221,7 +248,9 @@ func TestAnOverloadedAPIServerEndsTheRound(t *testing.T) {
 
 func TestNoStatusIsWrittenFromPartOfTheObjects(t *testing.T) {
 	p, w := writing(t)
-	unread := &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: input.KindUnread, ID: input.ID{Name: string(input.KindHTTPRoute)}}}}
+	unread := &input.Document{
+		Meta: input.Meta{Ref: input.Ref{Kind: input.KindUnread, ID: input.ID{Name: string(input.KindHTTPRoute)}}},
+	}
 	p.Put(unread)
 	p.Flush()
 	w.Turned()

@@ -37,7 +37,10 @@ func keyPair(t *testing.T) *input.Secret {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &input.Secret{Chain: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), Key: pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})}
+	return &input.Secret{
+		Chain: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}),
+		Key:   pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}),
+	}
 }
 
 func TestServers(t *testing.T) {
@@ -58,9 +61,13 @@ func TestServers(t *testing.T) {
 
 	expect(t, got, lines{
 		"10443 admin.test -> 500",
-		"10080 *.test x-forwarded-proto -> https", "10080 shop.test x-forwarded-proto -> https", "10080 admin.test x-forwarded-proto -> https",
-		"10080 shop.test -> shop/web:8080*1", "10080 admin.test -> shop/web:8080*1",
-		"10443 shop.test -> shop/web:8080*1", "10443 admin.test -> shop/web:8080*1",
+		"10080 *.test x-forwarded-proto -> https",
+		"10080 shop.test x-forwarded-proto -> https",
+		"10080 admin.test x-forwarded-proto -> https",
+		"10080 shop.test -> shop/web:8080*1",
+		"10080 admin.test -> shop/web:8080*1",
+		"10443 shop.test -> shop/web:8080*1",
+		"10443 admin.test -> shop/web:8080*1",
 	}, lines{
 		"error UnsupportedIstioField IstioGateway spec.servers[2].tls.mode",
 		"error CredentialNotFound IstioGateway spec.servers[3].tls.credentialName",
@@ -73,8 +80,14 @@ func TestServers(t *testing.T) {
 		{Address: "127.0.0.1", Port: 10443, TLS: []traffic.TLSServer{{Name: "*.test", Secrets: []input.ID{cert}}}},
 	}}}
 	want[0].Needs = []input.Ref{
-		{Kind: input.KindIstioGateway}, {Kind: input.KindVirtualService}, {Kind: input.KindDestinationRule},
-		{Kind: input.KindSecret, ID: cert}, {Kind: input.KindSecret, ID: input.ID{Namespace: "istio-system", Name: "elsewhere"}},
+		{Kind: input.KindIstioGateway},
+		{Kind: input.KindVirtualService},
+		{Kind: input.KindDestinationRule},
+		{
+			Kind: input.KindSecret,
+			ID:   cert,
+		},
+		{Kind: input.KindSecret, ID: input.ID{Namespace: "istio-system", Name: "elsewhere"}},
 	}
 	if diff := cmp.Diff(want, got.Gateways); diff != "" {
 		t.Errorf("gateways (-want +got):\n%s", diff)
@@ -83,7 +96,11 @@ func TestServers(t *testing.T) {
 
 func TestWhichHostsAreRedirected(t *testing.T) {
 	gateway := func(name, server string) string {
-		return object("Gateway", "shop/"+name, `selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, `+server+`}]`)
+		return object(
+			"Gateway",
+			"shop/"+name,
+			`selector: {istio: ingressgateway}, servers: [{port: {number: 80, protocol: HTTP}, `+server+`}]`,
+		)
 	}
 	boundTo := func(gateways string) string {
 		return object("VirtualService", "shop/web", `hosts: [shop.test], gateways: [`+gateways+`], http: [{`+toWeb+`}]`)
@@ -91,12 +108,34 @@ func TestWhichHostsAreRedirected(t *testing.T) {
 	redirectsAll := gateway("a", `hosts: ["*"], tls: {httpsRedirect: true}`)
 	const others, redirected, served = "80 * x-forwarded-proto -> https", "80 shop.test x-forwarded-proto -> https", "80 shop.test -> shop/web:8080*1"
 	run(t, []readCase{
-		{"not one that is bound to a plain server alone", lines{redirectsAll, gateway("b", `hosts: ["*"]`), boundTo("b")}, lines{others, served}, nil},
-		{"one that is bound to both", lines{redirectsAll, gateway("b", `hosts: [shop.test]`), boundTo("b, a")}, lines{others, redirected, served}, nil},
-		{"the server's own, however it is bound", lines{gateway("a", `hosts: [shop.test], tls: {httpsRedirect: true}`), gateway("b", `hosts: ["*"]`), boundTo("b")},
-			lines{redirected, served}, nil},
-		{"not for a namespace that the server does not admit", lines{gateway("a", `hosts: [other/shop.test], tls: {httpsRedirect: true}`), gateway("b", `hosts: ["*"]`), boundTo("b")},
-			lines{served}, nil},
+		{
+			"not one that is bound to a plain server alone",
+			lines{redirectsAll, gateway("b", `hosts: ["*"]`), boundTo("b")},
+			lines{others, served},
+			nil,
+		},
+		{
+			"one that is bound to both",
+			lines{redirectsAll, gateway("b", `hosts: [shop.test]`), boundTo("b, a")},
+			lines{others, redirected, served},
+			nil,
+		},
+		{
+			"the server's own, however it is bound",
+			lines{gateway("a", `hosts: [shop.test], tls: {httpsRedirect: true}`), gateway("b", `hosts: ["*"]`), boundTo("b")},
+			lines{redirected, served},
+			nil,
+		},
+		{
+			"not for a namespace that the server does not admit",
+			lines{
+				gateway("a", `hosts: [other/shop.test], tls: {httpsRedirect: true}`),
+				gateway("b", `hosts: ["*"]`),
+				boundTo("b"),
+			},
+			lines{served},
+			nil,
+		},
 	})
 }
 
@@ -104,10 +143,23 @@ func TestAPortThatIstioMapsIsReported(t *testing.T) {
 	const server = `{port: {number: %d, protocol: HTTP}, hosts: ["*"]}`
 	o := options(t)
 	o.PortOffset = 10000
-	got := read(o, load(t, web, gatewayWith(fmt.Sprintf(server+","+server+","+server, 80, 8080, 8443)), shop(`{`+toWeb+`}`)))
-	expect(t, got,
-		lines{"10080 shop.test -> shop/web:8080*1", "18080 shop.test -> shop/web:8080*1", "18443 shop.test -> shop/web:8080*1"},
-		lines{"warning IstioPortNotMapped IstioGateway spec.servers[1].port.number", "warning IstioPortNotMapped IstioGateway spec.servers[2].port.number"})
+	got := read(
+		o,
+		load(t, web, gatewayWith(fmt.Sprintf(server+","+server+","+server, 80, 8080, 8443)), shop(`{`+toWeb+`}`)),
+	)
+	expect(
+		t,
+		got,
+		lines{
+			"10080 shop.test -> shop/web:8080*1",
+			"18080 shop.test -> shop/web:8080*1",
+			"18443 shop.test -> shop/web:8080*1",
+		},
+		lines{
+			"warning IstioPortNotMapped IstioGateway spec.servers[1].port.number",
+			"warning IstioPortNotMapped IstioGateway spec.servers[2].port.number",
+		},
+	)
 }
 
 func TestTheDefaultGatewayExistsOnlyOnceSelected(t *testing.T) {
@@ -187,7 +239,10 @@ func TestAPolicyThatRefusesNothingWithholdsNothing(t *testing.T) {
 
 func TestAPolicyWithholdsAGatewayAPIGateway(t *testing.T) {
 	gateway := func(name string) traffic.Gateway {
-		return traffic.Gateway{Name: "edge/" + name, Source: input.Ref{Kind: input.KindGateway, ID: input.ID{Namespace: "edge", Name: name}}}
+		return traffic.Gateway{
+			Name:   "edge/" + name,
+			Source: input.Ref{Kind: input.KindGateway, ID: input.ID{Namespace: "edge", Name: name}},
+		}
 	}
 	both := only(options(t))
 	both.Readers = []rollout.Reader{func(*rollout.Objects) rollout.Reading {
@@ -205,7 +260,10 @@ func TestAPolicyWithholdsAGatewayAPIGateway(t *testing.T) {
 
 func TestParseWorkload(t *testing.T) {
 	got, err := ParseWorkload("edge/public:istio=public,app.kubernetes.io/name=gw")
-	want := Workload{ID: input.ID{Namespace: "edge", Name: "public"}, Labels: map[string]string{"istio": "public", "app.kubernetes.io/name": "gw"}}
+	want := Workload{
+		ID:     input.ID{Namespace: "edge", Name: "public"},
+		Labels: map[string]string{"istio": "public", "app.kubernetes.io/name": "gw"},
+	}
 	if err != nil || !cmp.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}

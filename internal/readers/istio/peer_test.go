@@ -22,9 +22,13 @@ var strictMesh = peer("istio-system/mesh", strictMode)
 
 // webRollout has the pods of the Service web. metadata goes into its template.
 func webRollout(labels, metadata, routing string) string {
-	return object("Rollout", "shop/web", `selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web, `+labels+`}, `+metadata+`},
+	return object(
+		"Rollout",
+		"shop/web",
+		`selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web, `+labels+`}, `+metadata+`},
   spec: {containers: [{ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 9090}]}]}},
-  strategy: {canary: {trafficRouting: {`+routing+`}}}`)
+  strategy: {canary: {trafficRouting: {`+routing+`}}}`,
+	)
 }
 
 // expectPeer wants one warning that holds the text or, with no text, none.
@@ -92,7 +96,13 @@ func TestWhichPodsAreInTheMesh(t *testing.T) {
 		{namespace: ambient, labels: `istio.io/dataplane-mode: none`},
 		{labels: ambient, want: true},
 	} {
-		manifests := lines{strictMesh, public, web, shop(`{` + toWeb + `}`), webRollout(c.labels, `annotations: {`+c.annotations+`}`, ``)}
+		manifests := lines{
+			strictMesh,
+			public,
+			web,
+			shop(`{` + toWeb + `}`),
+			webRollout(c.labels, `annotations: {`+c.annotations+`}`, ``),
+		}
 		if c.namespace != unknown {
 			manifests = append(manifests, `{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {`+c.namespace+`}}}`)
 		}
@@ -114,8 +124,16 @@ func TestEveryServedBackendIsCheckedForMutualTLS(t *testing.T) {
 	pods, ownHosts := webRollout(``, ``, ``), webRollout(``, ``, `plugins: {rollout-xds/envoy: {hosts: [a.test]}}`)
 	route := shop(`{` + toWeb + `}`)
 	toSubset := func(name string) string { return shop(`{route: [{destination: {host: web, subset: ` + name + `}}]}`) }
-	subsets := object("DestinationRule", "shop/web", `host: web, subsets: [{name: old, labels: {v: old}}, {name: canary, labels: {role: canary}}]`)
-	switched := webRollout(``, ``, `istio: {destinationRule: {name: web, stableSubsetName: stable, canarySubsetName: canary}}`)
+	subsets := object(
+		"DestinationRule",
+		"shop/web",
+		`host: web, subsets: [{name: old, labels: {v: old}}, {name: canary, labels: {role: canary}}]`,
+	)
+	switched := webRollout(
+		``,
+		``,
+		`istio: {destinationRule: {name: web, stableSubsetName: stable, canarySubsetName: canary}}`,
+	)
 	openPort := func(port string) string {
 		return peer("shop/a", forWeb+`portLevelMtls: {"`+port+`": {mode: PERMISSIVE}}`)
 	}

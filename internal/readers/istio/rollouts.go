@@ -38,7 +38,11 @@ func (r *reader) checkRollout(id input.ID) {
 	r.Report(problems.List...)
 }
 
-func (r *reader) checkVirtualService(problems *readers.Collector, profile *catalog.Profile, ref catalog.RouteReference) {
+func (r *reader) checkVirtualService(
+	problems *readers.Collector,
+	profile *catalog.Profile,
+	ref catalog.RouteReference,
+) {
 	vs := r.virtualServices.One(ref.Object.ID)
 	if vs == nil {
 		fix := r.suggestObject(input.KindVirtualService, input.ID{Namespace: profile.Ref.Namespace, Name: ref.Object.Name})

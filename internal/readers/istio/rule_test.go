@@ -86,15 +86,23 @@ func TestRulesAreTranslated(t *testing.T) {
 
 func TestAnEmptyHeaderValueEditsNothing(t *testing.T) {
 	got := read(options(t), load(t, web, public, shop(`{headers: {request: {set: {authorization: ""}}}, `+toWeb+`}`)))
-	expect(t, got, lines{"80 shop.test -> shop/web:8080*1"}, lines{"warning IgnoredIstioField VirtualService spec.http[0].headers.request.set.authorization"})
+	expect(
+		t,
+		got,
+		lines{"80 shop.test -> shop/web:8080*1"},
+		lines{"warning IgnoredIstioField VirtualService spec.http[0].headers.request.set.authorization"},
+	)
 	if set := got.Routes[0].Policy.Headers.Request.Set; len(set) > 0 {
 		t.Errorf("got the edits %v", set)
 	}
 }
 
 func TestARedirectLeavesOutTheDefaultPortOfAnHTTPSServer(t *testing.T) {
-	objects := load(t, gatewayWith(`{port: {number: 443, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: cert}}`),
-		shop(`{redirect: {uri: /b, derivePort: FROM_REQUEST_PORT}}`))
+	objects := load(
+		t,
+		gatewayWith(`{port: {number: 443, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: cert}}`),
+		shop(`{redirect: {uri: /b, derivePort: FROM_REQUEST_PORT}}`),
+	)
 	objects = append(objects, named(keyPair(t), "istio-system", "cert"))
 	if port := read(options(t), objects).Routes[0].Policy.Redirect.Port; port != 0 {
 		t.Errorf("got port %d", port)
@@ -103,15 +111,22 @@ func TestARedirectLeavesOutTheDefaultPortOfAnHTTPSServer(t *testing.T) {
 
 // FuzzReader gives one spec to every kind. The Reader must not panic, and must name a field for each Problem.
 func FuzzReader(f *testing.F) {
-	f.Add(`{"hosts":["a.test"],"gateways":["public","mesh"],"http":[null,{"match":[{"uri":{},"headers":{"a":null}},null],"route":[{},null],"mirrors":[{}],"fault":{"abort":{}}}]}`)
+	f.Add(
+		`{"hosts":["a.test"],"gateways":["public","mesh"],"http":[null,{"match":[{"uri":{},"headers":{"a":null}},null],"route":[{},null],"mirrors":[{}],"fault":{"abort":{}}}]}`,
+	)
 	f.Add(`{"servers":[{},{"port":{"number":443,"protocol":"HTTPS"},"hosts":["a/b/c"]},{"port":{"number":4294967295}}]}`)
 	f.Add(`{"host":"*","subsets":[null,{"trafficPolicy":{"portLevelSettings":[null]}}],"selector":7}`)
-	f.Add(`{"mtls":{"mode":"STRICT"},"portLevelMtls":{"x":null},"host":"web","trafficPolicy":{"portLevelSettings":[null,{"port":7}]}}`)
+	f.Add(
+		`{"mtls":{"mode":"STRICT"},"portLevelMtls":{"x":null},"host":"web","trafficPolicy":{"portLevelSettings":[null,{"port":7}]}}`,
+	)
 	f.Add(`[]`)
 	f.Fuzz(func(t *testing.T, spec string) {
 		objects := load(t, web, public, shop(`{`+toWeb+`}`))
 		for _, kind := range []input.Kind{input.KindVirtualService, input.KindDestinationRule, input.KindIstioGateway, input.KindAuthorizationPolicy, input.KindPeerAuthentication} {
-			doc := &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: kind, ID: input.ID{Namespace: "shop", Name: "fuzz"}}}, Spec: json.RawMessage(spec)}
+			doc := &input.Document{
+				Meta: input.Meta{Ref: input.Ref{Kind: kind, ID: input.ID{Namespace: "shop", Name: "fuzz"}}},
+				Spec: json.RawMessage(spec),
+			}
 			objects = append(objects, doc)
 		}
 		for _, p := range read(options(t), objects).Problems {
