@@ -192,7 +192,7 @@ func labelsToTest(p *catalog.Profile, backend traffic.Backend, service *input.Se
 		if namesRole && slices.Contains(p.RoleLabels, label) {
 			return true
 		}
-		have, onEveryPod := p.Selector.MatchLabels[label]
+		have, onEveryPod := p.MatchLabels[label]
 		return onEveryPod && have == value
 	})
 	return newLabelSet(wanted)

@@ -16,9 +16,10 @@ type members struct {
 	pods map[string][]*input.Pod
 	sets map[string]*input.Workload
 
-	view    view
-	rollout argoRollout
-	seen    map[*input.Pod]bool
+	view     view
+	rollout  argoRollout
+	selector input.Selector
+	seen     map[*input.Pod]bool
 }
 
 func armGroup(hash, arm string) string { return hash + "+" + armName(arm) }
@@ -28,18 +29,19 @@ func armName(service string) string { return cmp.Or(service, "experiment") }
 
 func (d *deriver) findMembers() *members {
 	m := &members{
-		pods:    map[string][]*input.Pod{},
-		sets:    map[string]*input.Workload{},
-		view:    d.view,
-		rollout: d.rollout,
-		seen:    map[*input.Pod]bool{},
+		pods:     map[string][]*input.Pod{},
+		sets:     map[string]*input.Workload{},
+		view:     d.view,
+		rollout:  d.rollout,
+		selector: d.rollout.selector(d.template),
+		seen:     map[*input.Pod]bool{},
 	}
 	m.addOwned()
 	// The store keeps two things by label: experiments' ReplicaSets, and pods with no owner, as in files.
-	labelled := d.view.labelled(d.rollout.selector(d.template).MatchLabels)
+	labelled := d.view.labelled(m.selector.MatchLabels)
 	weighted := d.rollout.weightedArms()
-	m.addArms(labelled, weighted, d.binding.profile)
-	m.addUnowned(labelled, weighted, d.binding.profile)
+	m.addArms(labelled, weighted)
+	m.addUnowned(labelled, weighted)
 	return m
 }
 
@@ -54,6 +56,12 @@ func (m *members) add(pod *input.Pod, arm string) {
 		group = armGroup(group, arm)
 	}
 	m.pods[group] = append(m.pods[group], pod)
+}
+
+// selects is false for an empty selector, which Argo refuses.
+func (m *members) selects(podLabels map[string]string) bool {
+	isEmpty := len(m.selector.MatchLabels) == 0 && len(m.selector.MatchExpressions) == 0
+	return !isEmpty && catalog.Selects(m.selector, podLabels)
 }
 
 func (m *members) addPodsOf(replicaSet, arm string) {
@@ -101,11 +109,11 @@ func (r argoRollout) weightedArms() map[string]string {
 	return hashes
 }
 
-func (m *members) addArms(labelled []input.Object, weighted map[string]string, profile *catalog.Profile) {
+func (m *members) addArms(labelled []input.Object, weighted map[string]string) {
 	for _, set := range ofType[*input.Workload](labelled) {
 		arm := m.rollout.armOf(set)
 		isOurs := weighted[arm] != "" || strings.HasPrefix(set.Owner.Name, m.rollout.Name+"-")
-		if isOurs && profile.Selects(set.Template.Labels) {
+		if isOurs && m.selects(set.Template.Labels) {
 			m.sets[armGroup(hashOf(set), arm)] = set
 			m.addPodsOf(set.Name, arm)
 		}
@@ -117,7 +125,7 @@ func (m *members) addArms(labelled []input.Object, weighted map[string]string, p
 }
 
 // addUnowned puts a pod with no owner in an arm only if its hash is neither stable's nor the canary's.
-func (m *members) addUnowned(labelled []input.Object, weighted map[string]string, profile *catalog.Profile) {
+func (m *members) addUnowned(labelled []input.Object, weighted map[string]string) {
 	status := &m.rollout.Status
 	armOfHash := map[string]string{}
 	for _, arm := range slices.Sorted(maps.Keys(weighted)) {
@@ -126,7 +134,7 @@ func (m *members) addUnowned(labelled []input.Object, weighted map[string]string
 		}
 	}
 	for _, pod := range ofType[*input.Pod](labelled) {
-		if profile.Selects(pod.Labels) {
+		if m.selects(pod.Labels) {
 			m.add(pod, armOfHash[pod.Labels[input.HashLabel]])
 		}
 	}

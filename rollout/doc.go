@@ -18,12 +18,13 @@
 // # Words
 //
 // docs/terms.md has those that users see, such as gateway, revision, base route, managed route and split.
-// These six are the code's own:
+// These seven are the code's own:
 //
 //   - A rule is a base route with no host, whose backends are resolved. A rule set is some rules of one object,
 //     resolved once however many hosts they are on.
 //   - A claim asks for a rule set on one host of one listener.
 //   - A profile is what bind knows of a Rollout: its template, its Services and its config. See package catalog.
+//   - A group names a revision: it is the pod template hash, or HASH+ARM for the arm of an experiment.
 //   - A side says which of a Rollout's revisions a backend stands for: stable, the canary, or both.
 //   - A lane is one way for rules to lead to a Rollout: a side, a port and any further labels. It is where the stages
 //     meet. bind gives a backend its laneSpec, derive finds that lane's clusters and weights, and compose
@@ -35,7 +36,7 @@
 //
 // # Order of reading
 //
-//  1. planner.go: Put, Delete and Flush.
+//  1. planner.go: Put and Delete, then FlushBound, which the server calls at each change. Flush runs bind first.
 //  2. lane.go, then derive.go and compose.go: the whole path of a step or a pod.
 //  3. bind.go: the list of bind's stages, each with its file.
 //  4. planner_queue.go: how bind runs on another goroutine.

@@ -16,8 +16,9 @@ import (
 
 // bigApp builds a Rollout in the middle of an update. Its fields are JSON, as YAML of this size is slow to convert.
 type bigApp struct {
-	annotation, config, plugins, managed, routing, steps, labels, containers, arms, status string
-	step                                                                                   int
+	annotation, config, plugins, managed, routing, steps string
+	spec, labels, containers, arms, status               string
+	step                                                 int
 }
 
 func (a bigApp) json() []byte {
@@ -27,12 +28,13 @@ func (a bigApp) json() []byte {
 	}
 	return fmt.Appendf(
 		nil,
-		`{"metadata": {"name": "app", "namespace": "ns", "annotations": %s}, "spec": {
+		`{"metadata": {"name": "app", "namespace": "ns", "annotations": %s}, "spec": {%s
 		"template": {"metadata": {"labels": {%s "app": "app"}}, "spec": {"containers": [%s]}},
 		"strategy": {"canary": {"trafficRouting": {%s "managedRoutes": [%s], "plugins": {%s "rollout-xds/envoy": %s}}, "steps": [%s]}}},
 		"status": {%s "stableRS": "v1", "currentPodHash": "v2", "currentStepIndex": %d,
 			"canary": {"weights": {"stable": {"weight": 100, "podTemplateHash": "v1"}, "additional": [%s]}}}}`,
 		annotations,
+		a.spec,
 		a.labels,
 		cmp.Or(a.containers, `{"name": "main", "ports": [{"name": "http", "containerPort": 8080}]}`),
 		a.routing,
@@ -133,8 +135,12 @@ func worstRollouts() map[string]bigApp {
 		"experiments": {
 			steps: `{"experiment": {"templates": [` + many(50_000, `{"name":"t@","specRef":"a"}`) + "]}}",
 		},
-		"labels":   {labels: many(100_000, `"l@": ""`) + ","},
-		"ports":    {containers: `{"ports": [` + many(60_000, `{"containerPort":1}`) + "]}"},
+		"labels": {labels: many(100_000, `"l@": ""`) + ","},
+		"ports":  {containers: `{"ports": [` + many(60_000, `{"containerPort":1}`) + "]}"},
+		"selector key": {
+			spec: `"selector": {"matchExpressions": [{"key": "` + repeat("k", 1<<20) + `", "operator": "In", "values": [` +
+				many(1000, `"-@"`) + "]}]},",
+		},
 		"selector": {status: `"selector": "` + many(150_000, "l@=a") + `",`},
 	}
 }
@@ -205,6 +211,7 @@ func TestWorstRolloutsAreRefusedOrServed(t *testing.T) {
 		"ports":               {base, "more container ports than the limit of 5000"},
 		"labels":              {base, "more labels in its spec than the limit of 1000"},
 		"selector":            {base, ""},
+		"selector key":        {base, ""},
 		"regex small folding": {"x=(?i)0" + strings.Repeat(`[\0-\377]`, 10) + " > v2 | > v1", "over the limit of 32 KiB"},
 	} {
 		p := worstApps()[name].planned(t)

@@ -108,6 +108,7 @@ func (p *Planner) Delete(ref input.Ref) {
 	}
 }
 
+// setRollout only notes the version. checkProfile puts it in effect at the next Flush, and a step needs no bind.
 func (p *Planner) setRollout(id input.ID, r *input.Rollout) {
 	setOrDelete(p.queue.latest, id, r)
 	p.store.dirty[rolloutRef(id)] = true
@@ -128,8 +129,8 @@ func (p *Planner) Flush() Update {
 	return p.FlushBound()
 }
 
-// FlushBound is Flush without the bind stage: it runs derive and compose on the bindings that it has.
-// Changes that need a new binding wait for StartBinding.
+// FlushBound is Flush without the bind stage: it runs derive and compose on what bind last found.
+// Changes that need bind wait for StartBinding.
 func (p *Planner) FlushBound() Update {
 	var u Update
 	p.checkProfiles()

@@ -21,7 +21,7 @@ func profileSource(v view, object *input.Rollout) *catalog.ProfileSource {
 	source := &catalog.ProfileSource{
 		Ref:            r.Ref,
 		Created:        r.Created,
-		Selector:       r.selector(template),
+		MatchLabels:    r.selector(template).MatchLabels,
 		PodLabels:      template.Labels,
 		PodAnnotations: template.Annotations,
 		Ports:          portsOf(template.Containers),

@@ -17,7 +17,7 @@ import (
 // bindQueue holds what the binder has yet to see.
 type bindQueue struct {
 	binder *binder
-	// latest are the newest Rollouts.
+	// latest are the newest Rollouts. Only one whose profile has changed goes on to the binder.
 	latest map[input.ID]*input.Rollout
 	// profiles are the newest that were queued.
 	profiles map[input.ID]*catalog.ProfileSource
@@ -106,7 +106,7 @@ func setList[K comparable, V any](lists map[K][]V, key K, list []V) {
 	}
 }
 
-// checkProfiles puts each changed Rollout in effect, unless it needs a new binding first.
+// checkProfiles puts each changed Rollout in effect, unless bind must see it first.
 func (p *Planner) checkProfiles() {
 	for ref := range p.store.dirty {
 		if ref.Kind == input.KindRollout {

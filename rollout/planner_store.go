@@ -169,7 +169,7 @@ func (v view) ownedBy(owner input.Ref) []input.Object {
 }
 
 // labelled returns, of the objects that are kept by label, at least those that have all of these.
-// Any one label would do, so it takes the rarest.
+// Each of those is under every one of the labels, so it looks under the rarest.
 func (v view) labelled(wanted map[string]string) []input.Object {
 	rarest := labelKey(v.dependent.Namespace, "", "")
 	fewest := math.MaxInt

@@ -356,3 +356,45 @@ func TestSubsetsOfOneNameDoNotShareACluster(t *testing.T) {
 	equal(t, "clusters", len(p.Plan("default").Clusters), 2)
 	equal(t, "a.test", addresses(p), "d1@10.1.0.1")
 }
+
+func TestASelectorTakesEffectBeforeBind(t *testing.T) {
+	deployment := func(label string) doc {
+		return doc{input.KindDeployment, `{metadata: {name: d, namespace: ns}, spec: {template: {metadata: {labels: {app: ` +
+			label + `}}, spec: {containers: [{name: main, ports: [{containerPort: 8080}]}]}}}}`}
+	}
+	byRef := app{template: "{}", spec: "workloadRef: {kind: Deployment, name: d}", status: promoted}
+	p := NewPlanner(testOptions())
+	apply(t, p, byRef.doc(), deployment("a"),
+		pod{app: "a", hash: "v1", owner: "-"}.doc(), pod{app: "b", hash: "v1", owner: "-"}.doc())
+
+	p.Put(deployment("b").object(t))
+	p.FlushBound()
+	var served []string
+	for _, e := range p.Plan("default").Endpoints[0].Ready {
+		served = append(served, e.Pod)
+	}
+	equal(t, "pods", served, []string{"b-v1-0"})
+}
+
+func TestAnEditOfSelectorExpressionsNeedsNoBind(t *testing.T) {
+	selector := func(value string) string {
+		return "selector: {matchLabels: {app: app}, matchExpressions: [{key: tier, operator: NotIn, values: [" + value + "]}]}"
+	}
+	p := NewPlanner(testOptions())
+	apply(t, p, append(pods("v1", "v2"), app{spec: selector("a"), status: promoted}.doc())...)
+
+	p.Put(app{spec: selector("b"), status: updating + weights(20, 80)}.doc().object(t))
+	p.FlushBound()
+	equal(t, "routes", served(p, "default", "a.test"), "> v2=20 v1=80")
+}
+
+// The cluster of foreign endpoints has a hash in its name, which an upgrade must not change.
+func TestForeignClusterNamesAreStable(t *testing.T) {
+	backend := serviceBackend{
+		service:  input.ID{Namespace: "ns", Name: "web"},
+		labels:   newLabelSet(map[string]string{"zone": "eu"}),
+		portName: "http",
+		port:     80,
+	}
+	equal(t, "variant", foreignVariant("app", []serviceBackend{backend, backend}, laneSpec{}), "8163faf4be5c")
+}

@@ -1,11 +1,7 @@
 package catalog
 
 import (
-	"cmp"
-	"maps"
-
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
+	"slices"
 
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -23,21 +19,28 @@ func hasLabels(have, wanted map[string]string) bool {
 	return true
 }
 
-var operators = map[string]selection.Operator{
-	"In":     selection.In,
-	"NotIn":  selection.NotIn,
-	"Exists": selection.Exists,
+// Selects reports whether labels pass a selector that a Rollout holds. As hasLabels does, it ignores the hash.
+//
+// No API server has validated such a selector, so it is not made a labels.Selector: that words an error for each bad
+// value, with the key in it, and a long key would take gigabytes.
+func Selects(s input.Selector, have map[string]string) bool {
+	for _, expression := range s.MatchExpressions {
+		if !meets(expression, have) {
+			return false
+		}
+	}
+	return hasLabels(have, s.MatchLabels)
 }
 
-// labelSelector compiles a selector in a Rollout. As hasLabels does, it ignores a hash among the matchLabels.
-func labelSelector(s input.Selector) labels.Selector {
-	wanted := maps.Clone(s.MatchLabels)
-	delete(wanted, input.HashLabel)
-	var expressions []labels.Requirement
-	for _, e := range s.MatchExpressions {
-		// An error is about a label's syntax, which is for Argo to refuse. The Requirement works all the same.
-		requirement, _ := labels.NewRequirement(e.Key, cmp.Or(operators[e.Operator], selection.DoesNotExist), e.Values)
-		expressions = append(expressions, *requirement)
+func meets(expression input.Requirement, have map[string]string) bool {
+	value, exists := have[expression.Key]
+	switch expression.Operator {
+	case "In":
+		return exists && slices.Contains(expression.Values, value)
+	case "NotIn":
+		return !exists || !slices.Contains(expression.Values, value)
+	case "Exists":
+		return exists
 	}
-	return labels.SelectorFromValidatedSet(wanted).Add(expressions...)
+	return !exists
 }

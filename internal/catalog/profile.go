@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/report"
@@ -35,13 +33,13 @@ const (
 	PinnedSide
 )
 
-// ProfileSource holds the fields of a Rollout that its Profile is made from. None changes with a step, a status or an
-// image. It is cheap to make and to compare, so the Planner does that at each change of a Rollout.
+// ProfileSource holds the fields of a Rollout that its Profile is made from. None changes with a step or an image.
+// It is cheap to make and to compare, so the Planner does that at each change of a Rollout.
 type ProfileSource struct {
 	Ref     input.Ref
 	Created time.Time
-	// Selector picks the pods of every revision, so each of them has its MatchLabels.
-	Selector input.Selector
+	// MatchLabels are the selector's, so every pod of every revision has them.
+	MatchLabels map[string]string
 	// PodLabels, PodAnnotations and Ports are the pod template's.
 	PodLabels      map[string]string
 	PodAnnotations map[string]string
@@ -70,19 +68,13 @@ type Profile struct {
 	// Problems are those of its config.
 	Problems []input.Problem
 
-	// podSelector is Selector, compiled.
-	podSelector labels.Selector
 	// listedKinds are the kinds that its routers edit. Of these, only the objects in Routes follow the steps.
 	listedKinds []input.Kind
 }
 
 func newProfile(source *ProfileSource) *Profile {
 	problems := report.List{Object: source.Ref}
-	p := &Profile{
-		ProfileSource: source,
-		Config:        config.Read(source.Annotation, source.Routing, &problems),
-		podSelector:   labelSelector(source.Selector),
-	}
+	p := &Profile{ProfileSource: source, Config: config.Read(source.Annotation, source.Routing, &problems)}
 	p.readReferences()
 	p.checkPlugins(&problems)
 	p.checkPort(&problems)
@@ -97,15 +89,6 @@ func (p *Profile) Template() input.Template {
 		Annotations: p.PodAnnotations,
 		Containers:  []input.Container{{Ports: p.Ports}},
 	}
-}
-
-// Selects reports whether a pod with these labels is the Rollout's.
-// An empty selector, which Argo refuses, selects none.
-func (p *Profile) Selects(podLabels map[string]string) bool {
-	if len(p.Selector.MatchLabels) == 0 && len(p.Selector.MatchExpressions) == 0 {
-		return false
-	}
-	return p.podSelector.Matches(labels.Set(podLabels))
 }
 
 func (p *Profile) checkPlugins(problems *report.List) {

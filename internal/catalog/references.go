@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -26,7 +24,7 @@ type RouteReference struct {
 	KeptSubsets   []string
 
 	// selector picks the objects where Object has no name.
-	selector labels.Selector
+	selector input.Selector
 }
 
 // Covers reports whether the router edits the rule of this name.
@@ -57,7 +55,6 @@ func istioReferences(namespace string, istio *input.IstioRouting) []RouteReferen
 			Rules:         vs.Routes,
 			RemovesOthers: true,
 			KeptSubsets:   istio.AdditionalSubsets,
-			selector:      labels.Everything(),
 		})
 	}
 	if istio.VirtualService != nil {
@@ -76,7 +73,7 @@ func gatewayAPIReferences(namespace string, data []byte) []RouteReference {
 		c = input.GatewayAPIPluginConfig{}
 	}
 	var refs []RouteReference
-	add := func(kind input.Kind, name string, selector labels.Selector) {
+	add := func(kind input.Kind, name string, selector input.Selector) {
 		refs = append(refs, RouteReference{
 			Object:   input.Ref{Kind: kind, ID: input.ID{Namespace: cmp.Or(c.Namespace, namespace), Name: name}},
 			Field:    config.RoutingField + ".plugins." + input.GatewayAPIPlugin,
@@ -86,18 +83,18 @@ func gatewayAPIReferences(namespace string, data []byte) []RouteReference {
 	addKind := func(kind input.Kind, list []input.Named, single string, selector *input.Selector) {
 		for _, route := range append(list, input.Named{Name: single}) {
 			if route.Name != "" {
-				add(kind, route.Name, labels.Everything())
+				add(kind, route.Name, input.Selector{})
 			}
 		}
 		if selector != nil {
-			add(kind, "", labelSelector(*selector))
+			add(kind, "", *selector)
 		}
 	}
 	addKind(input.KindHTTPRoute, c.HTTPRoutes, c.HTTPRoute, c.HTTPSelector)
 	addKind(input.KindGRPCRoute, c.GRPCRoutes, c.GRPCRoute, c.GRPCSelector)
 	if len(refs) == 0 && !namesUnservedKinds(&c) {
-		add(input.KindHTTPRoute, "", labels.Everything())
-		add(input.KindGRPCRoute, "", labels.Everything())
+		add(input.KindHTTPRoute, "", input.Selector{})
+		add(input.KindGRPCRoute, "", input.Selector{})
 	}
 	return refs
 }

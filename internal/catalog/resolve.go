@@ -88,5 +88,5 @@ func (p *Profile) subsetSide(backend traffic.Backend) Side {
 }
 
 func (p *Profile) everyPodHas(wanted map[string]string) bool {
-	return hasLabels(p.Selector.MatchLabels, wanted)
+	return hasLabels(p.MatchLabels, wanted)
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -33,7 +31,7 @@ func (o *Objects) refersTo(ref *RouteReference, object input.Ref) bool {
 		return ref.Object == object
 	}
 	doc := o.Document(object)
-	return doc != nil && ref.selector.Matches(labels.Set(doc.Labels))
+	return doc != nil && Selects(ref.selector, doc.Labels)
 }
 
 func (o *Objects) lists(p *Profile, object input.Ref) bool { return o.Reference(p, object, "") != nil }

@@ -21,7 +21,7 @@ const maxHosts = 256
 type field struct {
 	name    string
 	example string
-	// set leaves the Config as it is where the value is wrong.
+	// set stores no part of the value that is wrong.
 	set func(*parser, value) error
 	// places is true of a field that says where the hosts are served.
 	places bool

@@ -45,6 +45,12 @@ func ReadOnce(options rollout.Options, objects []input.Object) rollout.Reading {
 	for _, ref := range faulty {
 		reading.Problems = append(reading.Problems, out.Problems.Get(ref)...)
 	}
+	for _, p := range planner.Problems() {
+		// The Planner finds these in the gateways that the readers declare.
+		if p.Code == input.CodeGatewayNameTaken || p.Object == (input.Ref{}) {
+			reading.Problems = append(reading.Problems, p)
+		}
+	}
 	reading.Problems = report.Sort(reading.Problems)
 	return reading
 }
