@@ -21,7 +21,7 @@
 // the host's table by its scope. The table tests the request against each route (route.go, match.go).
 // The route applies its policy (policy.go) and picks a cluster by weight, and the cluster picks an endpoint.
 //
-// So a new route filter starts in route.go and policy.go. If it needs an Envoy HTTP filter, add that
+// So a new route filter starts in policy.go. If it needs an Envoy HTTP filter, add that
 // in connection_manager.go, and to skippedFilters in table.go.
 //
 // builder.go and core.go have what all resources share. [Bootstrap], in bootstrap*.go, stands apart from the rest.

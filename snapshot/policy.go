@@ -151,15 +151,18 @@ func addHeaders(e traffic.HeaderEdits) []*corev3.HeaderValueOption {
 
 // filterConfig is a route's config for the listener's CORS and fault filters.
 func (b *builder) filterConfig(p traffic.Policy) map[string]*anypb.Any {
-	if p.CORS == nil && p.Fault == nil {
-		return nil
+	var config map[string]*anypb.Any // Most routes have none, and so need no map.
+	add := func(filter string, m message) {
+		if config == nil {
+			config = map[string]*anypb.Any{}
+		}
+		config[filter] = b.pack(m)
 	}
-	config := map[string]*anypb.Any{}
 	if p.CORS != nil {
-		config[corsFilter] = b.pack(cors(*p.CORS))
+		add(corsFilter, cors(*p.CORS))
 	}
 	if p.Fault != nil {
-		config[faultFilter] = b.pack(fault(*p.Fault))
+		add(faultFilter, fault(*p.Fault))
 	}
 	return config
 }

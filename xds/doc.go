@@ -8,12 +8,12 @@
 // with at most one unanswered response per type, so a slow proxy skips versions and delays no other.
 // The reader records ACKs, NACKs and subscriptions. [Server.Wait] blocks until the ACKs are in.
 //
-// Envoy applies what it is sent at once, so the writer holds a resource back by three rules:
+// Envoy applies what it is sent at once, so the writer delays a resource by three rules:
 //
-//  1. Make before break: a table or listener is sent only once the proxy holds all that it Needs.
+//  1. Make before break: a table or listener is sent only once the proxy has all that it Needs.
 //  2. A cluster is removed, or its endpoints emptied, only once no outdated table or listener that
 //     the proxy may still use needs it.
-//  3. A host moves to another table only once the proxy holds that table.
+//  3. A host moves to another table only once the proxy has that table.
 //
 // State-of-the-world and delta streams share all of this. They differ in their messages, and in what
 // a proxy can tell us when it reconnects. One mutex per gateway guards the gateway and its proxies,
@@ -41,41 +41,41 @@
 //	State       Meaning                               Fields           What moves it on
 //	----------  ------------------------------------  ---------------  -----------------------------------------------
 //	subscribed  The proxy asks for it by name.        subscribed       A new subscription makes it forced.
-//	            Clusters, listeners and scopes                         Unsubscribing ends this, and held too.
+//	            Clusters, listeners and scopes                         Unsubscribing ends this, and accepted too.
 //	            are wildcard types, and need none.
 //
 //	dirty       The current entry may differ from     dirty            push puts it in flight, or finds nothing to
-//	            the held one. Apply sets this.                         send. While a rule holds it back, it stays.
+//	            the accepted one. Apply sets this.                     send. While a rule delays it, it stays.
 //
 //	forced      Dirty, and to be sent even if the     forced, dirty    As for dirty.
-//	            proxy seems to hold it.
+//	            proxy seems to have it.
 //
-//	in flight   Sent, and not yet answered.           inFlight,        An ACK makes it held. A NACK makes it dirty,
-//	                                                  batch, nonce     and uncertain or rejected.
+//	in flight   Sent, and not yet answered.           inFlight,        An ACK makes it accepted. A NACK makes it
+//	                                                  batch, nonce     dirty, and uncertain or rejected.
 //
-//	held        The proxy has acknowledged this       held             The ACK of another entry replaces it. So do a
+//	accepted    The proxy has acknowledged this       accepted         The ACK of another entry replaces it. So do a
 //	            entry, or has shown while resuming                     removal and empty endpoints, as soon as they
 //	            that it has it.                                        are sent.
 //
-//	inherited   Held since an earlier stream, in a    held, with       As for held. Until then it counts as no ACK, and
-//	            version that is old or unknown.       entry.inherited  if it is a table, rule 2 keeps every cluster.
+//	inherited   Accepted on an earlier stream, in a   accepted, with   As for accepted. Until then it counts as no ACK,
+//	            version that is old or unknown.       entry.inherited  and if it is a table, rule 2 keeps every cluster.
 //
-//	uncertain   The proxy may have applied it, as     uncertain        Whatever replaces the held entry. A rejected
+//	uncertain   The proxy may have applied it, as     uncertain        Whatever replaces the accepted entry. A rejected
 //	            in a batch that it then rejected.                      batch is sent again in halves.
 //
-//	rejected    The NACK is known to be for this      rejected         Whatever replaces the held entry, or there being
-//	            entry. It stays dirty, but this                        nothing left to send.
+//	rejected    The NACK is known to be for this      rejected         Whatever replaces the accepted entry, or there
+//	            entry. It stays dirty, but this                        being nothing left to send.
 //	            version is not sent again.
 //
 //	lingering   A replaced table or listener, which   proxy.lingering  One second passes. Rule 2 then lets its
 //	            requests under way may still use.                      clusters go.
 //
-//	moving      A scope that the proxy may still      proxy.moves      The proxy holds the current scope, which rule 3
-//	            hold with another table.                               holds back until it holds the new table.
+//	moving      A scope that the proxy may still      proxy.moves      The proxy accepts the current scope, which rule 3
+//	            have with another table.                               delays until it has the new table.
 //
 // One exception: a state-of-the-world proxy that has reconnected must be sent all resources of a
 // wildcard type at once, rejected ones too, until it has acknowledged such a set (subscription.setUnknown).
-// Its NACK of a set marks as rejected each entry of the batch that it does not already hold.
+// Its NACK of a set marks as rejected each entry of the batch that it does not already have.
 //
 // # Where to start
 //
@@ -94,7 +94,7 @@
 //   - A weight step changes tables. If the proxy lacks the canary's cluster, rule 1 sends the cluster
 //     first, Envoy subscribes to its endpoints, and the table follows both ACKs.
 //   - A pod's end changes endpoints, which go out at once. If it was the cluster's last pod, rule 2
-//     holds them back until a second after the proxy has replaced the tables that used the cluster.
+//     delays them until a second after the proxy has replaced the tables that used the cluster.
 //   - An HTTPRoute edit changes tables too. A new host also brings a scope, upon which Envoy subscribes
 //     to the host's table. A host that changes tables meets rule 3.
 //

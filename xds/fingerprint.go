@@ -16,9 +16,10 @@ func (f fingerprint) with(word uint64) fingerprint {
 	return f ^ (f >> 32)
 }
 
-// withHeld skips inherited entries, which count as no ACK, and nil ones, whose number differs between equal proxies.
-func (f fingerprint) withHeld(held []*entry) fingerprint {
-	for id, e := range held {
+// withAccepted skips inherited entries, which count as no ACK, and nil ones, whose number differs
+// between equal proxies.
+func (f fingerprint) withAccepted(accepted []*entry) fingerprint {
+	for id, e := range accepted {
 		if e != nil && !e.inherited {
 			f = f.with((e.seq << 24) ^ uint64(id))
 		}
@@ -36,7 +37,7 @@ func (p *proxy) fingerprint() fingerprint {
 		for id, r := range sub.rejected {
 			rejections += emptyFingerprint.with(uint64(id)).with(r.entry.version).with(xxhash.Sum64String(r.reason))
 		}
-		f = f.with(uint64(rejections)).withHeld(sub.held)
+		f = f.with(uint64(rejections)).withAccepted(sub.accepted)
 	}
 	for _, word := range p.subs[Endpoints].subscribed.Words() {
 		f = f.with(word)

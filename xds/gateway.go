@@ -105,7 +105,7 @@ func (g *gateway) attach(p *proxy) {
 	for t := range numTypes {
 		sub := &p.subs[t]
 		count := len(g.index[t].slots)
-		sub.held = slices.Grow(sub.held, count)
+		sub.accepted = slices.Grow(sub.accepted, count)
 		if t.wildcard() {
 			sub.dirty.FlipRange(0, uint(count))
 		}

@@ -83,8 +83,8 @@ func (p *proxy) lacks(e *entry) bool {
 	if !e.hasContent() || !e.slot.current.hasContent() {
 		return false
 	}
-	held := p.subs[e.slot.Type].heldAt(e.slot.id)
-	if held == nil || held.inherited || held.seq < e.seq {
+	accepted := p.subs[e.slot.Type].acceptedAt(e.slot.id)
+	if accepted == nil || accepted.inherited || accepted.seq < e.seq {
 		return true
 	}
 	return p.movingTo(e.slot)

@@ -9,7 +9,7 @@ import (
 // ledger for the grace time.
 type lostProxy struct {
 	state ProxyState
-	// tables are those that it held, by slot id. They are nil if it had none, or had rejected a listener.
+	// tables are those that it had accepted, by slot id. They are nil if it had none, or had rejected a listener.
 	tables      []*entry
 	fingerprint fingerprint
 	// letGo says that the server was not ready, and so could not have taken the proxy back.
@@ -50,11 +50,11 @@ func newLostProxy(p *proxy, now time.Time) *lostProxy {
 	lost.state.Since = now
 	lost.state.Until = now.Add(p.options.Grace)
 	// A table serves no request without a listener. Asked about nothing, describe lists only rejected listeners.
-	tables := p.subs[Table].held
+	tables := p.subs[Table].accepted
 	if len(tables) > 0 && len(p.describe(nil).Rejected) == 0 {
 		lost.tables = tables
 		// The 1 tells this proxy from one with nil tables, even if no entry adds to the hash.
-		lost.fingerprint = emptyFingerprint.with(1).withHeld(tables)
+		lost.fingerprint = emptyFingerprint.with(1).withAccepted(tables)
 	}
 	return lost
 }
@@ -78,12 +78,12 @@ func (l *lostProxy) lacksTable(e *entry) bool {
 	if e.slot.id >= uint(len(l.tables)) {
 		return true
 	}
-	held := l.tables[e.slot.id]
+	accepted := l.tables[e.slot.id]
 	// The id may have been reused for another table since the proxy was detached.
-	if held == nil || held.slot != e.slot {
+	if accepted == nil || accepted.slot != e.slot {
 		return true
 	}
-	return held.inherited || held.seq < e.seq
+	return accepted.inherited || accepted.seq < e.seq
 }
 
 // lostInGrace forgets the lost proxies whose grace is over for good, and returns those whose grace still runs.

@@ -114,7 +114,8 @@ func (m *model) flush() {
 	}
 	for t := range numTypes {
 		if x := &m.muxes[t]; x.pending && (t != Cluster || !m.started || len(m.warming) == 0) {
-			b, err := proto.Marshal(m.request(t))
+			// The order of a map would otherwise keep a failing seed from failing again.
+			b, err := proto.MarshalOptions{Deterministic: true}.Marshal(m.request(t))
 			must(err)
 			m.out, x.pending, x.greeted, x.reason = append(m.out, b), false, true, ""
 		}

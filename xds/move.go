@@ -12,7 +12,7 @@ import (
 //
 //  1. Send a preload scope, which names the new table and matches no request.
 //  2. Envoy subscribes to the table, and gets it.
-//  3. Once both are held, send the host's scope. The preload scope is then removed.
+//  3. Once both are accepted, send the host's scope. The preload scope is then removed.
 
 // preloadSuffix follows a table's name in the name and key of its preload scope.
 // A request's scope key is cut at its first colon, so none can match.
@@ -27,7 +27,7 @@ func (p *proxy) noteMove(s *slot) {
 		return
 	}
 	sub := &p.subs[Scope]
-	if sub.mayHold(s.id) || sub.inFlight.Test(s.id) {
+	if sub.mayHave(s.id) || sub.inFlight.Test(s.id) {
 		p.moves = append(p.moves, s)
 	}
 }
@@ -42,7 +42,7 @@ func (p *proxy) forgetFinishedMoves() {
 // hasMoved is false while the scope is in flight, as that response may move it away again.
 func (p *proxy) hasMoved(scope *slot) bool {
 	sub := &p.subs[Scope]
-	return sub.holdsExactly(scope.current) && !sub.inFlight.Test(scope.id)
+	return sub.hasExactly(scope.current) && !sub.inFlight.Test(scope.id)
 }
 
 // movingTo reports whether one of a table's hosts is still served by an old table.
@@ -54,15 +54,15 @@ func (p *proxy) movingTo(table *slot) bool {
 
 // movesTooSoon reports whether a scope would send a host that the proxy serves to a table that it may lack.
 func (p *proxy) movesTooSoon(scope *entry) bool {
-	held := p.subs[Scope].heldAt(scope.slot.id)
-	if held == nil || held.sameVersion(scope) || len(scope.needs) == 0 {
+	accepted := p.subs[Scope].acceptedAt(scope.slot.id)
+	if accepted == nil || accepted.sameVersion(scope) || len(scope.needs) == 0 {
 		return false
 	}
 	// The table's ACK is not enough: Envoy drops a table with the last scope that names it, which may
-	// have happened since. A preload scope that is held rules that out.
+	// have happened since. A preload scope that is accepted rules that out.
 	table := scope.needs[0]
 	preload := p.gateway.find(preloadKey(table))
-	ready := preload != nil && p.subs[Scope].holdsAnyVersion(preload) && p.subs[Table].holdsAnyVersion(table)
+	ready := preload != nil && p.subs[Scope].hasAnyVersion(preload) && p.subs[Table].hasAnyVersion(table)
 	return !ready
 }
 
@@ -102,7 +102,7 @@ func (p *proxy) lacksPreload(preload *slot) bool {
 	if _, rejected := sub.rejected[preload.id]; rejected {
 		return false
 	}
-	return !sub.holdsAnyVersion(preload) || sub.forced.Test(preload.id)
+	return !sub.hasAnyVersion(preload) || sub.forced.Test(preload.id)
 }
 
 // newPreload encodes a preload scope.

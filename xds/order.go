@@ -1,8 +1,8 @@
 package xds
 
-// holdsNeeds is rule 1, make before break: it reports whether the proxy holds all that e needs.
+// hasNeeds is rule 1, make before break: it reports whether the proxy holds all that e needs.
 // Any version will do, so that endpoints that keep changing cannot starve a table.
-func (p *proxy) holdsNeeds(e *entry) bool {
+func (p *proxy) hasNeeds(e *entry) bool {
 	if e.slot.Type == Scope {
 		return true // Envoy subscribes to a table only once it has a scope that names it.
 	}
@@ -10,8 +10,8 @@ func (p *proxy) holdsNeeds(e *entry) bool {
 		if !need.current.hasContent() {
 			continue // There is nothing to wait for.
 		}
-		held := p.subs[need.Type].heldAt(need.id)
-		if held == nil || held.inherited || held.empty {
+		accepted := p.subs[need.Type].acceptedAt(need.id)
+		if accepted == nil || accepted.inherited || accepted.empty {
 			return false
 		}
 	}
@@ -24,8 +24,8 @@ func (p *proxy) takesAway(e *entry) bool {
 		return e.absent && e.slot.Type == Cluster
 	}
 	sub := &p.subs[Endpoints]
-	held := sub.heldAt(e.slot.id)
-	holdsAddresses := held != nil && !held.empty && !held.sameVersion(e)
+	accepted := sub.acceptedAt(e.slot.id)
+	holdsAddresses := accepted != nil && !accepted.empty && !accepted.sameVersion(e)
 	return holdsAddresses || sub.uncertain[e.slot.id] != nil
 }
 
@@ -45,8 +45,8 @@ type clusterUsage struct {
 	needed map[Key]bool
 	// all says that the proxy may have tables whose needs we do not know.
 	all bool
-	// heldBack says that inUse has reported true.
-	heldBack bool
+	// delayed says that inUse has reported true.
+	delayed bool
 }
 
 // inUse reports whether the proxy must keep this cluster, or these endpoints.
@@ -57,7 +57,7 @@ func (u *clusterUsage) inUse(s *slot) bool {
 	// Endpoints may be emptied under a current table, but its cluster must exist.
 	neededNow := s.Type == Cluster && s.neededBy > 0
 	if u.all || u.needed[s.Key] || neededNow {
-		u.heldBack = true
+		u.delayed = true
 		return true
 	}
 	return false
@@ -74,14 +74,14 @@ func (u *clusterUsage) collect() {
 	for _, t := range []Type{Listener, Table} {
 		sub := &p.subs[t]
 		for id := range sub.dirty.EachSet() {
-			held := sub.heldAt(id)
-			if held != nil && !sub.holdsExactly(held.slot.current) {
-				u.add(held)
+			accepted := sub.acceptedAt(id)
+			if accepted != nil && !sub.hasExactly(accepted.slot.current) {
+				u.add(accepted)
 			}
 		}
 		for _, e := range sub.batch {
 			u.add(e)
-			u.add(sub.heldAt(e.slot.id))
+			u.add(sub.acceptedAt(e.slot.id))
 		}
 		for _, entries := range sub.uncertain {
 			for _, e := range entries {

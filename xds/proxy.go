@@ -66,15 +66,15 @@ func newProxy(options *Options, id string, delta bool, now time.Time) *proxy {
 
 func (p *proxy) node() node { return node{gateway: p.gateway.name, id: p.id} }
 
-// replaceHeld records that the proxy holds e in s, or nothing if e is nil. Whatever it held
-// there, or may have held, starts to linger.
-func (p *proxy) replaceHeld(s *slot, e *entry, now time.Time) {
+// replaceAccepted records that the proxy has e in s, or nothing if e is nil. Whatever it had
+// there, or may have had, starts to linger.
+func (p *proxy) replaceAccepted(s *slot, e *entry, now time.Time) {
 	sub := &p.subs[s.Type]
-	p.linger(sub.heldAt(s.id), now)
+	p.linger(sub.acceptedAt(s.id), now)
 	for _, old := range sub.uncertain[s.id] {
 		p.linger(old, now)
 	}
-	sub.setHeld(s.id, e)
+	sub.setAccepted(s.id, e)
 	sub.inFlight.Clear(s.id)
 	delete(sub.uncertain, s.id)
 	delete(sub.rejected, s.id)

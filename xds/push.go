@@ -52,7 +52,7 @@ func (p *proxy) push(now time.Time) (responses []response, retryAt time.Time) {
 			responses = append(responses, p.send(t, batch, now))
 		}
 	}
-	if usage.heldBack && len(p.lingering) > 0 {
+	if usage.delayed && len(p.lingering) > 0 {
 		retryAt = p.lingering[0].until
 	}
 	return responses, retryAt
@@ -91,10 +91,10 @@ func (p *proxy) nextBatch(t Type, usage *clusterUsage) (batch []*entry, ok bool)
 			delete(sub.rejected, id)
 			continue
 		}
-		if p.holdsBack(s, usage) {
+		if p.delays(s, usage) {
 			continue
 		}
-		if !p.holdsNeeds(s.current) { // Rule 1.
+		if !p.hasNeeds(s.current) { // Rule 1.
 			if complete {
 				return nil, false
 			}
@@ -117,7 +117,7 @@ func (p *proxy) nextBatch(t Type, usage *clusterUsage) (batch []*entry, ok bool)
 }
 
 // reconcile reports whether a dirty slot turns out to need no response. If that is because the proxy
-// has the same version already, the current entry becomes the held one, so that Wait counts it.
+// has the same version already, the current entry becomes the accepted one, so that Wait counts it.
 func (p *proxy) reconcile(s *slot) (nothingToSend bool) {
 	sub := &p.subs[s.Type]
 	switch {
@@ -126,16 +126,16 @@ func (p *proxy) reconcile(s *slot) (nothingToSend bool) {
 	case s.current.absent && s.Type == Endpoints:
 		return !sub.forced.Test(s.id)
 	case s.current.absent:
-		return !sub.mayHold(s.id)
-	case sub.forced.Test(s.id) || !sub.holdsExactly(s.current):
+		return !sub.mayHave(s.id)
+	case sub.forced.Test(s.id) || !sub.hasExactly(s.current):
 		return false
 	}
-	sub.setHeld(s.id, s.current)
+	sub.setAccepted(s.id, s.current)
 	return true
 }
 
-// holdsBack reports whether a slot's current entry must be left out of a response that goes ahead without it.
-func (p *proxy) holdsBack(s *slot, usage *clusterUsage) bool {
+// delays reports whether a slot's current entry must be left out of a response that goes ahead without it.
+func (p *proxy) delays(s *slot, usage *clusterUsage) bool {
 	sub := &p.subs[s.Type]
 	e := s.current
 	_, rejected := sub.rejectionOf(s)
@@ -167,9 +167,9 @@ func (p *proxy) send(t Type, batch []*entry, now time.Time) response {
 		}
 		// No later table may rely on what is being taken away, so this does not wait for the ACK.
 		if e.isRemoval() {
-			p.replaceHeld(s, nil, now)
+			p.replaceAccepted(s, nil, now)
 		} else if e.empty {
-			p.replaceHeld(s, e, now)
+			p.replaceAccepted(s, e, now)
 		}
 		sub.clearDirty(s.id)
 		sub.inFlight.Set(s.id)
@@ -193,8 +193,8 @@ func (p *proxy) resendEndpoints(cluster *entry, now time.Time) {
 		return
 	}
 	// A removed cluster takes its endpoints with it, and a new one starts with none.
-	if cluster.absent || p.subs[Cluster].heldAt(cluster.slot.id) == nil {
-		p.replaceHeld(s, nil, now)
+	if cluster.absent || p.subs[Cluster].acceptedAt(cluster.slot.id) == nil {
+		p.replaceAccepted(s, nil, now)
 	}
 	if !cluster.absent {
 		sub.markForced(s.id)
@@ -218,7 +218,7 @@ func (p *proxy) completeSet(t Type, batch []*entry) []*entry {
 	sub := &p.subs[t]
 	var set []*entry
 	for id := range p.gateway.index[t].slots {
-		e := sub.heldAt(uint(id))
+		e := sub.acceptedAt(uint(id))
 		if len(batch) > 0 && batch[0].slot.id == uint(id) {
 			e = batch[0]
 			batch = batch[1:]

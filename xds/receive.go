@@ -63,9 +63,9 @@ func (p *proxy) recordAnswer(req *request, now time.Time) {
 		case req.nack:
 			sub.recordNACK(e, req.reason, indivisible)
 		case e.isRemoval():
-			p.replaceHeld(e.slot, nil, now)
+			p.replaceAccepted(e.slot, nil, now)
 		default:
-			p.replaceHeld(e.slot, e, now)
+			p.replaceAccepted(e.slot, e, now)
 		}
 	}
 
@@ -91,7 +91,7 @@ func (sub *subscription) recordNACK(e *entry, reason string, indivisible bool) {
 	switch {
 	case sub.setUnknown:
 		// The fault may be in any entry that is new to the proxy.
-		if !sub.holdsExactly(e) {
+		if !sub.hasExactly(e) {
 			sub.markRejected(e, reason)
 		}
 	case !indivisible:
@@ -145,12 +145,12 @@ func (p *proxy) subscribe(s *slot, now time.Time) {
 	sub.subscribed.Set(s.id)
 	// Envoy holds nothing under a name that it subscribes to anew, whatever it was sent before.
 	sub.markForced(s.id)
-	p.replaceHeld(s, nil, now)
+	p.replaceAccepted(s, nil, now)
 }
 
 func (p *proxy) unsubscribe(s *slot, now time.Time) {
 	sub := &p.subs[s.Type]
 	sub.subscribed.Clear(s.id)
 	sub.forced.Clear(s.id)
-	p.replaceHeld(s, nil, now)
+	p.replaceAccepted(s, nil, now)
 }

@@ -24,7 +24,7 @@ func (p *proxy) resume(req *request) {
 	}
 }
 
-// resumeDelta reads initial_resource_versions. A resource is held if its version is current, and inherited if not.
+// resumeDelta reads initial_resource_versions. A resource is accepted if its version is current, and inherited if not.
 func (p *proxy) resumeDelta(req *request) {
 	t := req.typ
 	sub := &p.subs[t]
@@ -36,9 +36,9 @@ func (p *proxy) resumeDelta(req *request) {
 		// A version that is not one of ours reads as 0, which matches nothing.
 		version, _ := strconv.ParseUint(string(text), 16, 64)
 		if !s.current.absent && version == s.current.version {
-			sub.setHeld(s.id, s.current)
+			sub.setAccepted(s.id, s.current)
 		} else {
-			sub.setHeld(s.id, &entry{slot: s, version: version, inherited: true})
+			sub.setAccepted(s.id, &entry{slot: s, version: version, inherited: true})
 			p.noteMove(s)
 			if strings.HasSuffix(s.Name, preloadSuffix) {
 				p.inheritedPreload = true
@@ -56,7 +56,7 @@ func (p *proxy) resumeSotW(t Type) {
 	sub := &p.subs[t]
 	for id := range sub.subscribed.EachSet() {
 		s := g.index[t].slots[id]
-		sub.setHeld(id, &entry{slot: s, inherited: true})
+		sub.setAccepted(id, &entry{slot: s, inherited: true})
 		if t == Endpoints && !p.subs[Cluster].responded {
 			p.resumeCluster(g.findOrAdd(Key{Cluster, s.Name}))
 		}
@@ -66,15 +66,15 @@ func (p *proxy) resumeSotW(t Type) {
 // resumeCluster records a cluster that a state-of-the-world proxy must have, since it subscribes to its
 // endpoints. Each CDS response has to repeat that cluster for as long as an old table may name it.
 func (p *proxy) resumeCluster(s *slot) {
-	held := s.current
-	if held.absent {
+	accepted := s.current
+	if accepted.absent {
 		r, err := p.options.Rebuild(s.Name)
 		if err != nil {
 			return
 		}
-		held = p.gateway.newEntry(s, r)
+		accepted = p.gateway.newEntry(s, r)
 	}
-	p.subs[Cluster].setHeld(s.id, held)
+	p.subs[Cluster].setAccepted(s.id, accepted)
 	p.subs[Cluster].markForced(s.id)
 }
 
@@ -91,12 +91,12 @@ func (p *proxy) verifyResumedScopes() {
 	// A subscription is no evidence if a preload scope may have caused it.
 	forceAll := p.inheritedPreload || !p.subscribesToAllTables()
 	sub := &p.subs[Scope]
-	for id, held := range sub.held {
-		if held == nil {
+	for id, accepted := range sub.accepted {
+		if accepted == nil {
 			continue
 		}
 		// There is no evidence for a scope that has moved or been dropped, and it may yet revert to this version.
-		outdated := held.inherited || held.slot.current.absent
+		outdated := accepted.inherited || accepted.slot.current.absent
 		if forceAll || outdated {
 			sub.markForced(uint(id))
 		}

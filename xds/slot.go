@@ -143,7 +143,7 @@ func (g *gateway) usesSlot(s *slot) bool {
 	}
 	for p := range g.proxies {
 		sub := &p.subs[s.Type]
-		if sub.mayHold(s.id) || sub.subscribed.Test(s.id) || sub.inFlight.Test(s.id) {
+		if sub.mayHave(s.id) || sub.subscribed.Test(s.id) || sub.inFlight.Test(s.id) {
 			return true
 		}
 	}

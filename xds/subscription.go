@@ -6,7 +6,7 @@ import (
 	"github.com/bits-and-blooms/bitset"
 )
 
-// subscription is what one proxy asks for and has of one type. Its sets, maps and held are indexed
+// subscription is what one proxy asks for and has of one type. Its sets, maps and slices are indexed
 // by slot id. doc.go has the table of the states that they stand for.
 type subscription struct {
 	// requested and responded say that the stream has carried a request, and a response, of this type.
@@ -22,7 +22,7 @@ type subscription struct {
 	subscribed bitset.BitSet
 	dirty      bitset.BitSet
 	forced     bitset.BitSet
-	held       []*entry
+	accepted   []*entry
 	uncertain  map[uint][]*entry
 	rejected   map[uint]rejection
 
@@ -42,39 +42,39 @@ type rejection struct {
 	reason string
 }
 
-// heldAt returns nil if the proxy holds nothing in this slot.
-func (sub *subscription) heldAt(id uint) *entry {
-	if id < uint(len(sub.held)) {
-		return sub.held[id]
+// acceptedAt returns nil if the proxy holds nothing in this slot.
+func (sub *subscription) acceptedAt(id uint) *entry {
+	if id < uint(len(sub.accepted)) {
+		return sub.accepted[id]
 	}
 	return nil
 }
 
-func (sub *subscription) setHeld(id uint, e *entry) {
-	if missing := int(id) + 1 - len(sub.held); missing > 0 {
-		sub.held = append(sub.held, make([]*entry, missing)...)
+func (sub *subscription) setAccepted(id uint, e *entry) {
+	if missing := int(id) + 1 - len(sub.accepted); missing > 0 {
+		sub.accepted = append(sub.accepted, make([]*entry, missing)...)
 	}
-	sub.held[id] = e
+	sub.accepted[id] = e
 }
 
-// mayHold reports whether some version is held or uncertain.
-func (sub *subscription) mayHold(id uint) bool {
-	return sub.heldAt(id) != nil || sub.uncertain[id] != nil
+// mayHave reports whether some version is accepted or uncertain.
+func (sub *subscription) mayHave(id uint) bool {
+	return sub.acceptedAt(id) != nil || sub.uncertain[id] != nil
 }
 
-// holdsAnyVersion reports whether some version is held, other than an inherited one.
-func (sub *subscription) holdsAnyVersion(s *slot) bool {
-	held := sub.heldAt(s.id)
-	return held != nil && !held.inherited
+// hasAnyVersion reports whether some version is accepted, other than an inherited one.
+func (sub *subscription) hasAnyVersion(s *slot) bool {
+	accepted := sub.acceptedAt(s.id)
+	return accepted != nil && !accepted.inherited
 }
 
-// holdsExactly reports whether the version of e is held, and no other is uncertain.
-func (sub *subscription) holdsExactly(e *entry) bool {
-	held := sub.heldAt(e.slot.id)
-	if held == nil || e.absent {
+// hasExactly reports whether the version of e is accepted, and no other is uncertain.
+func (sub *subscription) hasExactly(e *entry) bool {
+	accepted := sub.acceptedAt(e.slot.id)
+	if accepted == nil || e.absent {
 		return false
 	}
-	return held.sameVersion(e) && sub.uncertain[e.slot.id] == nil
+	return accepted.sameVersion(e) && sub.uncertain[e.slot.id] == nil
 }
 
 // rejectionOf finds the proxy's rejection of the slot's current version.

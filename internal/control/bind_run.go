@@ -7,25 +7,25 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout"
 )
 
-// binding is one run of the Planner's binding. It has a goroutine of its own, so that no step or abort
+// bindRun is one run of the Planner's bind stage. It has a goroutine of its own, so that no step or abort
 // waits for an edit of someone else's route.
-type binding struct {
+type bindRun struct {
 	done chan struct{}
 	// since is when the first of its changes arrived.
 	since time.Time
 }
 
-// bindingDone is closed when the binding under way has ended. It is nil if there is none.
-func (l *Loop) bindingDone() <-chan struct{} {
-	if l.binding == nil {
+// bindRunDone is closed when the bind run under way has ended. It is nil if there is none.
+func (l *Loop) bindRunDone() <-chan struct{} {
+	if l.bindRun == nil {
 		return nil
 	}
-	return l.binding.done
+	return l.bindRun.done
 }
 
-// startBinding starts one, if some change needs it and none is under way.
-func (l *Loop) startBinding() {
-	if l.binding != nil {
+// startBindRun starts one, if some change needs it and none is under way.
+func (l *Loop) startBindRun() {
+	if l.bindRun != nil {
 		return
 	}
 	since := l.unboundSince
@@ -34,26 +34,26 @@ func (l *Loop) startBinding() {
 	if bind == nil {
 		return
 	}
-	b := &binding{done: make(chan struct{}), since: since}
-	l.binding = b
+	b := &bindRun{done: make(chan struct{}), since: since}
+	l.bindRun = b
 	go func() {
 		defer close(b.done)
 		bind()
 	}()
 }
 
-// flush gets the Planner's Update, which includes the result of a binding that has ended. It leaves out
-// the changes that still need a binding, unless all must take effect together: then it waits for them.
+// flush gets the Planner's Update, which includes the result of a bind run that has ended. It leaves out
+// the changes that still need a bind run, unless all must take effect together: then it waits for them.
 // since is when the first of the Update's changes arrived.
 func (l *Loop) flush(together bool, arrived time.Time) (update rollout.Update, since time.Time) {
-	if together && l.binding != nil {
-		<-l.binding.done
+	if together && l.bindRun != nil {
+		<-l.bindRun.done
 	}
 	since = arrived
 	select {
-	case <-l.bindingDone():
-		since = cmp.Or(l.binding.since, since)
-		l.binding = nil
+	case <-l.bindRunDone():
+		since = cmp.Or(l.bindRun.since, since)
+		l.bindRun = nil
 		l.planner.EndBinding()
 	default:
 	}

@@ -6,10 +6,10 @@
 //
 // # Words
 //
-//	turn     One pass of the loop's goroutine, over all that has arrived since the last. No timer delays it.
-//	binding  One run of the Planner's bind stage, which works out the rules of each host. It can be slow, so it
-//	         runs on a goroutine of its own, between one turn and a later one.
-//	view     The outcome of the last turn, as other goroutines read it.
+//	turn      One pass of the loop's goroutine, over all that has arrived since the last. No timer delays it.
+//	bind run  One run of the Planner's bind stage, which works out the rules of each host. It can be slow, so it
+//	          runs on a goroutine of its own, between one turn and a later one.
+//	view      The outcome of the last turn, as other goroutines read it.
 //
 // # Where to start
 //
@@ -22,7 +22,7 @@
 //
 // A weight step and a pod's end take one turn. The step arrives as a Rollout's new status and comes out as
 // tables, and the pod's end comes out as endpoints. An HTTPRoute edit takes two: the first turn
-// starts a binding (binding.go), and the end of that starts the turn that publishes the tables.
+// starts a bind run (bind_run.go), and the end of that starts the turn that publishes the tables.
 //
 // The other files are off that path. failures.go keeps the resources that could not be encoded,
 // timing.go times pushes, updating.go counts the Rollouts in an update, and log.go logs changes of traffic.

@@ -22,7 +22,7 @@ type Options struct {
 	Log     *zap.Logger
 	// Settled, if set, gets the time from an event to its last ACK. One event is followed at a time.
 	Settled func(time.Duration)
-	// Turned, if set, is called in each turn that has no binding under way, once the server has that turn's resources.
+	// Turned, if set, is called in each turn that has no bind run under way, once the server has that turn's resources.
 	Turned func()
 }
 
@@ -37,9 +37,9 @@ type Loop struct {
 	workMu    sync.Mutex
 	planner   *rollout.Planner
 	publisher publisher
-	// binding is nil unless one is under way.
-	binding *binding
-	// unboundSince is when the first change arrived that the next binding will take.
+	// bindRun is nil unless one is under way.
+	bindRun *bindRun
+	// unboundSince is when the first change arrived that the next bind run will take.
 	unboundSince time.Time
 	// last is what carries over from the last turn's input.
 	last turnInput
@@ -82,7 +82,7 @@ func (l *Loop) Configure(file *settings.File, problems []input.Problem) {
 	})
 }
 
-// Run takes a turn whenever something arrives or a binding ends, until ctx ends.
+// Run takes a turn whenever something arrives or a bind run ends, until ctx ends.
 func (l *Loop) Run(ctx context.Context) {
 	if l.options.Settled != nil {
 		go l.timePushes(ctx)
@@ -96,7 +96,7 @@ func (l *Loop) Run(ctx context.Context) {
 			return
 		case <-letGo:
 			l.letGo()
-		case <-l.bindingDone():
+		case <-l.bindRunDone():
 			l.turn(l.last)
 		case <-l.inbox.wake:
 			in, ok := l.inbox.take()

@@ -46,11 +46,11 @@ func (l *Loop) takeTurn() {
 	}
 }
 
-// step goes on until no binding is left.
+// step goes on until no bind run is left.
 func (l *Loop) step() {
 	l.takeTurn()
-	for l.binding != nil {
-		<-l.bindingDone()
+	for l.bindRun != nil {
+		<-l.bindRunDone()
 		l.turn(l.last)
 	}
 }

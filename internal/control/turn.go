@@ -13,7 +13,7 @@ func (l *Loop) turn(in turnInput) {
 	l.workMu.Lock()
 	defer l.workMu.Unlock()
 	reconfigured := in.settings != l.publisher.settings
-	// These changes must take effect as one, so the turn waits for their binding.
+	// These changes must take effect as one, so the turn waits for their bind run.
 	together := in.together || reconfigured || in.synced != l.last.synced
 	l.last = in.carriedOver()
 
@@ -30,7 +30,7 @@ func (l *Loop) turn(in turnInput) {
 	}
 	update, since := l.flush(together, in.since)
 	// What flush had to leave out, such as an edited route, comes out of a later turn.
-	defer l.startBinding()
+	defer l.startBindRun()
 
 	for _, change := range update.Changes {
 		resources := l.publisher.publish(change)
@@ -43,7 +43,7 @@ func (l *Loop) turn(in turnInput) {
 	}
 	l.inbox.gateways.Store(new(l.planner.Gateways()))
 	l.options.Server.SetReady(in.synced)
-	if l.options.Turned != nil && l.binding == nil {
+	if l.options.Turned != nil && l.bindRun == nil {
 		l.options.Turned()
 	}
 

@@ -62,7 +62,7 @@ func (c *checker) unreadRoutingKind(e *manifest.Entry) input.Problem {
 	if r == nil {
 		return kindNotRead(e, "", "keep it on its own controller, or write its HTTP routes as an HTTPRoute")
 	}
-	cause := "it leads to " + r.Ref.String() +
+	cause := "it leads to " + r.String() +
 		", but an Ingress is not served, so its hosts, TLS and annotations do not apply here"
 	const fix = "before traffic moves here, say the same in a Gateway and an HTTPRoute, " +
 		"or point the Ingress at the gateway's Service"

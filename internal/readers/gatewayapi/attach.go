@@ -34,7 +34,7 @@ func oldestFirst(a, b attachment) int { return age.OldestFirst(a.Age, b.Age) }
 type attachJob struct {
 	*reader
 	// route is nil until a parent that we serve is found.
-	route *resolvedRoute
+	route *checkedRoute
 	// attachedTo keeps two parentRefs from attaching the route to one listener twice.
 	attachedTo    map[*listener]bool
 	addedVariants map[string]bool
@@ -55,7 +55,7 @@ func (r *reader) attachRoute(ref input.Ref) {
 			continue
 		}
 		if job.route == nil {
-			job.route = r.resolveRoute(route)
+			job.route = r.checkRoute(route)
 		}
 		notAttached := job.attachToParent(readers.Index("spec.parentRefs", i), parent, g)
 		if notAttached != nil {
@@ -195,8 +195,8 @@ func (r *route) attachmentOn(l *listener) attachment {
 }
 
 // rulesOn translates the route for the Planner, as one Rule for each match.
-func (route *resolvedRoute) rulesOn(l *listener) (rules []readers.Rule) {
-	for _, rule := range route.resolvedRules {
+func (route *checkedRoute) rulesOn(l *listener) (rules []readers.Rule) {
+	for _, rule := range route.checkedRules {
 		for _, m := range rule.matches {
 			out := readers.Rule{Rank: m.rank}
 			out.BaseRoute = traffic.BaseRoute{

@@ -14,10 +14,10 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// resolvedRoute is a route whose backends have been looked up.
-type resolvedRoute struct {
+// checkedRoute is a route whose backends have been looked up.
+type checkedRoute struct {
 	*route
-	resolvedRules []resolvedRule
+	checkedRules []checkedRule
 
 	// These are for the status: the first reference that is not valid, the first fault that refuses a rule,
 	// and how many rules are refused.
@@ -26,8 +26,8 @@ type resolvedRoute struct {
 	refusedRules int
 }
 
-// resolvedRule is a rule whose backends have been looked up.
-type resolvedRule struct {
+// checkedRule is a rule whose backends have been looked up.
+type checkedRule struct {
 	*rule
 	backends []traffic.Backend
 	mirrors  []traffic.MirrorBackend
@@ -35,9 +35,9 @@ type resolvedRule struct {
 	errorStatus uint32
 }
 
-// resolveRoute looks up the backends of each rule. It also reports the faults that decodeRoute found.
-func (r *reader) resolveRoute(route *route) *resolvedRoute {
-	out := &resolvedRoute{route: route}
+// checkRoute looks up the backends of each rule. It also reports the faults that decodeRoute found.
+func (r *reader) checkRoute(route *route) *checkedRoute {
+	out := &checkedRoute{route: route}
 	for _, f := range route.faults {
 		r.fail(RouteRuleRefused, route.Ref, f)
 	}
@@ -45,19 +45,19 @@ func (r *reader) resolveRoute(route *route) *resolvedRoute {
 		for _, f := range rule.faults {
 			r.fail(RouteRuleRefused, route.Ref, f)
 		}
-		resolved := r.resolveRule(out, rule)
+		checked := r.checkRule(out, rule)
 		if faults := slices.Concat(route.faults, rule.faults); len(faults) > 0 {
-			resolved.errorStatus = http.StatusInternalServerError
+			checked.errorStatus = http.StatusInternalServerError
 			out.refused = cmp.Or(out.refused, withReason(gw.RouteReasonUnsupportedValue, faults[0]))
 			out.refusedRules++
 		}
-		out.resolvedRules = append(out.resolvedRules, resolved)
+		out.checkedRules = append(out.checkedRules, checked)
 	}
 	return out
 }
 
-func (r *reader) resolveRule(route *resolvedRoute, rule *rule) resolvedRule {
-	out := resolvedRule{rule: rule}
+func (r *reader) checkRule(route *checkedRoute, rule *rule) checkedRule {
+	out := checkedRule{rule: rule}
 	var anyGetsRequests, anyNeedsTLS bool
 	written := rule.writtenRoute(route.Ref)
 	isForExperiment := r.Arms(written)
@@ -65,13 +65,13 @@ func (r *reader) resolveRule(route *resolvedRoute, rule *rule) resolvedRule {
 		if isForExperiment(written.Backends[i]) {
 			continue
 		}
-		backend, f := r.resolveBackend(route, ref)
+		backend, f := r.checkBackendRef(route, ref)
 		anyGetsRequests = anyGetsRequests || r.getsRequests(backend)
 		anyNeedsTLS = anyNeedsTLS || needsTLS(f)
 		out.backends = append(out.backends, backend)
 	}
 	for _, ref := range rule.mirrorRefs {
-		backend, f := r.resolveBackend(route, ref)
+		backend, f := r.checkBackendRef(route, ref)
 		if f == nil && ref.percent > 0 {
 			out.mirrors = append(out.mirrors, traffic.MirrorBackend{Backend: backend, Percent: ref.percent})
 		}
@@ -108,8 +108,8 @@ func (r *reader) getsRequests(backend traffic.Backend) bool {
 	return backend.Weight > 0 || len(r.Behind(backend.Service)) > 0
 }
 
-// resolveBackend looks up a backend or a mirror. If there is a fault, it reports that and marks the backend Invalid.
-func (r *reader) resolveBackend(route *resolvedRoute, ref backendRef) (traffic.Backend, *fault) {
+// checkBackendRef looks up a backend or a mirror. If there is a fault, it reports that and marks the backend Invalid.
+func (r *reader) checkBackendRef(route *checkedRoute, ref backendRef) (traffic.Backend, *fault) {
 	backend := traffic.Backend{Weight: ref.weight, Headers: ref.headers, HTTP2: route.Kind == input.KindGRPCRoute}
 	id := referencedID(route.Ref, ref.Namespace, ref.Name)
 	f := r.checkReference(route.Ref, ref, id)

@@ -14,7 +14,7 @@
 //     (backendtls.go), and the addresses of each Gateway's Service (address.go).
 //  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
-//  4. Attach each route to its listeners (attach.go), with its backends resolved (backend.go).
+//  4. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go).
 //  5. Put the routes of each host in order (hosts.go).
 //  6. Work out the status that each object should have (status.go, conditions.go, features.go).
 //
@@ -34,7 +34,7 @@
 // A job runs again only if something that it read has changed (see package flow). So:
 //
 //  1. decodeRoute runs for that route. If the result is as before, only step 4 is left.
-//  2. attachRoute resolves its backends, and hands its new rules to the Planner with AddRules. The Planner
+//  2. attachRoute checks its backendRefs, and hands its new rules to the Planner with AddRules. The Planner
 //     rebuilds the route tables that hold them.
 //  3. serveHost runs only for a host whose attachments have changed, as when the route gains a hostname or a
 //     catch-all match. An edit of a weight or a timeout changes none.
@@ -42,7 +42,8 @@
 //
 // # Adding a filter
 //
-//  1. In filter.go, list the type in filterFields and give it a case in readFilters.
+//  1. In filter.go, list the type in filterFields and give it a case in readFilters. If setsOtherField
+//     names its field, as it does ExternalAuth, remove it there.
 //  2. If traffic.Policy cannot express it yet, add a field there. docs/architecture.md lists the files that it
 //     then touches.
 //  3. If the Gateway API has a feature name for it, list that in features.go.

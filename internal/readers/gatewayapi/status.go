@@ -154,7 +154,7 @@ func (r *reader) listenerStatus(g *gateway, l *listener, withheld *fault) gw.Lis
 }
 
 // parentStatus is a route's entry for one parent, as far as attachRoute can tell.
-func parentStatus(route *resolvedRoute, parent gw.ParentReference, notAttached *fault) gw.RouteParentStatus {
+func parentStatus(route *checkedRoute, parent gw.ParentReference, notAttached *fault) gw.RouteParentStatus {
 	notAccepted := notAttached
 	if notAttached == nil && route.refusedRules == len(route.rules) {
 		notAccepted = route.refused
