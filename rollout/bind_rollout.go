@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -128,7 +129,7 @@ func (b *binding) checkRuleNames(names []string, problems *report.List) {
 		if _, found := slices.BinarySearch(names, name); found || !unknown.Next() {
 			continue
 		}
-		field := fmt.Sprintf("%s[%d]", c.Field("routes"), i)
+		field := jsonfield.Index(c.Field("routes"), i)
 		cause := fmt.Sprintf("no rule named %q has this Rollout as a backend", name)
 		unknown.Fail(field, cause, unknown.DidYouMean(name, names, "give a rule that name, or remove it here"))
 	}

@@ -114,7 +114,7 @@ func (b *binder) resolveRule(given *readers.Rule, problems *report.List) *rule {
 		}
 		// The rule keeps its requests, which must not fall to a later one.
 		problems.Fail(input.CodeUnservableRule, route.Field, err.Error(), "correct the rule; it answers 500 until then")
-		r.policy = traffic.Policy{Respond: &traffic.Response{Status: 500}}
+		r.policy = readers.Respond(500)
 		r.onOwnHost = nil
 	}
 	if r.policy.Respond != nil || r.policy.Redirect != nil {

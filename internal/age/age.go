@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -19,5 +20,5 @@ func Of(meta *input.Meta) Age { return Age{meta.Ref, meta.Created} }
 
 // OldestFirst orders by creation time, then by namespace, name and kind.
 func OldestFirst(a, b Age) int {
-	return cmp.Or(a.Created.Compare(b.Created), a.Compare(b.ID), cmp.Compare(a.Kind, b.Kind))
+	return cmp.Or(a.Created.Compare(b.Created), report.CompareRefs(a.Ref, b.Ref))
 }

@@ -67,12 +67,12 @@ func (p *parser) setHosts(v value) error {
 		switch {
 		case err != nil || !hostname.Valid(host):
 			if invalid.Next() {
-				invalid.Fail(v.entry(i), fmt.Sprintf("%s is not a host name", data),
+				invalid.Fail(jsonfield.Index(v.field, i), fmt.Sprintf("%s is not a host name", data),
 					"give a name such as shop.example.com or *.example.com, with no scheme, port or path")
 			}
 		case len(p.Hosts) == maxHosts:
 			cause := fmt.Sprintf("only the first %d hosts are served", maxHosts)
-			p.problems.Fail(input.CodeTooManyRoutes, v.entry(i), cause, "use a wildcard host")
+			p.problems.Fail(input.CodeTooManyRoutes, jsonfield.Index(v.field, i), cause, "use a wildcard host")
 			return nil
 		case !seen[host]:
 			seen[host] = true

@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -20,8 +19,6 @@ type value struct {
 	field string
 	data  json.RawMessage
 }
-
-func (v value) entry(i int) string { return fmt.Sprintf("%s[%d]", v.field, i) }
 
 func decode[T any](data json.RawMessage) (T, error) {
 	var decoded T

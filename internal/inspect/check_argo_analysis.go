@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -72,13 +73,13 @@ func (a *argoChecker) checkAnalyses() {
 	a.checkInlineAnalysis(blueGreenField+".postPromotionAnalysis", strategy.BlueGreen.PostPromotionAnalysis)
 	a.checkBackgroundAnalysis(canaryField+".analysis", strategy.Canary.Analysis)
 	for i, step := range strategy.Canary.Steps {
-		field := itemField(stepsField, i)
+		field := jsonfield.Index(stepsField, i)
 		if step.Analysis != nil {
 			a.checkInlineAnalysis(field+".analysis", step.Analysis)
 			a.checkFieldRefs(field+".analysis", step.Analysis.Args)
 		}
 		for j, use := range step.Experiment.Analyses {
-			a.checkFieldRefs(itemField(field+".experiment.analyses", j), use.Args)
+			a.checkFieldRefs(jsonfield.Index(field+".experiment.analyses", j), use.Args)
 		}
 	}
 }
@@ -254,7 +255,7 @@ func (a *argoChecker) checkFieldRefs(field string, args []argument) {
 		}
 		path := arg.ValueFrom.FieldRef.FieldPath
 		if strings.HasPrefix(path, "metadata") && !metadataPath.MatchString(path) {
-			a.refuse(itemField(field+".args", i),
+			a.refuse(jsonfield.Index(field+".args", i),
 				fmt.Sprintf("%q is not a part of the metadata that can be read", path),
 				"use metadata.name, .namespace, .uid, .labels['KEY'] or .annotations['KEY']")
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -62,7 +63,7 @@ func (a *argoChecker) checkVirtualServices() {
 		id := use.id(namespace)
 		hasSameName := func(other virtualServiceUse) bool { return other.id(namespace).Name == id.Name }
 		first := many[slices.IndexFunc(many, hasSameName)]
-		a.checkVirtualService(itemField(field+".virtualServices", i), id, first)
+		a.checkVirtualService(jsonfield.Index(field+".virtualServices", i), id, first)
 	}
 }
 
@@ -97,7 +98,7 @@ func (a *argoChecker) checkHTTPRules(field string, list ruleList, names []string
 	}
 	if len(names) > 0 {
 		for i, name := range names {
-			checkNamed(itemField(field, i), name)
+			checkNamed(jsonfield.Index(field, i), name)
 		}
 		return
 	}
@@ -126,7 +127,7 @@ func (a *argoChecker) checkTLSOrTCPRules(field string, list ruleList, selectors 
 		return
 	case len(selectors) > 0:
 		for i, selector := range selectors {
-			a.checkSelectedRules(itemField(field, i), list, selector)
+			a.checkSelectedRules(jsonfield.Index(field, i), list, selector)
 		}
 	case len(list.rules) > 1:
 		cause := fmt.Sprintf("it is left out, and %s has %d %s rules", list.owner, len(list.rules), list.kind)

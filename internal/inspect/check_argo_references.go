@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -127,9 +128,9 @@ func (a *argoChecker) checkMappings() {
 			a.findOther(refTo("AmbassadorMapping", ref.Namespace, name), "x.getambassador.io"),
 		)
 		if mapping == nil {
-			a.refuseMissing(itemField(field, i), ref, missingForRouterFix)
+			a.refuseMissing(jsonfield.Index(field, i), ref, missingForRouterFix)
 		} else if specOf[mappingSpec](mapping).Weight != 0 {
-			a.refuse(itemField(field, i), ref.String()+" has a weight", "remove that")
+			a.refuse(jsonfield.Index(field, i), ref.String()+" has a weight", "remove that")
 		}
 	}
 }

@@ -10,12 +10,13 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 func (a *argoChecker) checkCanarySteps() {
 	for i, step := range a.rollout.Steps() {
-		a.checkStep(itemField(stepsField, i), step, a.extra.Strategy.Canary.Steps[i])
+		a.checkStep(jsonfield.Index(stepsField, i), step, a.extra.Strategy.Canary.Steps[i])
 	}
 }
 
@@ -49,7 +50,7 @@ func (a *argoChecker) checkStep(field string, step input.Step, extra argoStep) {
 	}
 	for i, template := range step.Experiment.Templates {
 		if template.Weight != nil {
-			a.needRouter(itemField(field+".experiment.templates", i)+".weight", "alb", "istio", "plugins", "smi")
+			a.needRouter(jsonfield.Index(field+".experiment.templates", i)+".weight", "alb", "istio", "plugins", "smi")
 		}
 	}
 }
@@ -93,7 +94,7 @@ func (a *argoChecker) checkHeaderRoute(field string, route *input.SetHeaderRoute
 	a.needRouter(field, "alb", "apisix", "istio", "plugins")
 	a.needManagedRoute(field, route.Name)
 	for i, match := range route.Match {
-		matchField := itemField(field+".match", i)
+		matchField := jsonfield.Index(field+".match", i)
 		if a.rollout.Routing().ALB != nil && match.HeaderValue.Exact == "" {
 			a.refuse(matchField, "trafficRouting.alb takes only exact values", "use exact, or remove alb")
 		} else {
@@ -107,7 +108,7 @@ func (a *argoChecker) checkMirrorRoute(field string, route *input.SetMirrorRoute
 	a.needManagedRoute(field, route.Name)
 	// Argo does not look at a mirror's headers.
 	for i, match := range route.Match {
-		matchField := itemField(field+".match", i)
+		matchField := jsonfield.Index(field+".match", i)
 		a.checkStringMatch(matchField, match.Method)
 		a.checkStringMatch(matchField, match.Path)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/explain"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -78,16 +79,16 @@ func (c *checker) stickyHeaders() map[input.ID]string {
 func stepHeaders(r *input.Rollout) []headerUse {
 	var uses []headerUse
 	for i, step := range r.Steps() {
-		stepField := itemField(stepsField, i)
+		stepField := jsonfield.Index(stepsField, i)
 		if route := step.SetHeaderRoute; route != nil {
 			for j, match := range route.Match {
-				matchField := itemField(stepField+".setHeaderRoute.match", j)
+				matchField := jsonfield.Index(stepField+".setHeaderRoute.match", j)
 				uses = append(uses, headerUse{matchField + ".headerName", match.HeaderName})
 			}
 		}
 		if route := step.SetMirrorRoute; route != nil {
 			for j, match := range route.Match {
-				matchField := itemField(stepField+".setMirrorRoute.match", j)
+				matchField := jsonfield.Index(stepField+".setMirrorRoute.match", j)
 				uses = append(uses, headerKeys(matchField+".headers", match.Headers)...)
 			}
 		}

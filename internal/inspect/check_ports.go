@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -198,7 +199,7 @@ func (c *portChecker) servicePortField(service *input.Service, port input.Servic
 		Ports []namedPort `json:"ports"`
 	}
 	written := specOf[spec](c.written[service.Ref]).Ports
-	return itemField("spec.ports", slices.Index(written, namedPort{port.Name}))
+	return jsonfield.Index("spec.ports", slices.Index(written, namedPort{port.Name}))
 }
 
 func (c *portChecker) warn(object input.Ref, field, name string) {

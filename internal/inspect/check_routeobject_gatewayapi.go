@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -41,7 +42,7 @@ func readGatewayRoute(e *manifest.Entry) routeObject {
 	spec := specOf[gatewayRouteSpec](e)
 	for i, parentRef := range spec.ParentRefs {
 		ref := parentRef.withDefaults(input.KindGateway, e.Namespace)
-		route.parents = append(route.parents, parent{itemField("spec.parentRefs", i), ref})
+		route.parents = append(route.parents, parent{jsonfield.Index("spec.parentRefs", i), ref})
 	}
 	for i, rule := range spec.Rules {
 		for j, match := range rule.Matches {

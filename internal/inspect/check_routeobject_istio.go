@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -84,7 +85,7 @@ func (s virtualServiceSpec) parents(namespace string) []parent {
 		if name != string(kindMesh) {
 			ref = input.Ref{Kind: input.KindIstioGateway, ID: istio.GatewayID(name, namespace)}
 		}
-		parents = append(parents, parent{itemField("spec.gateways", i), ref})
+		parents = append(parents, parent{jsonfield.Index("spec.gateways", i), ref})
 	}
 	return parents
 }

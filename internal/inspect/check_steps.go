@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -13,7 +14,7 @@ func checkSteps(r *input.Rollout, walk Walk) []input.Problem {
 	var problems []input.Problem
 	steps := r.Steps()
 	for i, step := range steps {
-		for _, route := range routesSetBy(step, itemField(stepsField, i)) {
+		for _, route := range routesSetBy(step, jsonfield.Index(stepsField, i)) {
 			// A route lasts until another step names it.
 			end := i + 1
 			for end < len(steps) && !namesRoute(steps[end], route.name) {

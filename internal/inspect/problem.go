@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
@@ -16,9 +15,6 @@ const (
 	routingField   = canaryField + ".trafficRouting"
 	stepsField     = canaryField + ".steps"
 )
-
-// itemField is the field of one item of a list.
-func itemField(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i) }
 
 // newError keeps its texts whole, where a report.List would clip them: they may quote a long match,
 // or a flag that the user is to copy.

@@ -1,4 +1,5 @@
 // Package jsonfield decodes JSON, and words a wrong type for the user: which field, and what it must be.
+// It also writes the paths by which Problems name a field.
 package jsonfield
 
 import (
@@ -54,6 +55,9 @@ func cause(bad *json.SemanticError) string {
 	}
 	return fmt.Sprintf("must be %s, not %s", want, got)
 }
+
+// Index gives the field of a list's item, such as spec.rules[2].
+func Index(list string, i int) string { return list + "[" + strconv.Itoa(i) + "]" }
 
 // Path writes a JSON pointer as Kubernetes writes a field.
 func Path(pointer jsontext.Pointer) string {

@@ -2,12 +2,8 @@ package readers
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 )
-
-// Index gives the field of a list's item, such as spec.rules[2].
-func Index(list string, i int) string { return list + "[" + strconv.Itoa(i) + "]" }
 
 // Within reports whether field is outer or a part of it.
 // An outer that ends in "[", such as "spec.http[", stands for a list's items, and not for the list itself.

@@ -6,7 +6,7 @@ import (
 
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -38,7 +38,7 @@ func (r *reader) checkAddresses(g *gateway) *fault {
 			continue
 		}
 		cause := fmt.Sprintf("no Service labelled %s=%s has the address %q", gw.GatewayNameLabelKey, g.Name, address.Value)
-		return newFault(readers.Index("spec.addresses", i), cause, "ask for it on that Service")
+		return newFault(jsonfield.Index("spec.addresses", i), cause, "ask for it on that Service")
 	}
 	return nil
 }

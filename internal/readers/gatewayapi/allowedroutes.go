@@ -10,7 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -53,7 +53,7 @@ func (r *reader) readAllowedKinds(g *gateway, l *listener, kinds []gw.RouteGroup
 			continue
 		}
 		cause := fmt.Sprintf("routes of kind %q are not read", written.Kind)
-		f := newFault(readers.Index(l.field+".allowedRoutes.kinds", i), cause, "use HTTPRoute or GRPCRoute")
+		f := newFault(jsonfield.Index(l.field+".allowedRoutes.kinds", i), cause, "use HTTPRoute or GRPCRoute")
 		r.warn(GatewayFieldIgnored, g.Ref, f)
 		l.unresolved = withReason(gw.ListenerReasonInvalidRouteKinds, f)
 	}

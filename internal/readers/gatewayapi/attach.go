@@ -9,6 +9,7 @@ import (
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/age"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -57,7 +58,7 @@ func (r *reader) attachRoute(ref input.Ref) {
 		if job.route == nil {
 			job.route = r.checkRoute(route)
 		}
-		notAttached := job.attachToParent(readers.Index("spec.parentRefs", i), parent, g)
+		notAttached := job.attachToParent(jsonfield.Index("spec.parentRefs", i), parent, g)
 		if notAttached != nil {
 			r.fail(RouteNotAttached, ref, notAttached)
 		}

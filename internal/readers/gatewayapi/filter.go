@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -42,7 +43,7 @@ func setsOtherField(f gw.HTTPRouteFilter) bool {
 func (r *rule) eachFilter(parent string, filters []gw.HTTPRouteFilter, read func(field string, f gw.HTTPRouteFilter)) {
 	seen := map[gw.HTTPRouteFilterType]bool{}
 	for i, f := range filters {
-		field := readers.Index(parent+".filters", i)
+		field := jsonfield.Index(parent+".filters", i)
 		setsOwnField, supported := filterFields(f)[f.Type]
 		switch {
 		case !supported:

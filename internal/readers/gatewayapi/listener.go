@@ -10,6 +10,7 @@ import (
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -52,7 +53,7 @@ func (r *reader) readListener(g *gateway, index int, spec gw.Listener) *listener
 	l := &listener{
 		Listener:   spec,
 		key:        listenerKey{g.ID, index},
-		field:      readers.Index("spec.listeners", index),
+		field:      jsonfield.Index("spec.listeners", index),
 		host:       strings.ToLower(string(ptr.Deref(spec.Hostname, hostname.Any))),
 		namespaces: labels.Nothing(),
 	}

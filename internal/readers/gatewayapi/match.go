@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -33,11 +34,11 @@ func (r *rule) readHTTPMatch(field string, spec gw.HTTPRouteMatch) match {
 	m.Path = r.readPath(field+".path", spec.Path)
 	for i, header := range spec.Headers {
 		test := readText(ptr.Deref(header.Type, gw.HeaderMatchExact), header.Value)
-		r.addHeader(&m, readers.Index(field+".headers", i), string(header.Name), test)
+		r.addHeader(&m, jsonfield.Index(field+".headers", i), string(header.Name), test)
 	}
 	for i, param := range spec.QueryParams {
 		test := readText(ptr.Deref(param.Type, gw.QueryParamMatchExact), param.Value)
-		r.addQueryParam(&m, readers.Index(field+".queryParams", i), string(param.Name), test)
+		r.addQueryParam(&m, jsonfield.Index(field+".queryParams", i), string(param.Name), test)
 	}
 	// Envoy tests the method as a header, but the spec ranks the two apart.
 	headers := len(m.Headers)
@@ -85,7 +86,7 @@ func (r *rule) readGRPCMatch(field string, spec gw.GRPCRouteMatch) match {
 	}
 	for i, header := range spec.Headers {
 		test := readText(ptr.Deref(header.Type, gw.GRPCHeaderMatchExact), header.Value)
-		r.addHeader(&m, readers.Index(field+".headers", i), string(header.Name), test)
+		r.addHeader(&m, jsonfield.Index(field+".headers", i), string(header.Name), test)
 	}
 	m.rank = readers.Rank{len(service), len(method), len(m.Headers), r.tieBreak(field)}
 	return m

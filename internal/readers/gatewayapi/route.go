@@ -8,7 +8,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
-	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -50,7 +50,7 @@ func newRoute(doc *input.Document) *route {
 		rules = []json.RawMessage{nil} // The API server's default: every path, and no backend.
 	}
 	for i, data := range rules {
-		r.rules = append(r.rules, decodeRule(readers.Index("spec.rules", i), data))
+		r.rules = append(r.rules, decodeRule(jsonfield.Index("spec.rules", i), data))
 	}
 	return r
 }
@@ -61,7 +61,7 @@ func (r *route) readHostnames(names []gw.Hostname) {
 	}
 	for i, name := range names {
 		host := strings.ToLower(string(name))
-		if f := checkHost(readers.Index("spec.hostnames", i), host); f != nil {
+		if f := checkHost(jsonfield.Index("spec.hostnames", i), host); f != nil {
 			r.faults = append(r.faults, f)
 		} else {
 			r.hosts = append(r.hosts, host)

@@ -10,7 +10,7 @@ import (
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
-	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
@@ -41,7 +41,7 @@ func decodeHTTPRule(field string, data []byte) *rule {
 	spec, faults := decode[gw.HTTPRouteRule](field, data)
 	r := &rule{field: field, faults: faults}
 	for i, m := range orMatchAll(spec.Matches) {
-		r.matches = append(r.matches, r.readHTTPMatch(readers.Index(field+".matches", i), m))
+		r.matches = append(r.matches, r.readHTTPMatch(jsonfield.Index(field+".matches", i), m))
 	}
 	r.readActions(spec)
 	return r
@@ -51,7 +51,7 @@ func decodeGRPCRule(field string, data []byte) *rule {
 	spec, faults := decode[gw.GRPCRouteRule](field, data)
 	r := &rule{field: field, faults: faults}
 	for i, m := range orMatchAll(spec.Matches) {
-		r.matches = append(r.matches, r.readGRPCMatch(readers.Index(field+".matches", i), m))
+		r.matches = append(r.matches, r.readGRPCMatch(jsonfield.Index(field+".matches", i), m))
 	}
 	// But for its matches, a gRPC rule has a subset of an HTTP rule's fields.
 	asHTTP, _ := decode[gw.HTTPRouteRule](field, data)
@@ -76,7 +76,7 @@ func (r *rule) readActions(spec gw.HTTPRouteRule) {
 	r.name = string(ptr.Deref(spec.Name, ""))
 	r.readFilters(spec.Filters)
 	for i, ref := range spec.BackendRefs {
-		r.readBackendRef(readers.Index(r.field+".backendRefs", i), ref)
+		r.readBackendRef(jsonfield.Index(r.field+".backendRefs", i), ref)
 	}
 	if spec.Timeouts != nil {
 		r.policy.Timeout = r.readDuration(r.field+".timeouts.request", spec.Timeouts.Request)
@@ -137,7 +137,7 @@ func (r *rule) readRetry(field string, spec *gw.HTTPRouteRetry) *traffic.Retry {
 	}
 	for i, code := range spec.Codes {
 		if code < 400 || code > 599 {
-			r.refuse(readers.Index(field+".codes", i), fmt.Sprintf("%d is out of range", code), "use 400 to 599")
+			r.refuse(jsonfield.Index(field+".codes", i), fmt.Sprintf("%d is out of range", code), "use 400 to 599")
 		}
 		retry.Codes = append(retry.Codes, uint32(code))
 	}

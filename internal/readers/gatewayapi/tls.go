@@ -7,7 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -36,7 +36,7 @@ func (r *reader) readTLS(g *gateway, l *listener) *fault {
 	}
 	for i, ref := range tls.CertificateRefs {
 		id := referencedID(g.Ref, ref.Namespace, ref.Name)
-		if f := r.checkCertificate(g, readers.Index(field+".certificateRefs", i), ref, id); f != nil {
+		if f := r.checkCertificate(g, jsonfield.Index(field+".certificateRefs", i), ref, id); f != nil {
 			r.failReference(CertificateRefInvalid, g.Ref, f)
 			l.unresolved = f
 		} else if !slices.Contains(l.secrets, id) {

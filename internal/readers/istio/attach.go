@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -57,7 +58,7 @@ func (job *virtualServiceJob) findVirtualHosts() []*virtualHost {
 func (job *virtualServiceJob) validHosts() (hosts []string) {
 	for i, written := range job.vs.spec.Hosts {
 		host := fullHost(written, job.vs.Namespace)
-		if checkHost(job.inUse, readers.Index("spec.hosts", i), host) {
+		if checkHost(job.inUse, jsonfield.Index("spec.hosts", i), host) {
 			hosts = append(hosts, host)
 		}
 	}
@@ -72,7 +73,7 @@ func (job *virtualServiceJob) attachToGateways(hosts []string) map[hostKey]*virt
 			continue
 		}
 		id := GatewayID(name, job.vs.Namespace)
-		field := readers.Index("spec.gateways", i)
+		field := jsonfield.Index("spec.gateways", i)
 		if job.Document(input.Ref{Kind: input.KindIstioGateway, ID: id}) == nil {
 			job.namesMissingGateway = true
 			cause := fmt.Sprintf("there is no Istio Gateway %s", id)

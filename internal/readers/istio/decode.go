@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rollout-xds/rollout-xds/internal/age"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -151,7 +152,7 @@ func decodeField(
 		}
 		for i, item := range items {
 			into := m.Mutable(field).List().AppendMutable()
-			decodeMessage(problems, into.Message(), item, readers.Index(path, i))
+			decodeMessage(problems, into.Message(), item, jsonfield.Index(path, i))
 		}
 	case field.IsMap():
 		var items map[string]json.RawMessage

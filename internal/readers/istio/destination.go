@@ -8,6 +8,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
@@ -39,7 +40,7 @@ func (job *virtualServiceJob) resolveBackends(
 		if isForExperiment(written.Backends[i]) {
 			continue
 		}
-		field := readers.Index(route.Field+".route", i)
+		field := jsonfield.Index(route.Field+".route", i)
 		backend := job.resolveBackend(problems, d.Destination, field+".destination", at)
 		backend.Weight = 1
 		if weighted {
@@ -103,7 +104,7 @@ func (job *virtualServiceJob) resolveMirrors(
 		add(rule.Mirror, field, field, percentOr(rule.MirrorPercentage, percent))
 	}
 	for i, m := range rule.Mirrors {
-		field := readers.Index(route.Field+".mirrors", i)
+		field := jsonfield.Index(route.Field+".mirrors", i)
 		add(m.Destination, field, field+".destination", percentOr(m.Percentage, 100))
 	}
 }

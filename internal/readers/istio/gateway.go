@@ -10,6 +10,7 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -95,7 +96,7 @@ func (b *gatewayBuilder) addGateway(doc *gatewayDoc) {
 	problems := newCollector(doc.Ref)
 	problems.Add(doc.problems...)
 	for i, spec := range doc.spec.Servers {
-		b.addServer(problems, doc.Ref, spec, readers.Index("spec.servers", i))
+		b.addServer(problems, doc.Ref, spec, jsonfield.Index("spec.servers", i))
 	}
 	b.reportInUse(problems.List...)
 }
@@ -199,7 +200,7 @@ func readServerHosts(
 		if s.admits == ownNamespace {
 			s.admits = s.declaredBy.Namespace
 		}
-		if checkHost(problems, readers.Index(field+".hosts", i), s.host) {
+		if checkHost(problems, jsonfield.Index(field+".hosts", i), s.host) {
 			hosts = append(hosts, &s)
 		}
 	}

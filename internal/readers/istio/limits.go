@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -63,7 +64,7 @@ func limitVirtualService(object input.Ref, spec json.RawMessage) (json.RawMessag
 	case len(vs.Gateways) > maxGateways:
 		p = tooMany(object, "spec.gateways", "gateways", len(vs.Gateways), maxGateways)
 	case mostDestinations > maxDestinations:
-		what := "destinations in " + readers.Index("spec.http", widestRule)
+		what := "destinations in " + jsonfield.Index("spec.http", widestRule)
 		p = tooMany(object, "spec.http", what, mostDestinations, maxDestinations)
 		p.Fix = "give that rule fewer"
 	case routes > readers.MaxRoutes:

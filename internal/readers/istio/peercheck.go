@@ -144,10 +144,8 @@ func portNumber(pods input.Template, target string) string {
 		return target
 	}
 	for _, container := range pods.Containers {
-		for _, port := range container.Ports {
-			if target == "" || port.Name == target {
-				return strconv.Itoa(int(port.Number))
-			}
+		if port, ok := catalog.FindPort(container.Ports, target); ok {
+			return strconv.Itoa(int(port.Number))
 		}
 	}
 	return ""

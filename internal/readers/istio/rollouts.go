@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -61,7 +62,7 @@ func (r *reader) checkVirtualService(
 		names = append(names, rule.Name)
 	}
 	for i, name := range ref.Rules {
-		field := readers.Index(ref.Field+".routes", i)
+		field := jsonfield.Index(ref.Field+".routes", i)
 		checkName(problems, IstioRouteNotFound, field, vs.String()+" has no HTTP route", name, names)
 	}
 	// If a Rollout has a config of ours, the Planner reports that nothing serves it.

@@ -8,6 +8,7 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -48,7 +49,7 @@ func mergeDestinationRules(rules []*destinationRuleDoc, subset string, port int3
 			if subset == "" || defined.Name != subset || s.labels != nil {
 				continue
 			}
-			field := readers.Index("spec.subsets", i)
+			field := jsonfield.Index("spec.subsets", i)
 			s.labels = map[string]string{}
 			maps.Copy(s.labels, defined.Labels)
 			s.problems = append(s.problems, rule.problems.At(field, field+".trafficPolicy")...)
@@ -79,7 +80,7 @@ func (s *destinationSettings) policyForPort(
 	}
 	p := trafficPolicy{rule: rule, field: field, tls: spec.Tls, pool: spec.ConnectionPool}
 	for i, entry := range spec.PortLevelSettings {
-		at := readers.Index(field+".portLevelSettings", i)
+		at := jsonfield.Index(field+".portLevelSettings", i)
 		// An entry whose port cannot be read may be meant for this one.
 		unreadable := entry.Port.GetNumber() == 0 && rule.problems.Failed(at)
 		if unreadable || entry.Port.GetNumber() == uint32(port) {

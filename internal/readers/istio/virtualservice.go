@@ -7,6 +7,7 @@ import (
 
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -139,8 +140,8 @@ func (job *virtualServiceJob) route(
 ) (*traffic.BaseRoute, readers.Problems) {
 	vs := job.vs
 	rule := vs.spec.Http[i]
-	field := readers.Index("spec.http", i)
-	matchField := readers.Index(field+".match", j)
+	field := jsonfield.Index("spec.http", i)
+	matchField := jsonfield.Index(field+".match", j)
 	problems := newCollector(vs.Ref)
 	problems.Add(job.decodedByPart[matchField]...)
 	problems.Add(job.decodedByPart[field]...)
@@ -179,8 +180,8 @@ func (job *virtualServiceJob) refuses(problems readers.Problems, rule string) bo
 func (job *virtualServiceJob) warnOfRulesAfter(catchAll int) {
 	for i, rule := range job.vs.spec.Http {
 		if i > catchAll && !job.isManaged(rule) {
-			cause := readers.Index("spec.http", catchAll) + " takes every request"
-			job.inUse.Warn(UnreachableIstioRule, readers.Index("spec.http", i), cause, "move this rule above it")
+			cause := jsonfield.Index("spec.http", catchAll) + " takes every request"
+			job.inUse.Warn(UnreachableIstioRule, jsonfield.Index("spec.http", i), cause, "move this rule above it")
 		}
 	}
 }
