@@ -1,0 +1,2 @@
+// Package guard decides whether a canary is worse than stable.
+package guard
