@@ -140,9 +140,6 @@ func (a ads) read(stream grpc.ServerStream, p *proxy, req *request) error {
 
 // handle records one request. It also says whether the proxy is still resuming, and at what cost to the budget.
 func (a ads) handle(p *proxy, req *request) (resuming bool, cost int64, err error) {
-	if req.typ == Cluster {
-		a.clustersChanged(p.node())
-	}
 	g := p.gateway
 	g.mu.Lock()
 	defer g.mu.Unlock()

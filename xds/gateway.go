@@ -35,6 +35,7 @@ type gateway struct {
 	index [numTypes]slotIndex
 	// newlyAbsent counts the slots that have become absent since freeUnusedSlots last looked.
 	newlyAbsent int
+	toReport    clusterList
 
 	proxies map[*proxy]struct{}
 	// streams counts the proxies of each node id. An old stream may still be open when its successor starts.
@@ -60,7 +61,11 @@ func newGateway(name string) *gateway {
 func (s *Server) Apply(gateway string, c Change) {
 	g := s.lockGateway(gateway)
 	defer g.mu.Unlock()
+	before := g.toReport.version
 	g.apply(c)
+	if g.toReport.version != before {
+		go s.updateReporters(func(name string) bool { return name == gateway })
+	}
 }
 
 // apply marks what has changed as dirty for each proxy. Their writers take it from there, in push.
@@ -89,6 +94,9 @@ func (g *gateway) store(c Change) (changed []*slot) {
 	}
 	for _, r := range c.Put {
 		s := g.findOrAdd(r.Key)
+		if s.current.absent && s.Type == Cluster {
+			g.toReport = clusterList{version: g.toReport.version + 1}
+		}
 		if s.current.absent || s.current.version != r.Version {
 			s.setCurrent(g.newEntry(s, r))
 			changed = append(changed, s)

@@ -2,10 +2,13 @@ package xds
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
-	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 )
 
@@ -17,29 +20,26 @@ const (
 	longPeriod  = 6 * time.Second
 	// maxLoadDelay is for how long new clusters may keep restarting the period, and so putting off a report.
 	maxLoadDelay = 3 * shortPeriod
+	// maxRestartBytes bounds what new clusters cost between two reports, as each response names all clusters.
+	maxRestartBytes = 256 << 10
 )
 
 // PaceReports says which gateways' counts must be fresh. The proxies of other gateways report less often.
 // Until the first call, all are fresh. It waits for no proxy.
 func (s *Server) PaceReports(fresh func(gateway string) bool) {
 	s.needsFreshLoad.Store(&fresh)
-	go s.shortenPeriods(fresh)
+	go s.updateReporters(fresh)
 }
 
-// shortenPeriods tells several proxies at a time, so that one that has stopped reading holds up no other.
-func (s *Server) shortenPeriods(fresh func(gateway string) bool) {
-	var group errgroup.Group
-	group.SetLimit(64)
-	for n, r := range s.reporters.Range {
-		if !fresh(n.(node).gateway) {
-			continue
+// updateReporters tells the proxies of some gateways of new clusters, or of a shorter period.
+// Each gets one goroutine, so that one that has stopped reading holds up no other.
+func (s *Server) updateReporters(wanted func(gateway string) bool) {
+	for _, value := range s.reporters.Range {
+		r := value.(*reporter)
+		if wanted(r.gateway) && r.updateDue.CompareAndSwap(false, true) {
+			go r.update()
 		}
-		group.Go(func() error {
-			r.(*reporter).shortenPeriod()
-			return nil
-		})
 	}
-	_ = group.Wait()
 }
 
 func (s *Server) periodOf(gateway string) time.Duration {
@@ -50,75 +50,83 @@ func (s *Server) periodOf(gateway string) time.Duration {
 	return longPeriod
 }
 
-// clustersChanged starts a new period, as Envoy discards a new cluster's counts until then. Call it before
-// the CDS ACK is recorded, so that the new period reaches the proxy ahead of any route to that cluster.
-func (s *Server) clustersChanged(n node) {
-	if r, ok := s.reporters.Load(n); ok {
-		r.(*reporter).restartPeriod()
-	}
+// reporter is the sending side of a load stream. It asks the server under its mutex, so
+// that a change takes effect either in reported or in update.
+type reporter struct {
+	server  *Server
+	gateway string
+	// updateDue says that a call of update is waiting for the mutex.
+	updateDue atomic.Bool
+
+	mu     sync.Mutex
+	stream grpc.ServerStream // nil once it has ended
+	// period and listVersion are the last that were sent.
+	period      time.Duration
+	listVersion uint64
+	restarts    restarts
 }
 
-// reporter is the sending side of a load stream.
-type reporter struct {
-	mu     sync.Mutex
-	stream loadv3.LoadReportingService_StreamLoadStatsServer // nil once it has ended
-	// period is the last that was sent.
-	period time.Duration
-	// firstRestart is when a period was first cut short since the last report. It is zero if none was.
-	firstRestart time.Time
-	// shortened is when a long period was cut short since the last report. It is zero if none was.
-	shortened time.Time
+// restarts describes the periods that were cut short since the last report. Its times are zero if none was.
+type restarts struct {
+	first time.Time
+	// ofLongPeriod is when a long period was cut short.
+	ofLongPeriod time.Time
+	bytes        int
+}
+
+func (r restarts) allowMore() bool {
+	return r.first.IsZero() || (time.Since(r.first) < maxLoadDelay && r.bytes < maxRestartBytes)
 }
 
 // reported notes that a report has come, and sets the next period. It returns how long ago a long
 // period was cut short, or 0.
-func (r *reporter) reported(nextPeriod func() time.Duration) (sinceShortened time.Duration) {
+func (r *reporter) reported() (sinceShortened time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.shortened.IsZero() {
-		sinceShortened = time.Since(r.shortened)
+	if !r.restarts.ofLongPeriod.IsZero() {
+		sinceShortened = time.Since(r.restarts.ofLongPeriod)
 	}
-	r.firstRestart = time.Time{}
-	r.shortened = time.Time{}
-	// Asking under the mutex means that a call of PaceReports takes effect either here or in shortenPeriod.
-	if next := nextPeriod(); next != r.period {
-		r.send(next)
+	r.restarts = restarts{}
+	period := r.server.periodOf(r.gateway)
+	list := r.server.clustersToReport(r.gateway)
+	if period != r.period || list.version != r.listVersion {
+		r.send(period, list)
 	}
 	return sinceShortened
 }
 
-func (r *reporter) shortenPeriod() {
+// update starts a short period, if there is news that should not wait for the next report.
+func (r *reporter) update() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.period == longPeriod {
-		r.startShortPeriod()
+	r.updateDue.Store(false)
+	if !r.restarts.allowMore() {
+		return
 	}
-}
-
-func (r *reporter) restartPeriod() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.firstRestart.IsZero() || time.Since(r.firstRestart) < maxLoadDelay {
-		r.startShortPeriod()
+	list := r.server.clustersToReport(r.gateway)
+	tooSlow := r.period > r.server.periodOf(r.gateway)
+	if list.version == r.listVersion && !tooSlow {
+		return
 	}
-}
-
-func (r *reporter) startShortPeriod() {
-	if r.firstRestart.IsZero() {
-		r.firstRestart = time.Now()
+	if r.restarts.first.IsZero() {
+		r.restarts.first = time.Now()
 	}
 	if r.period == longPeriod {
-		r.shortened = time.Now()
+		r.restarts.ofLongPeriod = time.Now()
 	}
-	r.send(shortPeriod)
+	r.restarts.bytes += len(list.encoded)
+	r.send(shortPeriod, list)
 }
 
-func (r *reporter) send(period time.Duration) {
+func (r *reporter) send(period time.Duration, list clusterList) {
 	r.period = period
-	if r.stream != nil {
-		// A broken stream fails its next Recv too.
-		_ = r.stream.Send(&loadv3.LoadStatsResponse{SendAllClusters: true, LoadReportingInterval: durationpb.New(period)})
+	r.listVersion = list.version
+	if r.stream == nil {
+		return
 	}
+	// A duration always encodes, and a broken stream fails its next Recv too.
+	interval, _ := proto.Marshal(&loadv3.LoadStatsResponse{LoadReportingInterval: durationpb.New(period)})
+	_ = r.stream.SendMsg(response{list.encoded, mem.SliceBuffer(interval)})
 }
 
 func (r *reporter) end() {

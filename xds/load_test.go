@@ -1,7 +1,9 @@
 package xds
 
 import (
+	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,6 +11,9 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 )
 
@@ -48,51 +53,126 @@ func TestLoadReportsCountTheGatewaysOwnBusyClusters(t *testing.T) {
 	}
 }
 
-// periods notes the responses on a load stream.
-type periods struct {
-	loadv3.LoadReportingService_StreamLoadStatsServer
-	started []time.Duration
+// responses notes what is sent on a load stream.
+type responses struct {
+	grpc.ServerStream
+	mu      sync.Mutex
+	periods []time.Duration
+	// clusters are those of the last response.
+	clusters []string
 }
 
-func (p *periods) Send(response *loadv3.LoadStatsResponse) error {
-	p.started = append(p.started, response.GetLoadReportingInterval().AsDuration())
-	return nil
+func (r *responses) SendMsg(m any) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var sent loadv3.LoadStatsResponse
+	err := proto.Unmarshal(mem.BufferSlice(m.(response)).Materialize(), &sent)
+	r.periods = append(r.periods, sent.GetLoadReportingInterval().AsDuration())
+	r.clusters = sent.GetClusters()
+	return err
+}
+
+// loadRig is one load stream of the gateway g. It needs a synctest bubble.
+type loadRig struct {
+	*Server
+	sent     *responses
+	reporter *reporter
+	counter  loadCounter
+	// loads are those of the last report.
+	loads []Load
+}
+
+func newLoadRig() *loadRig {
+	r := &loadRig{sent: &responses{}}
+	r.Server = &Server{options: Options{Load: func(loads []Load) { r.loads = loads }}, gateways: map[string]*gateway{}}
+	r.reporter = &reporter{server: r.Server, gateway: "g", stream: r.sent}
+	r.counter = loadCounter{server: r.Server, gateway: "g"}
+	r.reporters.Store(node{"g", "p"}, r.reporter)
+	return r
+}
+
+func (r *loadRig) addCluster(name string) {
+	r.Apply("g", Change{Mode: Served, Put: []Resource{fake(Cluster, name, "")}})
+	synctest.Wait()
+}
+
+func (r *loadRig) report(clusters ...*endpointv3.ClusterStats) {
+	synctest.Wait()
+	r.loads = nil
+	r.counter.count(clusters, r.reporter.reported())
+}
+
+func TestNewClustersAreNamedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newLoadRig()
+		r.report() // before the gateway exists
+		r.addCluster("a")
+		r.addCluster("b")
+		r.addCluster("b")
+		r.Apply("other", Change{Mode: Served, Put: []Resource{fake(Cluster, "foreign", "")}})
+		r.Apply("g", Change{Mode: Served, Drop: []Key{{Cluster, "a"}}, Put: []Resource{fake(Table, "t", "")}})
+		r.addCluster("c")
+		if want := []string{"b", "c"}; !slices.Equal(r.sent.clusters, want) || len(r.sent.periods) != 4 {
+			t.Errorf("response %d names %v, want the fourth to name %v", len(r.sent.periods), r.sent.clusters, want)
+		}
+	})
 }
 
 func TestNewClustersCannotPutOffLoadReportsForEver(t *testing.T) {
+	for name, c := range map[string]struct{ nameBytes, want int }{
+		"the delay": {nameBytes: 10, want: 10},
+		"the bytes": {nameBytes: maxRestartBytes / 2, want: 2},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newLoadRig()
+			for i := range 20 {
+				r.addCluster(fmt.Sprintf("%0*d", c.nameBytes, i))
+				time.Sleep(maxLoadDelay / 10)
+			}
+			if got := len(r.sent.periods); got != c.want {
+				t.Errorf("%s: %d periods were started with no report in between, want %d", name, got, c.want)
+			}
+			r.report()
+			if got := len(r.sent.clusters); got != 20 {
+				t.Errorf("%s: after a report %d clusters are named, want all 20", name, got)
+			}
+		})
+	}
+}
+
+// stalled is a load stream whose proxy reads nothing.
+type stalled struct {
+	grpc.ServerStream
+	resume chan struct{}
+}
+
+func (s stalled) SendMsg(any) error {
+	<-s.resume
+	return nil
+}
+
+func TestStalledLoadStreamsHoldUpNoOther(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var s Server
-		stream, n := &periods{}, node{"g", "p"}
-		s.reporters.Store(n, &reporter{stream: stream})
-		for range 100 {
-			s.clustersChanged(n)
-			time.Sleep(maxLoadDelay / 10)
+		r := newLoadRig()
+		stream := stalled{resume: make(chan struct{})}
+		defer close(stream.resume)
+		for i := range 1000 {
+			r.reporters.Store(node{"g", fmt.Sprint(i)}, &reporter{server: r.Server, gateway: "g", stream: stream})
 		}
-		if len(stream.started) != 10 {
-			t.Errorf(
-				"%d periods were started with no report in between, want the 10 that fit in %v",
-				len(stream.started),
-				maxLoadDelay,
-			)
+		r.addCluster("a")
+		if len(r.sent.clusters) != 1 {
+			t.Errorf("the proxy that reads was told of %v", r.sent.clusters)
 		}
 	})
 }
 
 func TestALongPeriodIsCutShortAndCountsAsBefore(t *testing.T) {
-	for name, event := range map[string]func(*Server){
-		"an update":     func(s *Server) { s.PaceReports(func(gateway string) bool { return gateway == "g" }) },
-		"a new cluster": func(s *Server) { s.clustersChanged(node{"g", "p"}) },
+	for name, event := range map[string]func(*loadRig){
+		"an update":     func(r *loadRig) { r.PaceReports(func(gateway string) bool { return gateway == "g" }) },
+		"a new cluster": func(r *loadRig) { r.addCluster("third") },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var got []Load
-			s := &Server{options: Options{Load: func(loads []Load) { got = loads }}, gateways: map[string]*gateway{}}
-			s.Apply("g", Change{Mode: Served, Put: []Resource{fake(Cluster, "old", ""), fake(Cluster, "new", "")}})
-			stream := &periods{}
-			r := &reporter{stream: stream}
-			s.reporters.Store(node{"g", "p"}, r)
-			report := func(clusters ...*endpointv3.ClusterStats) {
-				loadReports{s}.count("g", clusters, r.reported(func() time.Duration { return s.periodOf("g") }))
-			}
+			r := newLoadRig()
 			stats := func(cluster string, period time.Duration) *endpointv3.ClusterStats {
 				return &endpointv3.ClusterStats{
 					ClusterName:          cluster,
@@ -100,18 +180,22 @@ func TestALongPeriodIsCutShortAndCountsAsBefore(t *testing.T) {
 					LoadReportInterval:   durationpb.New(period),
 				}
 			}
+			r.addCluster("old")
+			r.addCluster("new")
+			r.sent.periods = nil
 
-			s.PaceReports(func(gateway string) bool { return gateway == "other" })
-			report()
+			r.PaceReports(func(gateway string) bool { return gateway == "other" })
+			r.report()
 			time.Sleep(5 * time.Second)
-			event(s)
+			event(r)
 			time.Sleep(time.Second)
-			s.PaceReports(func(string) bool { return false })
-			report(stats("old", 6*time.Second), stats("new", time.Second))
-			report()
+			r.PaceReports(func(string) bool { return false })
+			r.report(stats("old", 6*time.Second), stats("new", time.Second))
+			got := r.loads
+			r.report()
 
-			if want := []time.Duration{longPeriod, shortPeriod, longPeriod}; !slices.Equal(stream.started, want) {
-				t.Errorf("%s: the periods are %v, want %v", name, stream.started, want)
+			if want := []time.Duration{longPeriod, shortPeriod, longPeriod}; !slices.Equal(r.sent.periods, want) {
+				t.Errorf("%s: the periods are %v, want %v", name, r.sent.periods, want)
 			}
 			want := []Load{
 				{Cluster: "old", Errors: 1, Period: 5 * time.Second, Age: time.Second},

@@ -40,12 +40,12 @@ func TestAnalysisCoversItsWindow(t *testing.T) {
 		r.report("h2", 30, 0)
 		r.report("h1", 7, 0)
 		time.Sleep(time.Second)
-		stable := Outcome{"h1", "v1", Count{7, 0}, 1}
-		r.expectAnalysis("", Outcome{"h2", "v2", Count{40, 10}, 0.75}, stable)
-		r.expectAnalysis("?window=29s", Outcome{"h2", "v2", Count{30, 0}, 1}, stable)
+		stable := Outcome{"h1", "v1", Count{7, 0, 0}, 1}
+		r.expectAnalysis("", Outcome{"h2", "v2", Count{40, 10, 0}, 0.75}, stable)
+		r.expectAnalysis("?window=29s", Outcome{"h2", "v2", Count{30, 0, 0}, 1}, stable)
 
 		series := decode[Traffic](r, "/v1/traffic?rollout=shop/cart&step=10s").Revisions
-		want := []Series{{cart, "h1", []Count{{}, {}, {7, 0}}}, {cart, "h2", []Count{{10, 10}, {}, {30, 0}}}}
+		want := []Series{{cart, "h1", []Count{{}, {}, {7, 0, 0}}}, {cart, "h2", []Count{{10, 10, 0}, {}, {30, 0, 0}}}}
 		if diff := cmp.Diff(want, series); diff != "" {
 			t.Error(diff)
 		}
@@ -70,13 +70,13 @@ func TestHistoryAgreesWithAPlainLog(t *testing.T) {
 	for range 5000 {
 		now += gaps[random.IntN(len(gaps))]
 		if random.IntN(4) > 0 {
-			h.add(now, 2, 1)
+			h.add(now, Count{2, 1, 3})
 			log[now]++
 		}
 		first := now - 1 - random.Int64N(slots-1)
 		var want Count
 		for second := first; second < now; second++ {
-			want.add(Count{2 * log[second], log[second]})
+			want.add(Count{2 * log[second], log[second], 3 * log[second]})
 		}
 		if got := h.sum(first, now); got != want {
 			t.Fatalf("from %d to %d: got %v, want %v", first, now, got, want)
@@ -128,6 +128,8 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 	b.serve(revision(1, traffic.Stable), revision(2, ""), revision(3, traffic.Canary))
 	a.report("h2", 1, 0)
 	b.report("h2", 0, 3)
+	a.reportHangs("h2", 2)
+	b.reportHangs("h2", 5)
 	b.report("h3", 100, 0)
 	b.report("h1", 5, 0)
 	a.start, b.start = a.start.Add(-time.Second), b.start.Add(-time.Second) // ends the second of those reports
@@ -141,8 +143,9 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 		if strings.Contains(body, `"partial":true`) && time.Now().Before(deadline) {
 			continue
 		}
-		const want = `{"windowSeconds":600,"canary":{"hash":"h2","version":"v2","requests":4,"errors":3,"successRate":0.25},` +
-			`"stable":{"hash":"h1","version":"v1","requests":5,"errors":0,"successRate":1},"partial":false}` + "\n"
+		const want = `{"windowSeconds":600,` +
+			`"canary":{"hash":"h2","version":"v2","requests":4,"errors":3,"hangs":7,"successRate":0.25},` +
+			`"stable":{"hash":"h1","version":"v1","requests":5,"errors":0,"hangs":0,"successRate":1},"partial":false}` + "\n"
 		if body != want {
 			t.Errorf("got %d %s, want %s", status, body, want)
 		}

@@ -36,11 +36,14 @@ type Source interface {
 type Count struct {
 	Requests uint64 `json:"requests"`
 	Errors   uint64 `json:"errors"`
+	// Hangs is not a part of Requests, which have a result. See [xds.Load].
+	Hangs uint64 `json:"hangs"`
 }
 
 func (c *Count) add(other Count) {
 	c.Requests += other.Requests
 	c.Errors += other.Errors
+	c.Hangs += other.Hangs
 }
 
 // Meter holds the request counts of this replica's proxies. It is safe for concurrent use.
@@ -127,11 +130,12 @@ func (m *Meter) Load(report []xds.Load) {
 		}
 		lastSecond := int64((time.Since(m.start) - load.Age) / time.Second)
 		seconds := int64(load.Period.Round(time.Second) / time.Second)
-		t.recent.spread(lastSecond, seconds, load.Success, load.Errors)
+		reported := Count{Requests: load.Success + load.Errors, Errors: load.Errors, Hangs: load.Hangs}
+		t.recent.spread(lastSecond, seconds, reported)
 
 		current := labelsOf(revision)
 		count := t.totals[current].Count
-		count.add(Count{Requests: load.Success + load.Errors, Errors: load.Errors})
+		count.add(reported)
 		t.totals[current] = total{Count: count, last: now}
 	}
 	if now-m.sweptAt >= sweepEvery {

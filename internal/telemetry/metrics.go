@@ -21,6 +21,8 @@ var (
 	requestsTotal = describe("requests_total",
 		"Requests that this replica's proxies sent to a revision, mirrored copies and retries included.",
 		slices.Concat(revisionLabels, []string{"result"})...)
+	hangsTotal = describe("hangs_total",
+		"Requests to a revision whose client gave up, or that had no result for 5 s.", revisionLabels...)
 	revisionInfo = describe("revision_info",
 		"1 for each revision that has pods or a role. Join it to Envoy's statistics on namespace, rollout and hash.",
 		slices.Concat(revisionLabels, []string{"image_tag"})...)
@@ -158,6 +160,7 @@ func (s scrape) revision(state *traffic.State, r traffic.Revision, totals map[la
 	requests := func(l labels, c Count) {
 		s.send(requestsTotal, prometheus.CounterValue, float64(c.Requests-c.Errors), values(l, "success"))
 		s.send(requestsTotal, prometheus.CounterValue, float64(c.Errors), values(l, "error"))
+		s.send(hangsTotal, prometheus.CounterValue, float64(c.Hangs), values(l))
 	}
 	current := labelsOf(r)
 	s.gauge(revisionInfo, 1, values(current, r.ImageTag)...)

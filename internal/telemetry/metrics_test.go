@@ -21,6 +21,7 @@ func TestCountsKeepTheRoleTheyWereReportedUnder(t *testing.T) {
 	r := newReplica(t, admin.Options{})
 	r.report("h1", 80, 0)
 	r.report("h2", 18, 2)
+	r.reportHangs("h2", 3)
 	r.serve(revision(1, ""), revision(2, traffic.Stable))
 	r.report("h2", 5, 0)
 	r.report("h2", 5, 0)
@@ -33,6 +34,11 @@ func TestCountsKeepTheRoleTheyWereReportedUnder(t *testing.T) {
 		`{hash="h2",result="error",revision="2",role="stable",version="v2"} 0`,
 		`{hash="h2",result="success",revision="2",role="canary",version="v2"} 18`,
 		`{hash="h2",result="success",revision="2",role="stable",version="v2"} 10`)
+	r.expectSeries("hangs_total",
+		`{hash="h1",revision="1",role="",version="v1"} 0`,
+		`{hash="h1",revision="1",role="stable",version="v1"} 0`,
+		`{hash="h2",revision="2",role="canary",version="v2"} 3`,
+		`{hash="h2",revision="2",role="stable",version="v2"} 0`)
 
 	// A role that returns carries on from its old count, and a revision that goes takes its series along.
 	r.serve(revision(1, traffic.Stable))

@@ -45,7 +45,7 @@ func TestALongPeriodIsSpreadOverItsOwnSeconds(t *testing.T) {
 		)
 		time.Sleep(time.Second)
 		got := decode[Traffic](r, "/v1/traffic?rollout=shop/cart&window=7s&step=1s").Revisions[0].Counts
-		if want := []Count{{}, {2, 0}, {3, 1}, {2, 0}, {3, 1}, {}, {100, 0}}; !slices.Equal(got, want) {
+		if want := []Count{{}, {2, 0, 0}, {3, 1, 0}, {2, 0, 0}, {3, 1, 0}, {}, {100, 0, 0}}; !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	})

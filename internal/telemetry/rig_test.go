@@ -83,8 +83,15 @@ func (r *replica) serve(revisions ...traffic.Revision) *traffic.State {
 }
 
 func (r *replica) report(group string, success, errors uint64) {
+	r.load(group, xds.Load{Success: success, Errors: errors})
+}
+
+func (r *replica) reportHangs(group string, hangs uint64) { r.load(group, xds.Load{Hangs: hangs}) }
+
+func (r *replica) load(group string, load xds.Load) {
 	parts := traffic.ClusterParts{Owner: input.Ref{Kind: input.KindRollout, ID: cart}, Group: group, Port: "http"}
-	r.Load([]xds.Load{{Cluster: string(parts.Cluster()), Success: success, Errors: errors}})
+	load.Cluster = string(parts.Cluster())
+	r.Load([]xds.Load{load})
 }
 
 func (r *replica) get(path, token string) (status int, body string) {

@@ -1,0 +1,48 @@
+package xds
+
+import "google.golang.org/grpc/mem"
+
+// clusterList names the clusters that a gateway's proxies must report on.
+//
+// Envoy discards what a cluster served before the first period that included it. With send_all_clusters that is
+// the period after the cluster came, and only the replica with the ADS stream knows when that was. A name counts
+// even before its cluster exists, so any replica can give it ahead of the first request.
+type clusterList struct {
+	// version grows with each new cluster. One that goes is left in the list until then.
+	version uint64
+	// encoded holds the names as fields of a LoadStatsResponse, for all proxies. It is nil until one needs it.
+	encoded mem.SliceBuffer
+}
+
+// clustersToReport is empty for a gateway that does not exist.
+func (s *Server) clustersToReport(gateway string) clusterList {
+	const clustersField = 1 // of a LoadStatsResponse
+	g := s.findGateway(gateway)
+	if g == nil {
+		return clusterList{}
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.toReport.encoded != nil {
+		return g.toReport
+	}
+	for _, cluster := range g.index[Cluster].slots {
+		if cluster != nil && !cluster.current.absent {
+			g.toReport.encoded = appendField(g.toReport.encoded, clustersField, cluster.Name)
+		}
+	}
+	return g.toReport
+}
+
+// endpointsOf returns the version of a cluster's endpoints, and whether the gateway has that cluster.
+func (g *gateway) endpointsOf(cluster string) (version uint64, ok bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if s := g.find(Key{Cluster, cluster}); s == nil || s.current.absent {
+		return 0, false
+	}
+	if s := g.find(Key{Endpoints, cluster}); s != nil {
+		version = s.current.version
+	}
+	return version, true
+}
