@@ -18,8 +18,9 @@ import (
 const (
 	shortPeriod = time.Second
 	longPeriod  = 6 * time.Second
-	// maxLoadDelay is for how long new clusters may keep restarting the period, and so putting off a report.
-	maxLoadDelay = 3 * shortPeriod
+	// maxLoadDelay is for how long new clusters may put off a report. After that they start a hurried period.
+	maxLoadDelay  = 3 * shortPeriod
+	hurriedPeriod = 100 * time.Millisecond
 	// maxRestartBytes bounds what new clusters cost between two reports, as each response names all clusters.
 	maxRestartBytes = 256 << 10
 )
@@ -74,10 +75,6 @@ type restarts struct {
 	bytes        int
 }
 
-func (r restarts) allowMore() bool {
-	return r.first.IsZero() || (time.Since(r.first) < maxLoadDelay && r.bytes < maxRestartBytes)
-}
-
 // reported notes that a report has come, and sets the next period. It returns how long ago a long
 // period was cut short, or 0.
 func (r *reporter) reported() (sinceShortened time.Duration) {
@@ -100,7 +97,7 @@ func (r *reporter) update() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.updateDue.Store(false)
-	if !r.restarts.allowMore() {
+	if r.restarts.bytes >= maxRestartBytes {
 		return
 	}
 	list := r.server.clustersToReport(r.gateway)
@@ -115,7 +112,11 @@ func (r *reporter) update() {
 		r.restarts.ofLongPeriod = time.Now()
 	}
 	r.restarts.bytes += len(list.encoded)
-	r.send(shortPeriod, list)
+	period := shortPeriod
+	if time.Since(r.restarts.first) >= maxLoadDelay {
+		period = hurriedPeriod
+	}
+	r.send(period, list)
 }
 
 func (r *reporter) send(period time.Duration, list clusterList) {

@@ -119,25 +119,31 @@ func TestNewClustersAreNamedAtOnce(t *testing.T) {
 }
 
 func TestNewClustersCannotPutOffLoadReportsForEver(t *testing.T) {
-	for name, c := range map[string]struct{ nameBytes, want int }{
-		"the delay": {nameBytes: 10, want: 10},
-		"the bytes": {nameBytes: maxRestartBytes / 2, want: 2},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			r := newLoadRig()
-			for i := range 20 {
-				r.addCluster(fmt.Sprintf("%0*d", c.nameBytes, i))
-				time.Sleep(maxLoadDelay / 10)
-			}
-			if got := len(r.sent.periods); got != c.want {
-				t.Errorf("%s: %d periods were started with no report in between, want %d", name, got, c.want)
-			}
-			r.report()
-			if got := len(r.sent.clusters); got != 20 {
-				t.Errorf("%s: after a report %d clusters are named, want all 20", name, got)
-			}
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		r := newLoadRig()
+		for i := range 4 {
+			r.addCluster(fmt.Sprint(i))
+			time.Sleep(maxLoadDelay / 2)
+		}
+		r.report()
+		want := []time.Duration{shortPeriod, shortPeriod, hurriedPeriod, hurriedPeriod, shortPeriod}
+		if !slices.Equal(r.sent.periods, want) {
+			t.Errorf("the periods are %v, want %v", r.sent.periods, want)
+		}
+	})
+}
+
+func TestLongListsOfClustersWaitForTheNextReport(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newLoadRig()
+		for i := range 20 {
+			r.addCluster(fmt.Sprintf("%0*d", maxRestartBytes/2, i))
+		}
+		r.report()
+		if len(r.sent.periods) != 3 || len(r.sent.clusters) != 20 {
+			t.Errorf("response %d names %d clusters, want the third to name all 20", len(r.sent.periods), len(r.sent.clusters))
+		}
+	})
 }
 
 // stalled is a load stream whose proxy reads nothing.

@@ -144,8 +144,7 @@ func TestRequestsAreCountedFromTheFirst(t *testing.T) {
 			c.AwaitStatus(http.StatusOK)
 			return c
 		}
-		// The server starts no new period for a proxy whose reports are overdue, as they can be on
-		// a busy machine, so one good round is enough.
+		// The cluster comes with its pod, so on a busy machine a request may beat its name. One good round is enough.
 		for round := range 5 {
 			name, backend := fmt.Sprint("app-", round), lab.StartBackend(t, "v1")
 			c, label := serve(name, backend), `rollout="`+name+`"`
