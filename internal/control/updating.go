@@ -27,8 +27,7 @@ func (v *view) countUpdate(state *traffic.State, n int) {
 	}
 }
 
-// updating is true from when a Rollout names a second revision until only one has pods. A first deploy
-// counts too: its cluster is new, and Envoy reports its load only from the next load period.
+// updating is true from when a Rollout names a second revision until only one has pods. A first deploy counts too.
 func updating(state *traffic.State) bool {
 	live := 0
 	for _, r := range state.Revisions {

@@ -58,7 +58,7 @@ type analysisCase struct {
 	lab             analysisLab
 	ns              *lab.Namespace
 	provider, token string
-	maxP99 time.Duration
+	maxP99          time.Duration
 	app             *lab.App
 	hash            string // the canary's
 }
@@ -95,7 +95,9 @@ func (c *analysisCase) release(canary lab.Behaviour, pause int) {
 	}
 }
 
-func (c *analysisCase) labels() string { return fmt.Sprintf(`namespace=%q, hash=%q`, c.ns.Name, c.hash) }
+func (c *analysisCase) labels() string {
+	return fmt.Sprintf(`namespace=%q, hash=%q`, c.ns.Name, c.hash)
+}
 
 // awaitCounted waits until the provider has seen enough of the canary's "requests" or "hangs".
 func (c *analysisCase) awaitCounted(what string) {
