@@ -22,6 +22,7 @@ type binding struct {
 	notes    []string
 	// These count the rules that follow the steps, on all gateways.
 	trustedRules, neighbourRules routeCount
+	hasConfigRule                bool
 }
 
 // gatewayUse is what the rules of one gateway ask of one Rollout.
@@ -55,7 +56,8 @@ func (b *binder) bindRollout(id input.ID) {
 		problems.Problems = append(problems.Problems, a.problems...)
 		bound.notes = append(bound.notes, a.notes...)
 	}
-	for _, use := range b.hostUses.Get(id) {
+	uses := b.hostUses.Get(id)
+	for _, use := range uses {
 		bound.add(use)
 	}
 	for gateway, use := range bound.gateways {
@@ -72,6 +74,8 @@ func (b *binder) bindRollout(id input.ID) {
 	} else {
 		bound.checkRuleNames(ruleNames, &problems)
 		bound.checkMinProxies(&problems)
+		bound.checkRescuedRules(uses, &problems)
+		bound.checkTimeout(&problems)
 	}
 	bound.notes = sortedSet(bound.notes)
 	bound.problems = report.Sort(problems.Problems)
@@ -89,6 +93,7 @@ func (b *binding) add(host *hostUse) {
 	for _, lane := range host.lanes {
 		use.lanes[lane.id] = use.lanes[lane.id] || lane.trusted
 	}
+	b.hasConfigRule = b.hasConfigRule || host.hasConfigRule
 	b.trustedRules.add(host.trustedRules)
 	b.neighbourRules.add(host.neighbourRules)
 }

@@ -45,6 +45,16 @@ func (r *rule) isTrustedBy(id input.ID) bool {
 	return slices.Contains(r.rollouts, rolloutOfRule{id, true})
 }
 
+// followingBackend finds the rule's backend that follows a Rollout's steps.
+func (r *rule) followingBackend(id input.ID) (ruleBackend, bool) {
+	for _, backend := range r.backends {
+		if backend.rollout == id && backend.followsSteps() {
+			return backend, true
+		}
+	}
+	return ruleBackend{}, false
+}
+
 // ruleBackend is a share of a rule. It is a lane of a Rollout, or a Service's cluster. If neither, it answers 500.
 type ruleBackend struct {
 	rollout input.ID

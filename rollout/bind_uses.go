@@ -16,6 +16,10 @@ type hostUse struct {
 	lanes []usedLane
 	// These count the rules that follow the steps, each of which gets the managed routes.
 	trustedRules, neighbourRules routeCount
+	// following are the trusted ones among them.
+	following []*rule
+	// hasConfigRule says that one of the rules comes from the Rollout's config.
+	hasConfigRule bool
 }
 
 type usedLane struct {
@@ -39,9 +43,13 @@ func (b *binder) noteRolloutUses(table tableID, host boundHost) {
 }
 
 func (u *hostUse) add(r *rule, rollout rolloutOfRule) {
-	following := &u.neighbourRules
+	count := &u.neighbourRules
 	if rollout.trusted {
-		following = &u.trustedRules
+		count = &u.trustedRules
+	}
+	u.hasConfigRule = u.hasConfigRule || r.source == rolloutRef(rollout.id)
+	if _, follows := r.followingBackend(rollout.id); follows && rollout.trusted {
+		u.following = append(u.following, r)
 	}
 	for _, backend := range slices.Concat(r.backends, r.mirrors) {
 		if backend.rollout != rollout.id {
@@ -51,7 +59,7 @@ func (u *hostUse) add(r *rule, rollout rolloutOfRule) {
 			u.lanes = append(u.lanes, used)
 		}
 		if backend.followsSteps() {
-			following.add(routeCount{routes: 1, cost: r.cost})
+			count.add(routeCount{routes: 1, cost: r.cost})
 		}
 	}
 }

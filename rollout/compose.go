@@ -71,6 +71,8 @@ func (c composer) baseRoute() traffic.Route {
 			route.Sticky = cmp.Or(route.Sticky, c.traffics[backend.rollout].sticky)
 		}
 	}
+	route.Guarded = c.guarded(route.Split)
+	route.Rescue = c.rescue(route.Split)
 	return route
 }
 
@@ -90,8 +92,13 @@ func (c composer) managedRoute(base traffic.Route, index int, managed traffic.Ma
 	route.Rollout = backend.rollout
 	if managed.Kind == traffic.HeaderRoute {
 		route.Split = c.split(index)
+		// Testers are no random sample, and should meet the fault.
+		route.Guarded = nil
+		route.Rescue = nil
 	} else if managed.Percent > 0 {
+		route.Guarded = c.withTrial(base.Guarded, backend)
 		mirror := traffic.Mirror{Cluster: c.laneOf(backend).canary, Percent: managed.Percent}
+		mirror.Guarded = route.Guarded != nil
 		route.Mirrors = append(slices.Clip(base.Mirrors), mirror)
 	}
 	return route

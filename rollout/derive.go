@@ -27,7 +27,9 @@ type rolloutTraffic struct {
 	trustedOnly bool
 	sticky      traffic.Sticky
 	// total is what a sticky split adds up to at every step, so that a user keeps their place in it.
-	total uint32
+	total  uint32
+	trial  trialTraffic
+	rescue *traffic.Rescue
 }
 
 // deriver holds what the lanes of one Rollout share.
@@ -65,6 +67,8 @@ func derive(v view, r argoRollout, b *binding) derived {
 		managed: state.Managed,
 		sticky:  b.profile.Config.Sticky,
 		total:   uint32(r.MaxWeight()),
+		trial:   d.trialTraffic(state.Guard),
+		rescue:  state.Rescue,
 	}
 	if r.splitsByPods() {
 		t.total = podWeight
@@ -91,6 +95,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 	}
 
 	d.checkStepsMoveTraffic()
+	d.checkRescue(state)
 	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.laneNotes))
 	state.Problems = report.Sort(d.problems.Problems)
 	return derived{traffic: t, endpoints: endpoints, state: state}

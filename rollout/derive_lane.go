@@ -56,11 +56,19 @@ func (b *laneBuilder) build() lane {
 			c.lastResort = true
 		}
 	}
-	current := b.rollout.Status.CurrentPodHash
-	if c := b.byGroup[current]; c != nil && len(c.ready) > 0 && !b.backendOf(current).broken {
-		l.canary = c.name
+	l.canary = b.readyCluster(b.rollout.Status.CurrentPodHash)
+	if b.binding.profile.Config.Rescue != nil && !b.rollout.isBlueGreen() {
+		l.stable = b.readyCluster(b.rollout.stableHash())
 	}
 	return l
+}
+
+// readyCluster is empty if the lane leads to no ready pod of the revision.
+func (b *laneBuilder) readyCluster(group string) traffic.Cluster {
+	if c := b.byGroup[group]; c != nil && len(c.ready) > 0 && !b.backendOf(group).broken {
+		return c.name
+	}
+	return ""
 }
 
 // buildFrom takes the number of usable endpoints of each cluster. It also returns the clusters that have both

@@ -40,6 +40,8 @@ func (d *deriver) newState() *traffic.State {
 	for i := range s.Managed {
 		s.Managed[i].Live = d.readyPods(r.Status.CurrentPodHash) > 0
 	}
+	s.Guard = d.guard(s)
+	s.Rescue = d.binding.profile.Config.Rescue
 	return s
 }
 

@@ -54,6 +54,8 @@ type lane struct {
 	shares []clusterShare
 	// canary is where managed routes send. It is empty while the canary has no ready endpoint.
 	canary traffic.Cluster
+	// stable is where a rescue sends. It is empty while stable has no ready endpoint.
+	stable traffic.Cluster
 	// reservedPart is the fraction of the lane's weight in its rule that goes to the reserved backends.
 	reservedPart float64
 }

@@ -7,6 +7,7 @@ import (
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -22,7 +23,7 @@ func (b *builder) serveStats(static *bootstrapv3.Bootstrap_StaticResources, p Pr
 		Name:           adminCluster,
 		LoadAssignment: loadAssignment(adminCluster, lbEndpoint(ipAddress(p.Admin))),
 	})
-	filters := append(b.readinessFilters(), routerFilter)
+	filters := append(b.readinessFilters(), httpFilter(routerFilter, b.pack(&routerv3.Router{})))
 	host := &routev3.VirtualHost{
 		Name:    "stats",
 		Domains: []string{"*"},

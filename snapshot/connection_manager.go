@@ -9,7 +9,6 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	corsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/cors/v3"
 	faultv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/fault/v3"
-	routerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	earlyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/early_header_mutation/header_mutation/v3"
 	xffv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/http/original_ip_detection/xff/v3"
@@ -23,25 +22,23 @@ import (
 )
 
 const (
-	corsFilter  = Reserved + ".cors"
-	faultFilter = Reserved + ".fault"
+	corsFilter   = Reserved + ".cors"
+	faultFilter  = Reserved + ".fault"
+	routerFilter = "envoy.filters.http.router"
 
 	// streamIdleTimeout is from Envoy's guide for edge proxies.
 	streamIdleTimeout = 5 * time.Minute
 )
 
-var (
-	routerFilter = httpFilter("envoy.filters.http.router", constant(&routerv3.Router{}))
-	http1        = &corev3.Http1ProtocolOptions{
-		// Health checkers and old tools still speak HTTP/1.0, some without a Host.
-		AcceptHttp_10:         true,
-		DefaultHostForHttp_10: "unknown",
-		// Some Java clients offer this upgrade on every request, and Envoy would answer 403.
-		IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{
-			stringMatcher(traffic.Text{Op: traffic.Prefix, Value: "TLS/", IgnoreCase: true}),
-		},
-	}
-)
+var http1 = &corev3.Http1ProtocolOptions{
+	// Health checkers and old tools still speak HTTP/1.0, some without a Host.
+	AcceptHttp_10:         true,
+	DefaultHostForHttp_10: "unknown",
+	// Some Java clients offer this upgrade on every request, and Envoy would answer 403.
+	IgnoreHttp_11Upgrade: []*matcherv3.StringMatcher{
+		stringMatcher(traffic.Text{Op: traffic.Prefix, Value: "TLS/", IgnoreCase: true}),
+	},
+}
 
 func (b *builder) networkFilters(manager *hcmv3.HttpConnectionManager) []*listenerv3.Filter {
 	return []*listenerv3.Filter{{
@@ -109,7 +106,7 @@ func (b *builder) httpFilters(s Settings) []*hcmv3.HttpFilter {
 	}
 	after := []*hcmv3.HttpFilter{
 		httpFilter(faultFilter, b.pack(&faultv3.HTTPFault{})),
-		routerFilter,
+		httpFilter(routerFilter, b.pack(b.router())),
 	}
 	return slices.Concat(before, s.Filters, after)
 }
@@ -122,7 +119,7 @@ func earlyMutation(port uint32, trustedPeer bool) *earlyv3.HeaderMutation {
 		}}},
 		{Action: &mutationv3.HeaderMutation_Append{Append: setHeader(scopeHeader, scopeName(port, "%REQ(:authority)%"))}},
 	}
-	remove := []string{mirrorHeader, "x-request-id"}
+	remove := []string{mirrorHeader, markHeader, "x-request-id"}
 	if !trustedPeer {
 		remove = append(remove, "x-forwarded-for")
 	}

@@ -64,3 +64,13 @@ func metadata(namespace string, labels ...label) *corev3.Metadata {
 	m.ProtoReflect().SetUnknown(appendEntry(nil, namespace, fields))
 	return m
 }
+
+// joinMetadata joins two results of metadata. The first may be nil.
+func joinMetadata(a, b *corev3.Metadata) *corev3.Metadata {
+	if a == nil {
+		return b
+	}
+	m := &corev3.Metadata{}
+	m.ProtoReflect().SetUnknown(slices.Concat(a.ProtoReflect().GetUnknown(), b.ProtoReflect().GetUnknown()))
+	return m
+}

@@ -23,6 +23,14 @@ var markMirror = []*mutationv3.HeaderMutation{{
 	Action: &mutationv3.HeaderMutation_Append{Append: setHeader(mirrorHeader, "true")},
 }}
 
+// routes builds one route, with its rescue in front of it.
+func (b *builder) routes(r traffic.Route, hostPolicy traffic.Policy) []*routev3.Route {
+	if r.Rescue != nil && forwards(r) {
+		return []*routev3.Route{b.rescueRoute(r, hostPolicy), b.route(r, hostPolicy)}
+	}
+	return []*routev3.Route{b.route(r, hostPolicy)}
+}
+
 // route builds one route. hostPolicy is the Policy whose retries its virtual host has.
 func (b *builder) route(r traffic.Route, hostPolicy traffic.Policy) *routev3.Route {
 	p := r.Policy
@@ -34,6 +42,9 @@ func (b *builder) route(r traffic.Route, hostPolicy traffic.Policy) *routev3.Rou
 		RequestHeadersToRemove:  p.Headers.Request.Remove,
 		ResponseHeadersToAdd:    addHeaders(p.Headers.Response),
 		ResponseHeadersToRemove: p.Headers.Response.Remove,
+	}
+	if r.Guarded != nil {
+		out.Metadata = metadata(guardNamespace, label{markKey, markOf(r)})
 	}
 	switch {
 	case p.Respond != nil:
@@ -69,11 +80,15 @@ func (b *builder) forward(r traffic.Route, hostPolicy traffic.Policy) *routev3.R
 		a.HostRewriteSpecifier = &routev3.RouteAction_HostRewriteLiteral{HostRewriteLiteral: p.RewriteHost}
 	}
 	for _, m := range r.Mirrors {
+		mutations := markMirror
+		if m.Guarded && r.Guarded != nil {
+			mutations = markCopy(r)
+		}
 		a.RequestMirrorPolicies = append(a.RequestMirrorPolicies, &routev3.RouteAction_RequestMirrorPolicy{
 			Cluster:                       b.needCluster(m.Cluster),
 			RuntimeFraction:               &corev3.RuntimeFractionalPercent{DefaultValue: fraction(m.Percent)},
 			DisableShadowHostSuffixAppend: true,
-			RequestHeadersMutations:       markMirror,
+			RequestHeadersMutations:       mutations,
 		})
 	}
 	b.setSplit(a, r.Split)

@@ -76,16 +76,18 @@ func (b *builder) virtualHost(table string, h traffic.Host) *routev3.VirtualHost
 	}
 	for _, r := range h.Routes {
 		if r.Sticky.Cookie != "" && len(r.Split) > 0 {
-			host.Routes = append(host.Routes, firstVisit(b.route(r, hostPolicy), r.Sticky.Cookie))
+			for _, route := range b.routes(r, hostPolicy) {
+				host.Routes = append(host.Routes, firstVisit(route, r.Sticky.Cookie))
+			}
 		}
-		host.Routes = append(host.Routes, b.route(r, hostPolicy))
+		host.Routes = append(host.Routes, b.routes(r, hostPolicy)...)
 	}
 	if !isWildcardTable(table) {
 		// The scope has already matched the name.
 		host.Domains = []string{"*"}
 		// scopeScript tries the wildcard table last, so only the routes of other tables need to stop it.
 		for _, r := range host.Routes {
-			r.Metadata = scopeFound
+			r.Metadata = joinMetadata(r.Metadata, scopeFound)
 		}
 	}
 	host.Routes = append(host.Routes, notFound)

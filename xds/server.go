@@ -10,10 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/service/accesslog/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
 	"go.uber.org/zap"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
@@ -42,6 +44,8 @@ type Options struct {
 	Rebuild func(cluster string) (Resource, error)
 	// Load receives load reports, from many goroutines. It may be nil.
 	Load func([]Load)
+	// Tries receives what proxies report of guarded routes, from many goroutines. It may be nil.
+	Tries func([]Try)
 
 	// linger is how long after a route's replacement a request may still be on its way to the old cluster.
 	linger time.Duration
@@ -57,6 +61,8 @@ type Server struct {
 	reporters sync.Map
 	// needsFreshLoad is the last argument of PaceReports.
 	needsFreshLoad atomic.Pointer[func(gateway string) bool]
+	// triesBudget is in bytes.
+	triesBudget *rate.Limiter
 
 	// connections has each open *connection as a key.
 	connections  sync.Map
@@ -83,10 +89,12 @@ func NewServer(options Options) *Server {
 		grpc:         grpc.NewServer(grpcOptions(options.TLS)...),
 		queue:        connectionQueue{places: semaphore.NewWeighted(readingPlaces)},
 		resumeBudget: semaphore.NewWeighted(resumeBudgetBytes),
+		triesBudget:  rate.NewLimiter(triesBytesPerSecond, maxTriesMessage),
 		gateways:     map[string]*gateway{},
 	}
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(s.grpc, ads{s})
 	loadv3.RegisterLoadReportingServiceServer(s.grpc, loadReports{s})
+	accesslogv3.RegisterAccessLogServiceServer(s.grpc, tryReports{s})
 	return s
 }
 

@@ -103,6 +103,7 @@ type replica struct {
 	loop   *control.Loop
 	xds    *xds.Server
 	meter  *telemetry.Meter
+	trials *telemetry.Trials
 	admin  *admin.Server
 
 	builtIn []traffic.Gateway
@@ -131,13 +132,14 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 		return nil, err
 	}
 
-	// The meter needs the loop, which needs the xDS server. So those two reach the meter through closures.
+	// Telemetry needs the loop, which needs the xDS server. So those two reach it through closures.
 	r.xds = xds.NewServer(xds.Options{
 		Log:     log,
 		TLS:     trust.xds,
 		Grace:   f.grace,
 		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(traffic.Cluster(name)) },
 		Load:    func(report []xds.Load) { r.meter.Load(report) },
+		Tries:   func(tries []xds.Try) { r.trials.Record(tries) },
 	})
 	r.loop = control.New(control.Options{
 		Planner: options,
@@ -147,6 +149,7 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 		Turned:  f.gateways.status.Turned,
 	})
 	r.meter = telemetry.NewMeter(r.loop)
+	r.trials = telemetry.NewTrials(r.loop)
 	if err := f.loadSettings(r.loop, r.builtIn); err != nil {
 		return nil, err
 	}
@@ -155,7 +158,7 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.admin = admin.NewServer(r.loop, admin.Options{Token: trust.token, Peers: peers})
+	r.admin = admin.NewServer(r.loop, admin.Options{Token: trust.token, Peers: peers, Tally: r.trials.Tally})
 	r.meter.Mount(r.admin, version())
 	page.Mount(r.admin)
 	explain.Mount(r.admin, r.loop)
@@ -174,6 +177,7 @@ func (r *replica) serve(ctx context.Context, xdsListener, adminListener net.List
 		return nil
 	})
 	go r.meter.Pace(ctx, r.xds.PaceReports)
+	go r.trials.Run(ctx)
 	if r.flags.config != "" {
 		group.Go(func() error { return settings.Watch(ctx, r.flags.config, r.loop.Configure, r.builtIn...) })
 	}

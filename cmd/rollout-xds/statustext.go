@@ -56,6 +56,7 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 	for _, route := range r.Managed {
 		p.row(unstyled, "Route", "%s", managedRouteText(route, "the canary", "once it has a ready pod"))
 	}
+	p.guard(r)
 	for _, note := range r.Notes {
 		p.row(unstyled, "Note", "%s", note)
 	}

@@ -74,11 +74,11 @@ func (c *Client) PutNotice(ctx context.Context, id input.ID, notice gate.Notice,
 
 // Report merges what all replicas and their peers know. It fails if none answers.
 func (c *Client) Report(ctx context.Context) (Report, error) {
-	replies := Gather[Report](ctx, c, rolloutsRoute.Path(), nil)
+	replies := Gather[Report](ctx, c, rolloutsRoute.Path(), url.Values{talliesParam: {"true"}})
 	var failures []string
 	for _, reply := range replies {
 		if reply.Err == nil {
-			return merge(reportsOf(replies)), nil
+			return merge(reportsOf(replies)).withoutTallies(), nil
 		}
 		failures = append(failures, fmt.Sprintf("%s: %v", reply.Address, reply.Err))
 	}
@@ -88,7 +88,10 @@ func (c *Client) Report(ctx context.Context) (Report, error) {
 // Gather gets a path from every address of every URL, until ctx ends. A replica that has
 // several addresses is listed once.
 func Gather[T any](ctx context.Context, c *Client, path string, query url.Values) []Reply[T] {
-	replies := sendToAll[T](ctx, c, request{method: http.MethodGet, path: path, query: query}, nil)
+	return oncePerReplica(sendToAll[T](ctx, c, request{method: http.MethodGet, path: path, query: query}, nil))
+}
+
+func oncePerReplica[T any](replies []Reply[T]) []Reply[T] {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(replies, func(r Reply[T]) bool {
 		again := seen[r.Replica]

@@ -30,6 +30,7 @@
 //	merge.go      How the reports of several replicas become one
 //	lag.go        How a merge handles the proxies that are behind
 //	behind.go     How a report lists them and stays small
+//	guard.go      How the replicas' tallies become the guard's verdict
 //	notice.go     The plugin's notices
 //	token.go      The bearer token
 //	version.go    The order of resourceVersions

@@ -103,6 +103,7 @@ func mergeRollout(views []view, cache reasonCache) (Rollout, []lag, []input.Prob
 	verdict := gate.Judge(facts)
 
 	out := Rollout{State: latest.State, Proxies: verdict.Connected, Notice: facts.Notice}
+	out.judge(views)
 	out.Problems = append(withoutGateWarnings(out.Problems), verdict.Warnings...)
 	for _, reason := range verdict.Reasons {
 		isAboutPods := reason.Type == gate.NoReadyPod || reason.Type.ArgoWaits()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
+	"github.com/rollout-xds/rollout-xds/internal/guard"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -51,6 +52,10 @@ type Rollout struct {
 	Hold *Hold `json:"hold,omitempty"`
 	// Notice is passed on, so that a report can be merged again.
 	Notice gate.Notice `json:"notice,omitzero"`
+	// Verdict is the guard's, during an update and after an abort.
+	Verdict *guard.Verdict `json:"verdict,omitempty"`
+	// Tallies are by replica. They are passed on only to those who merge the report again.
+	Tallies map[string]guard.Tally `json:"tallies,omitempty"`
 }
 
 // Hold says what is waiting, and why.
@@ -103,11 +108,19 @@ func (s *Server) proxies(w http.ResponseWriter, r *http.Request) {
 func (s *Server) report(r *http.Request, states []*traffic.State, problems []input.Problem) Report {
 	own := Report{Replicas: []Replica{s.self(r)}, Problems: problems}
 	for _, state := range states {
-		own.Rollouts = append(own.Rollouts, Rollout{State: *state, Notice: s.notices.of(state.ID)})
+		rollout := Rollout{State: *state, Notice: s.notices.of(state.ID)}
+		if tally := s.tallyOf(state); tally != nil {
+			rollout.Tallies = map[string]guard.Tally{s.id: *tally}
+		}
+		own.Rollouts = append(own.Rollouts, rollout)
 	}
 	own.addCohorts(s.loop.Survey(states))
 	peers := reportsOf(FromPeers[Report](s, r))
-	return merge(append([]Report{own}, peers...))
+	merged := merge(append([]Report{own}, peers...))
+	if query := r.URL.Query(); query.Get(localParam) == "true" || query.Get(talliesParam) == "true" {
+		return merged
+	}
+	return merged.withoutTallies()
 }
 
 // reportsOf gives a report for each reply. That of a failure only names the silent replica.

@@ -23,6 +23,7 @@ const (
 	waitRoute     Route     = "GET /v1/rollouts/{namespace}/{name}/wait"
 	noticeRoute   Route     = "PUT /v1/rollouts/{namespace}/{name}/notice"
 	proxiesRoute  Route     = "GET /v1/proxies"
+	talliesRoute  Route     = "GET /v1/tallies"
 
 	// Package telemetry serves these. AnalysisRoute also takes the token of the Rollout's namespace.
 	MetricsRoute  OpenRoute = "GET /metrics"
@@ -45,6 +46,7 @@ func (s *Server) mountOwnRoutes() {
 	s.Handle(waitRoute, http.HandlerFunc(s.wait))
 	s.Handle(noticeRoute, http.HandlerFunc(s.putNotice))
 	s.Handle(proxiesRoute, http.HandlerFunc(s.proxies))
+	s.Handle(talliesRoute, http.HandlerFunc(s.serveTallies))
 }
 
 func (r Route) method() string {

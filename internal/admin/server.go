@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/guard"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -47,6 +48,8 @@ type Options struct {
 	Token *Token
 	// Peers reaches the other replicas. It may reach this one too.
 	Peers *Client
+	// Tally gives what this replica has counted for a Rollout's guard, or nil.
+	Tally func(input.ID) *guard.Tally
 }
 
 // Server answers the admin API. Mount all routes before it serves.

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/report"
@@ -43,6 +44,10 @@ type Config struct {
 	// MinProxies is the sum of MinByGateway, where that is given.
 	MinProxies   int
 	MinByGateway map[string]int
+	// Timeout is for the rules that the config itself makes. It is off when zero.
+	Timeout time.Duration
+	Guard   *traffic.Guard
+	Rescue  *traffic.Rescue
 
 	// StableSubset and CanarySubset come from this config, else from Argo's, else from the defaults.
 	StableSubset string
@@ -111,6 +116,7 @@ func (p *parser) read(data []byte) {
 		p.PlaceUnknown = true
 		p.problems.Fail(input.CodeInvalidConfig, p.Root, err.Error(), "its fields are "+strings.Join(fieldNames, ", "))
 	}
+	p.warnOfEmptyFeatures(value{p.Root, data})
 	for _, f := range fields {
 		v, ok := values[f.name]
 		if !ok {
@@ -124,16 +130,20 @@ func (p *parser) read(data []byte) {
 }
 
 func (p *parser) fail(f field, v value, err error) {
+	if f.places {
+		p.PlaceUnknown = true
+	}
+	p.failValue(v, err, "write it as in "+f.name+": "+f.example)
+}
+
+func (p *parser) failValue(v value, err error, fix string) {
 	at := v.field
 	cause := err.Error()
 	if within, ok := errors.AsType[*jsonfield.Error](err); ok {
 		at += within.Field
 		cause = within.Cause
 	}
-	if f.places {
-		p.PlaceUnknown = true
-	}
-	p.problems.Fail(input.CodeInvalidConfig, at, cause, "write it as in "+f.name+": "+f.example)
+	p.problems.Fail(input.CodeInvalidConfig, at, cause, fix)
 }
 
 func (p *parser) completeSubsets(istio *input.IstioRouting) {

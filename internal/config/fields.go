@@ -37,6 +37,9 @@ var fields = []field{
 	{name: "minProxies", example: "2, or by gateway as in {default: 2}", set: (*parser).setMinProxies},
 	{name: "subsets", example: "{stable: stable, canary: canary}", set: (*parser).setSubsets},
 	{name: "routes", example: "[primary]", set: (*parser).setRoutes},
+	{name: "timeout", example: "30s", set: (*parser).setTimeout},
+	{name: "guard", example: "{}", set: (*parser).setGuard},
+	{name: "rescue", example: "{}", set: (*parser).setRescue},
 }
 
 var fieldNames = namesOf(fields)

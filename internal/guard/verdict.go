@@ -62,6 +62,13 @@ type Side struct {
 	Latency *Latency `json:"latency,omitempty"`
 }
 
+// WithCopies adds up all first tries.
+func (s Side) WithCopies() Counts {
+	all := s.Counts
+	all.add(s.Copies)
+	return all
+}
+
 // Counts sorts first tries by how they ended. Each is in at most one of Errors, ClientErrors and Hangs.
 type Counts struct {
 	Tries        uint64 `json:"tries"`

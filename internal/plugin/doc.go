@@ -41,6 +41,7 @@
 //	pass.go      The other methods
 //	hold.go      How they hold, with errors
 //	abort.go     The plugin's own abort, for a stalled Rollout
+//	guard.go     Its abort of a canary that is worse than stable
 //	shortage.go  What the plugin does while stable is short of pods
 //	progress.go  How it notices a step that ended unconfirmed
 //

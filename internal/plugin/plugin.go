@@ -95,6 +95,7 @@ func (p *Plugin) Serve(ctx context.Context) {
 	parent := os.Getppid()
 	go p.events.Run(ctx)
 	go everySecond(ctx, p.replicas.poll)
+	go p.watchVerdicts(ctx)
 	go everySecond(ctx, p.watchStalled)
 	go everySecond(ctx, p.watchShortages)
 	go everySecond(ctx, func(context.Context) { p.forgetIdle() })
@@ -133,7 +134,14 @@ const (
 	weightsNotSaved  = "WeightsNotSaved"
 	analysisFailed   = "AnalysisFailed"
 	abortUnconfirmed = "AbortUnconfirmed"
+	guardFailed      = "GuardFailed"
 )
+
+// isOwn is false for a Rollout of another Argo controller.
+func (p *Plugin) isOwn(r *argoRollout) bool {
+	own := p.instance.Load()
+	return own == nil || *own == r.instance()
+}
 
 // warn writes a Warning Event on the Rollout, and logs it.
 func (p *Plugin) warn(r *argoRollout, reason, message string) {

@@ -108,6 +108,13 @@ func (s *replicas) poll(ctx context.Context) {
 	s.shortOfPods = slices.CompactFunc(short, func(a, b *traffic.State) bool { return a.ID == b.ID })
 }
 
+// verdicts waits only briefly: a slow replica must not put off an abort for which the others have the evidence.
+func (s *replicas) verdicts(ctx context.Context) []admin.Judged {
+	ctx, cancel := context.WithTimeout(ctx, s.slack())
+	defer cancel()
+	return s.client.Verdicts(ctx, s.hangingAddresses())
+}
+
 // sendNotice lets `status` and the page show what only the plugin knows.
 func (s *replicas) sendNotice(id input.ID, notice gate.Notice) {
 	ctx, cancel := context.WithTimeout(context.Background(), s.slack())

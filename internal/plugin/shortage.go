@@ -55,7 +55,7 @@ func (p *Plugin) followShortage(ctx context.Context, s *shortage, state *traffic
 		s.rollout = r
 	}
 	r := s.rollout
-	if own := p.instance.Load(); own != nil && *own != r.instance() {
+	if !p.isOwn(r) {
 		return nil
 	}
 	m := p.observe(r)

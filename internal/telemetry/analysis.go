@@ -9,11 +9,16 @@ import (
 	"net/url"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/guard"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Analysis is what Argo's web provider judges a Rollout by.
 type Analysis struct {
+	// Verdict and Evidence are the guard's. They cover the present split, whatever the window.
+	Verdict  guard.Result `json:"verdict"`
+	Evidence string       `json:"evidence"`
+
 	WindowSeconds int64 `json:"windowSeconds"`
 	// For blue-green, Canary is the preview revision and Stable the active one.
 	Canary Outcome `json:"canary"`
@@ -31,6 +36,8 @@ type Outcome struct {
 	Count
 	// SuccessRate is 0 with no requests, so that silence passes no threshold.
 	SuccessRate float64 `json:"successRate"`
+	// Latency is the guard's too.
+	Latency *guard.Latency `json:"latency,omitempty"`
 }
 
 // api is the Meter's part of the admin API.
@@ -42,7 +49,7 @@ type api struct {
 // Mount adds the routes for metrics, traffic and analysis. version is the build's.
 func (m *Meter) Mount(server *admin.Server, version string) {
 	a := api{m, server}
-	server.HandleOpen(admin.MetricsRoute, m.metrics(version))
+	server.HandleOpen(admin.MetricsRoute, m.metrics(version, server))
 	server.Handle(admin.TrafficRoute, http.HandlerFunc(a.serveTraffic))
 	server.HandleScoped(admin.AnalysisRoute, http.HandlerFunc(a.serveAnalysis), namespaceScope)
 }
@@ -80,6 +87,7 @@ func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
 		admin.WriteNotServed(w, id)
 		return
 	}
+	verdict := a.verdictOn(r.Context(), state)
 	// Peers are asked for counts by revision and not by role, as one that lags may give the roles to others.
 	query := url.Values{"rollout": {id.String()}, "window": {fmt.Sprint(window, "s")}}
 	peerRequest := r.Clone(r.Context())
@@ -94,6 +102,7 @@ func (a api) serveAnalysis(w http.ResponseWriter, r *http.Request) {
 			analysis.Stable = outcome(revision, measured)
 		}
 	}
+	analysis.addVerdict(state, <-verdict)
 	admin.WriteJSON(w, analysis)
 }
 

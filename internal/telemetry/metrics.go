@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
@@ -55,13 +56,14 @@ func newSettled() prometheus.Histogram {
 	})
 }
 
-func (m *Meter) metrics(version string) http.Handler {
+func (m *Meter) metrics(version string, server *admin.Server) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		m.settled,
 		collector{m, version},
+		verdictCollector{server},
 	)
 	// The route needs no token, so the work that it can cause is limited.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{

@@ -72,6 +72,9 @@ type Route struct {
 	Split   []Destination `json:"split,omitempty"`
 	Mirrors []Mirror      `json:"mirrors,omitempty"`
 	Sticky  Sticky        `json:"sticky,omitzero"`
+	// Guarded and Rescue are set only in an update. With Rescue, all of Split have the same Headers.
+	Guarded *Guarded `json:"guarded,omitempty"`
+	Rescue  *Rescue  `json:"rescue,omitempty"`
 }
 
 // Destination is a share of a route's requests.
@@ -86,6 +89,8 @@ type Destination struct {
 type Mirror struct {
 	Cluster Cluster `json:"cluster"`
 	Percent float64 `json:"percent"`
+	// Guarded says that the copies are reported, as the route's own tries are.
+	Guarded bool `json:"guarded,omitempty"`
 }
 
 // Sticky keeps a user on one side of a split. At most one field is set.

@@ -26,6 +26,10 @@ type State struct {
 	Managed   []ManagedRoute `json:"managedRoutes,omitempty"`
 	Revisions []Revision     `json:"revisions"`
 
+	// Guard and Rescue are nil unless the config has them.
+	Guard  *Guard  `json:"guard,omitempty"`
+	Rescue *Rescue `json:"rescue,omitempty"`
+
 	Served []Placement `json:"served"`
 	// MinProxies is for all gateways together. Where it is given for each, it is their sum.
 	MinProxies int `json:"minProxies"`

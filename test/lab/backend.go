@@ -39,6 +39,11 @@ type Behaviour struct {
 	Delay time.Duration
 	// Drop closes the connection instead of answering.
 	Drop bool
+
+	// Path and Every narrow the requests that the fields above apply to: to those whose path starts so,
+	// and to one in so many of those. The others get a healthy answer.
+	Path  string
+	Every int
 }
 
 // Received is a request as a backend saw it. It is also the body of the answer.
@@ -68,6 +73,8 @@ type Backend struct {
 	mu        sync.Mutex
 	behaviour Behaviour
 	received  []Received
+	// fitting counts the requests that fit the Behaviour's Path.
+	fitting int
 }
 
 // StartBackend starts a backend on an address of its own, on [Port] unless ports are given.
@@ -139,6 +146,13 @@ func (b *Backend) record(r *http.Request) (Received, Behaviour) {
 		b.received = slices.Delete(b.received, 0, remembered)
 	}
 	b.received = append(b.received, got)
+	if !strings.HasPrefix(r.URL.Path, b.behaviour.Path) {
+		return got, Behaviour{}
+	}
+	b.fitting++
+	if b.fitting%max(b.behaviour.Every, 1) != 0 {
+		return got, Behaviour{}
+	}
 	return got, b.behaviour
 }
 

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/coder/websocket"
 	"google.golang.org/grpc"
@@ -24,6 +25,7 @@ type Client struct {
 	addrs              []string
 	host, method, path string
 	header             http.Header
+	timeout            time.Duration
 	http               *http.Client
 	channels           map[string]*grpc.ClientConn
 	turn               *atomic.Uint64
@@ -68,6 +70,9 @@ func (c Client) Path(path string) Client { c.path = path; return c }
 
 // Method sets the method.
 func (c Client) Method(method string) Client { c.method = method; return c }
+
+// Timeout makes the client give up sooner than after [Patience].
+func (c Client) Timeout(d time.Duration) Client { c.timeout = d; return c }
 
 // Via sends to one Envoy alone.
 func (c Client) Via(e *Envoy) Client { c.addrs = []string{e.Addr}; return c }
@@ -123,7 +128,7 @@ func (r Response) Received() (got Received) {
 func (c Client) Do() (Response, error) {
 	c.inFlight.RLock()
 	defer c.inFlight.RUnlock()
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(c.timeout, Patience))
 	defer cancel()
 	if c.channels != nil {
 		return c.call(ctx)

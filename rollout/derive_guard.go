@@ -1,0 +1,168 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+// guard gives the config's guard, with the trial that the state calls for.
+func (d *deriver) guard(s *traffic.State) *traffic.Guard {
+	config := &d.binding.profile.Config
+	if config.Guard == nil {
+		return nil
+	}
+	d.checkGuard()
+	g := *config.Guard
+	status := &d.rollout.Status
+	updating := status.StableRS != "" && status.CurrentPodHash != "" && !s.Promoted
+	if !updating || s.Aborted {
+		return &g
+	}
+	trial := &traffic.Trial{
+		ID:     trialID(g, s, status.CurrentPodHash, status.StableRS),
+		Canary: status.CurrentPodHash,
+		Stable: status.StableRS,
+		Kind:   d.trialKind(s),
+		Sticky: config.Sticky != traffic.Sticky{},
+		Steps:  max(d.rollout.trialSteps(), 1),
+		Routes: max(d.binding.trustedRules.routes, 1),
+	}
+	trial.ReportsOnly = d.whyGuardOnlyReports(trial.Kind)
+	if trial.ReportsOnly == "" {
+		trial.Plugin = d.rollout.pluginName()
+	}
+	g.Trial = trial
+	return &g
+}
+
+func (d *deriver) trialTraffic(g *traffic.Guard) trialTraffic {
+	if g == nil || g.Trial == nil || d.readyPods(g.Trial.Canary) == 0 {
+		return trialTraffic{}
+	}
+	return trialTraffic{id: g.Trial.ID, kind: g.Trial.Kind, sample: g.Sample}
+}
+
+// trialID covers all that would make earlier evidence unfit. Readiness is left out, so that a canary which
+// crashes now and then keeps its record.
+func trialID(g traffic.Guard, s *traffic.State, canary, stable string) string {
+	g.ReportOnly = false
+	digest := xxhash.New()
+	fmt.Fprintln(digest, s.ID, s.UID, canary, stable, s.Asked, g)
+	for _, route := range s.Managed {
+		if copies(route) {
+			fmt.Fprintln(digest, route.Name, route.Matches, route.Percent)
+		}
+	}
+	return fmt.Sprintf("%08x", uint32(digest.Sum64()))
+}
+
+func copies(route traffic.ManagedRoute) bool {
+	return route.Kind == traffic.MirrorRoute && route.Percent > 0
+}
+
+func (d *deriver) trialKind(s *traffic.State) traffic.TrialKind {
+	r := d.rollout
+	hasShare := func(hash string) bool {
+		return slices.ContainsFunc(s.Asked, func(share traffic.Share) bool { return share.Group == hash })
+	}
+	canary := hasShare(r.Status.CurrentPodHash)
+	switch {
+	case canary && !hasShare(r.Status.StableRS):
+		return traffic.Alone
+	case r.isBlueGreen():
+		return traffic.Apart
+	case canary || slices.ContainsFunc(s.Managed, copies):
+		return traffic.SideBySide
+	}
+	return traffic.Idle
+}
+
+// trialSteps counts the steps that start a trial.
+func (r argoRollout) trialSteps() int {
+	n := 0
+	for _, step := range r.Steps() {
+		if step.SetWeight != nil || step.SetMirrorRoute != nil {
+			n++
+		}
+	}
+	return n
+}
+
+// whyGuardOnlyReports is empty if the plugin is to abort on a fail.
+func (d *deriver) whyGuardOnlyReports(kind traffic.TrialKind) string {
+	r := d.rollout
+	switch {
+	case d.binding.profile.Config.Guard.ReportOnly:
+		return "reportOnly is set"
+	case r.isBlueGreen():
+		return "blue-green has no plugin to abort it"
+	case r.pluginName() == "":
+		return "the Rollout does not name the plugin"
+	case kind == traffic.Alone:
+		return "at full weight there is nothing to compare with"
+	case !r.isTakingSteps(d.view):
+		return "Argo is skipping the steps"
+	}
+	return ""
+}
+
+// checkGuard warns, before any update, of a guard that could stop none.
+func (d *deriver) checkGuard() {
+	config := &d.binding.profile.Config
+	if len(d.binding.gateways) == 0 {
+		return
+	}
+	if cause, fix := d.guardObstacle(); cause != "" {
+		d.problems.Warn(codeCannotGuard, config.Field("guard"), cause, fix)
+	}
+}
+
+func (d *deriver) guardObstacle() (cause, fix string) {
+	const useTemplate = "act on the verdict with the AnalysisTemplate rollout-xds-guard, and set reportOnly: true"
+	r := d.rollout
+	aborts := !d.binding.profile.Config.Guard.ReportOnly
+	switch {
+	case r.isBlueGreen() && aborts:
+		return "the guard cannot abort a blue-green Rollout", useTemplate
+	case r.isBlueGreen():
+		return "", ""
+	case d.binding.trustedRules.routes == 0:
+		return "no rule of the Rollout's own follows the steps, so the guard has nothing to compare",
+			"set hosts, or give a rule in its namespace both the stable and the canary backend"
+	case r.pluginName() == "" && aborts:
+		return "the guard cannot abort a Rollout that does not name the plugin",
+			"add " + input.PluginName + " to trafficRouting.plugins, or " + useTemplate
+	case !r.waitsSideBySide():
+		return "no step waits while both revisions get requests, so the guard has no time to compare them",
+			"put a pause or an analysis after a setWeight below the full weight, or after a setMirrorRoute"
+	}
+	return "", ""
+}
+
+// waitsSideBySide reports whether some step lasts while the canary has a part of the requests, or copies.
+func (r argoRollout) waitsSideBySide() bool {
+	var weight int32
+	mirrors := map[string]bool{}
+	for _, step := range r.Steps() {
+		if step.SetWeight != nil {
+			weight = *step.SetWeight
+		}
+		if m := step.SetMirrorRoute; m != nil {
+			delete(mirrors, m.Name)
+			if len(m.Match) > 0 {
+				mirrors[m.Name] = true
+			}
+		}
+		waits := step.Pause != nil || step.Analysis != nil || step.Experiment != nil || step.Plugin != nil
+		canaryHasSome := weight > 0 || len(mirrors) > 0
+		if waits && canaryHasSome && weight < r.MaxWeight() {
+			return true
+		}
+	}
+	return false
+}
