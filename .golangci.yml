@@ -78,6 +78,12 @@ linters:
           deny:
             - {pkg: k8s.io/client-go, desc: the gate only judges what it is given}
             - {pkg: net/http, desc: the gate only judges what it is given}
+        guard:
+          files: ["${config-path}/internal/guard/**", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: the guard only judges what it is given}
+            - {pkg: github.com/envoyproxy, desc: the guard only judges what it is given}
+            - {pkg: github.com/rollout-xds/rollout-xds/xds, desc: the guard only judges what it is given}
         argo:
           deny:
             - {pkg: github.com/argoproj, desc: its go.mod breaks go list -m all}

@@ -32,7 +32,7 @@ test: test-unit test-e2e ## Run the unit and end-to-end tests
 # "make lint" runs go vet, which would otherwise read every dependency again.
 GO_TEST := go test -vet=off
 # These start no goroutine, so the race detector would only slow them.
-PURE := rollout-xds/(rollout(/input|/traffic)?|snapshot|internal/(config|cost|explain|gate|inspect|manifest|readers|readers/istio|report|spelling))$$
+PURE := rollout-xds/(rollout(/input|/traffic)?|snapshot|internal/(config|cost|explain|gate|guard|inspect|manifest|readers|readers/istio|report|spelling))$$
 
 test-unit: build $(TEST_TOOLS) ## Run the tests outside test/, the concurrent packages with the race detector
 	$(GO_TEST) -timeout=10m $$(go list ./... | grep -E '$(PURE)')

@@ -77,7 +77,7 @@ func (t tryReports) StreamAccessLogs(stream accesslogv3.AccessLogService_StreamA
 		report, err = receiveTries(stream)
 	}
 	if errors.Is(err, io.EOF) {
-		return nil
+		return stream.SendAndClose(&accesslogv3.StreamAccessLogsResponse{})
 	}
 	return err
 }

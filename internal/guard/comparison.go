@@ -40,7 +40,7 @@ func boundariesOf(s signal, g *traffic.Guard) boundaries {
 const (
 	// minBaseline is how many of stable's tries it takes to know its latency.
 	minBaseline = 20
-	// staleAfter is how long stable's tries wait for one of the canary. Older ones say little of its moment.
+	// staleAfter is how long the active revision's tries wait for one of a preview, which may be idle for hours.
 	staleAfter = 5 * time.Second
 )
 
@@ -113,19 +113,23 @@ func (c *comparison) observeStable(d time.Duration) {
 // closeSlices returns the evidence of those that have enough tries. Whether a slice closes must never depend on how
 // its tries went, or the test would not hold.
 func (c *comparison) closeSlices(g *traffic.Guard, now time.Time) (closed [numSignals]Sums) {
+	sideBySide := g.Trial.Kind == traffic.SideBySide
 	for s := range numSignals {
 		open := &c.open[s]
-		hasCanary := open.Canary.Tries > 0
+		canary := open.Canary.Tries
+		stable := open.Stable.Tries
 		switch {
-		case hasCanary && open.Stable.Tries > 0:
+		case canary > 0 && stable > 0:
 			closed[s] = sumsOf(open.Compared, boundariesOf(s, g))
 			*open = slice{}
-		case hasCanary && g.Trial.Kind != traffic.SideBySide:
+		case sideBySide:
+			// Thin traffic: the slice stays open.
+		case canary > 0:
 			closed[s] = sumsOf(open.Compared, absolute(g.MaxErrors))
 			*open = slice{}
 		case open.opened.IsZero():
 			open.opened = now
-		case !hasCanary && now.Sub(open.opened) > staleAfter:
+		case now.Sub(open.opened) > staleAfter:
 			*open = slice{}
 		}
 	}

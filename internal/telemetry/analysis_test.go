@@ -40,9 +40,9 @@ func TestAnalysisCoversItsWindow(t *testing.T) {
 		r.report("h2", 30, 0)
 		r.report("h1", 7, 0)
 		time.Sleep(time.Second)
-		stable := Outcome{"h1", "v1", Count{7, 0}, 1}
-		r.expectAnalysis("", Outcome{"h2", "v2", Count{40, 10}, 0.75}, stable)
-		r.expectAnalysis("?window=29s", Outcome{"h2", "v2", Count{30, 0}, 1}, stable)
+		stable := Outcome{"h1", "v1", Count{7, 0}, 1, nil}
+		r.expectAnalysis("", Outcome{"h2", "v2", Count{40, 10}, 0.75, nil}, stable)
+		r.expectAnalysis("?window=29s", Outcome{"h2", "v2", Count{30, 0}, 1, nil}, stable)
 
 		series := decode[Traffic](r, "/v1/traffic?rollout=shop/cart&step=10s").Revisions
 		want := []Series{{cart, "h1", []Count{{}, {}, {7, 0}}}, {cart, "h2", []Count{{10, 10}, {}, {30, 0}}}}
@@ -141,7 +141,8 @@ func TestAnalysisAddsUpTheReplicas(t *testing.T) {
 		if strings.Contains(body, `"partial":true`) && time.Now().Before(deadline) {
 			continue
 		}
-		const want = `{"windowSeconds":600,"canary":{"hash":"h2","version":"v2","requests":4,"errors":3,"successRate":0.25},` +
+		const want = `{"verdict":"undecided","evidence":"the Rollout has no guard; add guard: {} to its config",` +
+		`"windowSeconds":600,"canary":{"hash":"h2","version":"v2","requests":4,"errors":3,"successRate":0.25},` +
 			`"stable":{"hash":"h1","version":"v1","requests":5,"errors":0,"successRate":1},"partial":false}` + "\n"
 		if body != want {
 			t.Errorf("got %d %s, want %s", status, body, want)

@@ -124,7 +124,9 @@ var update = flag.Bool("update", false, "rewrite the list in docs/metrics.md")
 func TestManualListsTheMetrics(t *testing.T) {
 	const path, marker = "../../docs/metrics.md", "<!-- generated: go test ./internal/telemetry -run Manual -update -->\n"
 	r, registry := busy(t), prometheus.NewRegistry()
-	registry.MustRegister(r.settled, collector{Meter: r.Meter})
+	r.startTrial("a")
+	r.failCanary("a", 1)
+	registry.MustRegister(r.settled, collector{Meter: r.Meter}, verdictCollector{r.server})
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

@@ -28,6 +28,9 @@ type replica struct {
 	states   []*traffic.State
 	problems []input.Problem
 	proxies  []xds.ProxyState
+	trials   *Trials
+	// requests counts the ids given out.
+	requests int
 }
 
 func (r *replica) Ready() bool                                              { return !r.cutOff }
@@ -57,6 +60,8 @@ var cart = input.ID{Namespace: "shop", Name: "cart"}
 
 func newReplica(t *testing.T, options admin.Options) *replica {
 	r := &replica{t: t}
+	r.trials = NewTrials(r)
+	options.Tally = r.trials.Tally
 	r.Meter, r.server = NewMeter(r), admin.NewServer(r, options)
 	r.Mount(r.server, "1.2.3")
 	r.serve(revision(1, traffic.Stable), revision(2, traffic.Canary))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/service/accesslog/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	loadv3 "github.com/envoyproxy/go-control-plane/envoy/service/load_stats/v3"
 	"google.golang.org/grpc"
@@ -82,8 +83,21 @@ func Ask(t T, address, id string, caCert []byte, pair certs.Pair) map[string]err
 			&discoveryv3.DiscoveryRequest{Node: node, TypeUrl: clusterType}),
 		"delta": firstAnswer(ctx, ads.DeltaAggregatedResources,
 			&discoveryv3.DeltaDiscoveryRequest{Node: node, TypeUrl: clusterType}),
-		"load": firstAnswer(ctx, loads.StreamLoadStats, &loadv3.LoadStatsRequest{Node: node}),
+		"load":  firstAnswer(ctx, loads.StreamLoadStats, &loadv3.LoadStatsRequest{Node: node}),
+		"tries": reportNoTries(ctx, accesslogv3.NewAccessLogServiceClient(conn), node),
 	}
+}
+
+// reportNoTries ends its stream, as that service answers only then.
+func reportNoTries(ctx context.Context, client accesslogv3.AccessLogServiceClient, node *corev3.Node) error {
+	stream, err := client.StreamAccessLogs(ctx)
+	if err != nil {
+		return err
+	}
+	identifier := &accesslogv3.StreamAccessLogsMessage_Identifier{Node: node}
+	_ = stream.Send(&accesslogv3.StreamAccessLogsMessage{Identifier: identifier})
+	_, err = stream.CloseAndRecv()
+	return err
 }
 
 func firstAnswer[Request, Response any, Stream interface {
