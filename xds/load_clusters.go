@@ -46,3 +46,8 @@ func (g *gateway) endpointsOf(cluster string) (version uint64, ok bool) {
 	}
 	return version, true
 }
+
+func (g *gateway) hasCluster(name string) bool {
+	_, ok := g.endpointsOf(name)
+	return ok
+}
