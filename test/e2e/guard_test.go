@@ -83,6 +83,11 @@ func TestABrokenReleaseCostsUsersNothing(t *testing.T) {
 	if v.Rescued == 0 || v.Rescued > v.Canary.Errors || v.Stable.Errors > 0 || !v.Pods[0].Canary {
 		t.Errorf("the verdict is %+v", v)
 	}
+	// The other templates see rescued failures too.
+	lab.Until(t, "errors in the load reports", func() bool {
+		errors, _ := scraped(t, ns.Replicas, "rollout_xds_requests_total{", `namespace="`+ns.Name+`"`, `result="error"`)
+		return errors >= float64(v.Rescued)
+	})
 
 	// A retry is judged afresh.
 	ns.Behave("v2", lab.Behaviour{})
