@@ -18,6 +18,7 @@ func (d *deriver) newState() *traffic.State {
 		Step:            r.stepIndex(),
 		Promoted:        r.isPromoted(),
 		Aborted:         r.Status.Abort,
+		StepsSkipped:    len(r.Steps()) > 0 && (d.isFirstDeploy() || r.Status.PromoteFull || r.rollsBackInWindow(d.view)),
 		MinProxies:      d.binding.profile.Config.MinProxies,
 		Next:            r.next(d.revisions),
 		Managed:         d.managedRoutes(),

@@ -17,6 +17,8 @@ type State struct {
 	Step     int      `json:"step"`
 	Promoted bool     `json:"promoted"`
 	Aborted  bool     `json:"aborted"`
+	// StepsSkipped is true on a first deploy, and during a full promotion or a rollback within the window.
+	StepsSkipped bool `json:"stepsSkipped,omitempty"`
 
 	// Asked is the split that the status asks for, after the exceptions for an abort and a
 	// superseded canary. Split is the one in effect: they differ while a revision has no ready pod.

@@ -37,6 +37,7 @@ func TestPageFollowsARollout(t *testing.T) {
 	b.search("app" + kb.Enter)
 	b.awaitText("#detail", app.Name, "Healthy")
 	b.awaitText("#measured [data-role=stable]", "100%")
+	b.awaitText("#steps", "skipped") // This is the first deploy.
 
 	app.SetImage("v2")
 	b.awaitText("#steps", "step 2/5", "2 pause")

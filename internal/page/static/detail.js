@@ -1,53 +1,43 @@
 // The right-hand pane: one Rollout, or the overview.
 
-import { h } from "./dom.js";
+import { troublesOf } from "./attention.js";
+import { card, h, pill, some } from "./dom.js";
+import { guardCard, guardNote } from "./guard.js";
+import { stepsCard } from "./steps.js";
 import { trafficCard } from "./traffic.js";
 import { conditionsOf, count, heldBy, idOf, lags, phaseOf, proxyStateOf } from "./words.js";
 
 const back = () => h("a.back", { href: "#", "data-key": "back" }, "← Rollouts");
-const pill = ([text, tone]) => h(`span.pill.${tone}`, null, text);
 const dim = (text) => h("p.dim", null, text);
+const andMore = (n) => dim(`and ${n} more`);
 const joined = (list, word) => list.flatMap((item, i) => (i ? [word(), item] : [item]));
 
-function card(id, title, aside, ...body) {
-  return h("section", { id, "data-key": id }, h("div.heading", null, h("h2", null, title), aside && h("span.dim", null, aside)), body);
-}
-
-// some draws the first items of a list that may be very long, or that the server has cut already.
-function some(list, limit, draw, total = list.length) {
-  const shown = list.slice(0, limit);
-  return [shown.map(draw), total > shown.length && dim(`and ${total - shown.length} more`)];
-}
-
-export function rolloutView(rollout, series) {
+export function rolloutView(rollout, counts, series) {
   const served = rollout.served ?? [];
-  const places = served.map(({ hosts, gateway }) =>
-    `${(hosts ?? []).slice(0, 3).join(", ")}${hosts?.length > 3 ? ` and ${hosts.length - 3} more` : ""} on gateway ${gateway}`);
+  const place = ({ hosts, gateway }) => {
+    const rest = hosts?.length > 3 ? ` and ${hosts.length - 3} more` : "";
+    return `${(hosts ?? []).slice(0, 3).join(", ")}${rest} on gateway ${gateway}`;
+  };
+  const places = served.length ? served.map(place) : ["served nowhere"];
   return h("article", { "data-key": idOf(rollout) },
     back(),
     h("div", { "data-key": "title" },
-      h("div.title", null, h("h1", null, h("span.dim", null, `${rollout.namespace} / `), rollout.name), pill(phaseOf(rollout))),
-      dim([rollout.strategy === "blueGreen" ? "Blue-green" : "Canary", ...(served.length ? places : ["served nowhere"])].join(" · ")),
+      h("div.title", null,
+        h("h1", null, h("span.dim", null, `${rollout.namespace} / `), rollout.name),
+        pill(phaseOf(rollout))),
+      dim([rollout.strategy === "blueGreen" ? "Blue-green" : "Canary", ...places].join(" · ")),
       // A pause's message only repeats the phase.
       rollout.message && rollout.phase !== "Paused" && dim(`Argo: ${rollout.message}`),
-      rollout.notes?.map(dim)),
-    rollout.problems?.length > 0 && card("problems", "Problems", null, some(rollout.problems, 50, (p) => problem(p))),
+      rollout.notes?.map(dim),
+      troublesOf(rollout, counts).map(({ text, tone }) => h(`p.trouble.${tone}`, null, text))),
+    rollout.verdict && guardCard(rollout),
+    rollout.problems?.length > 0 &&
+      card("problems", "Problems", null, some(rollout.problems, 50, (p) => problem(p), andMore)),
     heldBy(rollout).length > 0 && hold(rollout),
-    rollout.steps?.length > 0 && steps(rollout),
+    rollout.steps?.length > 0 && stepsCard(rollout),
     trafficCard(rollout, series),
-    h("div.pair", { "data-key": "pair" }, routes(rollout), proxies(rollout)));
-}
-
-export function progressOf({ steps = [], step, aborted, promoted }) {
-  return aborted || promoted || step >= steps.length ? "" : `step ${step}/${steps.length}`;
-}
-
-function steps(rollout) {
-  const running = progressOf(rollout);
-  return card("steps", "Steps", running || (rollout.aborted ? "aborted" : "complete"),
-    h("ol.steps", null, rollout.steps.map((text, i) =>
-      h(!rollout.aborted && (!running || i < rollout.step) ? "li.done" : "li",
-        { "aria-current": Boolean(running) && i === rollout.step && "step" }, `${i} ${text}`))));
+    h("div.pair", { "data-key": "pair" }, routes(rollout), proxies(rollout)),
+    !rollout.verdict && guardNote(rollout));
 }
 
 function hold(rollout) {
@@ -67,7 +57,8 @@ function routes({ managedRoutes = [] }) {
     managedRoutes.length === 0 && dim("None at this step."),
     managedRoutes.map((route) => h("div.item", { "data-key": route.name },
       h("div.heading", null,
-        h("span", null, h("b", null, route.name), route.kind === "mirror" ? ` copies ${route.percent ?? 0}% to the canary` : " sends to the canary"),
+        h("span", null, h("b", null, route.name),
+          route.kind === "mirror" ? ` copies ${route.percent ?? 0}% to the canary` : " sends to the canary"),
         pill(route.live ? ["Live", "good"] : ["Waiting for a ready pod", "warn"])),
       route.matches?.map(match))));
 }
@@ -76,19 +67,23 @@ function proxies({ proxies: connected, behind = [], behindCount = 0, behindConne
   const current = connected - behindConnected;
   return card("proxies", "Proxies", null,
     h(current < Math.max(connected, minProxies) ? "p.dot.warn" : "p.dot.good", null,
-      connected ? `${current} of ${count(connected, "proxy has", "proxies have")} this state` : "No proxy is connected"),
-    some(behind, 20, proxy, behindCount));
+      connected
+        ? `${current} of ${count(connected, "proxy has", "proxies have")} this state`
+        : "No proxy is connected"),
+    some(behind, 20, proxy, andMore, behindCount));
 }
 
 function proxy(p) {
   const more = p.behind - (p.pending?.length ?? 0);
   return h("div.item", { "data-key": `${p.gateway} ${p.id}` },
     h("div.heading", null,
-      h("span", null, h("b", null, p.id), " ", h("span.dim", null, [p.gateway, p.address, p.protocol].filter(Boolean).join(" · "))),
+      h("span", null, h("b", null, p.id), " ",
+        h("span.dim", null, [p.gateway, p.address, p.protocol].filter(Boolean).join(" · "))),
       pill(proxyStateOf(p))),
     p.unserved && h("p", null, p.unserved),
     p.rejected?.map((r) => h("p", null, h("code", null, r.resource), ` ${r.reason}`)),
-    !p.rejected?.length && p.pending?.length > 0 && dim(`Waiting for ${p.pending.join(", ")}${more > 0 ? ` and ${more} more` : ""}`));
+    !p.rejected?.length && p.pending?.length > 0 &&
+      dim(`Waiting for ${p.pending.join(", ")}${more > 0 ? ` and ${more} more` : ""}`));
 }
 
 // problem links to its object if that is one of known.
@@ -108,20 +103,21 @@ export function overview(report) {
   const known = new Set(report.rollouts.map(idOf));
   const worstFirst = (list, isBad) => [...list.filter(isBad), ...list.filter((item) => !isBad(item))];
   const replica = (r) => h("div.item", null,
-    h("div.heading", null, h("b", null, r.address), pill(r.error ? ["No answer", "bad"] : r.ready ? ["Ready", "good"] : ["Not in sync", "bad"])),
+    h("div.heading", null, h("b", null, r.address),
+      pill(r.error ? ["No answer", "bad"] : r.ready ? ["Ready", "good"] : ["Not in sync", "bad"])),
     r.error && dim(r.error));
   return h("article", { "data-key": "overview" },
     back(),
     h("h1", null, "Overview"),
     card("problems", "Problems", count(report.problems.length, "Problem"),
       report.problems.length === 0 && dim("None."),
-      some(worstFirst(report.problems, (p) => p.severity === "error"), 100, (p) => problem(p, known))),
+      some(worstFirst(report.problems, (p) => p.severity === "error"), 100, (p) => problem(p, known), andMore)),
     card("proxies", "Proxies", count(report.proxies.length, "proxy", "proxies"),
       report.proxies.length === 0 && dim("None is connected. rollout-xds bootstrap prints an Envoy's config."),
-      some(worstFirst(report.proxies, lags), 100, proxy)),
+      some(worstFirst(report.proxies, lags), 100, proxy, andMore)),
     card("replicas", "Replicas", null, report.replicas.map(replica)));
 }
 
-export function missingView(id) {
-  return h("article", { "data-key": "missing" }, back(), h("h1", null, id), dim("No Rollout of this name is served."));
+export function missingView(id, text) {
+  return h("article", { "data-key": "missing" }, back(), h("h1", null, id), dim(text));
 }

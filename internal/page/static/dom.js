@@ -16,6 +16,26 @@ export function h(tag, attributes, ...children) {
   return element;
 }
 
+export const pill = ([text, tone]) => h(`span.pill.${tone}`, null, text);
+
+export function card(id, title, aside, ...body) {
+  const heading = h("div.heading", null, h("h2", null, title), aside && h("span.dim", null, aside));
+  return h("section", { id, "data-key": id }, heading, body);
+}
+
+// table takes a text or a cell for each title.
+export function table(id, titles, ...rows) {
+  const head = h("tr", null, titles.map((title) => (title instanceof Node ? title : h("th", null, title))));
+  return h("div.scroll", { id, "data-key": id }, h("table", null, head, rows));
+}
+
+// some draws the first items of a list that may be very long, or that the server has cut already. drawRest gets the
+// number left out.
+export function some(list, limit, draw, drawRest, total = list.length) {
+  const shown = list.slice(0, limit);
+  return [shown.map(draw), total > shown.length && drawRest(total - shown.length)];
+}
+
 const present = (value) => value !== false && value !== null && value !== undefined;
 const flatten = (children) => children.flat(Infinity).filter(present);
 

@@ -1,50 +1,71 @@
 // The left-hand pane: the Rollouts that fit the search and the filter.
 
-import { progressOf } from "./detail.js";
+import { needsAttention, stuck, troublesOf } from "./attention.js";
+import { audiences, measure, recent, total } from "./counts.js";
 import { h } from "./dom.js";
+import { verdictLine } from "./guard.js";
+import { progressOf } from "./steps.js";
 import { bar } from "./traffic.js";
-import { idOf, percent, phaseOf, rate, stuck, updating, versionOf } from "./words.js";
+import { clip, idOf, number, percent, phaseOf, rate, updating, versionOf } from "./words.js";
 
-const troubled = (r) => phaseOf(r)[1] === "bad" || r.problems?.length > 0 || stuck(r);
-
-export const filters = {
+// A filter takes a Rollout and its counts.
+const filters = {
   All: () => true,
   Updating: updating,
-  Attention: troubled,
+  Attention: needsAttention,
 };
 
-// search keeps the Rollouts that hold every word of the query.
-export function search(rollouts, query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  return words.length === 0 ? rollouts : rollouts.filter((r) => {
-    const text = [idOf(r), phaseOf(r)[0], r.served?.map((p) => p.hosts), r.revisions?.map((v) => [v.version, v.hash]), r.problems?.map((p) => p.code)]
-      .flat(3).join(" ").toLowerCase();
-    return words.every((word) => text.includes(word));
-  });
-}
+export const filtered = (rollouts, counts, name) => rollouts.filter((r) => filters[name](r, counts.get(idOf(r))));
 
-export function filterButtons(rollouts, current) {
-  return Object.entries(filters).map(([name, keep]) =>
-    h("button", { "data-key": name, "aria-pressed": String(name === current) }, `${name} (${rollouts.filter(keep).length.toLocaleString("en")})`));
+export function filterButtons(rollouts, counts, current) {
+  return Object.keys(filters).map((name) =>
+    h("button", { "data-key": name, "aria-pressed": String(name === current) },
+      `${name} (${number(filtered(rollouts, counts, name).length)})`));
 }
 
 // rows draws the list. It is one stop for the Tab key, and the arrow keys move within it.
-export function rows(rollouts, counts, seconds, selected) {
+export function rows(rollouts, counts, selected) {
   const stop = rollouts.find((r) => idOf(r) === selected) ?? rollouts[0];
   return rollouts.map((r) => {
     const id = idOf(r);
     const [phase, tone] = phaseOf(r);
-    const versions = (...roles) => (r.revisions ?? []).filter((v) => roles.includes(v.role)).map(versionOf);
-    const { requests, errors } = counts.get(id) ?? {};
-    const worst = r.problems?.find((p) => p.severity === "error") ?? r.problems?.[0];
-    return h("a.row", { "data-key": id, href: `#${encodeURI(id)}`, tabindex: r === stop ? 0 : -1, "aria-current": id === selected && "page" },
+    const attributes = {
+      "data-key": id,
+      href: `#${encodeURI(id)}`,
+      tabindex: r === stop ? 0 : -1,
+      "aria-current": id === selected && "page",
+    };
+    return h("a.row", attributes,
       h("span", null, h("b", null, r.name), " ", h("span.dim", null, r.namespace)),
       h(`span.dot.${tone}`, null, phase),
-      h("span.dim", null,
-        worst && h(worst.severity === "error" ? "span.bad" : "span.warn", null, `${worst.code} · `),
-        worst?.severity !== "error" && stuck(r) && h("span.warn", null, "held · "),
-        [[...versions("stable", "active"), ...versions("canary", "preview")].join(" → "), progressOf(r)].filter(Boolean).join(" · ")),
-      h("span.dim", null, errors > 0 && h("span.bad", null, `${percent(errors / requests)} fail · `), requests > 0 && rate(requests / seconds)),
-      bar(r.split));
+      standing(r),
+      figures(measure(r, counts.get(id)?.recent)),
+      bar(r, r.split),
+      r.verdict && verdictLine(r),
+      troubleLines(r, counts.get(id)));
   });
+}
+
+function standing(r) {
+  const versions = (...roles) => (r.revisions ?? []).filter((v) => roles.includes(v.role)).map(versionOf);
+  const update = [...versions("stable", "active"), ...versions("canary", "preview")].map((v) => clip(v, 15));
+  const worst = r.problems?.find((p) => p.severity === "error") ?? r.problems?.[0];
+  return h("span.dim", null,
+    worst && h(worst.severity === "error" ? "span.bad" : "span.warn", null, `${worst.code} · `),
+    worst?.severity !== "error" && stuck(r) && h("span.warn", null, "held · "),
+    [update.join(" → "), progressOf(r)].filter(Boolean).join(" · "));
+}
+
+// figures counts as failed only what users surely met.
+function figures(revisions) {
+  const { tries } = total(revisions.filter((v) => !v.audience.apart));
+  const { failed } = total(revisions.filter((v) => v.audience === audiences.users));
+  return h("span.dim", null,
+    failed > 0 && h("span.bad", null, `${percent(failed / tries)} fail · `),
+    tries > 0 && rate(tries / recent));
+}
+
+function troubleLines(r, counts) {
+  const toldByVerdict = ({ role }) => r.verdict?.result === "fail" && (role === "canary" || role === "preview");
+  return troublesOf(r, counts).filter((t) => !toldByVerdict(t)).map(({ text, tone }) => h(`p.${tone}`, null, text));
 }

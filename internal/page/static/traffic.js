@@ -1,84 +1,101 @@
 // Draws splits and request counts.
 
-import { h } from "./dom.js";
-import { count, percent, rate, sum, versionOf } from "./words.js";
+import { audiences, hasLiveRoute, history, measure, none, outcomeOf, recent, step, total } from "./counts.js";
+import { card, h, table } from "./dom.js";
+import { armOf, count, lacksPods, nameOf, percent, rate, sum, versionOf } from "./words.js";
 
-// The spans of time, in seconds, that the figures and the charts cover, and one point of a chart.
-export const recent = 10;
-export const history = 120;
-export const step = 2;
-
-const none = { requests: 0, errors: 0 };
 const roles = ["stable", "active", "canary", "preview", "experiment"];
 const rank = ({ role }) => (role ? roles.indexOf(role) : roles.length);
 const byRole = (list) => [...(list ?? [])].sort((a, b) => rank(a) - rank(b) || a.group.localeCompare(b.group));
+const armColours = 4;
 
-// bar draws shares, each {group, role, weight}. With name, which names a share, it is labelled.
-export function bar(shares, name, empty) {
-  const parts = byRole(shares).filter((share) => share.weight > 0);
-  const total = sum(parts, (share) => share.weight);
-  if (!total) return h("div.bar.empty", null, empty);
-  return h("div.bar", null, parts.map((share) => {
-    const ratio = share.weight / total;
-    return h("span", {
-      "data-key": share.group,
-      "data-role": share.role,
-      style: `flex-grow: ${Math.round(ratio * 1000)}`,
-      title: name && `${name(share)}: ${percent(ratio)}`,
-    }, name && h("b", null, h("i", null, name(share)), percent(ratio)));
-  }));
+// colour gives the attributes by which the style sheet colours a revision or a share.
+function colour(rollout, { group, role }) {
+  if (role !== "experiment") return { "data-role": role };
+  const arms = byRole(rollout.revisions).filter((r) => r.role === "experiment");
+  return { "data-role": role, "data-arm": arms.findIndex((r) => r.group === group) % armColours };
 }
 
-function errorRate({ requests, errors }) {
-  if (!requests) return h("span.dim", null, "–");
-  return h(errors ? "span.bad" : "span", null, percent(errors / requests));
+// ratios takes shares, each {group, role, weight}.
+function ratios(shares) {
+  const parts = byRole(shares).filter((share) => share.weight > 0);
+  const whole = sum(parts, (share) => share.weight);
+  return parts.map((share) => ({ ...share, ratio: share.weight / whole }));
+}
+
+export function bar(rollout, shares) {
+  const part = (share) => h("span",
+    { "data-key": share.group, ...colour(rollout, share), style: `flex-grow: ${Math.round(share.ratio * 1000)}` });
+  return h("div.bar", null, ratios(shares).map(part));
+}
+
+// split has its numbers above the bar, where a small share has as much room as a large one.
+function split(rollout, id, label, shares, empty) {
+  const keys = ratios(shares).map((share) => h("span", colour(rollout, share),
+    h("i.swatch"), nameOf(rollout, share.group), " ", h("b", null, percent(share.ratio))));
+  return h("div.split", { "data-key": id, id },
+    h("span.dim", null, label),
+    h("div.legend", null, keys.length ? keys : empty),
+    bar(rollout, shares));
 }
 
 // trafficCard sets the split that was asked for beside the one measured. series is undefined until
 // the first answer.
 export function trafficCard(rollout, series) {
-  const revisions = byRole(rollout.revisions).map((revision) => {
-    const points = series?.find((s) => s.group === revision.group)?.counts ?? Array(history / step).fill(none);
-    const last = points.slice(-recent / step);
-    return { ...revision, points, requests: sum(last, (p) => p.requests), errors: sum(last, (p) => p.errors) };
-  });
-  const name = (share) => versionOf(revisions.find((r) => r.group === share.group) ?? { hash: share.group });
-  const weights = (shares) => {
-    const total = sum(shares ?? [], (s) => s.weight);
-    return byRole(shares).map((s) => `${s.group} ${s.weight / total}`).join();
-  };
-  const line = (id, label, shares, empty) => [
-    h("span.dim", { "data-key": `${id}-label` }, label),
-    h("div", { "data-key": id, id }, bar(shares, name, empty)),
-  ];
-  return h("section", { "data-key": "traffic" },
-    h("div.heading", null, h("h2", null, "Traffic"), h("span.dim", null, `${count(sum(revisions, (r) => r.requests), "request")} in the last ${recent} s`)),
-    h("div.bars", null,
-      line("asked", "Asked for", rollout.asked, "No revision yet"),
-      weights(rollout.asked) !== weights(rollout.split) && line("effect", "In effect", rollout.split, "No ready pod"),
-      line("measured", "Measured", revisions.map((r) => ({ ...r, weight: r.requests })), series ? "No requests" : "")),
-    rollout.managedRoutes?.some((route) => route.live) &&
-      h("p.dim.small", { "data-key": "note" }, "The canary's measured share includes what its header and mirror routes send."),
+  const points = new Map(series?.map((s) => [s.group, s.counts.map(outcomeOf)]));
+  const latest = new Map([...points].map(([group, all]) => [group, total(all.slice(-recent / step))]));
+  const revisions = byRole(measure(rollout, latest)).map((r) =>
+    ({ ...r, points: points.get(r.group) ?? Array(history / step).fill(none), colour: colour(rollout, r) }));
+  const production = revisions.filter((r) => !r.audience.apart);
+  const weights = (shares) => ratios(shares).map((s) => `${s.group} ${s.ratio}`).join();
+  const noPod = h("b.bad", null, "No ready pod");
+  const unmeasured = lacksPods(rollout) ? noPod : series && "No requests";
+  return card("traffic", "Traffic", `${count(total(production).tries, "request")} in the last ${recent} s`,
+    split(rollout, "asked", "Asked for", rollout.asked, "No revision yet"),
+    weights(rollout.asked) !== weights(rollout.split) && split(rollout, "effect", "In effect", rollout.split, noPod),
+    split(rollout, "measured", "Measured", production.map((r) => ({ ...r, weight: r.tries })), unmeasured),
+    h("p.dim.small", { "data-key": "note", id: "traffic-note" }, notes(rollout, revisions).join(" ")),
     revisions.length > 0 && [
-      table(revisions),
+      revisionTable(revisions),
       h("div.pair", { "data-key": "charts" },
-        chart("Requests", revisions, (p) => p.requests / step, rate, 1),
-        chart("Errors", revisions, (p) => (p.requests ? p.errors / p.requests : 0), percent, 0.01)),
+        chart("Requests", revisions, (p) => p.tries / step, rate, 1),
+        chart("Failed tries", revisions, (p) => (p.tries ? p.failed / p.tries : 0), percent, 0.01)),
     ]);
 }
 
-function table(revisions) {
-  return h("div.scroll", { "data-key": "revisions", id: "revisions" }, h("table", null,
-    h("tr", null, h("th", null, "Version"), h("th", null, "Role"), h("th.wide", null, "Revision"), h("th.wide", null, "Hash"),
-      h("th", null, "Ready"), h("th", null, "Requests"), h("th", null, "Errors")),
-    revisions.map((r) => h("tr", { "data-key": r.group, "data-role": r.role },
-      h("td", null, h("i.swatch"), h("b", null, versionOf(r))),
-      h("td", null, r.role || h("span.dim", null, "ending")),
-      h("td.wide", null, r.revision || "–"),
-      h("td.wide", null, h("code", null, r.group)),
-      h(r.ready || !r.role ? "td" : "td.warn", null, `${r.ready} of ${r.pods}`),
-      h("td", null, rate(r.requests / recent)),
-      h("td", null, errorRate(r))))));
+// notes say what the measured split has in it, and what it has not.
+function notes(rollout, revisions) {
+  const has = (audience, what = "tries") => revisions.some((r) => r.audience === audience && r[what] > 0);
+  return [
+    lacksPods(rollout) && "A request that finds no pod gets a 503 from Envoy, and is not counted here.",
+    has(audiences.copies) && "The canary gets only mirror copies, which no user sees. Measured leaves them out.",
+    has(audiences.preview) && "Preview requests are not production traffic, so Measured leaves them out.",
+    has(audiences.mixed) && "The canary's share and failures include mirror copies, whose answers no user sees.",
+    hasLiveRoute(rollout, "header") && "The canary's measured share includes what its header routes send.",
+    has(audiences.rescued, "failed") && "A rescued request counts twice: as the canary's failure, and again on stable.",
+  ].filter(Boolean);
+}
+
+function failedCell({ tries, failed, hangs, audience }) {
+  if (!tries) return h("td.dim", null, "–");
+  const tone = audience === audiences.users ? "td.bad" : "td.warn";
+  return h(failed ? tone : "td", null,
+    percent(failed / tries), hangs > 0 && h("small", null, `${percent(hangs / tries)} hang`));
+}
+
+function revisionTable(revisions) {
+  const wide = (title) => h("th.wide", null, title);
+  const row = (r) => h("tr", { "data-key": r.group, ...r.colour },
+    h("td", null, h("i.swatch"), h("b", null, versionOf(r)), " ",
+      h("span.dim", null, [r.role || "ending", armOf(r.group)].filter(Boolean).join(" ")),
+      r.audience !== audiences.users && r.tries > 0 && h("small.dim", null, r.audience.tries)),
+    h("td.wide", null, r.revision || "–"),
+    h("td.wide", null, h("code", null, r.hash)),
+    h(r.ready || !r.role ? "td" : "td.warn", null, `${r.ready} of ${r.pods}`),
+    h("td", null, rate(r.tries / recent)),
+    failedCell(r));
+  const titles = ["Version", wide("Revision"), wide("Hash"), "Ready", "Requests", "Failed"];
+  return table("revisions", titles, revisions.map(row));
 }
 
 // chart draws a line for each revision. Its top is a round number, and at least floor.
@@ -89,7 +106,7 @@ function chart(title, revisions, value, format, floor) {
   const width = history / step - 1;
   const lines = revisions.map((r) => {
     const d = `M${r.points.map((p, x) => `${x},${(100 - (100 * value(p)) / top).toFixed(1)}`).join("L")}`;
-    return [h("path.area", { d: `${d}V100H0Z`, "data-role": r.role }), h("path", { d, "data-role": r.role })];
+    return [h("path.area", { d: `${d}V100H0Z`, ...r.colour }), h("path", { d, ...r.colour })];
   });
   const label = `${title}, last ${history / 60} min`;
   return h("div.chart", null,

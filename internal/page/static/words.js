@@ -2,8 +2,27 @@
 
 export const idOf = (object) => `${object.namespace}/${object.name}`;
 export const sum = (list, value) => list.reduce((total, item) => total + value(item), 0);
-export const count = (n, one, many = `${one}s`) => `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
+export const number = (n) => n.toLocaleString("en");
+export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 export const versionOf = (revision) => revision.version || revision.hash;
+export const armOf = (group) => group.split("+")[1];
+
+// clip cuts the middle out, as tags tend to differ at one end or the other.
+export function clip(text, length) {
+  const half = Math.floor(length / 2);
+  return text.length > length ? `${text.slice(0, half)}…${text.slice(-half)}` : text;
+}
+
+// nameOf tells a revision from the Rollout's others, which may have the same version.
+export function nameOf(rollout, group) {
+  const revisions = rollout.revisions ?? [];
+  const version = revisions.find((r) => r.group === group)?.version;
+  if (!version) return group;
+  const name = clip(version, 25);
+  if (armOf(group)) return `${name} (${armOf(group)})`;
+  const twins = revisions.filter((r) => !armOf(r.group) && clip(versionOf(r), 25) === name);
+  return twins.length > 1 ? `${name} (${group})` : name;
+}
 
 // percent never rounds a few to none, or nearly all to all.
 export function percent(ratio) {
@@ -14,6 +33,12 @@ export function percent(ratio) {
 
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const rate = (perSecond) => `${short.format(perSecond)}/s`;
+export const millis = (ms) => (ms < 999.5 ? `${Number(ms.toPrecision(3))} ms` : `${short.format(ms / 1000)} s`);
+
+export function age(seconds) {
+  if (seconds < 120) return `${Math.floor(seconds)} s`;
+  return seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
+}
 
 // phaseOf returns a word for where a Rollout stands, and its tone.
 export function phaseOf(rollout) {
@@ -27,8 +52,10 @@ export const updating = (rollout) => !rollout.promoted && !rollout.aborted;
 // heldBy lists the reasons for which Argo is waiting.
 export const heldBy = (rollout) => rollout.hold?.reasons ?? [];
 
-// stuck leaves out the wait for the canary's pods, which every update has.
-export const stuck = (rollout) => heldBy(rollout).some((reason) => reason.type !== "CanaryShort");
+// lacksPods leaves a preview's pods out, as they never take production traffic.
+export function lacksPods({ served, revisions }) {
+  return served?.length > 0 && !revisions?.some((r) => r.ready > 0 && r.role !== "preview");
+}
 
 // proxyStateOf returns a word for how far a proxy is, and its tone.
 export function proxyStateOf(proxy) {
