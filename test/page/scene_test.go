@@ -4,9 +4,7 @@ package page
 
 import (
 	"fmt"
-	"sync"
 	"testing"
-	"time"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
@@ -51,16 +49,8 @@ func (s scene) update(r lab.Rollout, how lab.Behaviour, more ...string) (canary 
 
 func (s scene) client(name string) lab.Client { return s.Envoy.Client(s.t, name+".default.test") }
 
-// send makes requests until the test ends. Unlike a Load, it lets them fail.
-func (s scene) send(c lab.Client) {
-	var sending sync.WaitGroup
-	s.t.Cleanup(sending.Wait)
-	sending.Go(func() {
-		for tick := time.Tick(20 * time.Millisecond); s.t.Context().Err() == nil; <-tick {
-			_, _ = c.Do()
-		}
-	})
-}
+// send makes requests until the test ends. They may fail.
+func (s scene) send(c lab.Client) { c.Stream(50) }
 
 func row(name string) string { return fmt.Sprintf(`#list [data-key="default/%s"]`, name) }
 

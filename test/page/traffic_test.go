@@ -84,5 +84,5 @@ status: {blueGreen: {activeSelector: a, previewSelector: b}}`)
 	s.awaitText("#revisions [data-role=preview]", "100%")
 	s.await(usersFail("till"), "false")
 	s.awaitText("#measured", "v1 100%")
-	s.awaitText(row("till"), "preview fails 100% of its preview requests")
+	s.awaitText(row("till"), "preview fails 100% of its requests, apart from production")
 }

@@ -15,18 +15,11 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/guard"
-	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-// judged is a Rollout of /v1/rollouts, with a verdict that a real guard would be slow to reach.
-type judged struct {
-	traffic.State
-	Verdict guard.Verdict `json:"verdict"`
-}
-
-// serveVerdict stands in front of a replica, and answers /v1/rollouts itself.
-func serveVerdict(t *testing.T, replica *lab.Replica, rollout *atomic.Pointer[judged]) string {
+// serveVerdict stands in front of a replica, and answers /v1/rollouts with what a real guard would be slow to reach.
+func serveVerdict(t *testing.T, replica *lab.Replica, report *atomic.Pointer[admin.Report]) string {
 	t.Helper()
 	target, err := url.Parse(replica.URL)
 	if err != nil {
@@ -35,12 +28,7 @@ func serveVerdict(t *testing.T, replica *lab.Replica, rollout *atomic.Pointer[ju
 	mux := http.NewServeMux()
 	mux.Handle("/", httputil.NewSingleHostReverseProxy(target))
 	mux.HandleFunc("/v1/rollouts", func(w http.ResponseWriter, _ *http.Request) {
-		admin.WriteJSON(w, struct {
-			Replicas []admin.Replica `json:"replicas"`
-			Rollouts []*judged       `json:"rollouts"`
-			Problems [0]string       `json:"problems"`
-			Proxies  [0]string       `json:"proxies"`
-		}{Replicas: []admin.Replica{{Ready: true}}, Rollouts: []*judged{rollout.Load()}})
+		admin.WriteJSON(w, report.Load())
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -56,10 +44,14 @@ func TestPageShowsEachPartOfAVerdict(t *testing.T) {
 	var report admin.Report
 	f.Replica.JSON(t, "/v1/rollouts", &report)
 
-	var rollout atomic.Pointer[judged]
-	judge := func(v guard.Verdict) { rollout.Store(&judged{report.Rollouts[0].State, v}) }
+	var served atomic.Pointer[admin.Report]
+	judge := func(v guard.Verdict) {
+		judged := report
+		judged.Rollouts = []admin.Rollout{{State: report.Rollouts[0].State, Verdict: &v}}
+		served.Store(&judged)
+	}
 	judge(guard.Verdict{Result: guard.Undecided, Evidence: "no requests yet"})
-	b := open(t, serveVerdict(t, f.Replica, &rollout))
+	b := open(t, serveVerdict(t, f.Replica, &served))
 	b.show("cart")
 	b.awaitText("#guard", "undecided", "o requests yet")
 	b.awaitAttention("cart", false)
@@ -80,10 +72,10 @@ func TestPageShowsEachPartOfAVerdict(t *testing.T) {
 	b.awaitAttention("cart", true)
 	b.awaitText(row("cart"), "guard: fail", "reports only", "18 rescued", markup)
 	b.awaitText("#guard", "failed on "+markup, "Reports only: the plugin is not named")
-	b.awaitText("#impact", "5 failures of the canary reached users", "rescued 18", "40 of 50 mirror copies failed")
+	b.awaitText("#impact", "5 failed requests were not rescued", "rescued 18", "40 of 50 mirror copies failed")
 	b.awaitText("#signals", "Client errors", "23 of 4,000", "99%", "25%")
 	b.awaitText("#latency [data-role=stable]", "v1", "0.432 ms", "120 ms", "2.5 s")
-	b.awaitText("#by-route", markup, "23 of 4,000", "3 hung", "7 4xx", "0 of 12,000")
+	b.awaitText("#by-route", markup, "23 of 4,000", "3 hung", "4xx: 7", "0 of 12,000")
 	b.awaitText("#by-pod", "cart-b-1 canary", "23 of 4,000", "and 3 more")
 	for _, width := range []int64{360, 800, 1280} {
 		b.do(chromedp.EmulateViewport(width, 800))

@@ -1,7 +1,7 @@
 // Says what is wrong with a Rollout, and so whether it is under Attention.
 
 import { audiences, hasMirrorStep, measure } from "./counts.js";
-import { heldBy, lacksPods, percent, phaseOf } from "./words.js";
+import { armOf, heldBy, lacksPods, percent, phaseOf } from "./words.js";
 
 // A revision is failing from this share of its tries. One or two failures say little.
 const failingRatio = 0.05;
@@ -13,17 +13,19 @@ const isFailing = ({ tries, failed }) => failed >= failingTries && failed >= fai
 export const stuck = (rollout) => heldBy(rollout).some((reason) => reason.type !== "CanaryShort");
 
 function failure(revision, verb, when) {
-  const who = revision.role === "experiment" ? "an experiment" : revision.role || "an old revision";
+  const who = armOf(revision.group) ?? (revision.role || "an old revision");
   const text = `${who} ${verb} ${percent(revision.failed / revision.tries)} of its ${revision.audience.tries}${when}`;
-  return { text, tone: revision.audience === audiences.users ? "bad" : "warn", role: revision.role };
+  return { text, tone: revision.audience === audiences.users ? "bad" : "warn" };
 }
 
-// troublesOf lists {text, tone}. counts has the outcomes of the recent seconds, and those of the last minute, which
-// keep a Rollout with thin traffic from coming and going.
+// troublesOf lists {text, tone}. counts has the outcomes of the recent seconds, and those of the last minute,
+// which keep a Rollout with thin traffic from coming and going.
 export function troublesOf(rollout, counts) {
-  const troubles = lacksPods(rollout) ? [{ text: "No ready pod", tone: "bad" }] : [];
+  const troubles = lacksPods(rollout) ? [{ text: "no ready pod", tone: "bad" }] : [];
   const lastMinute = measure(rollout, counts?.minute);
   measure(rollout, counts?.recent).forEach((now, i) => {
+    // A failed verdict says it better.
+    if (rollout.verdict?.result === "fail" && rollout.verdict.canary.hash === now.group) return;
     if (isFailing(now)) troubles.push(failure(now, "fails", ""));
     else if (isFailing(lastMinute[i]) && tellsOfThePast(rollout, now)) {
       troubles.push(failure(lastMinute[i], "failed", " in the last minute"));

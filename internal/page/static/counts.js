@@ -27,7 +27,7 @@ export function total(outcomes) {
 export const audiences = {
   users: { tries: "requests" },
   copies: { tries: "mirror copies", apart: true },
-  preview: { tries: "preview requests", apart: true },
+  preview: { tries: "requests, apart from production", apart: true },
   mixed: { tries: "requests and mirror copies" },
   rescued: { tries: "tries, before the rescue" },
 };
@@ -49,8 +49,9 @@ function audienceOf(rollout, { role, group }) {
     if (!canary) return audiences.mixed;
     if (canary.copies.tries > 0) return canary.tries > 0 ? audiences.mixed : audiences.copies;
   }
-  // Header routes are not rescued.
-  return rollout.rescue && (hasShare || rollout.aborted) ? audiences.rescued : audiences.users;
+  const rescues = rollout.rescue && !rollout.problems?.some((p) => p.code === "CannotRescue");
+  // With no share it has only what header routes send, and that is not rescued.
+  return rescues && (hasShare || rollout.aborted) ? audiences.rescued : audiences.users;
 }
 
 // measure gives each revision its audience, and the outcome that outcomes has for its group.

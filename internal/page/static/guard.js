@@ -8,10 +8,12 @@ const signalNames = { errors: "Errors", clientErrors: "Client errors", median: "
 const listed = 8;
 
 const failedOf = ({ errors, hangs }) => errors + hangs;
+const covered = ({ methods }) => `The rescue covers ${methods.join(", ")}. `;
 const resultPill = ({ result }, prefix = "") => pill([prefix + result, tones[result] ?? "dim"]);
 
+// Blue-green is judged after its switch too, when the new revision is no longer the preview.
 function rolesOf({ strategy }) {
-  return strategy === "blueGreen" ? { canary: "preview", stable: "active" } : { canary: "canary", stable: "stable" };
+  return strategy === "blueGreen" ? { canary: "new", stable: "old" } : { canary: "canary", stable: "stable" };
 }
 
 // verdictLine is for the list.
@@ -27,41 +29,46 @@ export function verdictLine({ verdict }) {
 export function guardNote({ guard, rescue }) {
   const hint = [h("code", null, "guard: {}"), " in its config gives a verdict, latency, and errors by pod and route."];
   return h("p.dim.small", { "data-key": "guard-note", id: "guard-note" },
-    guard ? "The guard gives a verdict while an update is under way." : hint,
-    rescue && ` The rescue covers ${(rescue.methods ?? []).join(", ")}.`);
+    rescue && covered(rescue),
+    guard ? "The guard gives a verdict while an update is under way." : hint);
 }
 
 export function guardCard(rollout) {
   const { verdict } = rollout;
   const when = rollout.aborted ? "the last verdict before the abort" : "since the split last changed";
+  const sample = rollout.guard?.sample < 1 && `, from a sample of ${percent(rollout.guard.sample)}`;
   const hasTries = [verdict.canary, verdict.canary.copies, verdict.stable].some((counts) => counts.tries > 0);
   return h(`section.${verdict.result === "fail" ? "failed" : "plain"}`, { id: "guard", "data-key": "guard" },
     h("div.heading", null,
       h("div.title", null, h("h2", null, "Guard"), resultPill(verdict)),
-      h("span.dim", null, when)),
+      h("span.dim", null, when, sample)),
     h("div", null,
       h("p.evidence", null, verdict.evidence),
       verdict.reportsOnly && h("p.warn", null, h("b", null, "Reports only: "), verdict.reportsOnly),
-      h("p", { id: "impact" }, impact(rollout))),
+      h("p", { id: "impact" }, impact(rollout), copies(verdict.canary.copies))),
     hasTries && h("div.pair", null, signals(rollout), latency(rollout), routes(rollout), pods(rollout)));
 }
 
 // impact tells the failures that users met from those that they did not.
-function impact({ verdict, rescue, strategy }) {
+function impact({ verdict, rescue, revisions }) {
   const { canary, rescued } = verdict;
   const failed = failedOf(canary);
-  if (strategy === "blueGreen") return failed > 0 && "The preview gets no production traffic.";
-  const met = Math.max(0, failed - rescued);
-  const failedCopies = failedOf(canary.copies);
+  if (failed === 0) return null;
+  if (revisions?.some((r) => r.group === canary.hash && r.role === "preview")) {
+    return "The preview gets no production traffic. ";
+  }
+  if (!rescue && rescued === 0) return h("b.bad", null, `Users met ${count(failed, "failure")}. `);
+  if (rescued >= failed) return h("b.good", null, `Stable rescued every failed request: ${number(rescued)}. `);
   return [
-    canary.tries > 0 &&
-      h(met ? "b.bad" : "b.good", null, `${count(met, "failure")} of the canary reached users. `),
-    (rescued > 0 || (rescue && failed > 0)) && `Stable rescued ${count(rescued, "request")}. `,
-    rescue && met > 0 && `The rescue covers ${(rescue.methods ?? []).join(", ")}. `,
-    canary.copies.tries > 0 &&
-      `${number(failedCopies)} of ${count(canary.copies.tries, "mirror copy", "mirror copies")} failed; ` +
-      "no user sees a copy's answer.",
+    h("b.bad", null, `${count(failed - rescued, "failed request was", "failed requests were")} not rescued. `),
+    `Stable rescued ${number(rescued)}. `,
+    rescue && covered(rescue),
   ];
+}
+
+function copies(counts) {
+  const all = count(counts.tries, "mirror copy", "mirror copies");
+  return counts.tries > 0 && `${number(failedOf(counts))} of ${all} failed. No user sees the answer to a copy.`;
 }
 
 function fraction(bad, tries, badTag = "td") {
@@ -103,7 +110,7 @@ function latency(rollout) {
 function failures(counts) {
   const cell = fraction(failedOf(counts), counts.tries, "td.bad");
   if (counts.hangs > 0) cell.append(h("small.bad", null, `${number(counts.hangs)} hung`));
-  if (counts.clientErrors > 0) cell.append(h("small.warn", null, `and ${number(counts.clientErrors)} 4xx`));
+  if (counts.clientErrors > 0) cell.append(h("small.warn", null, `4xx: ${number(counts.clientErrors)}`));
   return cell;
 }
 

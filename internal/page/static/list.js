@@ -66,6 +66,5 @@ function figures(revisions) {
 }
 
 function troubleLines(r, counts) {
-  const toldByVerdict = ({ role }) => r.verdict?.result === "fail" && (role === "canary" || role === "preview");
-  return troublesOf(r, counts).filter((t) => !toldByVerdict(t)).map(({ text, tone }) => h(`p.${tone}`, null, text));
+  return troublesOf(r, counts).map(({ text, tone }) => h(`p.${tone}`, null, text));
 }
