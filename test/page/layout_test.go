@@ -96,15 +96,15 @@ func searchFinds(s scene) {
 		lab.Rollout{Name: "tenants", Host: "*.example.org", Status: healthy}.YAML())
 	s.show("tenants")
 	for query, want := range map[string]string{
-		"4.2.0":                     "shop",
-		"sha-77ab":                  "shop",
+		"4.2.0":                      "shop",
+		"sha-77ab":                   "shop",
 		"registry.test/app:sha-77AB": "shop",
 		"https://www.example.com:8443/cart?id=1#top": "shop",
-		"www.example.com/cart":       "shop",
-		"acme.example.org":           "tenants",
-		"http://eu.acme.example.org./": "tenants",
-		"https://example.org/":       "",
-		"acme.example.com":           "",
+		"www.example.com/cart":                       "shop",
+		"acme.example.org":                           "tenants",
+		"http://eu.acme.example.org./":               "tenants",
+		"https://example.org/":                       "",
+		"acme.example.com":                           "",
 	} {
 		s.eval(fmt.Sprintf(`($("#search").value = %q, $("#search").dispatchEvent(new Event("input")))`, query))
 		s.await(`[$("#search").value, [...document.querySelectorAll(".row b")].map((b) => b.textContent)]`, query+","+want)

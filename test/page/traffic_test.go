@@ -5,6 +5,7 @@ package page
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
@@ -85,4 +86,21 @@ status: {blueGreen: {activeSelector: a, previewSelector: b}}`)
 	s.await(usersFail("till"), "false")
 	s.awaitText("#measured", "v1 100%")
 	s.awaitText(row("till"), "preview fails 100% of its requests, apart from production")
+}
+
+func TestPageTakesHangsForFailures(t *testing.T) {
+	f := lab.StartFiles(t, lab.FilesOptions{})
+	s := scene{f, open(t, intercept(t, f.Replica, "/v1/traffic", func(w http.ResponseWriter, r *http.Request) {
+		counts := `{"requests": 0, "errors": 0, "hangs": 4}`
+		if r.URL.Query().Has("step") {
+			counts += strings.Repeat(","+counts, 59)
+		}
+		fmt.Fprintf(w, `{"revisions": [{"namespace": "default", "name": "cart", "group": "b", "counts": [%s]}]}`, counts)
+	}))}
+	s.update(lab.Rollout{Name: "cart", Steps: weightSteps, Status: atWeight(33)}, lab.Behaviour{})
+	s.show("cart")
+	s.awaitText("#measured", "v2 100%")
+	s.awaitText("#revisions [data-role=canary]", "100% hang")
+	s.awaitText(row("cart"), "100% fail")
+	s.awaitAttention("cart", true)
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-// serveVerdict stands in front of a replica, and answers /v1/rollouts with what a real guard would be slow to reach.
-func serveVerdict(t *testing.T, replica *lab.Replica, report *atomic.Pointer[admin.Report]) string {
+// intercept stands in front of a replica, and answers one path itself. It returns its URL.
+func intercept(t *testing.T, replica *lab.Replica, path string, answer http.HandlerFunc) string {
 	t.Helper()
 	target, err := url.Parse(replica.URL)
 	if err != nil {
@@ -27,14 +27,13 @@ func serveVerdict(t *testing.T, replica *lab.Replica, report *atomic.Pointer[adm
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/", httputil.NewSingleHostReverseProxy(target))
-	mux.HandleFunc("/v1/rollouts", func(w http.ResponseWriter, _ *http.Request) {
-		admin.WriteJSON(w, report.Load())
-	})
+	mux.Handle(path, answer)
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	return server.URL
 }
 
+// The verdicts are made up: a real guard would be slow to reach one with every part.
 func TestPageShowsEachPartOfAVerdict(t *testing.T) {
 	const markup = "/<b>cart</b>"
 	f := lab.StartFiles(t, lab.FilesOptions{})
@@ -51,7 +50,9 @@ func TestPageShowsEachPartOfAVerdict(t *testing.T) {
 		served.Store(&judged)
 	}
 	judge(guard.Verdict{Result: guard.Undecided, Evidence: "no requests yet"})
-	b := open(t, serveVerdict(t, f.Replica, &served))
+	b := open(t, intercept(t, f.Replica, "/v1/rollouts", func(w http.ResponseWriter, _ *http.Request) {
+		admin.WriteJSON(w, served.Load())
+	}))
 	b.show("cart")
 	b.awaitText("#guard", "undecided", "o requests yet")
 	b.awaitAttention("cart", false)

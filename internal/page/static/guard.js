@@ -92,7 +92,10 @@ function signals(rollout) {
     meter("Evidence to fail", s.toFail, "bad"),
     meter("Evidence to pass", s.toPass, "good"));
   const all = rollout.verdict.signals ?? [];
-  return all.length > 0 && table("signals", ["Bad tries", canary, stable, "to fail", "to pass"], all.map(row));
+  const timed = all.some((s) => s.name === "median" && s.stable.tries > 0);
+  return h("div", null,
+    table("signals", ["Bad tries", canary, stable, "to fail", "to pass"], all.map(row)),
+    timed && h("p.dim.small", null, "A try is slow past stable's median or p95. The canary is allowed its margin."));
 }
 
 function latency(rollout) {

@@ -83,12 +83,14 @@ function failedCell({ tries, failed, hangs, audience }) {
     percent(failed / tries), hangs > 0 && h("small", null, `${percent(hangs / tries)} hang`));
 }
 
+const needsLabel = (r) => r.audience !== audiences.users && (r.audience === audiences.rescued ? r.failed : r.tries) > 0;
+
 function revisionTable(revisions) {
   const wide = (title) => h("th.wide", null, title);
   const row = (r) => h("tr", { "data-key": r.group, ...r.colour },
     h("td", null, h("i.swatch"), h("b", null, versionOf(r)), " ",
       h("span.dim", null, [r.role || "ending", armOf(r.group)].filter(Boolean).join(" ")),
-      r.audience !== audiences.users && r.tries > 0 && h("small.dim", null, r.audience.tries)),
+      needsLabel(r) && h("small.dim", null, r.audience.tries)),
     h("td.wide", null, r.revision || "–"),
     h("td.wide", null, h("code", null, r.hash)),
     h(r.ready || !r.role ? "td" : "td.warn", null, `${r.ready} of ${r.pods}`),
