@@ -2,8 +2,12 @@ package rollout
 
 import (
 	"fmt"
+	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
@@ -24,8 +28,13 @@ func (b *binding) checkRescuedRules(uses []*hostUse, problems *report.List) {
 		return
 	}
 	fixes := map[string]string{} // by cause
+	anyIsSafe := false
 	for _, use := range uses {
 		for _, r := range use.following {
+			if !r.takesAnyOf(c.Rescue.Methods) {
+				continue
+			}
+			anyIsSafe = true
 			backend, _ := r.followingBackend(b.profile.Ref.ID)
 			if o := r.rescueObstacle(backend, c.Rescue); o.cause != "" {
 				fixes["rule "+r.name+" "+o.cause] = o.fix
@@ -35,6 +44,24 @@ func (b *binding) checkRescuedRules(uses []*hostUse, problems *report.List) {
 	for cause, fix := range fixes {
 		problems.Warn(codeCannotRescue, c.Field("rescue"), cause, fix)
 	}
+	if !anyIsSafe && b.trustedRules.routes > 0 {
+		problems.Warn(codeCannotRescue, c.Field("rescue"),
+			"no rule of the Rollout's own takes "+strings.Join(c.Rescue.Methods, " or "),
+			"list in rescue.methods what is safe to send twice; every gRPC call is a POST")
+	}
+}
+
+// takesAnyOf is false if the rule is only for other methods. It does not look into a regex.
+func (r *rule) takesAnyOf(methods []string) bool {
+	if r.source.Kind == input.KindGRPCRoute {
+		return slices.Contains(methods, http.MethodPost)
+	}
+	for _, c := range r.match.Headers {
+		if c.Name == ":method" && c.Op == traffic.Exact && !c.Invert && !c.IgnoreCase {
+			return slices.Contains(methods, c.Value)
+		}
+	}
+	return true
 }
 
 // rescueObstacle is why a rule that follows the steps is not rescued, or not in full.

@@ -65,7 +65,7 @@ func matchName(m traffic.Match) string {
 func (c composer) rescue(split []traffic.Destination) *traffic.Rescue {
 	for _, backend := range c.rule.backends {
 		asked := c.traffics[backend.rollout].rescue
-		if asked == nil || !backend.followsSteps() {
+		if asked == nil || !backend.followsSteps() || !c.rule.takesAnyOf(asked.Methods) {
 			continue
 		}
 		l := c.laneOf(backend)

@@ -95,6 +95,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 	}
 
 	d.checkStepsMoveTraffic()
+	d.checkGuard(state)
 	d.checkRescue(state)
 	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.laneNotes))
 	state.Problems = report.Sort(d.problems.Problems)

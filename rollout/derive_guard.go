@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/cespare/xxhash/v2"
+	"k8s.io/utils/ptr"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -16,7 +18,6 @@ func (d *deriver) guard(s *traffic.State) *traffic.Guard {
 	if config.Guard == nil {
 		return nil
 	}
-	d.checkGuard()
 	g := *config.Guard
 	status := &d.rollout.Status
 	updating := status.StableRS != "" && status.CurrentPodHash != "" && !s.Promoted
@@ -111,14 +112,22 @@ func (d *deriver) whyGuardOnlyReports(kind traffic.TrialKind) string {
 	return ""
 }
 
-// checkGuard warns, before any update, of a guard that could stop none.
-func (d *deriver) checkGuard() {
-	config := &d.binding.profile.Config
-	if len(d.binding.gateways) == 0 {
+// checkGuard warns, before any update, of a guard that could stop none. In one, it warns if stable is gone.
+func (d *deriver) checkGuard(s *traffic.State) {
+	if s.Guard == nil || len(d.binding.gateways) == 0 {
 		return
 	}
+	field := d.binding.profile.Config.Field("guard")
 	if cause, fix := d.guardObstacle(); cause != "" {
-		d.problems.Warn(codeCannotGuard, config.Field("guard"), cause, fix)
+		d.problems.Warn(codeCannotGuard, field, cause, fix)
+	}
+	if d.rollout.isBlueGreen() && d.missesPreview() {
+		d.problems.Warn(codeCannotGuard, field,
+			"no rule of the Rollout's own leads to its preview, so the guard sees nothing of it before the switch",
+			"give previewService a rule, and send it requests; or use the verdict only in postPromotionAnalysis")
+	}
+	if t := s.Guard.Trial; t != nil && t.Kind == traffic.SideBySide && d.readyPods(t.Stable) == 0 {
+		d.problems.Warn(codeCannotGuard, field, "stable has no ready pod to compare with", "bring a stable pod back")
 	}
 }
 
@@ -129,6 +138,9 @@ func (d *deriver) guardObstacle() (cause, fix string) {
 	switch {
 	case r.isBlueGreen() && aborts:
 		return "the guard cannot abort a blue-green Rollout", useTemplate
+	case r.isBlueGreen() && !d.binding.hasTrustedLane(func(laneSpec) bool { return true }):
+		return "only rules of other namespaces lead here, and the guard does not count their requests",
+			"set hosts, or give it a rule in its namespace"
 	case r.isBlueGreen():
 		return "", ""
 	case d.binding.trustedRules.routes == 0:
@@ -144,6 +156,30 @@ func (d *deriver) guardObstacle() (cause, fix string) {
 	return "", ""
 }
 
+// missesPreview is true if a blue-green Rollout's preview can get no request that counts, and that matters.
+func (d *deriver) missesPreview() bool {
+	strategy := d.rollout.Spec.Strategy.BlueGreen
+	if strategy.PostPromotionAnalysis != nil && strategy.PrePromotionAnalysis == nil {
+		return false
+	}
+	return !d.binding.hasTrustedLane(func(spec laneSpec) bool {
+		// A Service that the Rollout does not name may select just its preview.
+		maySelectPreview := spec.side == catalog.BothSides && spec.stable.filter.labels != ""
+		return spec.side == catalog.CanarySide || spec.side == catalog.PinnedSide || maySelectPreview
+	})
+}
+
+func (b *binding) hasTrustedLane(fits func(laneSpec) bool) bool {
+	for _, use := range b.gateways {
+		for id, trusted := range use.lanes {
+			if trusted && fits(id.Value()) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // waitsSideBySide reports whether some step lasts while the canary has a part of the requests, or copies.
 func (r argoRollout) waitsSideBySide() bool {
 	var weight int32
@@ -154,7 +190,7 @@ func (r argoRollout) waitsSideBySide() bool {
 		}
 		if m := step.SetMirrorRoute; m != nil {
 			delete(mirrors, m.Name)
-			if len(m.Match) > 0 {
+			if len(m.Match) > 0 && ptr.Deref(m.Percentage, 100) > 0 {
 				mirrors[m.Name] = true
 			}
 		}

@@ -31,15 +31,22 @@ func (d *deriver) checkRescue(s *traffic.State) {
 		warn("no rule follows the steps, so there is no split to rescue",
 			"set hosts, or give a rule both the stable and the canary backend")
 		return
+	case !r.splitsByPods() && !slices.ContainsFunc(r.Steps(), givesWeight):
+		warn("no step gives the canary a weight, and header routes and copies are not rescued",
+			"add a setWeight step, or remove rescue")
 	}
-	canaryHasShare := slices.ContainsFunc(s.Split, func(share traffic.Share) bool { return share.Role == traffic.Canary })
-	if canaryHasShare && d.readyPods(r.stableHash()) == 0 {
-		warn("stable has no ready pod to answer", "bring a stable pod back; with dynamicStableScale, none is left at full weight")
+	isCanary := func(share traffic.Share) bool { return share.Role == traffic.Canary }
+	if slices.ContainsFunc(s.Split, isCanary) && d.readyPods(r.stableHash()) == 0 {
+		warn("stable has no ready pod to answer",
+			"bring a stable pod back; with dynamicStableScale, none is left at full weight")
 	}
 	if speaksHTTP2(s) && !slices.Contains(config.Rescue.Methods, http.MethodPost) {
-		d.laneNotes = append(d.laneNotes, "gRPC calls are POST, which rescue.methods does not list, so they are not rescued")
+		d.laneNotes = append(d.laneNotes,
+			"gRPC calls are POST, which rescue.methods does not list, so they are not rescued")
 	}
 }
+
+func givesWeight(step input.Step) bool { return step.SetWeight != nil && *step.SetWeight > 0 }
 
 func speaksHTTP2(s *traffic.State) bool {
 	for _, place := range s.Served {

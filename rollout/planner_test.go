@@ -61,6 +61,8 @@ func randomDoc(rng *rand.Rand) doc {
 				"{hosts: [a.test, '*.test'], pathPrefix: /"+name+"}",
 				"{hosts: [b.test], port: 81, sticky: {header: u}}",
 				"{routes: [r], oops: 1}",
+				"{guard: {}, rescue: {after: 1s}, timeout: 1s}",
+				"{hosts: [a.test], guard: {sample: 50%}, rescue: {}, timeout: 5s}",
 				"{hosts: [a.test, b.test, c.test, d.test, e.test, f.test], pathPrefix: /"+name+"}",
 			),
 			canary: pick(

@@ -71,7 +71,8 @@ func (d dice) manifest() string {
 		return object(
 			"argoproj.io/v1alpha1",
 			"Rollout",
-			"app"+d.pick("", "", `, annotations: {rollout-xds/config: "subsets: {stable: s, canary: c}"}`),
+			"app"+d.pick("", "", `, annotations: {rollout-xds/config: "subsets: {stable: s, canary: c}"}`,
+				`, annotations: {rollout-xds/config: "{guard: {}, rescue: {}, timeout: 1s}"}`),
 			d.rollout(),
 		)
 	case 3, 4, 5:

@@ -343,6 +343,9 @@ func checkWhole(t testing.TB, p *Planner) {
 							t.Errorf("route %s has the destination %v; the clusters are %v", r.Name, d, plan.Clusters)
 						}
 					}
+					if r.Rescue != nil {
+						checkRescue(t, r, known)
+					}
 					for _, m := range r.Mirrors {
 						if !known[string(m.Cluster)] {
 							t.Errorf("route %s mirrors to the unknown %s", r.Name, m.Cluster)
@@ -361,5 +364,17 @@ func checkWhole(t testing.TB, p *Planner) {
 			}
 		}
 		equal(t, "scopes for *", wildcards, len(plan.Listeners))
+	}
+}
+
+func checkRescue(t testing.TB, r traffic.Route, known map[string]bool) {
+	t.Helper()
+	if r.Rescue.To == "" || !known[string(r.Rescue.To)] {
+		t.Errorf("route %s is rescued by the unknown %q", r.Name, r.Rescue.To)
+	}
+	for _, d := range r.Split {
+		if d.Cluster == "" || !sameHeaders(&d.Headers, &r.Split[0].Headers) {
+			t.Errorf("route %s is rescued, with the split %v", r.Name, r.Split)
+		}
 	}
 }

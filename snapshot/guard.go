@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/rollout-xds/rollout-xds/internal/guard"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -25,7 +26,7 @@ import (
 const (
 	guardNamespace = Reserved + ".guard"
 	markKey        = "mark"
-	markHeader     = "x-rollout-guard"
+	markHeader     = valid.GuardHeader
 
 	// reportEvery is how long a proxy gathers entries before it sends them.
 	reportEvery = 200 * time.Millisecond
@@ -112,8 +113,11 @@ func (b *builder) triesFilter() *accesslogv3.AccessLogFilter {
 	limit := guard.WaitingUntil + guard.WaitingEvery/2
 	isYoung := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_DurationFilter{
 		DurationFilter: &accesslogv3.DurationFilter{Comparison: &accesslogv3.ComparisonFilter{
-			Op:    accesslogv3.ComparisonFilter_LE,
-			Value: &corev3.RuntimeUInt32{DefaultValue: uint32(limit.Milliseconds()), RuntimeKey: guardNamespace + ".waiting"},
+			Op: accesslogv3.ComparisonFilter_LE,
+			Value: &corev3.RuntimeUInt32{
+				DefaultValue: uint32(limit.Milliseconds()),
+				RuntimeKey:   guardNamespace + ".waiting",
+			},
 		}},
 	}}
 	return allOf(anyOf(b.cel(isSampled), allOf(isCopy, b.cel(isSampledCopy))), anyOf(hasEnded, isYoung))

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	priorityv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/router/cluster_specifiers/priority_group/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -24,6 +23,11 @@ var grpcFailure = headerMatcher(traffic.Condition{
 // rescueRoute goes before r, and takes its safe requests. They need a route of their own: a retry policy that
 // tested the method would also end the retries of the other methods' requests that were never sent.
 func (b *builder) rescueRoute(r traffic.Route, hostPolicy traffic.Policy) *routev3.Route {
+	// A priority group has no header edits, so the route makes them. All of its clusters have the same.
+	own := r.Split[0].Headers
+	r.Policy.Headers.Request = joinEdits(own.Request, r.Policy.Headers.Request)
+	r.Policy.Headers.Response = joinEdits(own.Response, r.Policy.Headers.Response)
+
 	out := b.route(r, hostPolicy)
 	out.Match.Headers = append(out.Match.Headers, headerMatcher(traffic.Condition{
 		Name: ":method",
@@ -35,14 +39,7 @@ func (b *builder) rescueRoute(r traffic.Route, hostPolicy traffic.Policy) *route
 		action.IdleTimeout = durationpb.New(r.Rescue.After)
 	}
 
-	// A priority group has no header edits, so the route makes them. All of its clusters have the same.
 	split := action.GetWeightedClusters().GetClusters()
-	edits := split[0]
-	out.RequestHeadersToAdd = joinEdits(edits.RequestHeadersToAdd, out.RequestHeadersToRemove, out.RequestHeadersToAdd)
-	out.RequestHeadersToRemove = slices.Concat(edits.RequestHeadersToRemove, out.RequestHeadersToRemove)
-	out.ResponseHeadersToAdd = joinEdits(edits.ResponseHeadersToAdd, out.ResponseHeadersToRemove, out.ResponseHeadersToAdd)
-	out.ResponseHeadersToRemove = slices.Concat(edits.ResponseHeadersToRemove, out.ResponseHeadersToRemove)
-
 	action.ClusterSpecifier = &routev3.RouteAction_InlineClusterSpecifierPlugin{
 		InlineClusterSpecifierPlugin: &routev3.ClusterSpecifierPlugin{
 			Extension: b.extension(Reserved+".rescue", b.priorityGroups(r, split)),
@@ -51,12 +48,25 @@ func (b *builder) rescueRoute(r traffic.Route, hostPolicy traffic.Policy) *route
 	return out
 }
 
-// joinEdits keeps Envoy's order: a cluster adds its headers, then the route removes some, and then it adds its own.
-func joinEdits(cluster []*corev3.HeaderValueOption, removed []string, route []*corev3.HeaderValueOption) []*corev3.HeaderValueOption {
-	kept := slices.DeleteFunc(cluster, func(h *corev3.HeaderValueOption) bool {
-		return slices.ContainsFunc(removed, func(name string) bool { return strings.EqualFold(name, h.Header.Key) })
-	})
-	return append(kept, route...)
+// joinEdits gives the effect of a cluster's edits, and then its route's. Within one list Envoy removes, then sets, and
+// then adds. So what the route removes or sets must be left out of what the cluster writes.
+func joinEdits(cluster, route traffic.HeaderEdits) traffic.HeaderEdits {
+	undone := map[string]bool{}
+	for _, name := range route.Remove {
+		undone[strings.ToLower(name)] = true
+	}
+	for _, h := range route.Set {
+		undone[strings.ToLower(h.Name)] = true
+	}
+	lasting := func(headers []traffic.Header) []traffic.Header {
+		isUndone := func(h traffic.Header) bool { return undone[strings.ToLower(h.Name)] }
+		return slices.DeleteFunc(slices.Clone(headers), isUndone)
+	}
+	return traffic.HeaderEdits{
+		Set:    append(lasting(cluster.Set), route.Set...),
+		Add:    append(lasting(cluster.Add), route.Add...),
+		Remove: slices.Concat(cluster.Remove, route.Remove),
+	}
 }
 
 // priorityGroups sends the first try by the split, and every later one to stable.
@@ -68,8 +78,9 @@ func (b *builder) priorityGroups(
 		first.Clusters = append(first.Clusters, &priorityv3.ClusterWeight{ClusterName: c.Name, Weight: c.Weight})
 	}
 	stable := &priorityv3.ClusterWeight{ClusterName: b.needCluster(r.Rescue.To), Weight: wrapperspb.UInt32(1)}
+	later := &priorityv3.PriorityGroup{Name: "stable", Clusters: []*priorityv3.ClusterWeight{stable}}
 	groups := &priorityv3.PriorityGroupClusterSpecifier{
-		PriorityGroups: []*priorityv3.PriorityGroup{first, {Name: "stable", Clusters: []*priorityv3.ClusterWeight{stable}}},
+		PriorityGroups: []*priorityv3.PriorityGroup{first, later},
 	}
 	if r.Sticky != (traffic.Sticky{}) {
 		groups.RandomValueSpecifier = &priorityv3.PriorityGroupClusterSpecifier_UseHashPolicy{

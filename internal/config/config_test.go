@@ -41,7 +41,7 @@ func TestAnnotationExpansion(t *testing.T) {
 }
 
 func TestNearest(t *testing.T) {
-	for name, want := range map[string]string{"prot": "port", "PathPrefix": "pathPrefix", "path": "pathPrefix", "timeout": "", "": ""} {
+	for name, want := range map[string]string{"prot": "port", "PathPrefix": "pathPrefix", "path": "pathPrefix", "retries": "", "": ""} {
 		if got := spelling.Nearest(name, fieldNames); got != want {
 			t.Errorf("%q: got %q, want %q", name, got, want)
 		}

@@ -49,6 +49,9 @@ func CheckPath(path string) error {
 
 var tokenLetters = newAlphabet("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-!#$%&'*+.^_`|~")
 
+// GuardHeader makes a proxy report a request to the guard, as a mirror's copy. No client or rule may write it.
+const GuardHeader = "x-rollout-guard"
+
 // CheckHeaderName refuses a pseudo-header.
 func CheckHeaderName(name string) error {
 	if len(name) > MaxHeaderName || !tokenLetters.spells(name) {

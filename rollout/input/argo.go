@@ -60,10 +60,13 @@ type Requirement struct {
 
 // BlueGreenStrategy is spec.strategy.blueGreen.
 type BlueGreenStrategy struct {
-	ActiveService   string            `json:"activeService"`
-	PreviewService  string            `json:"previewService"`
-	ActiveMetadata  EphemeralMetadata `json:"activeMetadata"`
-	PreviewMetadata EphemeralMetadata `json:"previewMetadata"`
+	ActiveService  string `json:"activeService"`
+	PreviewService string `json:"previewService"`
+	// Of the analyses, it is only known whether they are there.
+	PrePromotionAnalysis  *struct{}         `json:"prePromotionAnalysis"`
+	PostPromotionAnalysis *struct{}         `json:"postPromotionAnalysis"`
+	ActiveMetadata        EphemeralMetadata `json:"activeMetadata"`
+	PreviewMetadata       EphemeralMetadata `json:"previewMetadata"`
 }
 
 // CanaryStrategy is spec.strategy.canary.

@@ -232,6 +232,11 @@ func namesGroup(escape string, groups int) bool {
 }
 
 func (h Headers) validate() error {
+	for _, header := range slices.Concat(h.Request.Set, h.Request.Add) {
+		if strings.EqualFold(header.Name, valid.GuardHeader) {
+			return fmt.Errorf("the header %s is reserved for the guard", valid.GuardHeader)
+		}
+	}
 	for _, edits := range []HeaderEdits{h.Request, h.Response} {
 		names := slices.Clone(edits.Remove)
 		for _, header := range slices.Concat(edits.Set, edits.Add) {
