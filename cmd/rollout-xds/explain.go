@@ -159,20 +159,51 @@ func printRoute(out statusPrinter, a explain.Answer) {
 	if f := policy.Fault; f != nil {
 		out.row(yellow, "Fault", "%g%% are delayed by %s, and %g%% are failed", f.DelayPercent, f.Delay, f.AbortPercent)
 	}
+	if a.Status == 0 && policy.Timeout > 0 {
+		out.row(unstyled, "Timeout", "%s, for the whole request", policy.Timeout)
+	}
+	printSafeguards(out, a)
+}
+
+func printSafeguards(out statusPrinter, a explain.Answer) {
+	switch {
+	case a.Rescuer != nil && a.Route.Rescue.After > 0:
+		out.row(
+			unstyled,
+			"Rescue",
+			"a failure, or no answer in %s, goes to %s",
+			a.Route.Rescue.After,
+			clusterText(*a.Rescuer),
+		)
+	case a.Rescuer != nil:
+		out.row(unstyled, "Rescue", "a failure goes to %s", clusterText(*a.Rescuer))
+	case a.NotRescued != "":
+		out.row(unstyled, "Rescue", "none: %s", a.NotRescued)
+	}
+	switch {
+	case a.Route.Guarded != nil:
+		out.row(unstyled, "Guard", "%.4g%% of such requests are reported", 100*a.Route.Guarded.Sample)
+	case a.NotGuarded != "":
+		out.row(unstyled, "Guard", "not reported: %s", a.NotGuarded)
+	}
 }
 
 func destinationText(t explain.Destination) string {
-	text := fmt.Sprintf("%5.4g%%  ", t.Percent)
+	return fmt.Sprintf("%5.4g%%  %s", t.Percent, clusterText(t))
+}
+
+func clusterText(t explain.Destination) string {
+	var text string
 	parts, ok := t.Cluster.Parts()
 	switch {
 	case !ok:
-		return text + "an unusable backend, which answers 500"
+		return "an unusable backend, which answers 500"
 	case parts.Owner.Kind == input.KindRollout:
-		text += fmt.Sprintf("%s of %s, revision %s", cmp.Or(t.Role, "an old part"), parts.Owner, parts.Group)
+		text = fmt.Sprintf("%s of %s, revision %s", cmp.Or(t.Role, "an old part"), parts.Owner, parts.Group)
 	case parts.Group != "-":
-		text += fmt.Sprintf("%s, subset %s", parts.Owner, parts.Group)
+		text = fmt.Sprintf("%s, subset %s", parts.Owner, parts.Group)
 	default:
-		text += parts.Owner.String()
+		text = parts.Owner.String()
 	}
 	return text + fmt.Sprintf(", port %s, %s", parts.Port, counted(t.Ready, "ready endpoint"))
 }

@@ -64,21 +64,55 @@ func printWalk(out statusPrinter, walk inspect.Walk) {
 func printSteps(out statusPrinter, walk inspect.Walk) {
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "\nSTEP\tACTION\tSPLIT\tROUTES")
+	fmt.Fprintln(table, "\nSTEP\tACTION\tSPLIT"+safeguardCells(walk, "GUARD", "RESCUE")+"\tROUTES")
 	for _, row := range walk.Rows {
 		cells := fmt.Sprintf("%s\t%s\t%s", row.Stage, harmless(row.Step), harmless(sharesText(row.Split)))
+		cells += safeguardCells(walk, trialText(row.Trial), rescuedText(walk, row))
 		if len(row.Managed) == 0 {
 			fmt.Fprintln(table, cells+"\t")
 		}
 		for _, route := range row.Managed {
 			fmt.Fprintf(table, "%s\t%s\n", cells, harmless(managedRouteText(route, "new", "but it has no pod")))
-			cells = "\t\t"
+			cells = "\t\t" + safeguardCells(walk, "", "")
 		}
 	}
 	_ = table.Flush() // A Builder takes any write.
 	for line := range strings.Lines(text.String()) {
 		out.line(unstyled, "%s", strings.TrimRight("  "+line, " \n"))
 	}
+}
+
+// safeguardCells has a cell for each of the two that the Rollout's config has.
+func safeguardCells(walk inspect.Walk, guard, rescue string) string {
+	cells := ""
+	if walk.Guard != nil {
+		cells += "\t" + guard
+	}
+	if walk.Rescue != nil {
+		cells += "\t" + rescue
+	}
+	return cells
+}
+
+func trialText(trial *traffic.Trial) string {
+	if trial == nil {
+		return "-"
+	}
+	text := "judges errors"
+	if trial.Kind == traffic.SideBySide {
+		text = "compares"
+	}
+	if trial.ReportsOnly != "" {
+		text += ", only reports"
+	}
+	return text
+}
+
+func rescuedText(walk inspect.Walk, row inspect.Row) string {
+	if !row.Rescued {
+		return "-"
+	}
+	return strings.Join(walk.Rescue.Methods, ", ")
 }
 
 func sharesText(shares []traffic.Share) string {

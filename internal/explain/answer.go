@@ -26,6 +26,11 @@ type Answer struct {
 	// Destinations are those of the Route's split, and Copies are those of its mirrors.
 	Destinations []Destination `json:"targets,omitempty"`
 	Copies       []Destination `json:"copies,omitempty"`
+	// Rescuer gets this request if its first try fails.
+	Rescuer *Destination `json:"rescuer,omitempty"`
+	// NotRescued and NotGuarded give the cause, where the Rollout's config has a rescue or a guard that does not apply.
+	NotRescued string `json:"notRescued,omitempty"`
+	NotGuarded string `json:"notGuarded,omitempty"`
 }
 
 // Skipped is a route that does not match.
@@ -61,6 +66,7 @@ func (c candidate) answer(server Server, req *parsedRequest) Answer {
 		a.Route = &route
 		a.Status, a.Path = outcome(route, req)
 		a.addDestinations(server, c.plan)
+		a.addSafeguards(server, c.plan, req.headers[":method"][0])
 		return a
 	}
 	a.Status = http.StatusNotFound

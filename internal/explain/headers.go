@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
@@ -16,8 +17,10 @@ const (
 )
 
 var (
-	proxyOnlyHeaders = []string{"x-request-id", "x-rollout-mirror", "x-rollout-scope", "x-forwarded-client-cert"}
-	hopByHopHeaders  = []string{"keep-alive", "proxy-connection", "transfer-encoding"}
+	proxyOnlyHeaders = []string{
+		"x-request-id", "x-rollout-mirror", "x-rollout-scope", valid.GuardHeader, "x-forwarded-client-cert",
+	}
+	hopByHopHeaders = []string{"keep-alive", "proxy-connection", "transfer-encoding"}
 	// inlineHeaders are those for which Envoy keeps a single value.
 	inlineHeaders = strings.Fields(`
 		accept accept-encoding access-control-request-headers access-control-request-method authorization

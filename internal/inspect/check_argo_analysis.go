@@ -120,6 +120,9 @@ func (a *argoChecker) collectTemplates(field string, use analysis, found []analy
 		if named.ClusterScope {
 			ref = refTo(kindClusterAnalysisTemplate, "", named.Name)
 		}
+		if named.Name == guardTemplate {
+			a.needGuard(field)
+		}
 		e := a.findTemplate(ref)
 		if e == nil {
 			a.warnOfMissingTemplate(field, ref)
@@ -133,6 +136,18 @@ func (a *argoChecker) collectTemplates(field string, use analysis, found []analy
 		found = a.collectTemplates(field, spec, found)
 	}
 	return found
+}
+
+// guardTemplate is the name of the template in deploy/monitoring/analysis-guard.yaml.
+const guardTemplate = "rollout-xds-guard"
+
+func (a *argoChecker) needGuard(field string) {
+	if state := a.sim.State(a.rollout.ID); state != nil && state.Guard != nil {
+		return
+	}
+	a.problems = appendNew(a.problems, newError(a.rollout.Ref, NoGuard, field,
+		"the template "+guardTemplate+" waits for the guard's verdict, and the Rollout's config has no guard",
+		"add guard: {} to the config"))
 }
 
 func (a *argoChecker) findTemplate(ref input.Ref) *manifest.Entry {

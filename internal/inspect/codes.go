@@ -18,6 +18,7 @@ const (
 
 	InvalidSpec              input.Code = "InvalidSpec"
 	AnalysisTemplateNotFound input.Code = "AnalysisTemplateNotFound"
+	NoGuard                  input.Code = "NoGuard"
 	DroppedHeader            input.Code = "DroppedHeader"
 	PortNotHTTP              input.Code = "PortNotHTTP"
 
@@ -33,17 +34,17 @@ const (
 // A test fails if it differs from the constants that are declared.
 func Codes() []string {
 	return strings.Fields(`
-		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
-		CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader
-		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken
-		GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid HiddenMatch HiddenRule
-		HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost InvalidIstioField
-		InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound
-		IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods NoObjects NoPreStop
-		NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken PortNotHTTP RefNotPermitted
-		ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed RouteRuleRefused SettingsInvalid
-		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService StepsUnfollowed SubsetNotFound TooManyRoutes
-		UndeclaredPort UnknownField UnknownGateway UnknownIstioField UnknownRule UnknownWorkload UnlistedRoute
-		UnreachableIstioRule UnservableRule UnsupportedIstioField UnusableBackend VirtualServiceNotFound
-		VirtualServiceNotServed`)
+		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved CannotGuard
+		CannotRescue CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound
+		DroppedHeader DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored
+		GatewayNameTaken GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid
+		HiddenMatch HiddenRule HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost
+		InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped
+		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
+		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
+		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
+		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
+		StepsUnfollowed SubsetNotFound TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
+		UnknownIstioField UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule UnservableRule
+		UnsupportedIstioField UnusableBackend VirtualServiceNotFound VirtualServiceNotServed`)
 }

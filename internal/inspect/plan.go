@@ -3,6 +3,7 @@ package inspect
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -21,6 +22,9 @@ type Walk struct {
 	Served []traffic.Placement `json:"served"`
 	Rows   []Row               `json:"stages"`
 	Notes  []string            `json:"notes,omitempty"`
+	// Guard and Rescue are the config's. The Rows say when they act.
+	Guard  *traffic.Guard  `json:"guard,omitempty"`
+	Rescue *traffic.Rescue `json:"rescue,omitempty"`
 }
 
 // Row is the traffic at one stage.
@@ -29,6 +33,10 @@ type Row struct {
 	Step    string                 `json:"step,omitempty"`
 	Split   []traffic.Share        `json:"split"`
 	Managed []traffic.ManagedRoute `json:"managedRoutes,omitempty"`
+	// Trial is set if some route reports to the guard.
+	Trial *traffic.Trial `json:"trial,omitempty"`
+	// Rescued says that some route has the rescue.
+	Rescued bool `json:"rescued,omitempty"`
 }
 
 // Plan walks every Rollout, served or not, through its steps, a promotion and an abort.
@@ -48,6 +56,8 @@ func (s *simulation) walk() []Walk {
 		if state := s.State(r.ID); state != nil {
 			walks[i].Served = state.Served
 			walks[i].Notes = state.Notes
+			walks[i].Guard = state.Guard
+			walks[i].Rescue = state.Rescue
 		} else {
 			rollouts[i] = withConfigAnnotation(r)
 		}
@@ -59,9 +69,15 @@ func (s *simulation) walk() []Walk {
 			}
 		}
 		s.Flush()
+		inEffect := sync.OnceValue(s.safeguards)
 		for i, r := range rollouts {
 			if hasStage(r, stage) {
-				walks[i].Rows = append(walks[i].Rows, newRow(r, stage, s.State(r.ID)))
+				state := s.State(r.ID)
+				row := newRow(r, stage, state)
+				if state.Guard != nil || state.Rescue != nil {
+					inEffect().addTo(&row, state)
+				}
+				walks[i].Rows = append(walks[i].Rows, row)
 			}
 		}
 	}
@@ -100,4 +116,35 @@ func newRow(r *input.Rollout, stage Stage, state *traffic.State) Row {
 		row.Step = state.Steps[stage]
 	}
 	return row
+}
+
+// safeguards are the trials that some route reports to, and the Rollouts that some route rescues.
+type safeguards struct {
+	trials  map[string]bool
+	rescued map[input.ID]bool
+}
+
+func (s *simulation) safeguards() safeguards {
+	found := safeguards{trials: map[string]bool{}, rescued: map[input.ID]bool{}}
+	for _, routes := range s.hostRoutes() {
+		for _, route := range routes {
+			if route.Guarded != nil {
+				for _, id := range route.Guarded.Trials {
+					found.trials[id] = true
+				}
+			}
+			if route.Rescue != nil {
+				parts, _ := route.Rescue.To.Parts()
+				found.rescued[parts.Owner.ID] = true
+			}
+		}
+	}
+	return found
+}
+
+func (s safeguards) addTo(row *Row, state *traffic.State) {
+	row.Rescued = s.rescued[state.ID]
+	if g := state.Guard; g != nil && g.Trial != nil && s.trials[g.Trial.ID] {
+		row.Trial = g.Trial
+	}
 }
