@@ -51,9 +51,21 @@ const maxRejection = 500
 
 func rejected(rejection xds.Rejection, streams []Stream) Reason {
 	r := aboutProxies(Rejected, streams)
+	if lacksRescue(rejection.Reason) {
+		r.Cause = fmt.Sprintf("%s rejected %s: that Envoy is too old for rescue, which needs Envoy 1.40 or later",
+			r.Subject, rejection.Resource)
+		r.WayOut = "upgrade Envoy, or remove rescue from each Rollout in that table"
+		return r
+	}
 	r.Cause = fmt.Sprintf("%s rejected %s: %.*s", r.Subject, rejection.Resource, maxRejection, rejection.Reason)
 	r.WayOut = "mend what Envoy names, often in the gateway's settings"
 	return r
+}
+
+// lacksRescue knows the words with which Envoy 1.36 to 1.39 refuse the cluster specifier of a rescue.
+func lacksRescue(reason string) bool {
+	return strings.Contains(reason, "Didn't find a registered implementation") &&
+		strings.Contains(reason, "PriorityGroupClusterSpecifier")
 }
 
 func unacknowledged(streams []Stream) Reason {

@@ -35,6 +35,8 @@ type Behaviour struct {
 	Status int
 	// GRPCStatus replaces OK.
 	GRPCStatus int
+	// NoMessage makes that status the whole answer, as a gRPC server does whose handler returns an error.
+	NoMessage bool
 	// Delay comes before each answer.
 	Delay time.Duration
 	// Drop closes the connection instead of answering.
@@ -176,6 +178,10 @@ func (b *Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc"):
 		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "application/grpc")
+		if how.NoMessage {
+			w.Header().Set("Grpc-Status", fmt.Sprint(how.GRPCStatus))
+			return
+		}
 		w.Header().Set(http.TrailerPrefix+"Grpc-Status", fmt.Sprint(how.GRPCStatus))
 		w.WriteHeader(cmp.Or(how.Status, http.StatusOK))
 		_, _ = w.Write(make([]byte, 5)) // the frame of an empty message

@@ -189,6 +189,8 @@ type EnvoyOptions struct {
 	Relay *Relay
 	// Binary writes the bootstrap and drains the Envoy. It defaults to [Binary].
 	Binary string
+	// Tool is the program, by default "envoy". "envoy-oldest" is the oldest that is supported.
+	Tool string
 	// BootstrapArgs are further flags of "rollout-xds bootstrap", and Args of Envoy.
 	BootstrapArgs, Args []string
 	// NoWait returns before Envoy has its configuration.
@@ -241,7 +243,7 @@ func (r *Replica) StartEnvoy(t T, o EnvoyOptions) *Envoy {
 			args = append(args, flag, value)
 		}
 	}
-	e.Process = StartProcess(t, Command{Name: e.ID, Path: Tool(t, "envoy"), Args: args})
+	e.Process = StartProcess(t, Command{Name: e.ID, Path: Tool(t, cmp.Or(o.Tool, "envoy")), Args: args})
 	if !o.NoWait {
 		e.AwaitReady()
 	}
