@@ -158,7 +158,12 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.admin = admin.NewServer(r.loop, admin.Options{Token: trust.token, Peers: peers, Tally: r.trials.Tally})
+	r.admin = admin.NewServer(r.loop, admin.Options{
+		Token:     trust.token,
+		Peers:     peers,
+		Tally:     r.trials.Tally,
+		HasPlugin: r.cluster != nil,
+	})
 	r.meter.Mount(r.admin, version())
 	page.Mount(r.admin)
 	explain.Mount(r.admin, r.loop)

@@ -31,6 +31,7 @@
 //	lag.go        How a merge handles the proxies that are behind
 //	behind.go     How a report lists them and stays small
 //	guard.go      How the replicas' tallies become the guard's verdict
+//	unread.go     The warning that no plugin reads it
 //	notice.go     The plugin's notices
 //	token.go      The bearer token
 //	version.go    The order of resourceVersions

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/guard"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -41,6 +42,10 @@ type Judged struct {
 }
 
 func (s *Server) serveTallies(w http.ResponseWriter, r *http.Request) {
+	// Peers always ask for the local tallies.
+	if !r.URL.Query().Has(localParam) {
+		s.pluginAsked.Store(new(time.Now()))
+	}
 	var only input.ID
 	only.Namespace, only.Name, _ = strings.Cut(r.URL.Query().Get("rollout"), "/")
 	WriteJSON(w, s.ownTallies(only))

@@ -112,6 +112,7 @@ func (s *Server) report(r *http.Request, states []*traffic.State, problems []inp
 		if tally := s.tallyOf(state); tally != nil {
 			rollout.Tallies = map[string]guard.Tally{s.id: *tally}
 		}
+		s.warnIfUnread(&rollout)
 		own.Rollouts = append(own.Rollouts, rollout)
 	}
 	own.addCohorts(s.loop.Survey(states))

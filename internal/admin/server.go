@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/guard"
@@ -50,6 +51,8 @@ type Options struct {
 	Peers *Client
 	// Tally gives what this replica has counted for a Rollout's guard, or nil.
 	Tally func(input.ID) *guard.Tally
+	// HasPlugin says that a plugin should be acting on the verdicts, as in a cluster.
+	HasPlugin bool
 }
 
 // Server answers the admin API. Mount all routes before it serves.
@@ -61,6 +64,8 @@ type Server struct {
 	// peerTimeout keeps a frozen replica from delaying every report for long.
 	peerTimeout time.Duration
 	notices     notices
+	// pluginAsked is when a plugin last fetched the tallies, or else the start.
+	pluginAsked atomic.Pointer[time.Time]
 }
 
 // NewServer returns the API of one replica.
@@ -73,6 +78,7 @@ func NewServer(loop Loop, options Options) *Server {
 		peerTimeout: 3 * time.Second,
 		notices:     notices{latest: map[input.ID]storedNotice{}},
 	}
+	s.pluginAsked.Store(new(time.Now()))
 	s.mountOwnRoutes()
 	return s
 }

@@ -46,5 +46,5 @@ func Codes() []string {
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
 		StepsUnfollowed SubsetNotFound TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
 		UnknownIstioField UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule UnservableRule
-		UnsupportedIstioField UnusableBackend VirtualServiceNotFound VirtualServiceNotServed`)
+		UnsupportedIstioField UnusableBackend VerdictUnread VirtualServiceNotFound VirtualServiceNotServed`)
 }

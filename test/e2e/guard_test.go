@@ -289,3 +289,18 @@ func TestOnlyAGuardedUpdateIsReported(t *testing.T) {
 		})
 	}
 }
+
+func TestAPluginTooOldForTheGuardIsAProblem(t *testing.T) {
+	t.Parallel()
+	l := lab.Start(t, lab.Options{Replicas: 1})
+	l.ReplaceArgo(t, lab.Tool(t, "rollout-xds-released"))
+	ns := l.Namespace(t)
+	ns.Behave("v2", answers500)
+	app := ns.Deploy(lab.Rollout{Config: "{guard: {}, rescue: {}}", Steps: at25})
+	app.Load()
+	app.SetImage("v2")
+	l.Replicas[0].AwaitStatus(t, app.ID(), "fail: canary failed", "warning VerdictUnread")
+
+	l.ReplaceArgo(t, lab.Binary(t))
+	expectGuardAborts(t, app, "canary failed")
+}
