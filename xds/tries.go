@@ -82,7 +82,7 @@ func (t tryReports) StreamAccessLogs(stream accesslogv3.AccessLogService_StreamA
 	return err
 }
 
-// count passes on the tries of the gateway's own clusters, so that a proxy cannot abort a Rollout that it does not serve.
+// count passes on the tries of the gateway's own clusters, so that a proxy can abort only the Rollouts it serves.
 func (t tryReports) count(gateway string, tries []Try) {
 	g := t.findGateway(gateway)
 	if g == nil || t.options.Tries == nil {

@@ -53,7 +53,15 @@ func TestTriesCountOnlyForTheGatewaysOwnClusters(t *testing.T) {
 	r.Apply("g", Change{Mode: Served, Put: []Resource{fake(Cluster, "own", "")}})
 	r.Apply("other", Change{Mode: Served, Put: []Resource{fake(Cluster, "foreign", "")}})
 	stream := r.reportTries()
-	try := Try{Cluster: "own", Pod: "pod", Mark: "mark", RequestID: "id", Duration: time.Second, Status: 200, GRPCStatus: 13}
+	try := Try{
+		Cluster:    "own",
+		Pod:        "pod",
+		Mark:       "mark",
+		RequestID:  "id",
+		Duration:   time.Second,
+		Status:     200,
+		GRPCStatus: 13,
+	}
 	copied := try
 	copied.Copy = true
 	// A later message cannot change gateway.

@@ -24,5 +24,5 @@
 //	judge.go       The rule
 //	wording.go     The verdict's sentence
 //
-// verdict.go has the types that users see, histogram.go keeps latency, and memory.go has what ties one report to the next.
+// verdict.go has the types that users see, histogram.go keeps latency, and memory.go ties one report to the next.
 package guard

@@ -234,7 +234,8 @@ func TestATryThatWaitsCountsOnce(t *testing.T) {
 		r.send(false, ok)
 		r.tick()
 		v := r.verdict()
-		if got := v.Signals[tailSignal].Canary; got != (Sample{before.Tries + 1, 1}) || v.Canary.Counts != (Counts{Tries: 11, Hangs: 1}) {
+		if got := v.Signals[tailSignal].Canary; got != (Sample{before.Tries + 1, 1}) ||
+			v.Canary.Counts != (Counts{Tries: 11, Hangs: 1}) {
 			t.Errorf("after %d s: compared %+v, shown %+v", seconds, got, v.Canary.Counts)
 		}
 	}
@@ -246,7 +247,11 @@ func TestWarmupCoversLatencyAndLastsAcrossTrials(t *testing.T) {
 	r.g.Warmup = 30 * time.Second
 	r.Recorder = NewRecorder(r.g, nil)
 	r.slices(110, slow, ok)
-	r.expect(t, Undecided, "waiting for more requests, to judge errors, median latency, tail latency (a pod's latency counts after 30s)")
+	r.expect(
+		t,
+		Undecided,
+		"waiting for more requests, to judge errors, median latency, tail latency (a pod's latency counts after 30s)",
+	)
 	r.Recorder = NewRecorder(r.g, r.Recorder)
 	r.slices(30, slow, ok)
 	r.expect(t, Fail, "canary was slow")

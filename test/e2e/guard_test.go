@@ -224,7 +224,9 @@ func TestASharedOutageAndTestersAbortNoHealthyCanary(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).Namespace(t)
 	ns.Behave("v2", lab.Behaviour{Status: http.StatusInternalServerError, Path: "/testers"})
-	app := ns.Deploy(lab.Rollout{Config: "{guard: {warmup: 0s}, rescue: {}}", Steps: []string{lab.Weight(25), lab.Header, lab.Pause}})
+	app := ns.Deploy(
+		lab.Rollout{Config: "{guard: {warmup: 0s}, rescue: {}}", Steps: []string{lab.Weight(25), lab.Header, lab.Pause}},
+	)
 	app.SetImage("v2")
 	app.AwaitPause(2)
 	app.Stream(60)
@@ -247,7 +249,10 @@ func TestASharedOutageAndTestersAbortNoHealthyCanary(t *testing.T) {
 func TestOnlyAGuardedUpdateIsReported(t *testing.T) {
 	t.Parallel()
 	f := lab.StartFiles(t, lab.FilesOptions{})
-	pods := []string{lab.StartBackend(t, "v1").Pod("default", "app", "a"), lab.StartBackend(t, "v2").Pod("default", "app", "b")}
+	pods := []string{
+		lab.StartBackend(t, "v1").Pod("default", "app", "a"),
+		lab.StartBackend(t, "v2").Pod("default", "app", "b"),
+	}
 	const (
 		atRest   = "{stableRS: a, currentPodHash: a}"
 		updating = `{stableRS: a, currentPodHash: b, currentStepIndex: 1,
