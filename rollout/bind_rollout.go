@@ -74,6 +74,7 @@ func (b *binder) bindRollout(id input.ID) {
 	} else {
 		bound.checkRuleNames(ruleNames, &problems)
 		bound.checkMinProxies(&problems)
+		bound.checkGuardedRules(uses, &problems)
 		bound.checkRescuedRules(uses, &problems)
 		bound.checkTimeout(&problems)
 	}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"k8s.io/utils/ptr"
@@ -124,7 +125,8 @@ func (d *deriver) checkGuard(s *traffic.State) {
 	if d.rollout.isBlueGreen() && d.missesPreview() {
 		d.problems.Warn(codeCannotGuard, field,
 			"no rule of the Rollout's own leads to its preview, so the guard sees nothing of it before the switch",
-			"give previewService a rule, and send it requests; or use the verdict only in postPromotionAnalysis")
+			"route a host to previewService in an HTTPRoute or a VirtualService, and send it requests;"+
+				" or use the verdict only in postPromotionAnalysis")
 	}
 	if t := s.Guard.Trial; t != nil && t.Kind == traffic.SideBySide && d.readyPods(t.Stable) == 0 {
 		d.problems.Warn(codeCannotGuard, field, "stable has no ready pod to compare with", "bring a stable pod back")
@@ -134,7 +136,9 @@ func (d *deriver) checkGuard(s *traffic.State) {
 func (d *deriver) guardObstacle() (cause, fix string) {
 	const useTemplate = "act on the verdict with the AnalysisTemplate rollout-xds-guard, and set reportOnly: true"
 	r := d.rollout
-	aborts := !d.binding.profile.Config.Guard.ReportOnly
+	g := d.binding.profile.Config.Guard
+	aborts := !g.ReportOnly
+	waits := r.timeSideBySide()
 	switch {
 	case r.isBlueGreen() && aborts:
 		return "the guard cannot abort a blue-green Rollout", useTemplate
@@ -149,9 +153,12 @@ func (d *deriver) guardObstacle() (cause, fix string) {
 	case r.pluginName() == "" && aborts:
 		return "the guard cannot abort a Rollout that does not name the plugin",
 			"add " + input.PluginName + " to trafficRouting.plugins, or " + useTemplate
-	case !r.waitsSideBySide():
+	case waits == 0:
 		return "no step waits while both revisions get requests, so the guard has no time to compare them",
 			"put a pause or an analysis after a setWeight below the full weight, or after a setMirrorRoute"
+	case waits <= g.Warmup:
+		const format = "the pauses end after %s, within the warmup of %s, so a canary that is slow or hangs is promoted"
+		return fmt.Sprintf(format, waits, g.Warmup), "pause for longer, or lower guard.warmup"
 	}
 	return "", ""
 }
@@ -180,8 +187,9 @@ func (b *binding) hasTrustedLane(fits func(laneSpec) bool) bool {
 	return false
 }
 
-// waitsSideBySide reports whether some step lasts while the canary has a part of the requests, or copies.
-func (r argoRollout) waitsSideBySide() bool {
+// timeSideBySide adds up the steps during which the canary has a part of the requests, or copies.
+func (r argoRollout) timeSideBySide() time.Duration {
+	var sum time.Duration
 	var weight int32
 	mirrors := map[string]bool{}
 	for _, step := range r.Steps() {
@@ -194,11 +202,29 @@ func (r argoRollout) waitsSideBySide() bool {
 				mirrors[m.Name] = true
 			}
 		}
-		waits := step.Pause != nil || step.Analysis != nil || step.Experiment != nil || step.Plugin != nil
 		canaryHasSome := weight > 0 || len(mirrors) > 0
-		if waits && canaryHasSome && weight < r.MaxWeight() {
-			return true
+		if canaryHasSome && weight < r.MaxWeight() {
+			sum = min(sum+durationOf(step), unknownDuration)
 		}
 	}
-	return false
+	return sum
+}
+
+// unknownDuration is longer than any warmup.
+const unknownDuration = 1000 * time.Hour
+
+func durationOf(step input.Step) time.Duration {
+	if step.Analysis != nil || step.Experiment != nil || step.Plugin != nil {
+		return unknownDuration
+	}
+	if step.Pause == nil {
+		return 0
+	}
+	// Argo reads a bare number as seconds. With no duration, it waits for a promote.
+	for _, unit := range []string{"", "s"} {
+		if d, err := time.ParseDuration(string(step.Pause.Duration) + unit); err == nil {
+			return min(max(d, 0), unknownDuration)
+		}
+	}
+	return unknownDuration
 }

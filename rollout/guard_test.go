@@ -264,6 +264,13 @@ func TestSafeguardsOfRules(t *testing.T) {
 			problems: noneFollows,
 		},
 		{
+			name: "no request id", app: routed, want: fullySafe,
+			docs: rule(traffic.BaseRoute{Policy: traffic.Policy{
+				Headers: traffic.Headers{Request: traffic.HeaderEdits{Remove: []string{"X-Request-ID"}}},
+			}}),
+			problems: []string{"CannotGuard sets or removes x-request-id"},
+		},
+		{
 			name: "a neighbour's rule",
 			app:  offTheMesh,
 			want: "base rescue:v1",
@@ -369,6 +376,11 @@ func TestSafeguardsThatCannotAct(t *testing.T) {
 			name: "pauses at 0 and 100", app: steps("{pause: {}}, {setWeight: 100}, {pause: {}}"),
 			want: "base", problems: []string{noTime},
 		},
+		{
+			name: "pauses within the warmup", want: "base", problems: []string{"CannotGuard the pauses end after 25s"},
+			app: steps("{setWeight: 5}, {pause: {duration: 10}}, {setWeight: 25}, {pause: {duration: 15s}}"),
+		},
+		{name: "a longer pause", app: steps("{setWeight: 25}, {pause: {duration: 1m}}"), want: "base"},
 		{name: "an analysis", app: steps("{setWeight: 25}, {analysis: {}}"), want: "base"},
 		{
 			name: "only testers", app: steps(headerStep + ", {pause: {}}"), want: "base",

@@ -50,9 +50,9 @@ type Try struct {
 	// Status and FirstByte are 0 without response headers. GRPCStatus is 0 for OK, and without one.
 	Status, GRPCStatus uint32
 	FirstByte          time.Duration
-	// Complete says that the whole response came. Broken says that the connection or the stream
-	// failed, or that the time of this try ran out.
-	Complete, Broken bool
+	// Complete says that the whole response came, Broken that the connection or the stream failed, and
+	// TimedOut that the time for this one try ran out.
+	Complete, Broken, TimedOut bool
 }
 
 // tryReports is Envoy's access log service. A proxy opens a stream for each worker, once that has an entry to send.
@@ -172,6 +172,7 @@ func parseTry(entry []byte) (Try, bool) {
 		FirstByte:  common.GetTimeToFirstUpstreamRxByte().AsDuration(),
 		Complete:   common.GetTimeToLastUpstreamRxByte() != nil,
 		Broken:     isBroken(common.GetResponseFlags()),
+		TimedOut:   common.GetResponseFlags().GetUpstreamRequestTimeout(),
 	}
 	if try.Mark == "" {
 		try.Mark = tags[CopyTag]
@@ -201,6 +202,6 @@ func grpcStatus(response *entryv3.HTTPResponseProperties) uint32 {
 }
 
 func isBroken(f *entryv3.ResponseFlags) bool {
-	return f.GetUpstreamRequestTimeout() || f.GetUpstreamRemoteReset() || f.GetUpstreamConnectionFailure() ||
+	return f.GetUpstreamRemoteReset() || f.GetUpstreamConnectionFailure() ||
 		f.GetUpstreamConnectionTermination() || f.GetUpstreamProtocolError()
 }

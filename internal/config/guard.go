@@ -42,11 +42,27 @@ var (
 	})
 )
 
+var (
+	guardFields  = []string{"reportOnly", "warmup", "sample", "errors", "clientErrors", "latency", "maxErrors"}
+	rescueFields = []string{"methods", "after"}
+)
+
+// featureOf names the field that has a member of this name, if any.
+func featureOf(name string) string {
+	switch {
+	case slices.Contains(guardFields, name):
+		return "guard"
+	case slices.Contains(rescueFields, name):
+		return "rescue"
+	}
+	return ""
+}
+
 func (p *parser) setTimeout(v value) error { return store(&p.Timeout, v, decodeDuration) }
 
 // setGuard keeps the guard on if one of its fields is wrong. That field has its default.
 func (p *parser) setGuard(v value) error {
-	given, on, err := p.feature(v, "reportOnly", "warmup", "sample", "errors", "clientErrors", "latency", "maxErrors")
+	given, on, err := p.feature(v, guardFields)
 	p.Guard = nil
 	if !on {
 		return err
@@ -77,7 +93,7 @@ func (p *parser) readMargin(v value, margin *traffic.Margin, decodePlus decoder[
 
 // setRescue rescues nothing if the methods are wrong, as the default may hold one that was meant to be left out.
 func (p *parser) setRescue(v value) error {
-	given, on, err := p.feature(v, "methods", "after")
+	given, on, err := p.feature(v, rescueFields)
 	p.Rescue = nil
 	if !on {
 		return err
@@ -91,7 +107,7 @@ func (p *parser) setRescue(v value) error {
 }
 
 // feature reads a field that is turned on by an object or by true, and off by false.
-func (p *parser) feature(v value, known ...string) (given map[string]value, on bool, err error) {
+func (p *parser) feature(v value, known []string) (given map[string]value, on bool, err error) {
 	if on, err := decode[bool](v.data); err == nil {
 		return nil, on, nil
 	}
@@ -142,7 +158,7 @@ func decodeDuration(data json.RawMessage) (time.Duration, error) {
 	d, err := time.ParseDuration(text)
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf("%s is not a duration with a unit", data)
+		return 0, fmt.Errorf("%s is not a duration with a unit, which is ms, s, m or h", data)
 	case d < 0 || d > maxDuration:
 		return 0, fmt.Errorf("%s is not from 0s to 24h", data)
 	case d > 0 && d < time.Millisecond:

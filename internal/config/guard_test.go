@@ -95,13 +95,15 @@ func TestBadSafeguards(t *testing.T) {
 		want    safeguards
 		problem string
 	}{
-		{"timeout: 30", safeguards{}, "error timeout: 30 is not a duration with a unit; write it as in timeout: 30s"},
+		{"timeout: 30", safeguards{}, "error timeout: 30 is not a duration with a unit, which is ms, s, m or h; write it as in timeout: 30s"},
 		{"timeout: -1s", safeguards{}, `error timeout: "-1s" is not from 0s to 24h`},
 		{"timeout: 25h", safeguards{}, `error timeout: "25h" is not from 0s to 24h`},
 		{"timeout: 10us", safeguards{}, `error timeout: "10us" is under 1ms`},
 		{"timeout: [1s]", safeguards{}, `error timeout: ["1s"] is not a duration`},
 
 		{"guard:", safeguards{}, "warning guard: has no value, and so is off; write guard: {}"},
+		{"{guard: {}, reportOnly: true}", plainGuard, "error reportOnly: there is no such field here; indent it under guard"},
+		{"guard: {after: 1s}", plainGuard, "error guard.after: there is no such field here; indent it under rescue"},
 		{"guard: 1", safeguards{}, "error guard: "},
 		{"guard: [a]", safeguards{}, "error guard: "},
 		{"guardd: {}", plainGuard, `error guardd: there is no such field; did you mean "guard"`},
@@ -112,7 +114,7 @@ func TestBadSafeguards(t *testing.T) {
 		{"guard: {reportOnly: 1}", plainGuard, "error guard.reportOnly: "},
 		{
 			"guard: {warmup: soon}", plainGuard,
-			`error guard.warmup: "soon" is not a duration with a unit; write a value such`,
+			`error guard.warmup: "soon" is not a duration with a unit, which is ms, s, m or h; write a value such`,
 		},
 		{"guard: {sample: 0}", plainGuard, "error guard.sample: 0 is under the least share, 0.01%"},
 		{"guard: {sample: 10}", plainGuard, "error guard.sample: 10 is not a share from 0 to 1, or from 0% to 100%"},

@@ -13,20 +13,18 @@ const (
 	clientErrorSignal
 	medianSignal
 	tailSignal
+	hangSignal
 	numSignals
 )
 
-var signalNames = [numSignals]string{"errors", "clientErrors", "median", "tail"}
+var signalNames = [numSignals]string{"errors", "clientErrors", "median", "tail", "hangs"}
 
-// latencySignals gives each the percentile of stable that it goes by.
-var latencySignals = [...]struct {
-	signal
-	quantile float64
-}{{medianSignal, 0.5}, {tailSignal, 0.95}}
+// timedSignals go by how long a try takes.
+var timedSignals = [...]signal{medianSignal, tailSignal, hangSignal}
 
 func boundariesOf(s signal, g *traffic.Guard) boundaries {
 	switch s {
-	case errorSignal:
+	case errorSignal, hangSignal:
 		return boundaries{g.Errors, traffic.Margin{Ratio: g.Errors.Ratio * 4 / 3, Plus: g.Errors.Plus + 0.009}}
 	case clientErrorSignal:
 		return boundaries{g.ClientErrors, traffic.Margin{Ratio: g.ClientErrors.Ratio, Plus: g.ClientErrors.Plus + 0.03}}
@@ -40,7 +38,7 @@ func boundariesOf(s signal, g *traffic.Guard) boundaries {
 const (
 	// minBaseline is how many of stable's tries it takes to know its latency.
 	minBaseline = 20
-	// staleAfter is how long the active revision's tries wait for one of a preview, which may be idle for hours.
+	// staleAfter is how long a slice of blue-green waits for its other side, which may be idle for hours.
 	staleAfter = 5 * time.Second
 )
 
@@ -72,32 +70,50 @@ func (c *comparison) count(s signal, canary, bad bool) {
 	}
 }
 
-// countLatency takes a try that has ended, or has waited so far. Each try counts once: at its end, or at the first
-// report that shows it to be over both limits.
-func (c *comparison) countLatency(t *Try, waited time.Duration) {
-	for _, l := range latencySignals {
-		limit := c.limits[l.signal]
-		own := limit.stable
-		if t.Canary {
-			own = limit.canary
-		}
-		isOver := waited > limit.canary
-		wasOver := waited-WaitingEvery > limit.canary
+// countTime takes a try that has ended, or has waited so far. Each try counts once for each signal: at its end, or at
+// the first report that shows it to be over both limits.
+func (c *comparison) countTime(t *Try, waited time.Duration) {
+	for _, s := range timedSignals {
+		limit := c.limits[s].canary
+		isOver := waited > limit
+		wasOver := waited-WaitingEvery > limit
 		switch {
-		case own == 0:
+		case limit == 0:
 		case t.Waiting && isOver && !wasOver:
-			c.count(l.signal, t.Canary, true)
+			// A stream that has begun is slow, but no hang.
+			c.count(s, t.Canary, s != hangSignal || t.Status == 0)
 		case !t.Waiting && !isOver:
-			c.count(l.signal, t.Canary, t.Duration > own || t.outcome() == hung)
+			c.countEnded(s, t)
 		}
 	}
 }
 
-// skipLatency is for a try of a pod that is warming up. Stable's tries of that moment have nothing to be compared with.
-func (c *comparison) skipLatency() {
-	for _, l := range latencySignals {
-		if c.open[l.signal].Canary.Tries == 0 {
-			c.open[l.signal] = slice{}
+func (c *comparison) countEnded(s signal, t *Try) {
+	limit := c.limits[s]
+	switch {
+	case t.outcome() == hung:
+		// A client that gives up sooner than an answer is due shows nothing about the pod.
+		due := limit.stable
+		if s == hangSignal {
+			due = c.limits[tailSignal].canary
+		}
+		if t.Duration > due {
+			c.count(s, t.Canary, true)
+		}
+	case s == hangSignal:
+		c.count(s, t.Canary, t.FirstByte > limit.canary)
+	case t.Canary:
+		c.count(s, true, t.Duration > limit.canary)
+	default:
+		c.count(s, false, t.Duration > limit.stable)
+	}
+}
+
+// skipTime is for a try of a pod that is warming up. Stable's tries of that moment have nothing to be compared with.
+func (c *comparison) skipTime() {
+	for _, s := range timedSignals {
+		if c.open[s].Canary.Tries == 0 {
+			c.open[s] = slice{}
 		}
 	}
 }
@@ -113,25 +129,23 @@ func (c *comparison) observeStable(d time.Duration) {
 // closeSlices returns the evidence of those that have enough tries. Whether a slice closes must never depend on how
 // its tries went, or the test would not hold.
 func (c *comparison) closeSlices(g *traffic.Guard, now time.Time) (closed [numSignals]Sums) {
-	sideBySide := g.Trial.Kind == traffic.SideBySide
 	for s := range numSignals {
 		open := &c.open[s]
-		canary := open.Canary.Tries
-		stable := open.Stable.Tries
-		switch {
-		case canary > 0 && stable > 0:
-			closed[s] = sumsOf(open.Compared, boundariesOf(s, g))
-			*open = slice{}
-		case sideBySide:
-			// Thin traffic: the slice stays open.
-		case canary > 0:
-			closed[s] = sumsOf(open.Compared, absolute(g.MaxErrors))
-			*open = slice{}
-		case open.opened.IsZero():
+		if open.opened.IsZero() {
 			open.opened = now
-		case now.Sub(open.opened) > staleAfter:
-			*open = slice{}
 		}
+		hasCanary := open.Canary.Tries > 0
+		// Side by side, thin traffic only keeps a slice open for longer.
+		isStale := g.Trial.Kind == traffic.Alone || g.Trial.Kind == traffic.Apart && now.Sub(open.opened) > staleAfter
+		switch {
+		case hasCanary && open.Stable.Tries > 0:
+			closed[s] = sumsOf(open.Compared, boundariesOf(s, g))
+		case hasCanary && isStale:
+			closed[s] = sumsOf(open.Compared, absolute(g.MaxErrors))
+		case !isStale:
+			continue
+		}
+		*open = slice{}
 	}
 	c.setLimits(g.Latency)
 	return closed
@@ -142,10 +156,15 @@ func (c *comparison) setLimits(margin traffic.Margin) {
 		return
 	}
 	c.baselineGrown = false
-	for _, l := range latencySignals {
-		stable := c.baseline.quantile(l.quantile)
+	limitsAt := func(quantile float64) limits {
+		stable := c.baseline.quantile(quantile)
 		byRatio := time.Duration(float64(stable) * margin.Ratio)
 		byPlus := stable + time.Duration(margin.Plus*float64(time.Second))
-		c.limits[l.signal] = limits{canary: max(byRatio, byPlus), stable: stable}
+		return limits{canary: max(byRatio, byPlus), stable: stable}
 	}
+	c.limits[medianSignal] = limitsAt(0.5)
+	c.limits[tailSignal] = limitsAt(0.95)
+	// Just under the report at hangAfter, and far out in the tail, where being a little slower makes little difference.
+	hang := max(hangAfter-time.Millisecond, 2*c.limits[tailSignal].canary)
+	c.limits[hangSignal] = limits{canary: hang, stable: hang}
 }

@@ -8,7 +8,7 @@
 //
 //	trial     A stretch of an update with one split. See traffic.Trial.
 //	try       One attempt to get an answer from a pod. Only a request's first try is compared.
-//	signal    One way for a try to be bad: an error, a client error, or slower than the median or the tail.
+//	signal    One way for a try to be bad: an error, a client error, a hang, or slower than the median or the tail.
 //	slice     The tries of a fraction of a second, or of as long as it takes for both revisions to have one.
 //	          Revisions are compared only within a slice, so that an outage of both is evidence against neither.
 //	evidence  How many times likelier the slices so far are if the canary is worse than its margin, or if it is not.

@@ -92,7 +92,7 @@ func (r *rig) expect(t *testing.T, result Result, evidence string) {
 func TestTheVerdictSaysWhy(t *testing.T) {
 	notFound := Try{Status: 404, Complete: true}
 	slow := Try{Status: 200, Complete: true, Duration: 300 * time.Millisecond}
-	gaveUp := Try{Duration: time.Millisecond}
+	gaveUp := Try{Duration: 500 * time.Millisecond}
 	for name, c := range map[string]struct {
 		kind           traffic.TrialKind
 		sticky         bool
@@ -106,12 +106,12 @@ func TestTheVerdictSaysWhy(t *testing.T) {
 		"slow":       {traffic.SideBySide, false, 27, slow, ok, Fail, "canary was slow to answer 20 of 20 requests on /cart, stable 0 of 60; the median is 316 ms against 5.4 ms"},
 		"given up":   {traffic.SideBySide, false, 27, gaveUp, ok, Fail, "canary was slow to answer 20 of 20 requests on /cart, stable 0 of 60; 27 hung"},
 		"healthy":    {traffic.SideBySide, false, 600, ok, ok, Pass, "canary failed 0 of 600 requests, stable 0 of 1800; p95 is 5.4 ms"},
-		"too few":    {traffic.SideBySide, false, 200, ok, ok, Undecided, "waiting for more requests, to judge errors, tail latency: canary failed 0 of 200"},
+		"too few":    {traffic.SideBySide, false, 200, ok, ok, Undecided, "waiting for more requests, to judge errors, tail latency, hangs: canary failed 0 of 200"},
 		"no traffic": {traffic.SideBySide, false, 0, ok, ok, Undecided, "waiting for traffic: the canary has had no request"},
 		"no share":   {traffic.Idle, false, 0, ok, ok, Undecided, "no step gives the canary a share"},
 
 		"as broken as stable":  {traffic.SideBySide, false, 600, failed, failed, Undecided, "too many errors to pass"},
-		"a fix for stable":     {traffic.Apart, false, 20, ok, failed, Pass, "canary failed 0 of 20 requests, stable 60 of 60"},
+		"a fix for stable":     {traffic.Apart, false, 50, ok, failed, Pass, "canary failed 0 of 50 requests, stable 150 of 150"},
 		"sticky 4xx":           {traffic.SideBySide, true, 600, notFound, ok, Undecided, "waiting for more requests, to judge median"},
 		"a slow preview":       {traffic.Apart, false, 600, slow, ok, Pass, "canary failed 0 of 600"},
 		"a broken preview":     {traffic.Apart, false, 25, failed, ok, Fail, "canary failed 25 of 25 requests, stable 0 of 75"},
@@ -162,7 +162,7 @@ func TestQuickAnswersAloneGiveNoPass(t *testing.T) {
 		}
 		r.tick()
 	}
-	r.expect(t, Undecided, "waiting a moment for slow requests")
+	r.expect(t, Undecided, "waiting some seconds, for any hang to show")
 }
 
 func TestASuspectRouteHoldsAPass(t *testing.T) {
@@ -170,7 +170,7 @@ func TestASuspectRouteHoldsAPass(t *testing.T) {
 	r.slices(2000, ok, ok)
 	rare := Mark{Route: Route{Match: "/rare"}}
 	r.slices(4, Try{Mark: rare, Status: 500}, Try{Mark: rare, Status: 200, Complete: true})
-	r.expect(t, Undecided, "one route is in doubt: canary failed 4 of 4 requests on /rare")
+	r.expect(t, Undecided, "in doubt: canary failed 4 of 4 requests on /rare")
 }
 
 func TestHowATryEnded(t *testing.T) {
@@ -190,6 +190,8 @@ func TestHowATryEnded(t *testing.T) {
 		{Try{Mark: timeout, Duration: 500 * time.Millisecond}, hung},
 		{Try{Mark: timeout, Duration: 998 * time.Millisecond}, serverError},
 		{Try{Mark: timeout, Duration: time.Second, Status: 200}, serverError},
+		{Try{Mark: timeout, Duration: time.Second, Status: 101}, answered},
+		{Try{Mark: timeout, Duration: time.Minute, Status: 200}, answered},
 		{Try{Mark: timeout, Duration: 998 * time.Millisecond, Status: 200, Complete: true}, answered},
 	} {
 		if got := c.try.outcome(); got != c.want {
@@ -250,7 +252,7 @@ func TestWarmupCoversLatencyAndLastsAcrossTrials(t *testing.T) {
 	r.expect(
 		t,
 		Undecided,
-		"waiting for more requests, to judge errors, median latency, tail latency (a pod's latency counts after 30s)",
+		"waiting for more requests, to judge errors, median latency, tail latency, hangs (a pod's latency counts after 30s)",
 	)
 	r.Recorder = NewRecorder(r.g, r.Recorder)
 	r.slices(30, slow, ok)

@@ -14,8 +14,6 @@ const (
 	passAt = 20
 	// recentWeight is that of each period's evidence. So a step of a day adds 0.7% to the chance of a wrong fail, at most.
 	recentWeight = 0.001
-	// minSeconds gives hangs the time to be reported, before quick answers alone could pass a canary.
-	minSeconds = 3
 )
 
 // Judge gives the verdict on a Rollout, from the Tallies of any number of replicas. It leaves out those of another
@@ -35,7 +33,11 @@ func Judge(g *traffic.Guard, aborted bool, tallies []Tally) *Verdict {
 			sum.add(t)
 		}
 	}
-	return newJudgement(&sum).verdict()
+	verdict := newJudgement(&sum).verdict()
+	if aborted {
+		verdict.ReportsOnly = "" // Whoever aborted it, nothing is left to act on.
+	}
+	return verdict
 }
 
 // lastGuard is that of the trial in which the update was aborted.
@@ -68,9 +70,9 @@ func newJudgement(t *Tally) *judgement {
 		j.signals = []signal{errorSignal}
 	case j.trial.Sticky:
 		// One outsider, who stays on the canary, could abort any update with requests for a wrong path.
-		j.signals = []signal{errorSignal, medianSignal, tailSignal}
+		j.signals = []signal{errorSignal, medianSignal, tailSignal, hangSignal}
 	default:
-		j.signals = []signal{errorSignal, clientErrorSignal, medianSignal, tailSignal}
+		j.signals = []signal{errorSignal, clientErrorSignal, medianSignal, tailSignal, hangSignal}
 	}
 	for i := range t.Routes {
 		j.whole.add(&t.Routes[i].Evidence)
@@ -91,7 +93,7 @@ func (j *judgement) verdict() *Verdict {
 	for _, route := range j.Routes {
 		v.Routes = append(v.Routes, route.RouteCounts)
 	}
-	needed := math.Log(failAt * float64(j.trial.Steps))
+	needed := math.Log(failAt * float64(max(j.trial.Steps, 1)))
 	toFail := math.Inf(-1)
 	worst := j.signals[0]
 	for _, s := range j.signals {
@@ -162,12 +164,15 @@ func (j *judgement) whyUndecided() string {
 		return "too many errors to pass (maxErrors), and not clearly more than stable: " + j.counts(errorSignal, nil)
 	case len(unproven) > 0:
 		return j.waitingFor(unproven)
-	case j.Seconds < minSeconds:
-		return "waiting a moment for slow requests: " + j.counts(errorSignal, nil)
+	case !j.Settled:
+		return "waiting some seconds, for any hang to show: " + j.counts(errorSignal, nil)
 	}
 	for _, s := range j.signals {
 		if route := j.worstRoute(s); route != nil && route.Evidence[s].toFail() >= math.Log(passAt) {
-			return "one route is in doubt: " + j.counts(s, route)
+			return "in doubt: " + j.counts(s, route)
+		}
+		if j.whole[s].toFail() >= math.Log(passAt) {
+			return "in doubt: " + j.counts(s, nil)
 		}
 	}
 	return ""

@@ -10,6 +10,9 @@ import (
 // SliceEvery is how often to call Recorder.CloseSlices.
 const SliceEvery = 250 * time.Millisecond
 
+// reportDelay is longer than it takes from a try's start to its first report.
+const reportDelay = 2 * WaitingEvery
+
 // otherRoutes stands for all past maxRoutes.
 var otherRoutes = Route{Match: "other routes"}
 
@@ -22,7 +25,10 @@ type Recorder struct {
 	// pooled compares the tries of all routes, where the revisions do not share those.
 	pooled comparison
 
-	firstTry time.Time
+	// firstTry is when the first report came, and firstCompared when the canary's first try counted for every signal.
+	firstTry, firstCompared time.Time
+	// lastCut is when a long try of the canary last counted as an error for being cut.
+	lastCut time.Time
 	// coldUntil says when each canary pod has warmed up. It lasts from one trial of an update to the next.
 	coldUntil map[string]time.Time
 	failed    failedRequests
@@ -69,6 +75,10 @@ func (r *Recorder) Record(t Try, now time.Time) {
 	if r.firstTry.IsZero() {
 		r.firstTry = now
 	}
+	// After a retry, a trial has the ID of the one that was aborted, whose requests may still be ending.
+	if now.Add(-t.Duration).Before(r.firstTry.Add(-reportDelay)) {
+		return
+	}
 	key := keyOf(&t)
 	if r.noteRetry(&t, key) {
 		return
@@ -90,6 +100,7 @@ func (r *Recorder) Record(t Try, now time.Time) {
 	} else if shown {
 		// Latency is not judged here, so a hang must count as an error.
 		r.pooled.count(errorSignal, t.Canary, how == serverError || how == hung)
+		r.noteCompared(&t, now)
 	}
 }
 
@@ -141,21 +152,50 @@ func (r *Recorder) show(t *Try, route *routeRecord, how outcome) {
 
 func (r *Recorder) compare(t *Try, c *comparison, waited time.Duration, now time.Time) {
 	isCold := t.Canary && r.isCold(t.Pod, now.Add(-max(t.Duration, waited)))
-	if how := t.outcome(); !t.Waiting && how != hung {
-		c.count(errorSignal, t.Canary, how == serverError)
-		c.count(clientErrorSignal, t.Canary, how == clientError)
-		// A quick refusal would flatter the latency.
-		if how != answered {
-			return
-		}
-		if !t.Canary {
+	if !t.Waiting {
+		r.compareOutcome(t, c, waited, now)
+		switch how := t.outcome(); {
+		case how == serverError || how == clientError:
+			return // A quick refusal would flatter the latency.
+		case how == answered && !t.Canary:
 			c.observeStable(t.Duration)
 		}
 	}
-	if isCold {
-		c.skipLatency()
-	} else {
-		c.countLatency(t, waited)
+	isFirstReport := waited == 0 || t.Waiting && waited == WaitingEvery
+	switch {
+	case !isCold:
+		c.countTime(t, waited)
+		if c.limits[hangSignal].canary > 0 {
+			r.noteCompared(t, now)
+		}
+	case isFirstReport:
+		c.skipTime()
+	}
+}
+
+func (r *Recorder) compareOutcome(t *Try, c *comparison, waited time.Duration, now time.Time) {
+	how := t.outcome()
+	switch {
+	case how == hung && t.Route.Mirror:
+		// Where its original's client gives up, a copy goes on, and may end as an error.
+		c.count(errorSignal, t.Canary, true)
+		return
+	case how == hung:
+		return
+	case t.Canary && waited > 0 && t.isCut():
+		// A pod that leaves cuts all of its streams and long polls at once. That is one event, and not many.
+		if now.Sub(r.lastCut) < time.Second {
+			return
+		}
+		r.lastCut = now
+	}
+	c.count(errorSignal, t.Canary, how == serverError)
+	c.count(clientErrorSignal, t.Canary, how == clientError)
+}
+
+func (r *Recorder) noteCompared(t *Try, now time.Time) {
+	if t.Canary && r.firstCompared.IsZero() {
+		r.firstCompared = now
 	}
 }
 
@@ -197,9 +237,12 @@ func (r *Recorder) CloseSlices(now time.Time) {
 		t.Recent.add(&closed)
 	}
 	take(&r.pooled, &t.Pooled)
+	untilHang := hangAfter
 	for _, route := range r.routes {
 		take(&route.comparison, &route.Evidence)
+		untilHang = max(untilHang, min(route.limits[hangSignal].canary, WaitingUntil))
 	}
+	t.Settled = !r.firstCompared.IsZero() && now.Sub(r.firstCompared) >= 2*untilHang
 	r.waiting.forgetSilent(now)
 }
 

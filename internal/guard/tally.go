@@ -21,6 +21,8 @@ type Tally struct {
 	Ended bool `json:"ended,omitempty"`
 	// Seconds is the time since the first try.
 	Seconds float64 `json:"seconds"`
+	// Settled says that hangs have had the time to show. Until then, quick answers alone could pass a canary.
+	Settled bool `json:"settled"`
 
 	Canary  SideTally    `json:"canary"`
 	Stable  SideTally    `json:"stable"`
@@ -67,6 +69,7 @@ func (t *Tally) tries() uint64 { return t.Canary.Tries + t.Canary.Copies.Tries +
 // add leaves routes and pods with the most failures first.
 func (t *Tally) add(other *Tally) {
 	t.Seconds = max(t.Seconds, other.Seconds)
+	t.Settled = t.Settled || other.Settled
 	t.Canary.add(&other.Canary)
 	t.Stable.add(&other.Stable)
 	t.Rescued += other.Rescued

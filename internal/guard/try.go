@@ -20,8 +20,9 @@ type Try struct {
 	// Status and FirstByte are 0 without response headers. GRPCStatus is 0 for OK, and without one.
 	Status, GRPCStatus uint32
 	FirstByte          time.Duration
-	// Complete says that the whole response came, and Broken that the connection or the stream failed.
-	Complete, Broken bool
+	// Complete says that the whole response came, Broken that the connection or the stream failed, and
+	// TimedOut that the time for this one try ran out.
+	Complete, Broken, TimedOut bool
 }
 
 // outcome is how a try ended.
@@ -50,10 +51,24 @@ func (t *Try) outcome() outcome {
 	return grpcOutcome(t.GRPCStatus)
 }
 
-// timedOut goes by the time, as Envoy reports the end of a route's timeout just as it does a client that gave up.
-// Its timer may start a little before the try does.
+// timedOut goes by the time for the route's timeout, whose end Envoy reports just as it does a client that gave up.
+// That timer may start a little before the try, and never starts for a WebSocket or while a request is still being sent.
 func (t *Try) timedOut() bool {
-	return !t.Complete && t.Timeout > 0 && t.Duration >= t.Timeout-t.Timeout/10
+	if t.TimedOut {
+		return true
+	}
+	if t.Complete || t.Timeout == 0 || t.Status == http.StatusSwitchingProtocols {
+		return false
+	}
+	slack := t.Timeout / 10
+	outlivedIt := t.Status != 0 && t.Duration > t.Timeout+slack+WaitingEvery
+	return t.Duration >= t.Timeout-slack && !outlivedIt
+}
+
+// isCut is true of a try that failed because its connection or its gRPC stream ended.
+func (t *Try) isCut() bool {
+	const unavailable = 14
+	return t.Broken || t.GRPCStatus == unavailable
 }
 
 // grpcOutcome follows gRPC's own mapping of its codes to HTTP's.

@@ -31,7 +31,7 @@ type Verdict struct {
 
 // SignalVerdict is how far one signal has come.
 type SignalVerdict struct {
-	// Name is errors, clientErrors, median or tail.
+	// Name is errors, clientErrors, median, tail or hangs.
 	Name string `json:"name"`
 	// ToFail and ToPass go from 0, for no evidence, to 1, for enough.
 	ToFail float64 `json:"toFail"`

@@ -7,7 +7,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-var signalWords = [numSignals]string{"errors", "client errors", "median latency", "tail latency"}
+var signalWords = [numSignals]string{"errors", "client errors", "median latency", "tail latency", "hangs"}
 
 // fault gives the evidence of the signal that failed, from where it is plainest.
 func (j *judgement) fault(s signal) string {
@@ -48,6 +48,8 @@ func describe(s signal, c Compared, what string) string {
 		verb = "failed"
 	case clientErrorSignal:
 		verb = "gave a 4xx to"
+	case hangSignal:
+		verb = "hung on"
 	}
 	text := fmt.Sprintf("canary %s %d of %d %s", verb, c.Canary.Bad, c.Canary.Tries, what)
 	if c.Stable.Tries > 0 {

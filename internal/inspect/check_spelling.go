@@ -27,13 +27,19 @@ var argoKeys = []struct {
 	{routingField + ".plugins", []string{input.PluginName}},
 }
 
+// safeguards are fields of the config whose absence nobody would notice until a bad release.
+var safeguards = []string{"guard", "rescue"}
+
 // checkSpelling reports only the unknown keys that are close to a known one: any other may be a later Argo's.
 func (in *Input) checkSpelling(r *input.Rollout) []input.Problem {
 	list := report.List{Object: r.Ref}
 	for _, known := range argoKeys {
 		for _, key := range in.files[r.Ref].Keys(r.Ref, known.field) {
-			if meant := intendedKey(key, known.keys); meant != "" {
-				field := known.field + "." + key
+			field := known.field + "." + key
+			if slices.Contains(safeguards, key) {
+				list.Fail(input.CodeUnknownField, field, "there is no such field here, so it is off",
+					"indent it under "+routingField+".plugins."+input.PluginName)
+			} else if meant := intendedKey(key, known.keys); meant != "" {
 				list.Fail(input.CodeUnknownField, field, "there is no such field", spelling.Suggest(meant))
 			}
 		}

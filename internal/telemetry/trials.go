@@ -58,6 +58,7 @@ func (t *Trials) Record(tries []xds.Try) {
 			FirstByte:  try.FirstByte,
 			Complete:   try.Complete,
 			Broken:     try.Broken,
+			TimedOut:   try.TimedOut,
 		}, now)
 	}
 }

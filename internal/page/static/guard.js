@@ -4,7 +4,9 @@ import { h, pill, some, table } from "./dom.js";
 import { count, millis, nameOf, number, percent } from "./words.js";
 
 const tones = { pass: "good", fail: "bad" };
-const signalNames = { errors: "Errors", clientErrors: "Client errors", median: "Median latency", tail: "Tail latency" };
+const signalNames = {
+  errors: "Errors", clientErrors: "Client errors", median: "Median latency", tail: "Tail latency", hangs: "Hangs",
+};
 const listed = 8;
 
 const failedOf = ({ errors, hangs }) => errors + hangs;

@@ -21,6 +21,33 @@ func (b *binding) checkTimeout(problems *report.List) {
 	}
 }
 
+// checkGuardedRules warns of a rule that takes away the id by which a request's tries are sampled and told apart.
+func (b *binding) checkGuardedRules(uses []*hostUse, problems *report.List) {
+	c := &b.profile.Config
+	if c.Guard == nil {
+		return
+	}
+	for _, use := range uses {
+		for _, r := range use.following {
+			backend, _ := r.followingBackend(b.profile.Ref.ID)
+			edits := []*traffic.Headers{&r.policy.Headers, backend.headers, backend.canaryHeaders}
+			if slices.ContainsFunc(edits, replacesRequestID) {
+				problems.Warn(codeCannotGuard, c.Field("guard"),
+					"rule "+r.name+" sets or removes x-request-id, so its requests cannot be judged", "remove that edit")
+			}
+		}
+	}
+}
+
+func replacesRequestID(h *traffic.Headers) bool {
+	if h == nil {
+		return false
+	}
+	isID := func(name string) bool { return strings.EqualFold(name, "x-request-id") }
+	setsID := slices.ContainsFunc(h.Request.Set, func(set traffic.Header) bool { return isID(set.Name) })
+	return setsID || slices.ContainsFunc(h.Request.Remove, isID)
+}
+
 // checkRescuedRules warns of each of the Rollout's own rules that is not rescued.
 func (b *binding) checkRescuedRules(uses []*hostUse, problems *report.List) {
 	c := &b.profile.Config
