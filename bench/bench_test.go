@@ -69,11 +69,11 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 }
 
 func TestAServerThatPassesTheCapOrDiesMissesItsTargets(t *testing.T) {
-	for want, run := range map[string]func(*lab.Process) *guard{
-		"over the cap": func(p *lab.Process) *guard { return startGuard(p, 0) },
-		"died": func(p *lab.Process) *guard {
+	for want, run := range map[string]func(*lab.Process) *watchdog{
+		"over the cap": func(p *lab.Process) *watchdog { return startWatchdog(p, 0) },
+		"died": func(p *lab.Process) *watchdog {
 			p.Kill()
-			return startGuard(p, memoryCap)
+			return startWatchdog(p, memoryCap)
 		},
 	} {
 		self, err := os.Executable()
@@ -87,10 +87,10 @@ func TestAServerThatPassesTheCapOrDiesMissesItsTargets(t *testing.T) {
 				Env:  []string{roleVariable + `={"Fleet": {"Control": "` + lab.IP(t) + `:28001"}}`},
 			},
 		)
-		g := run(p)
+		dog := run(p)
 		p.Wait()
 		var r report
-		r.atMostIf(g.end(nil), "a figure", 1, 2, "x")
+		r.atMostIf(dog.end(nil), "a figure", 1, 2, "x")
 		if got := r.Targets[0]; got.Met || !strings.Contains(got.Name, want) {
 			t.Errorf("%s: got %+v", want, got)
 		}

@@ -69,7 +69,7 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 	defer r.stop()
 	b.connect(r, victim.gateway(), min(b.Size.Proxies, 2))
 	server := r.replica.Process
-	g := startGuard(server, memoryCap)
+	dog := startWatchdog(server, memoryCap)
 
 	var calm, behind, cpu samples
 	var err error
@@ -89,7 +89,7 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 		took, behindErr := r.abort(victim)
 		err = errors.Join(err, behindErr)
 		behind = append(behind, took)
-		cpu = append(cpu, max(cpuTime(server), time.Duration(g.cpu.Load()))-before)
+		cpu = append(cpu, max(cpuTime(server), time.Duration(dog.cpu.Load()))-before)
 	}
 	if err == nil {
 		var refused bool
@@ -98,7 +98,7 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 			verdict = "refused"
 		}
 	}
-	fate := g.end(err)
+	fate := dog.end(err)
 	if fate != "" {
 		verdict = fate
 	}
@@ -108,12 +108,12 @@ func (b *bench) attack(h hostileObject, n int, w, unseen *world) {
 
 	subject := h.describe(n)
 	s := size{len(w.apps), min(b.Size.Proxies, 2)}
-	b.record("hostile", s, subject+": "+verdict, millis("CPU", cpu.quantile(0.5)), g.peak("peak memory"),
+	b.record("hostile", s, subject+": "+verdict, millis("CPU", cpu.quantile(0.5)), dog.peak("peak memory"),
 		millis("an abort behind it", behind.quantile(0.5)), millis("idle", calm.quantile(0.5)),
 		figure{"samples", float64(len(behind)), ""},
 		millis("a restart", took), again.peak("its peak"))
 	b.atMostIf(fate, "an abort behind "+subject+" against an idle one", behind.over(calm), 2, "x")
-	b.atMostIf(fate, "peak memory with "+subject, g.peak("").Value, memoryCap, "MiB")
+	b.atMostIf(fate, "peak memory with "+subject, dog.peak("").Value, memoryCap, "MiB")
 	b.atMostIf(restartFate, "peak memory of a restart with "+subject, again.peak("").Value, memoryCap, "MiB")
 }
 
@@ -146,14 +146,14 @@ func (r *routedRig) hasProblem(name string) (bool, error) {
 }
 
 // restart starts the server again under the cap, and times it until it is ready.
-func restart(r *routedRig) (g *guard, took time.Duration, fate string) {
+func restart(r *routedRig) (dog *watchdog, took time.Duration, fate string) {
 	server := r.replica.Process
 	ready := server.Ready
 	// The lab's own wait would end the run if the server died.
 	server.Ready = nil
 	start := time.Now()
 	server.Restart()
-	g = startGuard(server, memoryCap)
+	dog = startWatchdog(server, memoryCap)
 	err := ready()
 	for ; err != nil && server.Running() && time.Since(start) < longestWait; err = ready() {
 		time.Sleep(10 * time.Millisecond)
@@ -162,7 +162,7 @@ func restart(r *routedRig) (g *guard, took time.Duration, fate string) {
 	if err == nil {
 		idle(server)
 	}
-	return g, took, g.end(err)
+	return dog, took, dog.end(err)
 }
 
 // attackEnvoy measures what the object costs a real Envoy that is already serving.
@@ -170,10 +170,10 @@ func (b *bench) attackEnvoy(h hostileObject, n int, w *world) {
 	tenant := w.nth(h.of, 1)
 	r := b.startRouted(w)
 	defer r.stop()
-	startGuard(r.replica.Process, memoryCap)
+	startWatchdog(r.replica.Process, memoryCap)
 	envoy := b.startEnvoy(r, tenant)
 	idle(envoy.Process)
-	g := startGuard(envoy.Process, memoryCap)
+	dog := startWatchdog(envoy.Process, memoryCap)
 	cpu := cpuTime(envoy.Process)
 	without := memory(b.t, envoy.Process, peak)
 
@@ -181,12 +181,12 @@ func (b *bench) attackEnvoy(h hostileObject, n int, w *world) {
 	err := r.confirm(tenant, w.get(rolloutKind, tenant.name).GetResourceVersion())
 	idle(envoy.Process)
 	subject := h.describe(n)
-	if fate := g.end(err); fate != "" {
+	if fate := dog.end(err); fate != "" {
 		subject += ": " + fate
 	}
 	h.undo(tenant)
 	b.record("hostile to Envoy", size{len(w.apps), 1}, subject,
-		millis("Envoy's CPU", time.Duration(g.cpu.Load())-cpu),
+		millis("Envoy's CPU", time.Duration(dog.cpu.Load())-cpu),
 		figure{"peak without", without, "MiB"},
-		g.peak("peak with"))
+		dog.peak("peak with"))
 }
