@@ -1,5 +1,6 @@
-// Demo walks the example Rollout through its steps, on the real server and a real Envoy. There is no
-// cluster: it writes the status that Argo would into a folder that the server watches.
+// Demo walks the example Rollout through its steps, on the real server and a real Envoy, and then
+// releases a broken version. There is no cluster: it writes the status that Argo and the plugin would into a
+// folder that the server watches.
 package main
 
 import (
@@ -22,16 +23,18 @@ import (
 const (
 	example = "deploy/examples/basic/rollout.yaml"
 	host    = "shop.example.com"
+	id      = "default/shop"
 	// requests of each kind are counted at each step.
 	requests = 1000
 )
 
 func main() {
-	keep := flag.Bool("keep", false, "stay up afterwards, in the middle of a second update")
+	keep := flag.Bool("keep", false, "stay up afterwards, in the middle of another update")
 	flag.Parse()
 	lab.Main(func(t lab.T) {
 		d := start(t, os.Stdout)
 		d.walk()
+		d.releaseBroken()
 		if *keep && !t.Failed() {
 			d.keep()
 			select {}
@@ -83,13 +86,14 @@ func start(t lab.T, out io.Writer) *demo {
 }
 
 // set writes the Rollout's status and its pods, and waits for Envoy's acknowledgement as the plugin would.
-func (d *demo) set(stable, canary string, index, weight int) {
+// Each patch is merged into the Rollout.
+func (d *demo) set(stable, canary string, index, weight int, patches ...string) {
 	d.writes++
 	phase := "Progressing"
 	if stable == canary {
 		phase = "Healthy"
 	}
-	documents := []string{lab.Merge(d.manifest, fmt.Sprintf(`
+	rollout := lab.Merge(d.manifest, fmt.Sprintf(`
 metadata: {resourceVersion: "%d"}
 status:
   phase: %s
@@ -98,7 +102,8 @@ status:
   currentStepIndex: %d
   canary:
     weights: {stable: {podTemplateHash: %[3]s, weight: %[6]d}, canary: {podTemplateHash: %[4]s, weight: %[7]d}}`,
-		d.writes, phase, stable, canary, index, 100-weight, weight))}
+		d.writes, phase, stable, canary, index, 100-weight, weight))
+	documents := []string{lab.Merge(rollout, patches...)}
 	for _, version := range slices.Compact([]string{stable, canary}) {
 		if d.pods[version] == nil {
 			d.pods[version] = lab.StartBackend(d.t, version)
@@ -106,7 +111,7 @@ status:
 		documents = append(documents, d.pods[version].Pod("default", "shop", version))
 	}
 	d.files.Write("shop.yaml", documents...)
-	d.files.Replica.AwaitServed(d.t, "default/shop", strconv.Itoa(d.writes))
+	d.files.Replica.AwaitServed(d.t, id, strconv.Itoa(d.writes))
 }
 
 const row = "%-26s %-23s %-23s %6v %7v\n"
@@ -178,12 +183,18 @@ func byVersion(c lab.Counts) string {
 	return strings.Join(parts, ", ")
 }
 
+// firstWeight finds the first setWeight step.
+func (d *demo) firstWeight() (index, weight int) {
+	index = slices.IndexFunc(d.steps, func(s step) bool { return s.SetWeight != nil })
+	return index, *d.steps[index].SetWeight
+}
+
 // keep starts another update and leaves it at its first weight.
 func (d *demo) keep() {
-	i := slices.IndexFunc(d.steps, func(s step) bool { return s.SetWeight != nil })
-	d.set("yellow", "purple", i, *d.steps[i].SetWeight)
+	index, weight := d.firstWeight()
+	d.set("yellow", "purple", index, weight)
 	fmt.Fprintf(d.out, `
-A second update, from yellow to purple, now stands at %d%%. Try:
+Another update, from yellow to purple, now stands at %d%%. Try:
 
   curl -H 'Host: %s' http://%s/
   curl -H 'Host: %[2]s' -H 'x-canary: yes' http://%[3]s/
@@ -191,5 +202,5 @@ A second update, from yellow to purple, now stands at %d%%. Try:
 
 The status page is at %[4]s/, and edits to %s take effect at once.
 Ctrl-C ends it.
-`, *d.steps[i].SetWeight, host, d.files.Envoy.Addr, d.files.Replica.URL, filepath.Join(d.files.Dir, "shop.yaml"))
+`, weight, host, d.files.Envoy.Addr, d.files.Replica.URL, filepath.Join(d.files.Dir, "shop.yaml"))
 }

@@ -44,6 +44,38 @@ func TestDemoPrintsWhatEachStepDoes(t *testing.T) {
 		}
 	}
 
+	out.Reset()
+	d.releaseBroken()
+	t.Log(out.String())
+	expectRescuedAndStopped(t, d, out.String())
+
 	d.keep()
 	d.client.Await(lab.Split{"yellow": 75, "purple": 25})
+}
+
+func expectRescuedAndStopped(t *testing.T, d *demo, out string) {
+	t.Helper()
+	number := func(pattern string) int {
+		t.Helper()
+		m := regexp.MustCompile(pattern).FindStringSubmatch(out)
+		if m == nil {
+			t.Fatalf("the output lacks %s", pattern)
+		}
+		n, _ := strconv.Atoi(m[1])
+		return n
+	}
+	reached := len(d.pods[broken].Received())
+	evidence := number(`fail: canary failed (\d+) of \d+ requests on /, stable 0 of \d+\n`)
+	rescued := number(`Rescued by stable +(\d+) `)
+	if min(evidence, rescued) == 0 || max(evidence, rescued) > reached {
+		t.Errorf("%d requests reached the broken pod; the evidence has %d, and %d were rescued", reached, evidence, rescued)
+	}
+	if number(`Failed for clients +(\d+)\n`) != 0 || number(`Requests sent +(\d+)\n`) <= reached {
+		t.Error("the demo does not end with its zero")
+	}
+	// The rescue would hide a canary that still got requests.
+	d.client.Expect(lab.All("yellow"))
+	if more := len(d.pods[broken].Received()) - reached; more > 0 {
+		t.Errorf("%d requests reached the broken pod after the abort", more)
+	}
 }

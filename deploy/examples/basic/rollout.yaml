@@ -25,6 +25,8 @@ spec:
         plugins:
           rollout-xds/envoy:
             hosts: [shop.example.com]
+            guard: {}  # abort when the canary is worse than stable
+            rescue: {} # when the canary fails a safe request, stable answers it
         managedRoutes: [{name: testers}, {name: shadow}]
       steps:
         - setCanaryScale: {replicas: 1}
