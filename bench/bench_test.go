@@ -19,9 +19,10 @@ func TestMain(m *testing.M) {
 
 // Each case must run and report. Nothing here depends on how fast it is.
 func TestEveryCaseRunsAtATinySize(t *testing.T) {
+	t.Parallel()
 	tiny := size{3, 3}
 	r := run(t, options{
-		Cases:    allCases,
+		Cases:    slices.DeleteFunc(slices.Clone(allCases), func(name string) bool { return name == "broken" }),
 		Sizes:    []size{tiny},
 		Size:     tiny,
 		Hosts:    []int{2, 3},
@@ -47,14 +48,15 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"start", "step", "reconnect", "restart", "growth", "bytes", "storm", "stalled", "envoy", "load", "pods", "soak",
-		"request", "edits", "abort", "first", "noise", "shapes", "hostile", "hostile to Envoy"} {
+		"request", "edits", "abort", "first", "noise", "shapes", "hostile", "hostile to Envoy", "flood", "flood memory", "guard"} {
 		if !slices.ContainsFunc(saved.Rows, func(r row) bool { return r.Case == name }) {
 			t.Errorf("no row for %s", name)
 		}
 	}
 	// These are counts, the same on any machine.
 	for _, name := range []string{"listeners, clusters and routes sent after a restart", "sent to a proxy for a step", "resources sent for a pod",
-		"sent to proxies for writes that change no route", "peak memory with", "peak memory of a restart with"} {
+		"sent to proxies for writes that change no route", "peak memory with", "peak memory of a restart with",
+		"entries that Envoy sends for a Rollout that is unguarded", "entries that Envoy sends for a Rollout that is guarded"} {
 		if i := slices.IndexFunc(
 			saved.Targets,
 			func(t target) bool { return strings.HasPrefix(t.Name, name) },
@@ -65,6 +67,17 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	}
 	if chart, _ := os.ReadFile(filepath.Join(folder, "step.svg")); !strings.Contains(string(chart), "baseline") {
 		t.Errorf("the chart has no baseline: %.200s", chart)
+	}
+}
+
+// The template waits for 30 s, so this case runs beside the others.
+func TestTheBrokenCaseCountsWhatClientsSee(t *testing.T) {
+	t.Parallel()
+	b := &bench{options: options{Samples: 1}, report: &report{}, t: t, began: time.Now()}
+	b.brokenCase()
+	failed := func(r row) float64 { return r.Figures[len(r.Figures)-1].Value }
+	if len(b.Rows) != 2 || failed(b.Rows[0]) != 0 || failed(b.Rows[1]) == 0 {
+		t.Errorf("want failed requests only with the template, got %+v", b.Rows)
 	}
 }
 

@@ -2,8 +2,9 @@
 // docs/performance.md gives the method.
 //
 // The harness (cases.go, envoy.go, soak.go) writes objects (world.go) and times servers (rig.go).
-// The cases with route objects (routed.go lists them) have a file each.
-// Copies of this program play the simulated proxies (fleet.go, proxy.go), the floor and the baseline.
+// The cases with route objects (routed.go lists them) have a file each, as do the guard's
+// (broken.go, guardcost.go, flood.go).
+// Copies of this program play the simulated proxies (fleet.go, proxy.go, flooder.go), the floor and the baseline.
 package main
 
 import (
@@ -52,6 +53,7 @@ func parseSize(text string) (s size, err error) {
 var (
 	usualCases = slices.Concat([]string{
 		"start", "step", "reconnect", "growth", "bytes", "storm", "stalled", "envoy", "rollout", "status", "reports",
+		"flood", "guard", "broken",
 	}, routedCases)
 	allCases = slices.Concat(usualCases, []string{"pods", "soak"})
 )
@@ -136,6 +138,7 @@ func run(t lab.T, o options) *report {
 		"growth": b.growthCase, "bytes": b.bytesCase, "storm": b.stormCase, "stalled": b.stalledCase,
 		"envoy": b.envoyCase, "rollout": b.rolloutCase, "pods": b.podsCase, "soak": b.soakCase,
 		"status": b.statusCase, "reports": b.reportsCase,
+		"flood": b.floodCase, "guard": b.guardCase, "broken": b.brokenCase,
 	}
 	maps.Copy(cases, b.routedCaseFuncs())
 	for _, name := range allCases {
@@ -209,7 +212,8 @@ func rootCommand() *cobra.Command {
 	flags.IntVar(&o.Samples, "samples", 30, "the fewest samples that a comparison takes")
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
-	flags.IntVar(&o.Rate, "rate", 1000, "requests a second in the rollout case, and in each sample of the request case")
+	flags.IntVar(&o.Rate, "rate", 1000, 
+		"requests a second in the rollout and guard cases, and in each sample of the request case")
 	flags.BoolVar(&o.RequestParts, "request-parts", false,
 		"in the request case, also run our config without each of its parts")
 	flags.StringVar(&out, "out", "bench/out", "the `folder` for results.json and step.svg")

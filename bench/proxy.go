@@ -90,10 +90,10 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 	return conn, conn.(*net.TCPConn).SetLinger(0)
 }
 
-func (f *fleet) connection() (*grpc.ClientConn, error) {
+func connection(server string) (*grpc.ClientConn, error) {
 	// Envoy's windows are large and fixed too.
 	return grpc.NewClient(
-		"passthrough:///"+f.Server,
+		"passthrough:///"+server,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithContextDialer(dial),
 		grpc.WithStaticStreamWindowSize(16<<20),
@@ -105,7 +105,7 @@ func (f *fleet) connection() (*grpc.ClientConn, error) {
 
 // session serves one connection, and reports whether the server answered on it.
 func (p *proxy) session(ctx context.Context) (answered bool) {
-	conn, err := p.fleet.connection()
+	conn, err := connection(p.fleet.Server)
 	if err != nil {
 		return false
 	}

@@ -92,6 +92,15 @@ func (s samples) pairedOver(other samples) float64 {
 	return ratios[len(ratios)/2]
 }
 
+// pairedLess is the median of the differences within each round.
+func (s samples) pairedLess(other samples) time.Duration {
+	var differences samples
+	for i := range s {
+		differences = append(differences, s[i]-other[i])
+	}
+	return differences.quantile(0.5)
+}
+
 func (s samples) figures() []figure {
 	return []figure{millis("median", s.quantile(0.5)), millis("p99", s.quantile(0.99)), {"samples", float64(len(s)), ""}}
 }

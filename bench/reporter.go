@@ -21,7 +21,7 @@ const loadRetry = 5 * time.Second
 // bootstrap allows only one stream on each.
 func (p *proxy) reportLoad(ctx context.Context) {
 	for ctx.Err() == nil {
-		if conn, err := p.fleet.connection(); err == nil {
+		if conn, err := connection(p.fleet.Server); err == nil {
 			p.reportOn(ctx, conn)
 			_ = conn.Close()
 		}

@@ -52,12 +52,10 @@ func (b *bench) requestCase() {
 	a := w.apps[0]
 	a.deleteRevision(a.promote())
 	a.setHosts(a.name, "*.wild")
-	settings := lab.WriteFile(b.t, lab.TempDir(b.t), "settings.yaml", "gateways: {default: {accessLog: {enabled: false}}}")
-	replica := b.serve(w, "--config", settings)
+	replica := b.serveWithoutAccessLog(w)
 	defer replica.Kill()
 	envoy := replica.StartEnvoy(b.t, lab.EnvoyOptions{SotW: b.Protocol == "sotw"})
-	a.stable.backend.Close()
-	answerAt(b.t, fmt.Sprint(a.stable.backend.IP, ":", lab.Port))
+	a.stable.answerCheaply(b.t)
 
 	ip := lab.IP(b.t)
 	static := startStatic(b.t, "a minimal static config", ip, hostOf(a.name),

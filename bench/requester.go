@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -40,22 +41,28 @@ func (r *requester) connect(t lab.T) {
 	}
 }
 
-// sample sends a request on each connection and then reads the answers, until it has sent so many.
+// sample sends at least so many requests, as fast as they are answered.
 func (r *requester) sample(t lab.T, requests int) {
-	request := []byte("GET /cart/items?page=2 HTTP/1.1\r\nHost: " + r.host + "\r\n" + requestHeaders + "\r\n")
 	before := cpuTime(r.envoy)
 	sent := 0
-	for ; sent < requests; sent += len(r.conns) {
-		for _, conn := range r.conns {
-			check(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
-			_, err := conn.Write(request)
-			check(t, err)
-		}
-		for _, answers := range r.answers {
-			check(t, readOK(answers))
-		}
+	for sent < requests {
+		sent += r.burst(t)
 	}
 	r.cpu = append(r.cpu, (cpuTime(r.envoy)-before)/time.Duration(sent))
+}
+
+// burst sends a request on each connection, and then reads the answers.
+func (r *requester) burst(t lab.T) (sent int) {
+	request := []byte("GET /cart/items?page=2 HTTP/1.1\r\nHost: " + r.host + "\r\n" + requestHeaders + "\r\n")
+	for _, conn := range r.conns {
+		check(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+		_, err := conn.Write(request)
+		check(t, err)
+	}
+	for _, answers := range r.answers {
+		check(t, readOK(answers))
+	}
+	return len(r.conns)
 }
 
 func readOK(answers *bufio.Reader) error {
@@ -71,9 +78,10 @@ func readOK(answers *bufio.Reader) error {
 	return err
 }
 
-// answerAt serves a fixed answer. The lab's backend, which records each request, costs more than Envoy does.
-func answerAt(t lab.T, address string) {
-	l, err := net.Listen("tcp", address)
+// answerCheaply serves a fixed answer. The lab's backend, which records each request, costs more than Envoy does.
+func (r *revision) answerCheaply(t lab.T) {
+	r.backend.Close()
+	l, err := net.Listen("tcp", fmt.Sprint(r.backend.IP, ":", lab.Port))
 	check(t, err)
 	server := &http.Server{
 		ReadHeaderTimeout: lab.Patience,

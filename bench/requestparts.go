@@ -51,6 +51,10 @@ var requestParts = []part{
 	{"the Lua filter", withoutFilter("scope")},
 	{"the CORS filter", withoutFilter("cors")},
 	{"the fault filter", withoutFilter("fault")},
+	{"the guard's log of tries", func(c *copied) {
+		router := c.manager.HttpFilters[len(c.manager.HttpFilters)-1]
+		router.GetTypedConfig().Value = nil
+	}},
 	{"retries", func(c *copied) {
 		host := c.table.VirtualHosts[0]
 		host.RetryPolicy = nil
@@ -134,11 +138,13 @@ func (c *copied) bootstrap(t lab.T, ip, host string) string {
 	}
 	c.listener.Address = socket(ip, staticPort)
 	check(t, c.listener.FilterChains[0].Filters[0].GetTypedConfig().MarshalFrom(c.manager))
+	// The log of tries names the server's cluster, and sends it nothing.
+	server := &clusterv3.Cluster{Name: snapshot.Reserved}
 	text, err := protojson.Marshal(&bootstrapv3.Bootstrap{
 		Admin: &bootstrapv3.Admin{Address: socket(ip, staticAdminPort)},
 		StaticResources: &bootstrapv3.Bootstrap_StaticResources{
 			Listeners: []*listenerv3.Listener{c.listener},
-			Clusters:  []*clusterv3.Cluster{c.cluster},
+			Clusters:  []*clusterv3.Cluster{c.cluster, server},
 		},
 	})
 	check(t, err)

@@ -21,6 +21,7 @@ import (
 // role is what a copy of this program is started as. One field is set.
 type role struct {
 	Fleet           *FleetOptions
+	Flood           *FloodOptions
 	Floor, Baseline *RivalOptions
 }
 
@@ -36,6 +37,8 @@ func playRole() {
 	switch {
 	case r.Fleet != nil:
 		err = runFleet(*r.Fleet)
+	case r.Flood != nil:
+		err = runFlood(*r.Flood)
 	case r.Floor != nil:
 		err = runFloor(*r.Floor)
 	case r.Baseline != nil:
@@ -87,6 +90,11 @@ func (b *bench) serve(w *world, args ...string) *lab.Replica {
 	return lab.Serve(b.t, lab.ServeOptions{
 		Args: append([]string{"--kubeconfig", b.cluster.Kubeconfig, "--namespace", w.namespace}, args...),
 	})
+}
+
+func (b *bench) serveWithoutAccessLog(w *world) *lab.Replica {
+	settings := lab.WriteFile(b.t, lab.TempDir(b.t), "settings.yaml", "gateways: {default: {accessLog: {enabled: false}}}")
+	return b.serve(w, "--config", settings)
 }
 
 func (b *bench) fleetOptions(server string, proxies int) FleetOptions {
@@ -149,15 +157,20 @@ func (r *rig) stop() {
 	r.server.Kill()
 }
 
-// step times one step, from just before the write until the last proxy has sent its ACK.
-func (r *rig) step() {
+// timeStep times one step, from just before the write until the last proxy has sent its ACK.
+func (r *rig) timeStep() time.Duration {
 	r.fleet.expect(Goal{xds.Table, 1})
-	cpu := cpuTime(r.server)
 	start := time.Now()
 	r.app.step()
 	out := r.fleet.wait()
-	r.steps = append(r.steps, out.Last.Sub(start))
 	check(r.t, checkWeight(out.Sample, r.app))
+	return out.Last.Sub(start)
+}
+
+// step adds one step to the rig's figures.
+func (r *rig) step() {
+	cpu := cpuTime(r.server)
+	r.steps = append(r.steps, r.timeStep())
 	settle(r.server, r.fleet.Process)
 	r.cpu += cpuTime(r.server) - cpu
 	r.bytes += sum(r.fleet.wait().Bytes)
