@@ -212,7 +212,7 @@ func rootCommand() *cobra.Command {
 	flags.IntVar(&o.Samples, "samples", 30, "the fewest samples that a comparison takes")
 	flags.DurationVar(&o.Soak, "soak", 30*time.Minute, "how long the soak runs")
 	flags.IntVar(&o.Pods, "pods", 20_000, "the number of full-size pods in the pods case")
-	flags.IntVar(&o.Rate, "rate", 1000, 
+	flags.IntVar(&o.Rate, "rate", 1000,
 		"requests a second in the rollout and guard cases, and in each sample of the request case")
 	flags.BoolVar(&o.RequestParts, "request-parts", false,
 		"in the request case, also run our config without each of its parts")
