@@ -88,12 +88,23 @@ func (r *floodRig) during(do func()) {
 	const entryBytes = 400
 	first := uint64(r.options.Proxies * r.options.ReportBytes / entryBytes)
 	lab.Until(r.t, "the flood to be counted", func() bool { return !flood.Running() || r.tries() > before+first })
+	awaitBackPressure(r.t, flood)
 	do()
 	if !flood.Running() {
 		r.t.Fatalf("the flood has ended: %s", flood.Log())
 	}
 	flood.Kill()
 	idle(r.server)
+}
+
+// awaitBackPressure waits until the flood has filled its buffers. Until then it takes every core from the steps.
+func awaitBackPressure(t lab.T, flood *lab.Process) {
+	const window = 200 * time.Millisecond
+	lab.Until(t, "the server to hold the flood back", func() bool {
+		before := cpuTime(flood)
+		time.Sleep(window)
+		return cpuTime(flood)-before < window/5 && !runnable(flood)
+	})
 }
 
 // timeSteps does not wait for the server to be idle, which it never is in a flood.
