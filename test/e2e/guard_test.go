@@ -83,6 +83,11 @@ func TestABrokenReleaseCostsUsersNothing(t *testing.T) {
 	if v.Rescued == 0 || v.Rescued > v.Canary.Errors || v.Stable.Errors > 0 || !v.Pods[0].Canary {
 		t.Errorf("the verdict is %+v", v)
 	}
+	// The other templates see rescued failures too.
+	lab.Until(t, "errors in the load reports", func() bool {
+		errors, _ := scraped(t, ns.Replicas, "rollout_xds_requests_total{", `namespace="`+ns.Name+`"`, `result="error"`)
+		return errors >= float64(v.Rescued)
+	})
 
 	// A retry is judged afresh.
 	ns.Behave("v2", lab.Behaviour{})
@@ -219,7 +224,9 @@ func TestASharedOutageAndTestersAbortNoHealthyCanary(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).Namespace(t)
 	ns.Behave("v2", lab.Behaviour{Status: http.StatusInternalServerError, Path: "/testers"})
-	app := ns.Deploy(lab.Rollout{Config: "{guard: {warmup: 0s}, rescue: {}}", Steps: []string{lab.Weight(25), lab.Header, lab.Pause}})
+	app := ns.Deploy(
+		lab.Rollout{Config: "{guard: {warmup: 0s}, rescue: {}}", Steps: []string{lab.Weight(25), lab.Header, lab.Pause}},
+	)
 	app.SetImage("v2")
 	app.AwaitPause(2)
 	app.Stream(60)
@@ -242,7 +249,10 @@ func TestASharedOutageAndTestersAbortNoHealthyCanary(t *testing.T) {
 func TestOnlyAGuardedUpdateIsReported(t *testing.T) {
 	t.Parallel()
 	f := lab.StartFiles(t, lab.FilesOptions{})
-	pods := []string{lab.StartBackend(t, "v1").Pod("default", "app", "a"), lab.StartBackend(t, "v2").Pod("default", "app", "b")}
+	pods := []string{
+		lab.StartBackend(t, "v1").Pod("default", "app", "a"),
+		lab.StartBackend(t, "v2").Pod("default", "app", "b"),
+	}
 	const (
 		atRest   = "{stableRS: a, currentPodHash: a}"
 		updating = `{stableRS: a, currentPodHash: b, currentStepIndex: 1,
@@ -283,4 +293,19 @@ func TestOnlyAGuardedUpdateIsReported(t *testing.T) {
 			return nil
 		})
 	}
+}
+
+func TestAPluginTooOldForTheGuardIsAProblem(t *testing.T) {
+	t.Parallel()
+	l := lab.Start(t, lab.Options{Replicas: 1})
+	l.ReplaceArgo(t, lab.Tool(t, "rollout-xds-released"))
+	ns := l.Namespace(t)
+	ns.Behave("v2", answers500)
+	app := ns.Deploy(lab.Rollout{Config: "{guard: {}, rescue: {}}", Steps: at25})
+	app.Load()
+	app.SetImage("v2")
+	l.Replicas[0].AwaitStatus(t, app.ID(), "fail: canary failed", "warning VerdictUnread")
+
+	l.ReplaceArgo(t, lab.Binary(t))
+	expectGuardAborts(t, app, "canary failed")
 }
