@@ -19,9 +19,10 @@ func TestMain(m *testing.M) {
 
 // Each case must run and report. Nothing here depends on how fast it is.
 func TestEveryCaseRunsAtATinySize(t *testing.T) {
+	t.Parallel()
 	tiny := size{3, 3}
 	r := run(t, options{
-		Cases:    allCases,
+		Cases:    slices.DeleteFunc(slices.Clone(allCases), func(name string) bool { return name == "broken" }),
 		Sizes:    []size{tiny},
 		Size:     tiny,
 		Hosts:    []int{2, 3},
@@ -47,14 +48,15 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"start", "step", "reconnect", "restart", "growth", "bytes", "storm", "stalled", "envoy", "load", "pods", "soak",
-		"request", "edits", "abort", "first", "noise", "shapes", "hostile", "hostile to Envoy"} {
+		"request", "edits", "abort", "first", "noise", "shapes", "hostile", "hostile to Envoy", "flood", "flood memory", "guard"} {
 		if !slices.ContainsFunc(saved.Rows, func(r row) bool { return r.Case == name }) {
 			t.Errorf("no row for %s", name)
 		}
 	}
 	// These are counts, the same on any machine.
 	for _, name := range []string{"listeners, clusters and routes sent after a restart", "sent to a proxy for a step", "resources sent for a pod",
-		"sent to proxies for writes that change no route", "peak memory with", "peak memory of a restart with"} {
+		"sent to proxies for writes that change no route", "peak memory with", "peak memory of a restart with",
+		"entries that Envoy sends for a Rollout that is unguarded", "entries that Envoy sends for a Rollout that is guarded"} {
 		if i := slices.IndexFunc(
 			saved.Targets,
 			func(t target) bool { return strings.HasPrefix(t.Name, name) },
@@ -68,12 +70,23 @@ func TestEveryCaseRunsAtATinySize(t *testing.T) {
 	}
 }
 
+// The template waits for 30 s, so this case runs beside the others.
+func TestTheBrokenCaseCountsWhatClientsSee(t *testing.T) {
+	t.Parallel()
+	b := &bench{options: options{Samples: 1}, report: &report{}, t: t, began: time.Now()}
+	b.brokenCase()
+	failed := func(r row) float64 { return r.Figures[len(r.Figures)-1].Value }
+	if len(b.Rows) != 2 || failed(b.Rows[0]) != 0 || failed(b.Rows[1]) == 0 {
+		t.Errorf("want failed requests only with the template, got %+v", b.Rows)
+	}
+}
+
 func TestAServerThatPassesTheCapOrDiesMissesItsTargets(t *testing.T) {
-	for want, run := range map[string]func(*lab.Process) *guard{
-		"over the cap": func(p *lab.Process) *guard { return startGuard(p, 0) },
-		"died": func(p *lab.Process) *guard {
+	for want, run := range map[string]func(*lab.Process) *watchdog{
+		"over the cap": func(p *lab.Process) *watchdog { return startWatchdog(p, 0) },
+		"died": func(p *lab.Process) *watchdog {
 			p.Kill()
-			return startGuard(p, memoryCap)
+			return startWatchdog(p, memoryCap)
 		},
 	} {
 		self, err := os.Executable()
@@ -87,10 +100,10 @@ func TestAServerThatPassesTheCapOrDiesMissesItsTargets(t *testing.T) {
 				Env:  []string{roleVariable + `={"Fleet": {"Control": "` + lab.IP(t) + `:28001"}}`},
 			},
 		)
-		g := run(p)
+		dog := run(p)
 		p.Wait()
 		var r report
-		r.atMostIf(g.end(nil), "a figure", 1, 2, "x")
+		r.atMostIf(dog.end(nil), "a figure", 1, 2, "x")
 		if got := r.Targets[0]; got.Met || !strings.Contains(got.Name, want) {
 			t.Errorf("%s: got %+v", want, got)
 		}
