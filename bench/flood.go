@@ -9,7 +9,7 @@ import (
 )
 
 // floodReportSizes are that at which Envoy sends a report, and the most that serve takes.
-var floodReportSizes = []int{32 << 10, 1 << 20}
+var floodReportSizes = []int{32 << 10, 256 << 10}
 
 const mostFloods = 5
 

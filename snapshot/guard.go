@@ -27,6 +27,9 @@ const (
 	guardNamespace = Reserved + ".guard"
 	markKey        = "mark"
 	markHeader     = valid.GuardHeader
+	// guardedHeader is added by each route that has a mark, and spares all other tries the cost of CEL.
+	// A client that sends it gains nothing, as the mark still decides.
+	guardedHeader = "x-rollout-guarded"
 
 	// reportEvery is how long a proxy gathers entries before it sends them.
 	reportEvery = 200 * time.Millisecond
@@ -101,11 +104,6 @@ func triesLog() *grpclogv3.HttpGrpcAccessLogConfig {
 }
 
 func (b *builder) triesFilter() *accesslogv3.AccessLogFilter {
-	isCopy := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{
-		HeaderFilter: &accesslogv3.HeaderFilter{
-			Header: headerMatcher(traffic.Condition{Name: markHeader, Text: traffic.Text{Op: traffic.Present}}),
-		},
-	}}
 	hasEnded := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_LogTypeFilter{
 		LogTypeFilter: &accesslogv3.LogTypeFilter{Types: []entryv3.AccessLogType{entryv3.AccessLogType_UpstreamEnd}},
 	}}
@@ -120,7 +118,18 @@ func (b *builder) triesFilter() *accesslogv3.AccessLogFilter {
 			},
 		}},
 	}}
-	return allOf(anyOf(b.cel(isSampled), allOf(isCopy, b.cel(isSampledCopy))), anyOf(hasEnded, isYoung))
+	isMarked := anyOf(
+		allOf(hasHeader(guardedHeader), b.cel(isSampled)),
+		allOf(hasHeader(markHeader), b.cel(isSampledCopy)))
+	return allOf(isMarked, anyOf(hasEnded, isYoung))
+}
+
+func hasHeader(name string) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{
+		HeaderFilter: &accesslogv3.HeaderFilter{
+			Header: headerMatcher(traffic.Condition{Name: name, Text: traffic.Text{Op: traffic.Present}}),
+		},
+	}}
 }
 
 func (b *builder) cel(expression string) *accesslogv3.AccessLogFilter {

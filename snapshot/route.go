@@ -45,6 +45,7 @@ func (b *builder) route(r traffic.Route, hostPolicy traffic.Policy) *routev3.Rou
 	}
 	if r.Guarded != nil {
 		out.Metadata = metadata(guardNamespace, label{markKey, markOf(r)})
+		out.RequestHeadersToAdd = append(out.RequestHeadersToAdd, setHeader(guardedHeader, "true"))
 	}
 	switch {
 	case p.Respond != nil:

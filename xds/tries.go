@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"context"
 	"errors"
 	"io"
 	"strconv"
@@ -28,8 +29,8 @@ const (
 const (
 	// triesBytesPerSecond is what a replica reads from all proxies together, so that a flood leaves CPU for pushes.
 	triesBytesPerSecond = 8 << 20
-	// maxTriesMessage is far over the size at which a proxy sends what it has.
-	maxTriesMessage = 1 << 20
+	// maxTriesMessage has room for what a proxy gathers, its node, and one more entry with the longest headers.
+	maxTriesMessage = 256 << 10
 	// leastEntryBytes is what an entry counts as, however short it is. A real one is longer.
 	leastEntryBytes = 256
 	maxEntries      = maxTriesMessage / leastEntryBytes
@@ -59,19 +60,21 @@ type Try struct {
 type tryReports struct{ *Server }
 
 func (t tryReports) StreamAccessLogs(stream accesslogv3.AccessLogService_StreamAccessLogsServer) error {
+	ctx := stream.Context()
 	report, err := receiveTries(stream)
-	connectionOf(stream.Context()).ticket.leave()
+	connectionOf(ctx).ticket.leave()
 	if err != nil {
 		return err
 	}
-	from := report.from
-	if err := t.admit(stream.Context(), from); err != nil {
+	identifier, _ := firstTwoFields(report.ReadOnlyData())
+	nodeMessage, _ := firstTwoFields(identifier)
+	from := parseNode(nodeMessage)
+	if err := t.admit(ctx, from); err != nil {
+		report.Free()
 		return err
 	}
 	for err == nil {
-		t.count(from.gateway, report.tries)
-		// While this waits, flow control stops the proxy, which then drops entries. Streams take turns.
-		if err := t.triesBudget.WaitN(stream.Context(), report.cost); err != nil {
+		if err := t.take(ctx, from.gateway, report); err != nil {
 			return err
 		}
 		report, err = receiveTries(stream)
@@ -80,6 +83,42 @@ func (t tryReports) StreamAccessLogs(stream accesslogv3.AccessLogService_StreamA
 		return stream.SendAndClose(&accesslogv3.StreamAccessLogsResponse{})
 	}
 	return err
+}
+
+// receiveTries returns a StreamAccessLogsMessage, which the caller must free.
+func receiveTries(stream grpc.ServerStream) (mem.Buffer, error) {
+	var report mem.Buffer
+	if err := stream.RecvMsg(&report); err != nil {
+		return nil, err
+	}
+	if report.Len() > maxTriesMessage {
+		report.Free()
+		return nil, status.Errorf(codes.ResourceExhausted, "a report is over the limit of %d bytes", maxTriesMessage)
+	}
+	return report, nil
+}
+
+// take waits for a report's turn, and only then decodes it. Meanwhile flow control makes the proxy drop entries.
+func (t tryReports) take(ctx context.Context, gateway string, report mem.Buffer) error {
+	defer report.Free()
+	_, httpLogs := firstTwoFields(report.ReadOnlyData())
+	var entries [][]byte
+	scanFields(httpLogs, func(_ protowire.Number, entry []byte) bool {
+		entries = append(entries, entry)
+		return len(entries) < maxEntries
+	})
+	cost := max(report.Len(), max(len(entries), 1)*leastEntryBytes)
+	if err := t.triesBudget.WaitN(ctx, cost); err != nil {
+		return err
+	}
+	tries := make([]Try, 0, len(entries))
+	for _, entry := range entries {
+		if try, ok := parseTry(entry); ok {
+			tries = append(tries, try)
+		}
+	}
+	t.count(gateway, tries)
+	return nil
 }
 
 // count passes on the tries of the gateway's own clusters, so that a proxy can abort only the Rollouts it serves.
@@ -102,39 +141,6 @@ func (t tryReports) count(gateway string, tries []Try) {
 	if len(own) > 0 {
 		t.options.Tries(own)
 	}
-}
-
-// triesReport is one StreamAccessLogsMessage.
-type triesReport struct {
-	// from is set only in a stream's first message.
-	from  node
-	tries []Try
-	// cost is in bytes, and at most maxTriesMessage.
-	cost int
-}
-
-func receiveTries(stream grpc.ServerStream) (report triesReport, err error) {
-	var message mem.Buffer
-	if err := stream.RecvMsg(&message); err != nil {
-		return report, err
-	}
-	defer message.Free()
-	if message.Len() > maxTriesMessage {
-		return report, status.Errorf(codes.ResourceExhausted, "a report is over the limit of %d bytes", maxTriesMessage)
-	}
-	identifier, httpLogs := firstTwoFields(message.ReadOnlyData())
-	nodeMessage, _ := firstTwoFields(identifier)
-	report.from = parseNode(nodeMessage)
-	entries := 0
-	scanFields(httpLogs, func(_ protowire.Number, entry []byte) bool {
-		if try, ok := parseTry(entry); ok {
-			report.tries = append(report.tries, try)
-		}
-		entries++
-		return entries < maxEntries
-	})
-	report.cost = max(message.Len(), max(entries, 1)*leastEntryBytes)
-	return report, nil
 }
 
 // parseTry reads an HTTPAccessLogEntry. Of the request it takes only the id: the rest is the client's own text.

@@ -27,8 +27,8 @@ var argoKeys = []struct {
 	{routingField + ".plugins", []string{input.PluginName}},
 }
 
-// safeguards are fields of the config whose absence nobody would notice until a bad release.
-var safeguards = []string{"guard", "rescue"}
+// safeguardKeys are fields of the config whose absence nobody would notice until a bad release.
+var safeguardKeys = []string{"guard", "rescue"}
 
 // checkSpelling reports only the unknown keys that are close to a known one: any other may be a later Argo's.
 func (in *Input) checkSpelling(r *input.Rollout) []input.Problem {
@@ -36,7 +36,7 @@ func (in *Input) checkSpelling(r *input.Rollout) []input.Problem {
 	for _, known := range argoKeys {
 		for _, key := range in.files[r.Ref].Keys(r.Ref, known.field) {
 			field := known.field + "." + key
-			if slices.Contains(safeguards, key) {
+			if slices.Contains(safeguardKeys, key) {
 				list.Fail(input.CodeUnknownField, field, "there is no such field here, so it is off",
 					"indent it under "+routingField+".plugins."+input.PluginName)
 			} else if meant := intendedKey(key, known.keys); meant != "" {
