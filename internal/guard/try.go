@@ -52,7 +52,7 @@ func (t *Try) outcome() outcome {
 }
 
 // timedOut goes by the time for the route's timeout, whose end Envoy reports just as it does a client that gave up.
-// That timer may start a little before the try, and never starts for a WebSocket or while a request is still being sent.
+// That timer may start a little before the try, and not for a WebSocket, or while a request is being sent.
 func (t *Try) timedOut() bool {
 	if t.TimedOut {
 		return true

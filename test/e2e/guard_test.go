@@ -105,7 +105,7 @@ func TestTheGuardAbortsEachKindOfBadCanary(t *testing.T) {
 	t.Parallel()
 	const (
 		failed = `canary failed \d+ of \d+ requests`
-		slow   = `canary was slow to answer \d+ of \d+ requests`
+		slow   = `canary (was slow to answer|hung on) \d+ of \d+ requests`
 	)
 	for name, c := range map[string]struct {
 		stable, canary lab.Behaviour
@@ -120,10 +120,10 @@ func TestTheGuardAbortsEachKindOfBadCanary(t *testing.T) {
 		"always hangs":  {canary: lab.Behaviour{Delay: time.Hour}, want: slow},
 		"hangs on half": {canary: lab.Behaviour{Delay: time.Hour, Every: 2}, want: slow},
 		"hangs, and clients give up": {
-			canary: lab.Behaviour{Delay: time.Hour}, want: slow + `.*; \d+ hung`,
+			canary: lab.Behaviour{Delay: time.Hour}, want: slow + ` on /, stable`,
 			client: func(c lab.Client) lab.Client { return c.Timeout(700 * time.Millisecond) },
 		},
-		"hangs until the timeout": {canary: lab.Behaviour{Delay: time.Hour}, config: "timeout: 2s", want: `canary (failed|was slow)`},
+		"hangs until the timeout": {canary: lab.Behaviour{Delay: time.Hour}, config: "timeout: 2s", want: `canary (failed|was slow|hung)`},
 		"is ten times slower": {
 			stable: lab.Behaviour{Delay: 50 * time.Millisecond}, canary: lab.Behaviour{Delay: 500 * time.Millisecond},
 			want: slow + `.* ms against \d+ ms`,

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"sigs.k8s.io/yaml"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
@@ -130,7 +131,15 @@ func comparePlan(t *testing.T, l *lab.Lab, documents []string) {
 					got.Split[i].Weight = row.Split[0].Weight
 				}
 			}
-			if diff := cmp.Diff(row, got); diff != "" {
+			if state.Guard != nil && state.Guard.Trial != nil && state.Guard.Trial.Kind != traffic.Idle {
+				got.Trial = state.Guard.Trial
+			}
+			// A State does not say which routes are rescued, and the real revisions have other hashes.
+			unknown := cmp.Options{
+				cmpopts.IgnoreFields(inspect.Row{}, "Rescued"),
+				cmpopts.IgnoreFields(traffic.Trial{}, "ID", "Canary", "Stable"),
+			}
+			if diff := cmp.Diff(row, got, unknown); diff != "" {
 				return fmt.Errorf("-plan +served:\n%s", diff)
 			}
 			return nil

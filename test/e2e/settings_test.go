@@ -126,7 +126,8 @@ func TestARequestIDLeadsToItsPodAndVersion(t *testing.T) {
 	}
 
 	logs := func() bool {
-		return strings.Contains(e.Envoy.Get(t, "/config_dump?resource=dynamic_listeners&mask=active_state"), "access_log")
+		dump := e.Envoy.Get(t, "/config_dump?resource=dynamic_listeners&mask=active_state")
+		return strings.Contains(dump, "envoy.access_loggers.stdout")
 	}
 	if !logs() {
 		t.Error("Envoy's config shows no access log")
