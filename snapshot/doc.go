@@ -21,6 +21,8 @@
 // the host's table by its scope. The table tests the request against each route (route.go, match.go).
 // The route applies its policy (policy.go) and picks a cluster by weight, and the cluster picks an endpoint.
 //
+// In an update, a route may also report its tries (guard.go), and have a second route in front of it (rescue.go).
+//
 // So a new route filter starts in policy.go. If it needs an Envoy HTTP filter, add that
 // in connection_manager.go, and to skippedFilters in table.go.
 //

@@ -105,5 +105,6 @@
 //   - Bounded memory when all proxies connect at once: connection.go, connection_queue.go, resume_budget.go.
 //   - The ledger for many Rollouts at once: survey.go, fingerprint.go.
 //   - Load reports (LRS): load.go, load_period.go, load_clusters.go, load_count.go, load_hangs.go.
+//   - Reports of tries, for the guard (the access log service): tries.go.
 //   - The wire format: request.go, response.go, wire.go.
 package xds

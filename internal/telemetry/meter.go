@@ -1,11 +1,13 @@
 // Package telemetry turns the proxies' load reports into request counts by revision, and serves
 // them as Prometheus metrics and as JSON for Argo's analysis.
 //
-// Only load reports write anything here. All else is read from the control loop when someone asks,
+// Only the proxies' reports write anything here. All else is read from the control loop when someone asks,
 // so a step pays nothing for being observed.
 //
 // Start at Meter.Load, which fills a history (history.go) for each revision. metrics.go, traffic.go and
 // analysis.go each serve one route. pace.go decides which proxies must report often.
+//
+// The guard's side stands apart: trials.go gives reported tries to package guard, and verdicts.go serves its verdicts.
 package telemetry
 
 import (
