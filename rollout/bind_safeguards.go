@@ -54,7 +54,6 @@ func (b *binding) checkRescuedRules(uses []*hostUse, problems *report.List) {
 	if c.Rescue == nil || b.profile.BlueGreen {
 		return
 	}
-	fixes := map[string]string{} // by cause
 	anyIsSafe := false
 	for _, use := range uses {
 		for _, r := range use.following {
@@ -64,12 +63,9 @@ func (b *binding) checkRescuedRules(uses []*hostUse, problems *report.List) {
 			anyIsSafe = true
 			backend, _ := r.followingBackend(b.profile.Ref.ID)
 			if o := r.rescueObstacle(backend, c.Rescue); o.cause != "" {
-				fixes["rule "+r.name+" "+o.cause] = o.fix
+				problems.Warn(codeCannotRescue, c.Field("rescue"), "rule "+r.name+" "+o.cause, o.fix)
 			}
 		}
-	}
-	for cause, fix := range fixes {
-		problems.Warn(codeCannotRescue, c.Field("rescue"), cause, fix)
 	}
 	if !anyIsSafe && b.trustedRules.routes > 0 {
 		problems.Warn(codeCannotRescue, c.Field("rescue"),

@@ -98,7 +98,7 @@ func (c composer) managedRoute(base traffic.Route, index int, managed traffic.Ma
 	} else if managed.Percent > 0 {
 		route.Guarded = c.withTrial(base.Guarded, backend)
 		mirror := traffic.Mirror{Cluster: c.laneOf(backend).canary, Percent: managed.Percent}
-		mirror.Guarded = c.withTrial(nil, backend) != nil
+		mirror.Guarded = c.countsForTrial(backend)
 		route.Mirrors = append(slices.Clip(base.Mirrors), mirror)
 	}
 	return route

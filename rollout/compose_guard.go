@@ -34,13 +34,18 @@ func (c composer) guarded(split []traffic.Destination) *traffic.Guarded {
 	return guarded
 }
 
-// withTrial adds that of a backend's Rollout, if it has one, to a copy of guarded.
+// countsForTrial reports whether a backend's Rollout has a trial that takes this rule's requests. A neighbour's rule
+// could lead requests to a path that only stable has, and so abort the update.
+func (c composer) countsForTrial(backend ruleBackend) bool {
+	return c.traffics[backend.rollout].trial.id != "" && c.rule.isTrustedBy(backend.rollout)
+}
+
+// withTrial adds that of a backend's Rollout, if the rule counts for it, to a copy of guarded.
 func (c composer) withTrial(guarded *traffic.Guarded, backend ruleBackend) *traffic.Guarded {
-	trial := c.traffics[backend.rollout].trial
-	// A neighbour could lead requests to a path that only stable has, and so abort the update.
-	if trial.id == "" || !c.rule.isTrustedBy(backend.rollout) {
+	if !c.countsForTrial(backend) {
 		return guarded
 	}
+	trial := c.traffics[backend.rollout].trial
 	out := traffic.Guarded{Match: matchName(c.rule.match)}
 	if guarded != nil {
 		out = *guarded

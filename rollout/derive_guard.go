@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -220,11 +221,9 @@ func durationOf(step input.Step) time.Duration {
 	if step.Pause == nil {
 		return 0
 	}
-	// Argo reads a bare number as seconds. With no duration, it waits for a promote.
-	for _, unit := range []string{"", "s"} {
-		if d, err := time.ParseDuration(string(step.Pause.Duration) + unit); err == nil {
-			return min(max(d, 0), unknownDuration)
-		}
+	d, err := valid.ParsePause(string(step.Pause.Duration))
+	if err != nil {
+		return unknownDuration // With no duration, Argo waits for a promote.
 	}
-	return unknownDuration
+	return min(max(d, 0), unknownDuration)
 }

@@ -96,12 +96,7 @@ func isIdle(clusterStats []byte) bool {
 func reportsAllResults(node []byte) bool {
 	const buildVersionField = 8
 	var build corev3.BuildVersion
-	scanFields(node, func(field protowire.Number, raw []byte) bool {
-		if field == buildVersionField {
-			_ = proto.Unmarshal(raw, &build) // A version that cannot be read counts as old.
-		}
-		return true
-	})
+	_ = proto.Unmarshal(fieldOf(node, buildVersionField), &build) // A version that cannot be read counts as old.
 	version := build.GetVersion()
 	return version.GetMajorNumber() > 1 || version.GetMinorNumber() >= 39
 }

@@ -149,6 +149,8 @@ func parseTry(entry []byte) (Try, bool) {
 		commonField   = 1
 		requestField  = 3
 		responseField = 4
+
+		requestIDField = 9 // of the request
 	)
 	var common entryv3.AccessLogCommon
 	var response entryv3.HTTPResponseProperties
@@ -159,7 +161,7 @@ func parseTry(entry []byte) (Try, bool) {
 		case commonField:
 			err = proto.Unmarshal(raw, &common)
 		case requestField:
-			requestID = requestIDOf(raw)
+			requestID = string(fieldOf(raw, requestIDField))
 		case responseField:
 			err = proto.Unmarshal(raw, &response)
 		}
@@ -185,17 +187,6 @@ func parseTry(entry []byte) (Try, bool) {
 		try.Copy = true
 	}
 	return try, wellFormed && try.Mark != "" && len(try.Pod) <= maxNodeBytes
-}
-
-func requestIDOf(request []byte) (id string) {
-	const requestIDField = 9 // of HTTPRequestProperties
-	scanFields(request, func(field protowire.Number, raw []byte) bool {
-		if field == requestIDField {
-			id = string(raw)
-		}
-		return true
-	})
-	return id
 }
 
 func grpcStatus(response *entryv3.HTTPResponseProperties) uint32 {

@@ -78,6 +78,17 @@ func firstTwoFields(message []byte) (first, second []byte) {
 	return first, second
 }
 
+// fieldOf returns one length-delimited field, or nil.
+func fieldOf(message []byte, wanted protowire.Number) (found []byte) {
+	scanFields(message, func(number protowire.Number, value []byte) bool {
+		if number == wanted {
+			found = value
+		}
+		return true
+	})
+	return found
+}
+
 // parseNode reads Envoy's Node message, whose cluster names the gateway.
 func parseNode(message []byte) node {
 	id, cluster := firstTwoFields(message)

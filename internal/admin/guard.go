@@ -24,7 +24,6 @@ type tallyList struct {
 
 type tallied struct {
 	input.ID
-	UID             string         `json:"uid,omitempty"`
 	ResourceVersion string         `json:"resourceVersion,omitempty"`
 	Aborted         bool           `json:"aborted"`
 	Guard           *traffic.Guard `json:"guard"`
@@ -35,7 +34,7 @@ type tallied struct {
 // Judged is the verdict on one version of a Rollout.
 type Judged struct {
 	input.ID
-	UID, ResourceVersion string
+	ResourceVersion string
 	// Trial is nil after an abort.
 	Trial *traffic.Trial
 	*guard.Verdict
@@ -57,14 +56,9 @@ func (s *Server) ownTallies(only input.ID) tallyList {
 	if !s.loop.Ready() {
 		return list
 	}
-	wanted := func(state *traffic.State) bool {
-		inUpdate := state.Guard != nil && (state.Guard.Trial != nil || state.Aborted)
-		return inUpdate && (only == input.ID{} || only == state.ID)
-	}
-	for _, state := range s.loop.RolloutsWhere(wanted) {
+	for _, state := range s.guardedUpdates(only) {
 		list.Rollouts = append(list.Rollouts, tallied{
 			ID:              state.ID,
-			UID:             state.UID,
 			ResourceVersion: state.ResourceVersion,
 			Aborted:         state.Aborted,
 			Guard:           state.Guard,
@@ -72,6 +66,19 @@ func (s *Server) ownTallies(only input.ID) tallyList {
 		})
 	}
 	return list
+}
+
+func (s *Server) guardedUpdates(only input.ID) []*traffic.State {
+	inUpdate := func(state *traffic.State) bool {
+		return state != nil && state.Guard != nil && (state.Guard.Trial != nil || state.Aborted)
+	}
+	if only == (input.ID{}) {
+		return s.loop.RolloutsWhere(inUpdate)
+	}
+	if state := s.loop.Rollout(only); inUpdate(state) {
+		return []*traffic.State{state}
+	}
+	return nil
 }
 
 func (s *Server) tallyOf(state *traffic.State) *guard.Tally {
@@ -91,8 +98,7 @@ func (s *Server) Verdicts(ctx context.Context, only input.ID) []Judged {
 	if only != (input.ID{}) {
 		query.Set("rollout", only.String())
 	}
-	r := &http.Request{URL: &url.URL{Path: talliesRoute.Path(), RawQuery: query.Encode()}}
-	peers := FromPeers[tallyList](s, r.WithContext(ctx))
+	peers := askPeers[tallyList](ctx, s, talliesRoute.Path(), query)
 	return judgeAll(append(peers, Reply[tallyList]{Value: own}))
 }
 
@@ -120,8 +126,7 @@ func judgeAll(replies []Reply[tallyList]) []Judged {
 	for _, id := range slices.SortedFunc(maps.Keys(latest), input.ID.Compare) {
 		r := latest[id]
 		if verdict := guard.Judge(r.Guard, r.Aborted, tallies[id]); verdict != nil {
-			all = append(all,
-				Judged{ID: id, UID: r.UID, ResourceVersion: r.ResourceVersion, Trial: r.Guard.Trial, Verdict: verdict})
+			all = append(all, Judged{ID: id, ResourceVersion: r.ResourceVersion, Trial: r.Guard.Trial, Verdict: verdict})
 		}
 	}
 	return all

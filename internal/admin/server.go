@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -168,13 +169,21 @@ func write(w http.ResponseWriter, status int, value any) {
 // It returns nothing for a request that asks so itself.
 func FromPeers[T any](s *Server, r *http.Request) []Reply[T] {
 	query := r.URL.Query()
-	if s.options.Peers == nil || query.Get(localParam) == "true" {
+	if query.Get(localParam) == "true" {
+		return nil
+	}
+	return askPeers[T](r.Context(), s, r.URL.Path, query)
+}
+
+// askPeers gets a path from every other replica. It adds localParam to query.
+func askPeers[T any](ctx context.Context, s *Server, path string, query url.Values) []Reply[T] {
+	if s.options.Peers == nil {
 		return nil
 	}
 	query.Set(localParam, "true")
-	ctx, cancel := context.WithTimeout(r.Context(), s.peerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.peerTimeout)
 	defer cancel()
-	replies := Gather[T](ctx, s.options.Peers, r.URL.Path, query)
+	replies := Gather[T](ctx, s.options.Peers, path, query)
 	return slices.DeleteFunc(replies, func(reply Reply[T]) bool { return reply.Replica == s.id })
 }
 

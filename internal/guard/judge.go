@@ -96,14 +96,17 @@ func (j *judgement) verdict() *Verdict {
 	needed := math.Log(failAt * float64(max(j.trial.Steps, 1)))
 	toFail := math.Inf(-1)
 	worst := j.signals[0]
+	most := math.Inf(-1)
 	for _, s := range j.signals {
-		toFail = logSum(toFail, j.toFail(s))
-		if j.toFail(s) > j.toFail(worst) {
+		own := j.toFail(s)
+		toFail = logSum(toFail, own)
+		if own > most {
 			worst = s
+			most = own
 		}
 		v.Signals = append(v.Signals, SignalVerdict{
 			Name:     signalNames[s],
-			ToFail:   progress(j.toFail(s), needed),
+			ToFail:   progress(own, needed),
 			ToPass:   progress(j.whole[s].toPass(), math.Log(passAt)),
 			Compared: j.whole[s].Compared,
 		})

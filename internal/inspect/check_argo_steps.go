@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -83,10 +83,7 @@ func (a *argoChecker) checkWeight(field string, weight int32) {
 
 // isDuration accepts what is not negative in whole seconds, as Argo does.
 func isDuration(text string) bool {
-	if seconds, err := strconv.ParseInt(text, 10, 32); err == nil {
-		return seconds >= 0
-	}
-	d, err := time.ParseDuration(text)
+	d, err := valid.ParsePause(text)
 	return err == nil && d > -time.Second
 }
 

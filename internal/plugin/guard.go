@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
 	"github.com/rollout-xds/rollout-xds/internal/guard"
@@ -25,8 +24,7 @@ func (p *Plugin) watchVerdicts(ctx context.Context) {
 				continue
 			}
 			err := p.abortWorseCanary(ctx, judged)
-			// Another controller's Rollout may be forbidden. After a conflict, the next look has the new version.
-			if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			if isUnexpected(err) {
 				p.log.Warn("cannot abort a canary that is worse than stable",
 					zap.Stringer("rollout", judged.ID), zap.Error(err))
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -93,4 +94,10 @@ func (k kube) patchStatus(ctx context.Context, r *argoRollout, status string) (v
 		return "", err
 	}
 	return patched.GetResourceVersion(), nil
+}
+
+// isUnexpected is for a Rollout that a replica has named. It may have changed or gone since, and another controller's
+// may be forbidden.
+func isUnexpected(err error) bool {
+	return err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err)
 }

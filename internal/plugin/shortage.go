@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -37,8 +36,7 @@ func (p *Plugin) watchShortages(ctx context.Context) {
 		}
 		p.shortages[state.UID] = s
 		err := p.followShortage(ctx, s, state)
-		// Another controller's Rollout may be forbidden.
-		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		if isUnexpected(err) {
 			p.log.Warn("cannot follow a Rollout that is short of pods",
 				zap.Stringer("rollout", state.ID), zap.Error(err))
 		}

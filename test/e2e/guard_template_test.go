@@ -54,16 +54,7 @@ func TestAHealthyReleaseGoesThroughByItself(t *testing.T) {
 func TestBlueGreenActsOnTheVerdictThroughTheTemplate(t *testing.T) {
 	t.Parallel()
 	ns := shared(t).Mesh(t)
-	ns.Apply(
-		lab.Service("active", "app"),
-		lab.Service("preview", "app"),
-		lab.Merge(lab.Rollout{Namespace: ns.Name}.YAML(), `
-metadata: {annotations: {rollout-xds/config: "{guard: {reportOnly: true}}"}}
-spec:
-  strategy:
-    canary: null
-    blueGreen: {activeService: active, previewService: preview, prePromotionAnalysis: `+guardAnalysis(ns)+`}`),
-	)
+	applyBlueGreen(ns, "{guard: {reportOnly: true}}", "prePromotionAnalysis: "+guardAnalysis(ns))
 	app := ns.App("app", "active."+ns.Name)
 	app.AwaitHealthy()
 	app.Await(lab.All("v1"))

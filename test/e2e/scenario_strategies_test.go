@@ -74,19 +74,24 @@ func TestScenarioPingPong(t *testing.T) {
 	}
 }
 
-func TestScenarioBlueGreenWithAPreviewHost(t *testing.T) {
-	t.Parallel()
-	ns := shared(t).Mesh(t)
+// applyBlueGreen applies a Rollout with the Services active and preview. fields are further ones of its strategy.
+func applyBlueGreen(ns *lab.Namespace, config, fields string) {
 	ns.Apply(
 		lab.Service("active", "app"),
 		lab.Service("preview", "app"),
 		lab.Merge(lab.Rollout{Namespace: ns.Name}.YAML(), `
-metadata: {annotations: {rollout-xds/config: "{}"}}
+metadata: {annotations: {rollout-xds/config: "`+config+`"}}
 spec:
   strategy:
     canary: null
-    blueGreen: {activeService: active, previewService: preview, autoPromotionEnabled: false, scaleDownDelaySeconds: 1}`),
+    blueGreen: {activeService: active, previewService: preview, `+fields+`}`),
 	)
+}
+
+func TestScenarioBlueGreenWithAPreviewHost(t *testing.T) {
+	t.Parallel()
+	ns := shared(t).Mesh(t)
+	applyBlueGreen(ns, "{}", "autoPromotionEnabled: false, scaleDownDelaySeconds: 1")
 	app, preview := ns.App("app", "active."+ns.Name), ns.Client("preview."+ns.Name)
 	app.AwaitHealthy()
 	app.Await(lab.All("v1"))
