@@ -68,17 +68,9 @@ func clientTLS(t ProxyTLS, names []string) *tlsv3.UpstreamTlsContext {
 
 // secretFiles returns the SDS files that name the proxy's TLS files, by path.
 func (b *builder) secretFiles(t ProxyTLS) map[string][]byte {
-	secrets := []*tlsv3.Secret{{Name: caSecret, Type: &tlsv3.Secret_ValidationContext{
-		ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: file(t.CA), WatchedDirectory: watched(t.CA)},
-	}}}
+	secrets := []*tlsv3.Secret{caFile(caSecret, t.CA)}
 	if t.Cert != "" {
-		secrets = append(secrets, &tlsv3.Secret{Name: certSecret, Type: &tlsv3.Secret_TlsCertificate{
-			TlsCertificate: &tlsv3.TlsCertificate{
-				CertificateChain: file(t.Cert),
-				PrivateKey:       file(t.Key),
-				WatchedDirectory: watched(t.Cert),
-			},
-		}})
+		secrets = append(secrets, keyPairFiles(certSecret, t.Cert, t.Key))
 	}
 	files := map[string][]byte{}
 	for _, s := range secrets {

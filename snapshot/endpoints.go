@@ -12,10 +12,14 @@ import (
 // once the proxy's tables have stopped using the cluster.
 func endpoints(e traffic.Endpoints) (xds.Resource, error) {
 	all := make([]*endpointv3.LbEndpoint, len(e.Ready))
+	isIstio := e.Policy != nil && e.Policy.TLS.IsIstio()
 	for i, ready := range e.Ready {
 		all[i] = lbEndpoint(address(ready.IP, uint32(ready.Port)))
 		if ready.Pod != "" || ready.Version != "" {
 			all[i].Metadata = metadata(Reserved, label{"pod", ready.Pod}, label{"version", ready.Version})
+		}
+		if isIstio {
+			all[i].Metadata = joinMetadata(all[i].Metadata, socketMetadata(ready))
 		}
 	}
 	name := string(e.Cluster)

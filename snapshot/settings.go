@@ -25,4 +25,7 @@ type Settings struct {
 	Filters  []*hcmv3.HttpFilter
 	Clusters []*clusterv3.Cluster
 	Tracing  *hcmv3.HttpConnectionManager_Tracing
+
+	// IstioCertificates is the folder where Istio's agent writes each proxy's identity.
+	IstioCertificates string
 }

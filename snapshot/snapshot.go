@@ -15,10 +15,19 @@ const Reserved = "rollout-xds"
 func Resources(plan traffic.Plan, s Settings) ([]xds.Resource, error) {
 	var all collector
 	for _, c := range plan.Certificates {
-		all.add(secret(c))
+		all.add(secret(certificate(c)))
+	}
+	for _, c := range plan.Credentials {
+		all.add(secret(credential(c)))
+	}
+	policies := map[traffic.Cluster]traffic.ClusterPolicy{}
+	for _, e := range plan.Endpoints {
+		if e.Policy != nil {
+			policies[e.Cluster] = *e.Policy
+		}
 	}
 	for _, c := range plan.Clusters {
-		all.add(Cluster(c))
+		all.add(cluster(c, policies[c]))
 	}
 	for _, e := range plan.Endpoints {
 		all.add(endpoints(e))
@@ -41,6 +50,9 @@ func Keys(plan traffic.Plan) []xds.Key {
 	for _, c := range plan.Certificates {
 		keys = append(keys, xds.Key{Type: xds.Secret, Name: c.Secret.String()})
 	}
+	for _, c := range plan.Credentials {
+		keys = append(keys, xds.Key{Type: xds.Secret, Name: credentialName(c.Name)})
+	}
 	for _, c := range plan.Clusters {
 		keys = append(keys, xds.Key{Type: xds.Cluster, Name: string(c)})
 	}
@@ -59,11 +71,16 @@ func Keys(plan traffic.Plan) []xds.Key {
 	return keys
 }
 
-// Extra encodes the operator's own clusters, which the gateway's listeners need.
+// Extra encodes what comes from the settings alone: the operator's own clusters, and the secrets of an Istio identity.
 func Extra(s Settings) ([]xds.Resource, error) {
 	var all collector
 	for _, c := range s.Clusters {
 		all.add(new(builder).finish(xds.Cluster, c.GetName(), c))
+	}
+	if s.IstioCertificates != "" {
+		for _, identity := range istioSecrets(s.IstioCertificates) {
+			all.add(secret(identity))
+		}
 	}
 	return all.resources, all.err
 }

@@ -13,6 +13,9 @@ type Gateway struct {
 	// Needs lists what must be readable, or else the gateway is withheld: the kinds that its routes come from,
 	// as Refs with no name, and the Secrets that it names, whether or not they exist.
 	Needs []input.Ref
+	// ClientCredential names the Credential that its proxies show where a backend's OwnTLS names none.
+	// If no Reader gives one of that name, those backends answer 500.
+	ClientCredential string
 }
 
 // Listener is one port of a gateway.
@@ -64,6 +67,8 @@ type Backend struct {
 	// Invalid backends answer 500 for their share.
 	Invalid bool
 	Headers Headers
+	// Policy is that of the clusters that it leads to.
+	Policy ClusterPolicy
 }
 
 // MirrorBackend gets copies of a rule's requests.

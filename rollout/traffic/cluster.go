@@ -8,11 +8,11 @@ import (
 
 // Cluster is the name of an Envoy cluster, and says all there is to say about it:
 //
-//	rollout/NAMESPACE/NAME/HASH/PORT/PROTOCOL[/VARIANT]
-//	service/NAMESPACE/NAME/SUBSET/PORT/PROTOCOL[/VARIANT]
+//	rollout/NAMESPACE/NAME/HASH/PORT/PROTOCOL[/[VARIANT][+POLICY]]
+//	service/NAMESPACE/NAME/SUBSET/PORT/PROTOCOL[/[VARIANT][+POLICY]]
 //
-// So a cluster never changes under its name, and one that a proxy still uses can be built again
-// after a restart. Dots, which would end the name in Envoy's statistics, become underscores.
+// So a cluster never changes under its name, and one that a proxy still uses can be built again after a
+// restart, if its policy is known. Dots, which would end the name in Envoy's statistics, become underscores.
 type Cluster string
 
 // ClusterParts is a Cluster taken apart.
@@ -27,10 +27,12 @@ type ClusterParts struct {
 	// Variant tells apart clusters that hold only some of the group's pods. It is empty for one
 	// that has all, and otherwise 12 hex digits.
 	Variant string
+	// Policy is the Hash of its ClusterPolicy.
+	Policy string
 }
 
-// variantLength is that of a Variant, in hex digits.
-const variantLength = 12
+// hashLength is that of a Variant and of a Policy, in hex digits.
+const hashLength = 12
 
 // Cluster joins the parts.
 func (p ClusterParts) Cluster() Cluster {
@@ -40,7 +42,9 @@ func (p ClusterParts) Cluster() Cluster {
 	}
 	kind := strings.ToLower(string(p.Owner.Kind))
 	parts := []string{kind, p.Owner.Namespace, p.Owner.Name, p.Group, p.Port, protocol}
-	if p.Variant != "" {
+	if p.Policy != "" {
+		parts = append(parts, p.Variant+"+"+p.Policy)
+	} else if p.Variant != "" {
 		parts = append(parts, p.Variant)
 	}
 	return Cluster(strings.ReplaceAll(strings.Join(parts, "/"), ".", "_"))
@@ -49,8 +53,7 @@ func (p ClusterParts) Cluster() Cluster {
 // Parts takes the name apart. It reports false for a name that is not ours.
 func (c Cluster) Parts() (ClusterParts, bool) {
 	fields := strings.Split(strings.ReplaceAll(string(c), "_", "."), "/")
-	hasVariant := len(fields) == 7 && len(fields[6]) == variantLength
-	if len(fields) != 6 && !hasVariant {
+	if len(fields) != 6 && len(fields) != 7 {
 		return ClusterParts{}, false
 	}
 	p := ClusterParts{
@@ -62,8 +65,13 @@ func (c Cluster) Parts() (ClusterParts, bool) {
 	if fields[0] == "service" {
 		p.Owner.Kind = input.KindService
 	}
-	if hasVariant {
-		p.Variant = fields[6]
+	if len(fields) == 7 {
+		p.Variant, p.Policy, _ = strings.Cut(fields[6], "+")
+	}
+	for _, hash := range []string{p.Variant, p.Policy} {
+		if hash != "" && len(hash) != hashLength {
+			return ClusterParts{}, false
+		}
 	}
 	// A name with any other kind or protocol does not come out the same.
 	return p, p.Cluster() == c

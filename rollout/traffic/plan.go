@@ -10,6 +10,8 @@ type Plan struct {
 	Clusters     []Cluster     `json:"clusters,omitempty"`
 	Endpoints    []Endpoints   `json:"endpoints,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Credentials are those that the clusters' policies name.
+	Credentials []Credential `json:"credentials,omitempty"`
 }
 
 // Change takes a gateway from one Plan to the next.
@@ -103,6 +105,8 @@ type Sticky struct {
 type Endpoints struct {
 	Cluster Cluster    `json:"cluster"`
 	Ready   []Endpoint `json:"ready"`
+	// Policy is the one whose hash is in the cluster's name. It is nil for the default.
+	Policy *ClusterPolicy `json:"policy,omitempty"`
 }
 
 // Endpoint is one address. Pod and Version are there for access logs.
@@ -111,6 +115,9 @@ type Endpoint struct {
 	Port    int32  `json:"port"`
 	Pod     string `json:"pod,omitempty"`
 	Version string `json:"version,omitempty"`
+	// These two are set only in a cluster with Istio's mutual TLS. Account is the pod's ServiceAccount.
+	Account string `json:"account,omitempty"`
+	Sidecar bool   `json:"sidecar,omitempty"`
 }
 
 // Certificate is a key pair that one of the gateway's listeners names.

@@ -94,13 +94,13 @@ func (r BaseRoute) Validate() error {
 	var total uint64
 	for _, b := range r.Backends {
 		total += uint64(b.Weight)
-		errs = append(errs, b.Headers.validate())
+		errs = append(errs, b.Headers.validate(), b.Policy.Validate())
 	}
 	if total > math.MaxUint32 {
 		errs = append(errs, fmt.Errorf("the weights add up to more than %d", uint32(math.MaxUint32)))
 	}
 	for _, m := range r.Mirrors {
-		errs = append(errs, valid.CheckPercent("mirror", m.Percent))
+		errs = append(errs, valid.CheckPercent("mirror", m.Percent), m.Policy.Validate())
 	}
 	return cmp.Or(errs...)
 }

@@ -1,0 +1,59 @@
+package snapshot
+
+import (
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	upstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+// httpOptions says how a cluster speaks HTTP to its pods.
+func (b *builder) httpOptions(isHTTP2 bool, policy traffic.ClusterPolicy) map[string]*anypb.Any {
+	pool := policy.Pool
+	options := upstreamHTTP1()
+	if isHTTP2 {
+		options = http2(&corev3.Http2ProtocolOptions{
+			InitialStreamWindowSize:     wrapperspb.UInt32(64 << 10),
+			InitialConnectionWindowSize: wrapperspb.UInt32(1 << 20),
+			MaxConcurrentStreams:        countOrNil(pool.MaxStreams),
+		})
+	}
+	options.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{
+		IdleTimeout:              durationOrNil(pool.IdleTimeout),
+		MaxConnectionDuration:    durationOrNil(pool.MaxAge),
+		MaxRequestsPerConnection: countOrNil(pool.RequestsPerConnection),
+	}
+	if tls := policy.TLS; tls.ByHost {
+		options.UpstreamHttpProtocolOptions = &corev3.UpstreamHttpProtocolOptions{
+			AutoSni:           true,
+			AutoSanValidation: tls.Names == "" && !tls.SkipVerify,
+		}
+	}
+	return protocolOptions(b.pack(options))
+}
+
+func upstreamHTTP1() *upstreamv3.HttpProtocolOptions {
+	return &upstreamv3.HttpProtocolOptions{UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_{
+		ExplicitHttpConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig{
+			ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{
+				HttpProtocolOptions: &corev3.Http1ProtocolOptions{},
+			},
+		},
+	}}
+}
+
+func http2(options *corev3.Http2ProtocolOptions) *upstreamv3.HttpProtocolOptions {
+	return &upstreamv3.HttpProtocolOptions{UpstreamProtocolOptions: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_{
+		ExplicitHttpConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig{
+			ProtocolConfig: &upstreamv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+				Http2ProtocolOptions: options,
+			},
+		},
+	}}
+}
+
+func protocolOptions(options *anypb.Any) map[string]*anypb.Any {
+	return map[string]*anypb.Any{string(options.MessageName()): options}
+}
