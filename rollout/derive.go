@@ -85,6 +85,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 		if use.withheld {
 			endpoints[gateway] = d.steerByEndpoints(use, t, endpoints[gateway])
 		}
+		d.markSuccessors(use, t, endpoints[gateway])
 		state.Served = append(state.Served, traffic.Placement{
 			Gateway:    gateway,
 			Hosts:      use.hosts,

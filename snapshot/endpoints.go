@@ -25,6 +25,7 @@ func endpoints(e traffic.Endpoints) (xds.Resource, error) {
 	name := string(e.Cluster)
 	r, err := new(builder).finish(xds.Endpoints, name, loadAssignment(name, all...))
 	r.Empty = len(all) == 0
+	r.Lineage = lineage(e)
 	return r, err
 }
 

@@ -37,6 +37,12 @@ type gateway struct {
 	newlyAbsent int
 	toReport    clusterList
 
+	// families are by their name, and retirees by their cluster's. See retire.go.
+	families map[string]*family
+	retirees map[string]*retiree
+	// unsettled names the families that the Change in hand bears on.
+	unsettled map[string]bool
+
 	proxies map[*proxy]struct{}
 	// streams counts the proxies of each node id. An old stream may still be open when its successor starts.
 	streams map[string]int
@@ -46,10 +52,13 @@ type gateway struct {
 
 func newGateway(name string) *gateway {
 	g := &gateway{
-		name:    name,
-		proxies: map[*proxy]struct{}{},
-		streams: map[string]int{},
-		lost:    map[string]*lostProxy{},
+		name:      name,
+		families:  map[string]*family{},
+		retirees:  map[string]*retiree{},
+		unsettled: map[string]bool{},
+		proxies:   map[*proxy]struct{}{},
+		streams:   map[string]int{},
+		lost:      map[string]*lostProxy{},
 	}
 	for t := range g.index {
 		g.index[t].byName = map[string]*slot{}
@@ -72,7 +81,9 @@ func (s *Server) Apply(gateway string, c Change) {
 func (g *gateway) apply(c Change) {
 	g.mode = c.Mode
 	g.seq++
+	g.noteLineages(c)
 	changed := g.store(c)
+	changed = append(changed, g.settleFamilies()...)
 	for p := range g.proxies {
 		for _, s := range changed {
 			p.subs[s.Type].dirty.Set(s.id)
@@ -100,6 +111,7 @@ func (g *gateway) store(c Change) (changed []*slot) {
 		if s.current.absent || s.current.version != r.Version {
 			s.setCurrent(g.newEntry(s, r))
 			changed = append(changed, s)
+			g.recall(s.current.needs)
 		}
 	}
 	return changed

@@ -14,12 +14,19 @@ import (
 
 // fake makes a resource of a name and a line of text; the server never looks inside one.
 // A table's text is its clusters, a scope's is its table if that has another name, and a model proxy rejects any text that holds "bad".
+// Endpoints whose text starts with "stable" succeed all others.
 func fake(t Type, name, text string) Resource {
 	r, err := Encode(Key{t, name}, &routev3.VirtualHost{Name: name, Domains: strings.Fields(text)})
 	if err != nil {
 		panic(err)
 	}
 	r.Empty = t == Endpoints && text == ""
+	if t == Endpoints {
+		r.Lineage = &Lineage{Family: "f", Lines: []string{"stable"}}
+		if strings.HasPrefix(text, "stable") {
+			r.Lineage.Succeeds = r.Lineage.Lines
+		}
+	}
 	if t == Table {
 		for _, cluster := range clustersOf(text) {
 			r.Needs = append(r.Needs, Key{Cluster, cluster}, Key{Endpoints, cluster})

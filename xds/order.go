@@ -7,10 +7,13 @@ func (p *proxy) hasNeeds(e *entry) bool {
 		return true // Envoy subscribes to a table only once it has a scope that names it.
 	}
 	for _, need := range e.needs {
+		accepted := p.subs[need.Type].acceptedAt(need.id)
+		if accepted != nil && accepted.lent && !need.current.absent {
+			return false // New requests must not reach a successor's pods.
+		}
 		if !need.current.hasContent() {
 			continue // There is nothing to wait for.
 		}
-		accepted := p.subs[need.Type].acceptedAt(need.id)
 		if accepted == nil || accepted.inherited || accepted.empty {
 			return false
 		}

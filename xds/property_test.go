@@ -54,7 +54,8 @@ func (w world) next(r *rand.Rand, rejections bool) world {
 		cluster, host := fmt.Sprint("c", r.IntN(5)), fmt.Sprint("h", r.IntN(4))
 		switch k := r.IntN(40); {
 		case k < 12:
-			n[Cluster][cluster], n[Endpoints][cluster] = "", []string{"", "pod1", "pod1", "pod2"}[r.IntN(4)]
+			n[Cluster][cluster] = ""
+			n[Endpoints][cluster] = []string{"", "", "pod1", "pod1", "pod2", "stable1", "stable2"}[r.IntN(7)]
 		case k < 13: // A name never used again, so that slots are swept and reused.
 			cluster = fmt.Sprint("c", 100+r.IntN(1e6))
 			n[Cluster][cluster], n[Endpoints][cluster] = "", "pod1"
@@ -112,6 +113,7 @@ type history struct {
 func newHistory(t *testing.T, delta bool, w world) *history {
 	h := &history{T: t, world: w, model: newModel(delta), now: time.Unix(0, 0), reconnects: -1}
 	h.restart()
+	t.Cleanup(h.stopTimers)
 	return h
 }
 
@@ -134,6 +136,9 @@ func (h *history) change(w world) {
 
 func (h *history) restart() {
 	h.log = append(h.log, "restart")
+	if h.gateway != nil {
+		h.stopTimers()
+	}
 	h.gateway, h.proxy = newGateway("g"), nil
 	h.gateway.apply(h.world.changeFrom(newWorld()))
 	h.reconnect()
@@ -274,6 +279,7 @@ func (h *history) settle() {
 
 // checkConverged compares the proxy with the world, apart from what it rejects and what those old tables name.
 func (h *history) checkConverged() {
+	h.endRetirements()
 	want, rejected := h.world, 0
 	if len(want[Listener]) == 0 {
 		want[Scope], want[Table] = nil, nil
@@ -344,6 +350,8 @@ func runHistory(t *testing.T, delta bool, seed uint64) {
 			h.serverWrites()
 		case k < 92:
 			h.proxyReads()
+		case k < 93:
+			h.endOneRetirement(r)
 		case k < 96:
 			h.now = h.now.Add(time.Duration(r.IntN(1500)) * time.Millisecond)
 		case k < 97:

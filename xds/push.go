@@ -126,7 +126,8 @@ func (p *proxy) reconcile(s *slot) (nothingToSend bool) {
 	case s.current.absent && s.Type == Endpoints:
 		return !sub.forced.Test(s.id)
 	case s.current.absent:
-		return !sub.mayHave(s.id)
+		// The end of a retirement makes the slot dirty again.
+		return !sub.mayHave(s.id) || p.gateway.isRetired(s)
 	case sub.forced.Test(s.id) || !sub.hasExactly(s.current):
 		return false
 	}

@@ -58,6 +58,8 @@ type Resource struct {
 	Needs []Key
 	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
 	Empty bool
+	// Lineage is for endpoints. Without one, a cluster does not retire, and succeeds no other.
+	Lineage *Lineage
 }
 
 // Encode makes a Resource of m. Any message nested in m must have been marshalled deterministically.

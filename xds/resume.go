@@ -67,6 +67,9 @@ func (p *proxy) resumeSotW(t Type) {
 // endpoints. Each CDS response has to repeat that cluster for as long as an old table may name it.
 func (p *proxy) resumeCluster(s *slot) {
 	accepted := s.current
+	if p.gateway.isRetired(s) && accepted.absent {
+		accepted = p.gateway.retirees[s.Name].cluster
+	}
 	if accepted.absent {
 		r, err := p.options.Rebuild(s.Name)
 		if err != nil {

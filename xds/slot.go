@@ -5,6 +5,9 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
+// clusterNameField is that of a ClusterLoadAssignment.
+const clusterNameField = 1
+
 // slot gives a resource's Key a small id, so that a proxy's state can be bit sets and slices.
 type slot struct {
 	Key
@@ -12,6 +15,8 @@ type slot struct {
 	current *entry
 	// neededBy counts the current entries that need this slot.
 	neededBy int
+	// family is that of endpoints that are its member or its retiree.
+	family string
 }
 
 // entry is one version of a resource, or its absence. It never changes, so proxies share it.
@@ -23,8 +28,8 @@ type entry struct {
 	needs []*slot
 	// delta and sotw hold the resource as a field of each kind of response.
 	delta, sotw mem.Buffer
-	// empty marks endpoints with no address.
-	empty bool
+	// empty marks endpoints with no address of their own, and lent those of them that have a successor's.
+	empty, lent bool
 	// absent says that the resource was dropped, or has never existed.
 	absent bool
 	// inherited marks a stand-in for what a proxy got on an earlier stream. Its content and needs are unknown.
@@ -112,7 +117,6 @@ func (g *gateway) newAbsence(s *slot) *entry {
 	if s.Type != Endpoints {
 		return &entry{slot: s, seq: g.seq, absent: true}
 	}
-	const clusterNameField = 1 // of a ClusterLoadAssignment
 	b := appendField(nil, clusterNameField, s.Name)
 	e := g.newEntry(s, Resource{Key: s.Key, Version: xxhash.Sum64(b), Bytes: b, Empty: true})
 	e.absent = true
@@ -138,7 +142,7 @@ func (g *gateway) freeUnusedSlots() {
 }
 
 func (g *gateway) usesSlot(s *slot) bool {
-	if !s.current.absent || s.neededBy != 0 {
+	if !s.current.absent || s.neededBy != 0 || g.isRetired(s) {
 		return true
 	}
 	for p := range g.proxies {

@@ -82,3 +82,12 @@ func (p ClusterParts) Hash() string {
 	hash, _, _ := strings.Cut(p.Group, "+")
 	return hash
 }
+
+// Line is the name without its group and its policy. It is what the clusters of one backend have in common,
+// from one revision to the next.
+func (c Cluster) Line() Cluster {
+	parts, _ := c.Parts()
+	parts.Group = ""
+	parts.Policy = ""
+	return parts.Cluster()
+}

@@ -107,6 +107,8 @@ type Endpoints struct {
 	Ready   []Endpoint `json:"ready"`
 	// Policy is the one whose hash is in the cluster's name. It is nil for the default.
 	Policy *ClusterPolicy `json:"policy,omitempty"`
+	// Succeeds has the Line of each cluster whose held requests go to these pods once it has none of its own.
+	Succeeds []Cluster `json:"-"`
 }
 
 // Endpoint is one address. Pod and Version are there for access logs.

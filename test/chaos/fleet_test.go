@@ -98,15 +98,17 @@ func (w *world) expectFreshRoutes() {
 	}
 }
 
-// configOf lists an Envoy's tables, clusters and endpoints.
+// configOf lists an Envoy's tables, with their clusters and endpoints. Which retired ones it has depends on its past.
 func (w *world) configOf(e *lab.Envoy) string {
 	var lines []string
 	for _, u := range w.users {
 		lines = append(lines, e.Table(w.t, u.host))
 	}
+	tables := strings.Join(lines, "\n")
 	for line := range strings.Lines(e.Get(w.t, "/clusters")) {
+		cluster, _, _ := strings.Cut(line, "::")
 		// One such line stands for each cluster, and one for each endpoint.
-		if strings.HasPrefix(line, "rollout/") &&
+		if strings.HasPrefix(line, "rollout/") && strings.Contains(tables, `"`+cluster+`"`) &&
 			(strings.Contains(line, "::added_via_api::") || strings.Contains(line, "::health_flags::")) {
 			lines = append(lines, strings.TrimSpace(line))
 		}

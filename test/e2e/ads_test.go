@@ -172,11 +172,9 @@ func TestTwoHundredChangesFailNoRequest(t *testing.T) {
 		}
 		s.Await(lab.All(stable))
 		t.Log(loads[0].Stop().Total()+loads[1].Stop().Total(), "requests")
-		lab.Until(
-			t,
-			"the old clusters removed",
-			func() bool { return strings.Count(s.files.Envoy.Get(t, "/clusters"), "::added_via_api::true") == 1 },
-		)
+		lab.Until(t, "all but stable's cluster and the last 16 that retired removed", func() bool {
+			return strings.Count(s.files.Envoy.Get(t, "/clusters"), "::added_via_api::true") == 1+16
+		})
 	})
 }
 

@@ -33,11 +33,12 @@ func inFlightToBoth(t *testing.T, app *lab.App) (finish func()) {
 	}
 }
 
-// clustersOf names the clusters of an Envoy that have the pod as an endpoint.
+// clustersOf names the clusters that an Envoy's routes send to, and that have the pod as an endpoint.
 func clustersOf(t *testing.T, e *lab.Envoy, pod *lab.Pod) []string {
+	routes := e.Get(t, "/config_dump?resource=dynamic_route_configs")
 	clusters := map[string]bool{}
 	for line := range strings.Lines(e.Get(t, "/clusters")) {
-		if name, _, ok := strings.Cut(line, "::"+pod.IP+":"); ok {
+		if name, _, ok := strings.Cut(line, "::"+pod.IP+":"); ok && strings.Contains(routes, `"`+name+`"`) {
 			clusters[name] = true
 		}
 	}
