@@ -7,6 +7,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // binder works out which rules each host has, and what their backends stand for.
@@ -64,6 +65,8 @@ func newBinder(options Options) *binder {
 	flow.Each(g, b.limitObject, b.ruleCopies)
 	// bind_tables.go: put each table's rules in order.
 	flow.Each(g, b.buildTable, b.tableHosts)
+	// bind_tls.go: give each gateway the credentials that its tables need.
+	flow.Each(g, b.bindCredential, b.usedCredentials)
 	// bind_problems.go: hand each object's Problems to the Rollouts that they touch.
 	flow.Each(g, b.assignProblems, b.read.Problems, b.problems)
 	// bind_uses.go and bind_rollout.go: gather what derive needs of each Rollout and Service.
@@ -79,6 +82,8 @@ type bindIndexes struct {
 
 	// chooseGateway marks the withheld gateways.
 	withheld *flow.Index[string, struct{}]
+	// chooseGateway notes each one's ClientCredential.
+	clientCredentials *flow.Index[string, string]
 	// noteUnreadGateways and withholdUnread list the kinds for lack of which some routes are unknown.
 	unreadKinds *flow.Index[struct{}, input.Kind]
 
@@ -103,6 +108,8 @@ type bindIndexes struct {
 	shadows         *flow.Index[input.Ref, *shadow]
 	hostUses        *flow.Index[input.ID, *hostUse]
 	serviceClusters *flow.Index[input.ID, serviceCluster]
+	// buildTable marks the credentials that it needs.
+	usedCredentials *flow.Index[credentialID, struct{}]
 	// assignProblems: by Rollout.
 	rolloutProblems *flow.Index[input.ID, rolloutProblems]
 	// bindService marks the gateways whose endpoints come from EndpointSlices too.
@@ -111,23 +118,25 @@ type bindIndexes struct {
 
 func newBindIndexes(g *flow.Graph) bindIndexes {
 	return bindIndexes{
-		problems:        flow.NewIndex[input.Ref, input.Problem](g),
-		withheld:        flow.NewIndex[string, struct{}](g),
-		unreadKinds:     flow.NewIndex[struct{}, input.Kind](g),
-		ruleSets:        flow.NewIndex[readers.RulesID, []*rule](g),
-		summaries:       flow.NewIndex[readers.RulesID, *ruleSetSummary](g),
-		ruleRollouts:    flow.NewIndex[input.Ref, ruleRollouts](g),
-		ruleNames:       flow.NewIndex[input.ID, string](g),
-		hasTrustedRule:  flow.NewIndex[input.ID, struct{}](g),
-		hostsByClaims:   flow.NewIndex[claimsHash, hostGroup](g),
-		tableHosts:      flow.NewIndex[tableID, hostGroup](g),
-		ruleCopies:      flow.NewIndex[input.Ref, ruleSetCopies](g),
-		notInherited:    flow.NewIndex[input.Ref, struct{}](g),
-		shadows:         flow.NewIndex[input.Ref, *shadow](g),
-		hostUses:        flow.NewIndex[input.ID, *hostUse](g),
-		serviceClusters: flow.NewIndex[input.ID, serviceCluster](g),
-		rolloutProblems: flow.NewIndex[input.ID, rolloutProblems](g),
-		usesSlices:      flow.NewIndex[string, struct{}](g),
+		problems:          flow.NewIndex[input.Ref, input.Problem](g),
+		withheld:          flow.NewIndex[string, struct{}](g),
+		clientCredentials: flow.NewIndex[string, string](g),
+		usedCredentials:   flow.NewIndex[credentialID, struct{}](g),
+		unreadKinds:       flow.NewIndex[struct{}, input.Kind](g),
+		ruleSets:          flow.NewIndex[readers.RulesID, []*rule](g),
+		summaries:         flow.NewIndex[readers.RulesID, *ruleSetSummary](g),
+		ruleRollouts:      flow.NewIndex[input.Ref, ruleRollouts](g),
+		ruleNames:         flow.NewIndex[input.ID, string](g),
+		hasTrustedRule:    flow.NewIndex[input.ID, struct{}](g),
+		hostsByClaims:     flow.NewIndex[claimsHash, hostGroup](g),
+		tableHosts:        flow.NewIndex[tableID, hostGroup](g),
+		ruleCopies:        flow.NewIndex[input.Ref, ruleSetCopies](g),
+		notInherited:      flow.NewIndex[input.Ref, struct{}](g),
+		shadows:           flow.NewIndex[input.Ref, *shadow](g),
+		hostUses:          flow.NewIndex[input.ID, *hostUse](g),
+		serviceClusters:   flow.NewIndex[input.ID, serviceCluster](g),
+		rolloutProblems:   flow.NewIndex[input.ID, rolloutProblems](g),
+		usesSlices:        flow.NewIndex[string, struct{}](g),
 	}
 }
 
@@ -136,8 +145,9 @@ type bindInput struct {
 	objects  map[input.Ref]input.Object
 	profiles map[input.ID]*catalog.ProfileSource
 	// rollouts has the version that each of the profiles is from. With a plain Reader it has every change.
-	rollouts   map[input.ID]*input.Rollout
-	hostOwners *map[string]map[string][]string
+	rollouts     map[input.ID]*input.Rollout
+	hostOwners   *map[string]map[string][]string
+	trustDomains *map[string]string
 }
 
 func newBindInput() *bindInput {
@@ -154,8 +164,9 @@ type bindResult struct {
 	tables   map[tableID]*boundTable
 	bindings map[input.ID]*binding
 	// services holds the clusters of Services that are not a Rollout's.
-	services map[input.ID][]serviceCluster
-	problems map[input.Ref][]input.Problem
+	services    map[input.ID][]serviceCluster
+	problems    map[input.Ref][]input.Problem
+	credentials map[credentialID]*traffic.Credential
 }
 
 // bind applies the changes, and runs the jobs that they wake.
@@ -175,13 +186,17 @@ func (b *binder) bind(in *bindInput) bindResult {
 		b.hostOwners = *in.hostOwners
 		b.hostOwnersChange.Touch(struct{}{})
 	}
+	if in.trustDomains != nil {
+		b.objects.SetTrustDomains(*in.trustDomains)
+	}
 
 	result := bindResult{
-		gateways: map[string]*boundGateway{},
-		tables:   map[tableID]*boundTable{},
-		bindings: map[input.ID]*binding{},
-		services: map[input.ID][]serviceCluster{},
-		problems: map[input.Ref][]input.Problem{},
+		gateways:    map[string]*boundGateway{},
+		tables:      map[tableID]*boundTable{},
+		bindings:    map[input.ID]*binding{},
+		services:    map[input.ID][]serviceCluster{},
+		problems:    map[input.Ref][]input.Problem{},
+		credentials: map[credentialID]*traffic.Credential{},
 	}
 	b.result = result
 	b.graph.Run()

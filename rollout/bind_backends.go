@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"unique"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/report"
@@ -36,8 +35,7 @@ func (r resolvedBackend) onSide(side catalog.Side) ruleBackend {
 		backend.rollout = r.rollout.Ref.ID
 		backend.lane = oneBackendLane(side, r.pods)
 	default:
-		backend.cluster = r.service.cluster(variant(string(r.service.labels)))
-		backend.service = unique.Make(r.service)
+		backend.setService(r.service)
 	}
 	return backend
 }
@@ -77,6 +75,7 @@ func (b *binder) resolveBackends(route *traffic.BaseRoute, r *rule, problems *re
 		}
 	}
 	for _, written := range route.Mirrors {
+		written.Policy.Copies = true
 		mirror := resolver.resolve(written.Backend).withoutSteps()
 		mirror.percent = written.Percent
 		if mirror.percent > 0 {
@@ -114,8 +113,10 @@ func (rr *ruleResolver) resolve(backend traffic.Backend) resolvedBackend {
 		cause, fix := describeFault(fault, backend)
 		rr.problems.Fail(input.CodeUnusableBackend, rr.route.Field, fmt.Sprintf("Service %s %s", backend.Service, cause), fix)
 	case r.rollout != nil:
+		backend.Policy = rr.policyOf(backend, r.rollout, service, port)
 		r.pods = podsOf(r.rollout, backend, service, port)
 	default:
+		backend.Policy = rr.policyOf(backend, nil, service, port)
 		r.service = newServiceBackend(backend, service, port)
 	}
 	return r
@@ -165,6 +166,7 @@ func podsOf(p *catalog.Profile, backend traffic.Backend, service *input.Service,
 		protocol: backendProtocol(backend, port),
 		labels:   labelsToTest(p, backend, service),
 		family:   service.Family,
+		policy:   newPolicyID(backend.Policy),
 	}}
 	// A subset with a hash holds nothing but a Rollout's pods.
 	if backend.Labels[input.HashLabel] == "" {

@@ -125,9 +125,11 @@ func (b *binder) claimOnListeners(gateway *traffic.Gateway, hosts []string, clai
 	}
 }
 
-// allPods leads to a container port of every pod. The Rollout's Services give its protocol and IP family, if any do.
+// allPods leads to a container port of every pod. The Rollout's Services give its protocol, its IP family and
+// its TLS, if any do.
 func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 	filter := podFilter{port: port}
+	policy := b.configPolicy(p, nil, input.ServicePort{Target: port})
 	for _, name := range append(slices.Sorted(maps.Keys(p.Services)), p.Ref.Name) {
 		service := b.serviceOf(p, name)
 		if service == nil {
@@ -135,11 +137,17 @@ func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 		}
 		filter.family = cmp.Or(filter.family, service.Family)
 		for _, servicePort := range service.Ports {
-			if leadsToPort(p, servicePort, port) {
-				filter.protocol = cmp.Or(filter.protocol, servicePortProtocol(servicePort))
+			if !leadsToPort(p, servicePort, port) {
+				continue
+			}
+			filter.protocol = cmp.Or(filter.protocol, servicePortProtocol(servicePort))
+			// The canary's Service speaks for no other revision.
+			if p.Services[name] != catalog.CanarySide && !asksForTLS(policy.TLS) {
+				policy.TLS = cmp.Or(b.configPolicy(p, service, servicePort).TLS, policy.TLS)
 			}
 		}
 	}
+	filter.policy = newPolicyID(policy)
 	return backendPods{filter: filter}
 }
 
@@ -171,7 +179,8 @@ func (b *binder) internalPorts(p *catalog.Profile, service *input.Service) map[s
 	fallback := b.allPods(p, p.Config.Port)
 	if service != nil && len(service.Ports) > 0 {
 		for i, servicePort := range service.Ports {
-			pods := podsOf(p, traffic.Backend{Service: service.ID}, service, servicePort)
+			backend := traffic.Backend{Service: service.ID, Policy: b.configPolicy(p, service, servicePort)}
+			pods := podsOf(p, backend, service, servicePort)
 			ports[portText(servicePort.Number)] = pods
 			if isDefaultPort(p, i, servicePort) {
 				fallback = pods

@@ -55,6 +55,9 @@ func (b *binder) chooseGateway(name string) {
 		g.Withheld = true
 		b.withheld.Add(name, struct{}{})
 	}
+	if g.ClientCredential != "" {
+		b.clientCredentials.Add(name, g.ClientCredential)
+	}
 	for _, l := range g.Listeners {
 		b.read.Listeners.Add(readers.ListenerID{Gateway: name, Port: l.Port}, first.Reader)
 		// Each listener has a wildcard table, even with no host in it.
@@ -68,7 +71,7 @@ func (b *binder) certificatesOf(l traffic.Listener) []traffic.Certificate {
 	var certificates []traffic.Certificate
 	for _, server := range l.TLS {
 		for _, id := range server.Secrets {
-			if secret := b.objects.Secret(id); secret != nil {
+			if secret := b.objects.Secret(id); secret != nil && len(secret.Chain) > 0 {
 				certificates = append(certificates, traffic.Certificate{Secret: id, Chain: secret.Chain, Key: secret.Key})
 			}
 		}

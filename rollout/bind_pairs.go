@@ -85,6 +85,7 @@ func (rr *ruleResolver) join(
 		canary:   pair.canary.podsBeside(pair.stable),
 		pingPong: pair.canary.side == catalog.PingSide,
 	}
+	rr.shareTLS(&spec, pair)
 	both = ruleBackend{
 		rollout:       p.Ref.ID,
 		headers:       headerEdits(pair.stable.Backend),

@@ -34,6 +34,8 @@ type Reading struct {
 	Problems []input.Problem
 	// Advice says how objects that were passed over could be served. A Rollout that nothing serves is told.
 	Advice string
+	// Credentials are those that the backends' policies and the gateways name.
+	Credentials []traffic.Credential
 }
 
 func (b *binder) allReaders() []readers.Reader {
@@ -55,6 +57,9 @@ func (b *binder) staged(read Reader, index int) readers.Reader {
 			routes.Add(struct{}{}, slices.Clone(r.Routes))
 			for _, g := range r.Gateways {
 				s.AddGateway(g)
+			}
+			for _, c := range r.Credentials {
+				s.AddCredential(c)
 			}
 			s.Report(r.Problems...)
 			if r.Advice != "" {

@@ -72,6 +72,11 @@ type ruleBackend struct {
 	divertsAll bool
 }
 
+func (b *ruleBackend) setService(service serviceBackend) {
+	b.cluster = service.cluster(variant(string(service.labels)))
+	b.service = unique.Make(service)
+}
+
 func (b ruleBackend) followsSteps() bool {
 	return b.rollout.Name != "" && b.lane.Value().side == catalog.BothSides
 }

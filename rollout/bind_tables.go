@@ -27,8 +27,9 @@ func (b *binder) buildTable(id tableID) {
 		return
 	}
 	table := &boundTable{port: groups[0].port}
+	tls := b.tlsOf(id.gateway)
 	for _, group := range groups {
-		if rules := b.rulesOf(group); len(rules) > 0 {
+		if rules := b.rulesOf(group, tls); len(rules) > 0 {
 			table.hosts = append(table.hosts, boundHost{group.hosts, rules})
 		}
 	}
@@ -39,13 +40,13 @@ func (b *binder) buildTable(id tableID) {
 	for _, host := range table.hosts {
 		b.noteShadows(host)
 		b.noteRolloutUses(id, host)
-		b.noteServiceUses(id.gateway, host)
+		b.noteServiceUses(id, host)
 	}
 	b.result.tables[id] = table
 }
 
 // rulesOf gives the tiers one after the other, each sorted by rank.
-func (b *binder) rulesOf(group hostGroup) []*rule {
+func (b *binder) rulesOf(group hostGroup, tls gatewayTLS) []*rule {
 	var rules []*rule
 	tierStart := 0
 	for _, c := range group.claims {
@@ -57,7 +58,7 @@ func (b *binder) rulesOf(group hostGroup) []*rule {
 			continue
 		}
 		for _, r := range b.ruleSets.One(c.rules) {
-			rules = append(rules, r.onHost(group.hosts[0], c.hostPort))
+			rules = append(rules, tls.fitRule(r).onHost(group.hosts[0], c.hostPort))
 		}
 	}
 	sortByRank(rules[tierStart:])

@@ -69,9 +69,11 @@ type serviceCluster struct {
 	gateway string
 	cluster traffic.Cluster
 	backend unique.Handle[serviceBackend]
+	// tables are those that name it. They are noted only where derive may rename it.
+	tables []string
 }
 
-func (b *binder) noteServiceUses(gateway string, host boundHost) {
+func (b *binder) noteServiceUses(table tableID, host boundHost) {
 	seen := map[traffic.Cluster]bool{}
 	for _, r := range host.rules {
 		for _, backend := range slices.Concat(r.backends, r.mirrors) {
@@ -79,21 +81,32 @@ func (b *binder) noteServiceUses(gateway string, host boundHost) {
 				continue
 			}
 			seen[backend.cluster] = true
-			id := backend.service.Value().service
-			b.serviceClusters.Add(id, serviceCluster{gateway, backend.cluster, backend.service})
+			service := backend.service.Value()
+			c := serviceCluster{gateway: table.gateway, cluster: backend.cluster, backend: backend.service}
+			if service.policy.tls().IsIstio() {
+				c.tables = []string{table.name}
+			}
+			b.serviceClusters.Add(service.service, c)
 		}
 	}
 }
 
 // bindService is the stage that lists a Service's clusters.
 func (b *binder) bindService(id input.ID) {
-	clusters := b.serviceClusters.Get(id)
-	slices.SortFunc(clusters, func(x, y serviceCluster) int {
+	uses := b.serviceClusters.Get(id)
+	slices.SortFunc(uses, func(x, y serviceCluster) int {
 		return cmp.Or(cmp.Compare(x.gateway, y.gateway), cmp.Compare(x.cluster, y.cluster))
 	})
-	clusters = slices.Compact(clusters)
-	for _, c := range clusters {
-		b.usesSlices.Add(c.gateway, struct{}{})
+	var clusters []serviceCluster
+	for _, use := range uses {
+		last := len(clusters) - 1
+		if last >= 0 && clusters[last].gateway == use.gateway && clusters[last].cluster == use.cluster {
+			clusters[last].tables = append(clusters[last].tables, use.tables...)
+			continue
+		}
+		use.tables = slices.Clone(use.tables)
+		clusters = append(clusters, use)
+		b.usesSlices.Add(use.gateway, struct{}{})
 	}
 	b.result.services[id] = clusters
 }

@@ -12,12 +12,12 @@ import (
 )
 
 // compose lays each Rollout's traffic over the rules of one table.
-func compose(name string, bound *boundTable, traffics map[input.ID]rolloutTraffic) traffic.Table {
+func compose(name string, bound *boundTable, traffics map[input.ID]rolloutTraffic, renamed renamedClusters) traffic.Table {
 	table := traffic.Table{Name: name, Port: bound.port, Hosts: []traffic.Host{}}
 	for _, h := range bound.hosts {
 		host := traffic.Host{Names: h.names, Routes: []traffic.Route{}}
 		for _, r := range h.rules {
-			host.Routes = composer{r, traffics}.appendRoutes(host.Routes)
+			host.Routes = composer{r, traffics, renamed}.appendRoutes(host.Routes)
 		}
 		table.Hosts = append(table.Hosts, host)
 	}
@@ -28,6 +28,7 @@ func compose(name string, bound *boundTable, traffics map[input.ID]rolloutTraffi
 type composer struct {
 	rule     *rule
 	traffics map[input.ID]rolloutTraffic
+	renamed  renamedClusters
 }
 
 // appendRoutes adds the rule's managed routes, and then its base route.
@@ -97,7 +98,7 @@ func (c composer) managedRoute(base traffic.Route, index int, managed traffic.Ma
 		route.Rescue = nil
 	} else if managed.Percent > 0 {
 		route.Guarded = c.withTrial(base.Guarded, backend)
-		mirror := traffic.Mirror{Cluster: c.laneOf(backend).canary, Percent: managed.Percent}
+		mirror := traffic.Mirror{Cluster: c.laneOf(backend).copies, Percent: managed.Percent}
 		mirror.Guarded = c.countsForTrial(backend)
 		route.Mirrors = append(slices.Clip(base.Mirrors), mirror)
 	}
@@ -107,7 +108,7 @@ func (c composer) managedRoute(base traffic.Route, index int, managed traffic.Ma
 // laneOf treats a backend that is not a Rollout's as a lane with one cluster.
 func (c composer) laneOf(backend ruleBackend) lane {
 	if backend.rollout.Name == "" {
-		return lane{shares: []clusterShare{{cluster: backend.cluster, weight: 1, stable: true}}}
+		return lane{shares: []clusterShare{{cluster: c.renamed.clusterOf(backend), weight: 1, stable: true}}}
 	}
 	return c.traffics[backend.rollout].lanes[backend.lane]
 }

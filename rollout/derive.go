@@ -81,7 +81,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 	endpoints := map[string][]traffic.Endpoints{}
 	for _, gateway := range slices.Sorted(maps.Keys(b.gateways)) {
 		use := b.gateways[gateway]
-		endpoints[gateway] = d.buildLanes(use, t.lanes)
+		endpoints[gateway] = d.buildLanes(use, t)
 		if use.withheld {
 			endpoints[gateway] = d.steerByEndpoints(use, t, endpoints[gateway])
 		}
@@ -102,17 +102,23 @@ func derive(v view, r argoRollout, b *binding) derived {
 	return derived{traffic: t, endpoints: endpoints, state: state}
 }
 
-// buildLanes adds to lanes those that one gateway uses, and returns their clusters, sorted.
-func (d *deriver) buildLanes(use *gatewayUse, lanes map[laneID]lane) []traffic.Endpoints {
+// buildLanes adds to t the lanes that one gateway uses, and returns their clusters, sorted.
+func (d *deriver) buildLanes(use *gatewayUse, t rolloutTraffic) []traffic.Endpoints {
 	var clusters []*clusterPods
 	for id, trusted := range use.lanes {
 		b := d.newLaneBuilder(id.Value())
-		lanes[id] = b.build()
+		l := b.build()
+		if c := b.copiesCluster(l, t.managed); c != nil {
+			l.copies = c.name
+			clusters = append(clusters, c)
+		}
+		t.lanes[id] = l
 		clusters = slices.AppendSeq(clusters, maps.Values(b.byGroup))
 		if len(b.foreign.serving()) > 0 {
 			clusters = append(clusters, b.foreign)
 		}
 		b.checkPorts(trusted)
+		b.checkTLS(trusted)
 		b.addNotes()
 	}
 	// Two filters may give one cluster. Its endpoints differ only if one lane uses it as a last resort, and those count.
@@ -123,7 +129,7 @@ func (d *deriver) buildLanes(use *gatewayUse, lanes map[laneID]lane) []traffic.E
 
 	var endpoints []traffic.Endpoints
 	for _, c := range clusters {
-		endpoints = append(endpoints, traffic.Endpoints{Cluster: c.name, Ready: c.serving()})
+		endpoints = append(endpoints, c.inPlan())
 	}
 	return endpoints
 }

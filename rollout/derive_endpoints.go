@@ -14,6 +14,7 @@ import (
 // clusterPods is a cluster, with the endpoints that it could have.
 type clusterPods struct {
 	name               traffic.Cluster
+	policy             policyID
 	ready, terminating []traffic.Endpoint
 	// selected counts the ready pods that have the filter's labels, with or without its port.
 	selected int
@@ -27,6 +28,10 @@ func (c *clusterPods) serving() []traffic.Endpoint {
 		return c.terminating
 	}
 	return c.ready
+}
+
+func (c *clusterPods) inPlan() traffic.Endpoints {
+	return traffic.Endpoints{Cluster: c.name, Ready: c.serving(), Policy: c.policy.inPlan()}
 }
 
 type filteredRevision struct {
@@ -51,19 +56,35 @@ func (d *deriver) newCluster(rev *revision, filter podFilter) *clusterPods {
 	if ready.secondIP || terminating.secondIP {
 		differences += filter.family
 	}
+	policy := d.policyOf(rev, filter)
 	parts := traffic.ClusterParts{
 		Owner:   d.rollout.Ref,
 		Group:   rev.Group,
 		Port:    cmp.Or(filter.port, portText(port.Number)),
 		HTTP2:   filter.protocol.isHTTP2(cmp.Or(port.Name, filter.port)),
 		Variant: variant(differences),
+		Policy:  policy.value().Hash(),
 	}
 	return &clusterPods{
 		name:        parts.Cluster(),
+		policy:      policy,
 		ready:       ready.endpoints,
 		terminating: terminating.endpoints,
 		selected:    ready.selected,
 	}
+}
+
+// policyOf ejects no pod of a canary that the guard judges. The guard sees only tries, and would take the
+// canary for healthy once its failing pods got none.
+func (d *deriver) policyOf(rev *revision, filter podFilter) policyID {
+	policy := filter.policy.withAccounts(rev.accounts)
+	isCanary := rev.Role == traffic.Canary || rev.Role == traffic.Preview
+	if !isCanary || d.binding.profile.Config.Guard == nil {
+		return policy
+	}
+	judged := policy.value()
+	judged.Ejection = traffic.Ejection{Off: true}
+	return newPolicyID(judged)
 }
 
 type filteredPods struct {
@@ -77,6 +98,7 @@ type filteredPods struct {
 // apply takes the port that the revision declares for the filter.
 func (f podFilter) apply(pods []*input.Pod, declared input.ContainerPort, version string) filteredPods {
 	var out filteredPods
+	needsIdentity := f.policy.tls().IsIstio()
 	for _, pod := range pods {
 		if !f.labels.selects(pod.Labels) {
 			continue
@@ -92,9 +114,14 @@ func (f podFilter) apply(pods []*input.Pod, declared input.ContainerPort, versio
 			ip = pod.SecondIP
 			out.secondIP = true
 		}
-		if port.Number != 0 {
-			out.endpoints = append(out.endpoints, traffic.Endpoint{IP: ip, Port: port.Number, Pod: pod.Name, Version: version})
+		if port.Number == 0 {
+			continue
 		}
+		endpoint := traffic.Endpoint{IP: ip, Port: port.Number, Pod: pod.Name, Version: version}
+		if needsIdentity {
+			endpoint = withIdentity(endpoint, pod)
+		}
+		out.endpoints = append(out.endpoints, endpoint)
 	}
 	out.endpoints = sortEndpoints(out.endpoints)
 	return out

@@ -15,6 +15,7 @@ func (d *deriver) foreignCluster(spec laneSpec) *clusterPods {
 	services = slices.DeleteFunc(services, func(s serviceBackend) bool { return s == serviceBackend{} })
 	c := &clusterPods{}
 	for _, service := range services {
+		service.policy = services[0].policy // They share one cluster.
 		ready, terminating := service.listed(d.view, func(pod string) bool { return d.isForeign(pod, spec) })
 		c.ready = append(c.ready, ready...)
 		c.terminating = append(c.terminating, terminating...)
@@ -25,7 +26,10 @@ func (d *deriver) foreignCluster(spec laneSpec) *clusterPods {
 	c.ready = sortEndpoints(c.ready)
 	c.terminating = sortEndpoints(c.terminating)
 	// The name is that of a Service's cluster, so that no request to these counts as the Rollout's.
-	c.name = services[0].cluster(foreignVariant(d.rollout.Name, services, spec))
+	named := services[0]
+	named.policy = named.policy.withAccounts(accountsOf(c.ready, c.terminating))
+	c.name = named.cluster(foreignVariant(d.rollout.Name, services, spec))
+	c.policy = named.policy
 	return c
 }
 

@@ -63,6 +63,18 @@ func (b *laneBuilder) build() lane {
 	return l
 }
 
+// copiesCluster is nil unless a mirror route has a canary to copy to. Copies have a cluster of their own, so that
+// its limits hold them alone.
+func (b *laneBuilder) copiesCluster(l lane, managed []traffic.ManagedRoute) *clusterPods {
+	if l.canary == "" || b.spec.side != catalog.BothSides || !slices.ContainsFunc(managed, copies) {
+		return nil
+	}
+	canary := b.rollout.Status.CurrentPodHash
+	filter := b.backendOf(canary).filter
+	filter.policy = filter.policy.forCopies()
+	return b.clusterOf(b.revision(canary), filter)
+}
+
 // readyCluster is empty if the lane leads to no ready pod of the revision.
 func (b *laneBuilder) readyCluster(group string) traffic.Cluster {
 	if c := b.byGroup[group]; c != nil && len(c.ready) > 0 && !b.backendOf(group).broken {

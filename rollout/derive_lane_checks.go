@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -36,6 +37,17 @@ func (b *laneBuilder) checkPorts(trusted bool) {
 		b.problems.Fail(input.CodeMissingPort, field, cause, fix)
 	} else {
 		b.problems.Warn(input.CodeMissingPort, field, cause+", to which a rule of another namespace leads", fix)
+	}
+}
+
+const codeTLSUnusable input.Code = "BackendTLSUnusable"
+
+// checkTLS holds the steps while the lane's TLS cannot be had, unless an error that gives the cause already does.
+func (b *laneBuilder) checkTLS(trusted bool) {
+	lacksTLS := b.spec.stable.lacksTLS || b.spec.canary.lacksTLS
+	if lacksTLS && trusted && !report.HasError(b.binding.problems) {
+		b.problems.Fail(codeTLSUnusable, "", "a rule asks for TLS to these pods that cannot be had, and so answers 500",
+			"fix the Problem of the BackendTLSPolicy, or of the Gateway's client certificate")
 	}
 }
 

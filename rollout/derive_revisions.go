@@ -18,7 +18,9 @@ type revision struct {
 	scalingDown bool
 	// containers are the template's: none is injected.
 	containers []input.Container
-	pods       []*input.Pod
+	// account is the ServiceAccount of its ReplicaSet's template. It is empty while that is not seen.
+	account string
+	pods    []*input.Pod
 	// ready pods take requests. terminating ones are still ready, and take requests only as a last resort.
 	ready, terminating []*input.Pod
 }
@@ -81,6 +83,7 @@ func (d *deriver) newRevision(group string, pods []*input.Pod, set *input.Worklo
 	if set != nil {
 		rev.Number = set.Annotations[input.RevisionAnnotation]
 		rev.created = set.Created
+		rev.account = accountOrDefault(set.Template.ServiceAccount)
 		rev.scalingDown = set.Annotations[input.ScaleDownAnnotation] != ""
 	} else if len(pods) > 0 {
 		rev.created = pods[0].Created

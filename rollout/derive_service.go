@@ -19,6 +19,7 @@ type serviceBackend struct {
 	port     int32
 	http2    bool
 	family   string
+	policy   policyID
 }
 
 func newServiceBackend(backend traffic.Backend, service *input.Service, port input.ServicePort) serviceBackend {
@@ -30,6 +31,7 @@ func newServiceBackend(backend traffic.Backend, service *input.Service, port inp
 		port:     port.Number,
 		http2:    backendProtocol(backend, port).isHTTP2(port.Target),
 		family:   service.Family,
+		policy:   newPolicyID(backend.Policy),
 	}
 }
 
@@ -40,17 +42,19 @@ func (s serviceBackend) cluster(variant string) traffic.Cluster {
 		Port:    portText(s.port),
 		HTTP2:   s.http2,
 		Variant: variant,
+		Policy:  s.policy.value().Hash(),
 	}
 	return parts.Cluster()
 }
 
 // endpoints are the ready ones or, as with kube-proxy, else those that are terminating and still serve.
-func (s serviceBackend) endpoints(v view) []traffic.Endpoint {
+func (s serviceBackend) endpoints(v view) traffic.Endpoints {
 	ready, terminating := s.listed(v, func(string) bool { return true })
+	s.policy = s.policy.withAccounts(accountsOf(ready, terminating))
 	if len(ready) == 0 {
-		return terminating
+		ready = terminating
 	}
-	return ready
+	return traffic.Endpoints{Cluster: s.cluster(variant(string(s.labels))), Ready: ready, Policy: s.policy.inPlan()}
 }
 
 // listed gives the endpoints that are wanted. That test gets their pod's name, which may be empty.
@@ -62,8 +66,11 @@ func (s serviceBackend) listed(v view, wanted func(pod string) bool) (ready, ter
 		}
 		add := func(to []traffic.Endpoint, entries []input.SliceEndpoint) []traffic.Endpoint {
 			for _, e := range entries {
-				if wanted(e.Pod) && s.selects(v, e.Pod) {
-					to = append(to, traffic.Endpoint{IP: e.IP, Port: slice.Ports[i].Number, Pod: e.Pod})
+				if !wanted(e.Pod) {
+					continue
+				}
+				if endpoint, ok := s.admit(v, traffic.Endpoint{IP: e.IP, Port: slice.Ports[i].Number, Pod: e.Pod}); ok {
+					to = append(to, endpoint)
 				}
 			}
 			return to
@@ -84,10 +91,19 @@ func (s serviceBackend) oneFamily(endpoints []traffic.Endpoint) []traffic.Endpoi
 	return sortEndpoints(endpoints)
 }
 
-func (s serviceBackend) selects(v view, podName string) bool {
-	if s.labels == "" {
-		return true
+// admit looks at an endpoint's pod, where that matters. A pod that is not seen yet is then left out: it may be
+// outside the subset, or have a sidecar.
+func (s serviceBackend) admit(v view, e traffic.Endpoint) (traffic.Endpoint, bool) {
+	needsIdentity := e.Pod != "" && s.policy.tls().IsIstio()
+	if s.labels == "" && !needsIdentity {
+		return e, true
 	}
-	pod, ok := v.get(input.KindPod, podName).(*input.Pod)
-	return ok && s.labels.selects(pod.Labels)
+	pod, seen := v.get(input.KindPod, e.Pod).(*input.Pod)
+	if !seen || !s.labels.selects(pod.Labels) {
+		return e, false
+	}
+	if needsIdentity {
+		e = withIdentity(e, pod)
+	}
+	return e, true
 }

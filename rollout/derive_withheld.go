@@ -11,25 +11,32 @@ import (
 // steerByEndpoints is for a withheld gateway, whose proxies get endpoints but no route. Their old routes may name any
 // revision that Argo still keeps. So each cluster that should get no request is given the pods of one that should.
 func (d *deriver) steerByEndpoints(use *gatewayUse, t rolloutTraffic, served []traffic.Endpoints) []traffic.Endpoints {
-	ready := map[traffic.Cluster][]traffic.Endpoint{}
+	byName := map[traffic.Cluster]traffic.Endpoints{}
 	for _, e := range served {
-		ready[e.Cluster] = e.Ready
+		byName[e.Cluster] = e
 	}
 	for cluster, substitute := range d.substitutes(use, t) {
-		ready[cluster] = ready[substitute]
+		ready := byName[substitute.from].Ready
+		byName[cluster] = traffic.Endpoints{Cluster: cluster, Ready: ready, Policy: substitute.policy.inPlan()}
 	}
 	var all []traffic.Endpoints
-	for _, cluster := range slices.Sorted(maps.Keys(ready)) {
-		all = append(all, traffic.Endpoints{Cluster: cluster, Ready: ready[cluster]})
+	for _, cluster := range slices.Sorted(maps.Keys(byName)) {
+		all = append(all, byName[cluster])
 	}
 	return all
 }
 
+// substitution gives a cluster the pods of another. The cluster keeps its own policy.
+type substitution struct {
+	from   traffic.Cluster
+	policy policyID
+}
+
 // substitutes gives, for each cluster that should get no request, the one whose pods it gets.
-func (d *deriver) substitutes(use *gatewayUse, t rolloutTraffic) map[traffic.Cluster]traffic.Cluster {
+func (d *deriver) substitutes(use *gatewayUse, t rolloutTraffic) map[traffic.Cluster]substitution {
 	inUse := clustersInUse(use, t)
 	revisions := d.withScaledDown()
-	substitutes := map[traffic.Cluster]traffic.Cluster{}
+	substitutes := map[traffic.Cluster]substitution{}
 	for id := range use.lanes {
 		spec := id.Value()
 		substitute := t.lanes[id].mainCluster()
@@ -45,8 +52,8 @@ func (d *deriver) substitutes(use *gatewayUse, t rolloutTraffic) map[traffic.Clu
 					continue
 				}
 				// Of several lanes that name a cluster, every replica must choose the same.
-				if chosen, ok := substitutes[c.name]; !ok || substitute < chosen {
-					substitutes[c.name] = substitute
+				if chosen, ok := substitutes[c.name]; !ok || substitute < chosen.from {
+					substitutes[c.name] = substitution{substitute, c.policy}
 				}
 			}
 		}

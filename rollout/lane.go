@@ -35,6 +35,8 @@ type backendPods struct {
 	foreign serviceBackend
 	// broken makes the backend's share answer 500.
 	broken bool
+	// lacksTLS says that it is broken because the TLS that it asks for cannot be had.
+	lacksTLS bool
 }
 
 // podFilter picks some of a revision's pods, and says how to reach them.
@@ -47,13 +49,16 @@ type podFilter struct {
 	labels labelSet
 	// family is the Service's IP family, if there is one.
 	family string
+	policy policyID
 }
 
 // lane is where the requests of a laneSpec go now. derive makes it.
 type lane struct {
 	shares []clusterShare
-	// canary is where managed routes send. It is empty while the canary has no ready endpoint.
+	// canary is where header routes send. It is empty while the canary has no ready endpoint.
 	canary traffic.Cluster
+	// copies has the same pods, for mirror routes. It is empty while there are none of those too.
+	copies traffic.Cluster
 	// stable is where a rescue sends. It is empty while stable has no ready endpoint.
 	stable traffic.Cluster
 	// reservedPart is the fraction of the lane's weight in its rule that goes to the reserved backends.

@@ -51,6 +51,8 @@ type Planner struct {
 	traffics map[input.ID]rolloutTraffic
 	states   map[input.ID]*traffic.State
 	clusters map[input.Ref]map[string][]traffic.Endpoints
+	// renamed holds the clusters of Services that have another name than bind gave them.
+	renamed renamedClusters
 
 	// plans are by gateway.
 	plans map[string]*gatewayPlan
@@ -74,6 +76,7 @@ func NewPlanner(options Options) *Planner {
 		traffics:        map[input.ID]rolloutTraffic{},
 		states:          map[input.ID]*traffic.State{},
 		clusters:        map[input.Ref]map[string][]traffic.Endpoints{},
+		renamed:         renamedClusters{},
 		plans:           map[string]*gatewayPlan{},
 		tablesToCompose: map[tableID]bool{},
 		editedPlans:     map[string]bool{},
@@ -89,6 +92,8 @@ func (p *Planner) Put(object input.Object) {
 		p.queue.pending().objects[serviceRef(o.ID)] = o
 	case *input.Secret:
 		p.queue.pending().objects[input.Ref{Kind: input.KindSecret, ID: o.ID}] = o
+	case *input.ConfigMap:
+		p.queue.pending().objects[input.Ref{Kind: input.KindConfigMap, ID: o.ID}] = o
 	case *input.Document:
 		p.queue.pending().objects[o.Ref] = o
 	default:
@@ -120,6 +125,11 @@ func (p *Planner) SetHostOwners(owners map[string]map[string][]string) {
 	p.queue.pending().hostOwners = &owners
 }
 
+// SetTrustDomains takes the trust domain of each gateway whose proxies have an Istio identity.
+func (p *Planner) SetTrustDomains(byGateway map[string]string) {
+	p.queue.pending().trustDomains = &byGateway
+}
+
 // Flush does the work that the changes since the last Flush need, and no more.
 func (p *Planner) Flush() Update {
 	for bind := p.StartBinding(); bind != nil; bind = p.StartBinding() {
@@ -142,7 +152,7 @@ func (p *Planner) FlushBound() Update {
 		}
 	}
 	for id := range p.tablesToCompose {
-		table := compose(id.name, p.tables[id], p.traffics)
+		table := compose(id.name, p.tables[id], p.traffics, p.renamed)
 		p.editPlan(id.gateway).tables.set(id.name, &table)
 	}
 	u.Changes = p.takeChanges()
@@ -199,17 +209,6 @@ func (p *Planner) compareProblems(old, now []input.Problem) {
 	if !slices.Equal(old, now) {
 		p.problemsChanged = true
 	}
-}
-
-// deriveService finds the endpoints of a Service that is a backend, and is not a Rollout's.
-func (p *Planner) deriveService(ref input.Ref) {
-	v := p.store.view(ref)
-	byGateway := map[string][]traffic.Endpoints{}
-	for _, c := range p.services[ref.ID] {
-		endpoints := traffic.Endpoints{Cluster: c.cluster, Ready: c.backend.Value().endpoints(v)}
-		byGateway[c.gateway] = append(byGateway[c.gateway], endpoints)
-	}
-	p.setClusters(ref, byGateway)
 }
 
 // setClusters replaces all clusters of a Rollout or a Service. The plans work out what that has changed.

@@ -16,6 +16,7 @@ type gatewayPlan struct {
 	tables       planItems[traffic.Table]
 	endpoints    planItems[traffic.Endpoints]
 	certificates planItems[traffic.Certificate]
+	credentials  planItems[traffic.Credential]
 
 	withheld bool
 	removed  bool
@@ -98,6 +99,7 @@ func (g *gatewayPlan) whole() traffic.Plan {
 		Clusters:     clustersOf(endpoints),
 		Endpoints:    endpoints,
 		Certificates: g.certificates.all(),
+		Credentials:  g.credentials.all(),
 	}
 }
 
@@ -120,6 +122,7 @@ func (g *gatewayPlan) takeChange(name string) (traffic.Change, bool) {
 	c.Put.Scopes, c.Drop.Scopes = g.scopes.takeChanges()
 	c.Put.Tables, c.Drop.Tables = g.tables.takeChanges()
 	c.Put.Certificates, c.Drop.Certificates = g.certificates.takeChanges()
+	c.Put.Credentials, c.Drop.Credentials = g.credentials.takeChanges()
 	c.Put.Endpoints, c.Drop.Endpoints = g.endpoints.takeChanges()
 	c.Drop.Clusters = clustersOf(c.Drop.Endpoints)
 

@@ -84,6 +84,11 @@ func (p *Planner) EndBinding() {
 
 	p.setGateways(result.gateways)
 	p.setTables(result.tables)
+	for id, credential := range result.credentials {
+		if credential != nil || p.plans[id.gateway] != nil {
+			p.editPlan(id.gateway).credentials.set(id.name, credential)
+		}
+	}
 	for id, bound := range result.bindings {
 		setOrDelete(p.bindings, id, bound)
 		p.store.dirty[rolloutRef(id)] = true

@@ -228,6 +228,11 @@ func apply(t testing.TB, p *Planner, docs ...doc) Update {
 
 // short leaves out of a cluster's name what most tests have in common. A star stands for a variant.
 func short(c traffic.Cluster) string {
+	// describe marks the cluster of a mirror's copies in its own way.
+	if parts, _ := c.Parts(); parts.Policy == (traffic.ClusterPolicy{Copies: true}).Hash() {
+		parts.Policy = ""
+		return short(parts.Cluster())
+	}
 	if parts, _ := c.Parts(); parts.Variant != "" {
 		parts.Variant = ""
 		return short(parts.Cluster()) + "*"

@@ -26,7 +26,6 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/telemetry"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/rollout/watch"
-	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
 
@@ -132,12 +131,12 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 		return nil, err
 	}
 
-	// Telemetry needs the loop, which needs the xDS server. So those two reach it through closures.
+	// Telemetry needs the loop, which needs the xDS server. So each reaches the later ones through closures.
 	r.xds = xds.NewServer(xds.Options{
 		Log:     log,
 		TLS:     trust.xds,
 		Grace:   f.grace,
-		Rebuild: func(name string) (xds.Resource, error) { return snapshot.Cluster(traffic.Cluster(name)) },
+		Rebuild: func(name string) (xds.Resource, error) { return r.loop.Rebuild(name) },
 		Load:    func(report []xds.Load) { r.meter.Load(report) },
 		Tries:   func(tries []xds.Try) { r.trials.Record(tries) },
 	})

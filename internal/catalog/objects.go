@@ -8,15 +8,19 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// Objects holds the Services, Secrets, Documents and Profiles. What it returns must not be modified.
+// Objects holds the Services, Secrets, ConfigMaps, Documents and Profiles. What it returns must not be modified.
 type Objects struct {
 	graph *flow.Graph
 
-	profiles  map[input.ID]*Profile
-	services  map[input.ID]*input.Service
-	secrets   map[input.ID]*input.Secret
-	documents map[input.Kind]map[input.ID]*input.Document
-	rollouts  rolloutIndexes
+	profiles   map[input.ID]*Profile
+	services   map[input.ID]*input.Service
+	secrets    map[input.ID]*input.Secret
+	configMaps map[input.ID]*input.ConfigMap
+	documents  map[input.Kind]map[input.ID]*input.Document
+	rollouts   rolloutIndexes
+
+	trustDomains       map[string]string
+	trustDomainsChange *flow.Signal[struct{}]
 
 	// keyPairs keeps what Validate said of a Secret, as that takes a millisecond.
 	keyPairs map[input.ID]error
@@ -38,12 +42,15 @@ func New(g *flow.Graph) *Objects {
 		services:    map[input.ID]*input.Service{},
 		secrets:     map[input.ID]*input.Secret{},
 		documents:   map[input.Kind]map[input.ID]*input.Document{},
+		configMaps:  map[input.ID]*input.ConfigMap{},
 		keyPairs:    map[input.ID]error{},
 		names:       map[input.Ref]map[string]struct{}{},
 		changes:     map[input.Kind]*flow.Signal[input.ID]{},
 		versions:    map[input.Kind]*flow.Signal[input.ID]{},
 		nameChanges: flow.NewSignal[input.Ref](g),
 		anyChange:   flow.NewSignal[struct{}](g),
+
+		trustDomainsChange: flow.NewSignal[struct{}](g),
 	}
 	o.indexRollouts()
 	return o
@@ -100,7 +107,7 @@ func (o *Objects) All() (
 // KeyPair reports whether a TLS Secret exists, and why Envoy would refuse it.
 func (o *Objects) KeyPair(id input.ID) (exists bool, fault error) {
 	secret := o.Secret(id)
-	if secret == nil {
+	if secret == nil || len(secret.Chain) == 0 {
 		return false, nil
 	}
 	fault, known := o.keyPairs[id]

@@ -8,8 +8,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// Set stores a Service, a Secret or a Document, or with nil deletes it. It wakes the jobs that read the object
-// only if something that they may read has changed.
+// Set stores a Service, a Secret, a ConfigMap or a Document, or with nil deletes it. It wakes the jobs that read
+// the object only if something that they may read has changed.
 func (o *Objects) Set(ref input.Ref, object input.Object) {
 	var existed, same bool
 	switch ref.Kind {
@@ -18,10 +18,14 @@ func (o *Objects) Set(ref input.Ref, object input.Object) {
 		existed, same = store(o.services, ref.ID, service, o.sameService)
 	case input.KindSecret:
 		secret, _ := object.(*input.Secret)
-		existed, same = store(o.secrets, ref.ID, secret, sameKeyPair)
+		existed, same = store(o.secrets, ref.ID, secret, sameSecret)
 		if !same {
 			delete(o.keyPairs, ref.ID)
 		}
+	case input.KindConfigMap:
+		configMap, _ := object.(*input.ConfigMap)
+		sameCA := func(a, b *input.ConfigMap) bool { return slices.Equal(a.CA, b.CA) }
+		existed, same = store(o.configMaps, ref.ID, configMap, sameCA)
 	default:
 		if o.documents[ref.Kind] == nil {
 			o.documents[ref.Kind] = map[input.ID]*input.Document{}
@@ -106,8 +110,8 @@ func (o *Objects) sameService(a, b *input.Service) bool {
 		maps.Equal(a.Labels, b.Labels)
 }
 
-func sameKeyPair(a, b *input.Secret) bool {
-	return slices.Equal(a.Chain, b.Chain) && slices.Equal(a.Key, b.Key)
+func sameSecret(a, b *input.Secret) bool {
+	return slices.Equal(a.Chain, b.Chain) && slices.Equal(a.Key, b.Key) && slices.Equal(a.CA, b.CA)
 }
 
 // sameSpec ignores what a write of the status changes.

@@ -48,6 +48,8 @@ type Config struct {
 	Timeout time.Duration
 	Guard   *traffic.Guard
 	Rescue  *traffic.Rescue
+	// Backend fills in the parts of a policy that a rule's backend leaves unsaid. It has no TLS.
+	Backend traffic.ClusterPolicy
 
 	// StableSubset and CanarySubset come from this config, else from Argo's, else from the defaults.
 	StableSubset string

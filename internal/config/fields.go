@@ -40,6 +40,7 @@ var fields = []field{
 	{name: "timeout", example: "30s", set: (*parser).setTimeout},
 	{name: "guard", example: "{}", set: (*parser).setGuard},
 	{name: "rescue", example: "{}", set: (*parser).setRescue},
+	{name: "backend", example: "{balancer: leastRequest}", set: (*parser).setBackend},
 }
 
 var fieldNames = namesOf(fields)
@@ -132,20 +133,28 @@ func (p *parser) setHeaderMatch(v value) error {
 }
 
 func (p *parser) setSticky(v value) error {
+	sticky, err := p.headerOrCookie(v)
+	if err == nil {
+		p.Sticky = sticky
+	}
+	return err
+}
+
+// headerOrCookie reads what tells one user from another.
+func (p *parser) headerOrCookie(v value) (traffic.Sticky, error) {
 	given, err := p.stringMembers(v, "header", "cookie")
 	if err != nil {
-		return err
+		return traffic.Sticky{}, err
 	}
 	header := given["header"]
 	cookie := given["cookie"]
 	if (header == "") == (cookie == "") {
-		return errors.New("needs either a header or a cookie")
+		return traffic.Sticky{}, errors.New("needs either a header or a cookie")
 	}
 	if name := cmp.Or(header, cookie); valid.CheckHeaderName(name) != nil {
-		return fmt.Errorf("%q is not a valid name", name)
+		return traffic.Sticky{}, fmt.Errorf("%q is not a valid name", name)
 	}
-	p.Sticky = traffic.Sticky{Header: strings.ToLower(header), Cookie: cookie}
-	return nil
+	return traffic.Sticky{Header: strings.ToLower(header), Cookie: cookie}, nil
 }
 
 // setMinProxies takes a number, or a number for each gateway.

@@ -54,6 +54,8 @@ func featureOf(name string) string {
 		return "guard"
 	case slices.Contains(rescueFields, name):
 		return "rescue"
+	case slices.Contains(backendFields, name):
+		return "backend"
 	}
 	return ""
 }

@@ -59,6 +59,7 @@ func New(options Options) *Loop {
 			server:   options.Server,
 			extra:    map[string][]xds.Key{},
 			failures: failures{},
+			policies: newKnownPolicies(),
 		},
 		view: view{
 			states:  map[input.ID]*traffic.State{},

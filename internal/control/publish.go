@@ -14,9 +14,10 @@ import (
 type publisher struct {
 	server   *xds.Server
 	settings *settings.File
-	// extra holds, by gateway, the keys of the operator's own clusters, which come from the settings.
+	// extra holds, by gateway, the keys of the resources that come from the settings.
 	extra    map[string][]xds.Key
 	failures failures
+	policies knownPolicies
 }
 
 // publish applies one gateway's change to the server, which starts to push it.
@@ -34,25 +35,26 @@ func (p *publisher) publish(change traffic.Change) []xds.Resource {
 	case change.Withheld:
 		out.Mode = xds.Withheld
 	}
-	// Only listeners name the operator's clusters, so the two change together.
+	// A new gateway puts its listeners, and so do new settings.
 	if len(change.Put.Listeners) > 0 {
 		err = errors.Join(err, p.replaceExtra(gateway, gatewaySettings, &out))
 	}
 	p.failures.record(gateway, change.Put, out, err)
+	p.policies.record(change)
 	p.server.Apply(gateway, out)
 	return resources
 }
 
-// replaceExtra adds the operator's clusters to out, and drops those that the settings no longer have.
+// replaceExtra adds the settings' resources to out, and drops those that they no longer have.
 func (p *publisher) replaceExtra(gateway string, s snapshot.Settings, out *xds.Change) error {
-	clusters, err := snapshot.Extra(s)
-	keys := keysOf(clusters)
+	extra, err := snapshot.Extra(s)
+	keys := keysOf(extra)
 	for _, old := range p.extra[gateway] {
 		if !slices.Contains(keys, old) {
 			out.Drop = append(out.Drop, old)
 		}
 	}
-	out.Put = append(out.Put, clusters...)
+	out.Put = append(out.Put, extra...)
 	p.extra[gateway] = keys
 	return err
 }

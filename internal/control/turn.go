@@ -20,6 +20,7 @@ func (l *Loop) turn(in turnInput) {
 	if reconfigured {
 		l.publisher.settings = in.settings
 		l.planner.SetHostOwners(in.settings.HostOwners())
+		l.planner.SetTrustDomains(in.settings.TrustDomains())
 	}
 	for ref, object := range in.objects {
 		if object == nil {

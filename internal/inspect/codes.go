@@ -34,7 +34,8 @@ const (
 // A test fails if it differs from the constants that are declared.
 func Codes() []string {
 	return strings.Fields(`
-		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved CannotGuard
+		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
+		BackendTLSDiffers BackendTLSUnusable CannotGuard
 		CannotRescue CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound
 		DroppedHeader DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored
 		GatewayNameTaken GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid

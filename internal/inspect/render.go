@@ -49,6 +49,9 @@ func renderResources(plan traffic.Plan, settings snapshot.Settings) ([]json.RawM
 	for i, certificate := range plan.Certificates {
 		plan.Certificates[i].Key = input.PrivateKey(certificate.Key.String())
 	}
+	for i, credential := range plan.Credentials {
+		plan.Credentials[i].Key = input.PrivateKey(credential.Key.String())
+	}
 	resources, err := snapshot.Resources(plan, settings)
 	extra, extraErr := snapshot.Extra(settings)
 	if err := errors.Join(err, extraErr); err != nil {

@@ -55,6 +55,7 @@ func (in *Input) newSimulation(stage Stage) *simulation {
 		madeUp:  map[input.ID][]input.Object{},
 	}
 	sim.SetHostOwners(in.settings.HostOwners())
+	sim.SetTrustDomains(in.settings.TrustDomains())
 	for ref, object := range in.objects {
 		isRolloutPod := ref.Kind == input.KindPod && object.Metadata().Labels[input.HashLabel] != ""
 		if stage == AsWritten || !isRolloutPod {

@@ -55,10 +55,11 @@ func makeUpPods(r *input.Rollout, template input.Template, groups []podGroup) []
 		for i := range group.count {
 			pod := refTo(input.KindPod, r.Namespace, fmt.Sprintf("%s-%d", replicaSet.Name, i))
 			objects = append(objects, &input.Pod{
-				Meta:       input.Meta{Ref: pod, Owner: replicaSet, Labels: podLabels},
-				Containers: template.Containers,
-				IP:         madeUpIP(len(objects) + 1),
-				Ready:      true,
+				Meta:           input.Meta{Ref: pod, Owner: replicaSet, Labels: podLabels},
+				Containers:     template.Containers,
+				IP:             madeUpIP(len(objects) + 1),
+				Ready:          true,
+				ServiceAccount: template.ServiceAccount,
 			})
 		}
 	}

@@ -10,6 +10,7 @@
 //  2. AddRules gives a rule set: some rules of one object, with no host yet.
 //  3. Place puts rule sets on one host of one listener, in order. Each of those is a Claim.
 //  4. Report gives the Problems.
+//  5. AddCredential gives the CAs and key pairs that the backends' policies name.
 //
 // All of that lands in an Output, where the Planner's bind stage takes it up. See package rollout for the rest.
 //

@@ -24,6 +24,8 @@ type Output struct {
 	Claims   *flow.Index[ListenerHost, Claim]
 	Problems *flow.Index[input.Ref, input.Problem]
 	Advice   *flow.Index[struct{}, string]
+	// Credentials are by name.
+	Credentials *flow.Index[string, traffic.Credential]
 
 	// The Planner writes these two, and the Readers' later stages read them.
 
@@ -35,21 +37,26 @@ type Output struct {
 	graph *flow.Graph
 	// placed marks the rule sets that have a Claim.
 	placed *flow.Index[RulesID, struct{}]
+	// These two are what one Reader knows of the backends of all. See backends.go.
+	portTLS          *flow.Index[NamedPort, traffic.BackendTLS]
+	sidecarExemption func(Pods) bool
 }
 
 // NewOutput returns an empty Output.
 func NewOutput(g *flow.Graph) *Output {
 	return &Output{
-		Gateways:  flow.NewIndex[string, Declaration](g),
-		Withhold:  flow.NewIndex[string, struct{}](g),
-		Rules:     flow.NewIndex[RulesID, []Rule](g),
-		Claims:    flow.NewIndex[ListenerHost, Claim](g),
-		Problems:  flow.NewIndex[input.Ref, input.Problem](g),
-		Advice:    flow.NewIndex[struct{}, string](g),
-		Listeners: flow.NewIndex[ListenerID, int](g),
-		TooLarge:  flow.NewIndex[input.Ref, *input.Problem](g),
-		graph:     g,
-		placed:    flow.NewIndex[RulesID, struct{}](g),
+		Gateways:    flow.NewIndex[string, Declaration](g),
+		Withhold:    flow.NewIndex[string, struct{}](g),
+		Rules:       flow.NewIndex[RulesID, []Rule](g),
+		Claims:      flow.NewIndex[ListenerHost, Claim](g),
+		Problems:    flow.NewIndex[input.Ref, input.Problem](g),
+		Advice:      flow.NewIndex[struct{}, string](g),
+		Credentials: flow.NewIndex[string, traffic.Credential](g),
+		portTLS:     flow.NewIndex[NamedPort, traffic.BackendTLS](g),
+		Listeners:   flow.NewIndex[ListenerID, int](g),
+		TooLarge:    flow.NewIndex[input.Ref, *input.Problem](g),
+		graph:       g,
+		placed:      flow.NewIndex[RulesID, struct{}](g),
 	}
 }
 

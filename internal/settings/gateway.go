@@ -37,6 +37,8 @@ func readGateway(name, n node, builtIn []string) gateway {
 			g.Tracing = &hcmv3.HttpConnectionManager_Tracing{}
 			n.message(g.Tracing.ProtoReflect())
 		},
+		"istioCertificates": g.readIstioCertificates,
+		"istioTrustDomain":  g.readTrustDomain,
 	})
 	if g.TrustedHops > 0 && len(g.TrustedRanges) > 0 {
 		name.fail("keep one", "both trustedHops and trustedRanges are set")

@@ -36,8 +36,9 @@ type File struct {
 
 type gateway struct {
 	snapshot.Settings
-	owners map[string][]string
-	line   int
+	owners      map[string][]string
+	trustDomain string
+	line        int
 }
 
 // Gateway returns the settings of one gateway.

@@ -30,7 +30,7 @@ func badField(field, format, value string) error {
 }
 
 // Decode cuts one object's JSON down to its slim form. It returns nil and no error for an object
-// that is of no use, such as a Secret with no tls.crt or a pod that has finished: treat it as
+// that is of no use, such as a Secret with no certificate or a pod that has finished: treat it as
 // deleted. An object with no namespace is put in "default". A wrong field gives a *FieldError.
 func Decode(kind Kind, data []byte) (Object, error) {
 	object, err := decodeKind(kind, data)
@@ -58,6 +58,8 @@ func decodeKind(kind Kind, data []byte) (Object, error) {
 		return decode(kind, data, slimSlice)
 	case KindSecret:
 		return decode(kind, data, slimSecret)
+	case KindConfigMap:
+		return decode(kind, data, slimConfigMap)
 	default:
 		return decode(kind, data, slimDocument)
 	}

@@ -22,6 +22,7 @@ func slimWorkload(m Meta, in *wire[workloadSpec, struct{}]) (Object, error) {
 type podSpec struct {
 	Containers     []wireContainer `json:"containers"`
 	InitContainers []wireContainer `json:"initContainers"`
+	ServiceAccount string          `json:"serviceAccountName"`
 }
 
 type wireContainer struct {
@@ -82,7 +83,7 @@ func slimPod(m Meta, in *wire[podSpec, podStatus]) (Object, error) {
 	if in.Status.Phase == "Succeeded" || in.Status.Phase == "Failed" {
 		return nil, nil
 	}
-	pod := &Pod{Meta: m, Containers: in.Spec.containers(), IP: in.Status.IP}
+	pod := &Pod{Meta: m, Containers: in.Spec.containers(), IP: in.Status.IP, ServiceAccount: in.Spec.ServiceAccount}
 	if pod.IP != "" && !valid.IsIP(pod.IP) {
 		return nil, badField("status.podIP", notAnIP, pod.IP)
 	}
@@ -123,7 +124,7 @@ func (t *Template) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 		Spec podSpec `json:"spec"`
 	}
 	err := json.UnmarshalDecode(dec, &in)
-	*t = Template{Labels: in.Metadata.Labels, Containers: in.Spec.containers()}
+	*t = Template{Labels: in.Metadata.Labels, Containers: in.Spec.containers(), ServiceAccount: in.Spec.ServiceAccount}
 	if value := in.Metadata.Annotations.Inject; value != nil {
 		t.Annotations = map[string]string{injectAnnotation: strings.Trim(string(value), `"`)}
 	}

@@ -36,6 +36,7 @@ const (
 	KindService       Kind = "Service"
 	KindEndpointSlice Kind = "EndpointSlice"
 	KindSecret        Kind = "Secret"
+	KindConfigMap     Kind = "ConfigMap"
 	KindNamespace     Kind = "Namespace"
 
 	KindGatewayClass     Kind = "GatewayClass"
@@ -66,7 +67,7 @@ type Ref struct {
 func (r Ref) String() string { return string(r.Kind) + " " + r.ID.String() }
 
 // Object is a Kubernetes object cut down to the fields that are read: a *Rollout, *Workload, *Pod,
-// *Service, *EndpointSlice, *Secret or *Document. It must not change once it has been handed over.
+// *Service, *EndpointSlice, *Secret, *ConfigMap or *Document. It must not change once it has been handed over.
 type Object interface{ Metadata() *Meta }
 
 // Meta is the part of an object's metadata that is read.
@@ -93,6 +94,8 @@ type Template struct {
 	Containers []Container
 	// Annotations keeps only the one that asks for a sidecar, or refuses it.
 	Annotations map[string]string
+	// ServiceAccount is empty for the default one.
+	ServiceAccount string
 }
 
 // Container is one of a pod's containers.
@@ -123,6 +126,8 @@ type Pod struct {
 	Ready      bool
 	// SecondIP is a dual-stack pod's address in the other family.
 	SecondIP string
+	// ServiceAccount is empty for the default one.
+	ServiceAccount string
 }
 
 // Service gives ports and a selector. The selector's hash is not followed where a Rollout names the Service.
@@ -163,11 +168,12 @@ type SliceEndpoint struct {
 	Pod string
 }
 
-// Secret holds a TLS key pair; any other data is dropped.
+// Secret holds a TLS key pair, a bundle of CAs, or both; any other data is dropped.
 type Secret struct {
 	Meta
 	Chain []byte
 	Key   PrivateKey
+	CA    []byte
 }
 
 // PrivateKey is PEM that stays out of logs and JSON.

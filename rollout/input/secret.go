@@ -13,24 +13,43 @@ import (
 	"slices"
 )
 
-type keyPair[T any] struct {
+type secretData[T ~string | ~[]byte] struct {
 	Chain T `json:"tls.crt"`
 	Key   T `json:"tls.key"`
+	CA    T `json:"ca.crt"`
+	// Istio also takes these names.
+	IstioChain T `json:"cert"`
+	IstioKey   T `json:"key"`
+	IstioCA    T `json:"cacert"`
 }
 
 type wireSecret struct {
 	wireHead
-	Data       keyPair[[]byte] `json:"data"`
-	StringData keyPair[string] `json:"stringData"`
+	Data       secretData[[]byte] `json:"data"`
+	StringData secretData[string] `json:"stringData"`
 }
 
 func slimSecret(m Meta, in *wireSecret) (Object, error) {
-	chain := cmp.Or(in.StringData.Chain, string(in.Data.Chain))
-	key := cmp.Or(in.StringData.Key, string(in.Data.Key))
+	text, data := in.StringData, in.Data
+	chain := cmp.Or(text.Chain, string(data.Chain))
+	key := cmp.Or(text.Key, string(data.Key))
 	if chain == "" {
+		chain = cmp.Or(text.IstioChain, string(data.IstioChain))
+		key = cmp.Or(text.IstioKey, string(data.IstioKey))
+	}
+	ca := cmp.Or(text.CA, string(data.CA), text.IstioCA, string(data.IstioCA))
+	if chain == "" && ca == "" {
 		return nil, nil
 	}
-	return &Secret{Meta: m, Chain: []byte(chain), Key: []byte(key)}, nil
+	secret := &Secret{Meta: m}
+	if chain != "" {
+		secret.Chain = []byte(chain)
+		secret.Key = []byte(key)
+	}
+	if ca != "" {
+		secret.CA = []byte(ca)
+	}
+	return secret, nil
 }
 
 // tlsFeature is the extension by which a certificate demands a stapled OCSP response.

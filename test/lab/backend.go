@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -61,6 +63,8 @@ type Received struct {
 	Header http.Header `json:"header"`
 	// Mirror says that this is a copy.
 	Mirror bool `json:"mirror,omitempty"`
+	// TLS is nil for plain text.
+	TLS *ReceivedTLS `json:"tls,omitempty"`
 }
 
 // Backend is a sample server. On each of its ports it speaks HTTP/1.1, HTTP/2 without TLS, gRPC
@@ -71,6 +75,7 @@ type Backend struct {
 
 	server *http.Server
 	cancel context.CancelFunc
+	tls    atomic.Pointer[tls.Config]
 
 	mu        sync.Mutex
 	behaviour Behaviour
@@ -101,6 +106,7 @@ func listen(name, version, ip string, ports []int) (*Backend, error) {
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	b.server.Protocols.SetHTTP1(true)
+	b.server.Protocols.SetHTTP2(true)
 	b.server.Protocols.SetUnencryptedHTTP2(true)
 	for _, port := range ports {
 		l, err := net.Listen("tcp", fmt.Sprint(ip, ":", port))
@@ -108,7 +114,7 @@ func listen(name, version, ip string, ports []int) (*Backend, error) {
 			b.Close()
 			return nil, err
 		}
-		go func() { _ = b.server.Serve(l) }()
+		go func() { _ = b.server.Serve(eitherListener{l, b}) }()
 	}
 	return b, nil
 }
@@ -140,7 +146,7 @@ func (b *Backend) record(r *http.Request) (Received, Behaviour) {
 	got := Received{
 		Version: b.Version, Pod: b.Name, Port: r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr).Port,
 		Proto: r.Proto, Method: r.Method, Host: r.Host, Path: r.RequestURI, Header: r.Header,
-		Mirror: r.Header.Get("X-Rollout-Mirror") == "true",
+		Mirror: r.Header.Get("X-Rollout-Mirror") == "true", TLS: receivedTLS(r.TLS),
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
