@@ -49,13 +49,18 @@ func cluster(name traffic.Cluster, policy traffic.ClusterPolicy) (xds.Resource, 
 	setPool(c, policy)
 	setEjection(c, policy.Ejection)
 	b.setTLS(c, parts, policy.TLS)
+	if policy.Copies {
+		b.boundCopies(c, parts.HTTP2, policy.Pool)
+	}
 
 	labels := []label{{"namespace", parts.Owner.Namespace}}
 	if parts.Owner.Kind == input.KindRollout {
 		labels = append(labels, label{"rollout", parts.Owner.Name}, label{"hash", parts.Hash()})
 	}
 	c.Metadata = metadata(Reserved, labels...)
-	return b.finish(xds.Cluster, c.Name, c)
+	r, err := b.finish(xds.Cluster, c.Name, c)
+	r.Copies = policy.Copies
+	return r, err
 }
 
 // countOrNil leaves Envoy's default for zero.

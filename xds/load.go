@@ -85,10 +85,20 @@ func receiveReport(stream grpc.ServerStream, readNode func([]byte)) (clusters []
 	return clusters, err
 }
 
-// isIdle reports whether a ClusterStats message is well formed and has no upstream_locality_stats.
+// isIdle reports whether a ClusterStats message is well formed and tells of no request.
 func isIdle(clusterStats []byte) bool {
-	const localityStatsField = 2
-	return scanFields(clusterStats, func(field protowire.Number, _ []byte) bool { return field != localityStatsField })
+	const (
+		localityStatsField = 2
+		droppedField       = 3
+	)
+	for len(clusterStats) > 0 {
+		field, _, length := protowire.ConsumeField(clusterStats)
+		if length < 0 || field == localityStatsField || field == droppedField {
+			return false
+		}
+		clusterStats = clusterStats[length:]
+	}
+	return true
 }
 
 // reportsAllResults reports whether a Node is Envoy 1.39 or later.

@@ -34,20 +34,29 @@ func (s *Server) clustersToReport(gateway string) clusterList {
 	return g.toReport
 }
 
-// endpointsOf returns the version of a cluster's endpoints, and whether the gateway has that cluster.
-func (g *gateway) endpointsOf(cluster string) (version uint64, ok bool) {
+// servedCluster is what it takes to read a cluster's load reports.
+type servedCluster struct {
+	// endpoints is their version.
+	endpoints uint64
+	copies    bool
+}
+
+// findCluster reports whether the gateway has the cluster.
+func (g *gateway) findCluster(name string) (served servedCluster, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s := g.find(Key{Cluster, cluster}); s == nil || s.current.absent {
-		return 0, false
+	cluster := g.find(Key{Cluster, name})
+	if cluster == nil || cluster.current.absent {
+		return served, false
 	}
-	if s := g.find(Key{Endpoints, cluster}); s != nil {
-		version = s.current.version
+	served.copies = cluster.current.copies
+	if s := g.find(Key{Endpoints, name}); s != nil {
+		served.endpoints = s.current.version
 	}
-	return version, true
+	return served, true
 }
 
 func (g *gateway) hasCluster(name string) bool {
-	_, ok := g.endpointsOf(name)
+	_, ok := g.findCluster(name)
 	return ok
 }

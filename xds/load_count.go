@@ -30,17 +30,25 @@ func (c *loadCounter) count(busy []*endpointv3.ClusterStats, sinceShortened time
 	var loads []Load
 	kept := map[string]*hangCounter{}
 	for _, cluster := range append(busy, c.idleButPending(busy)...) {
-		load := loadOf(cluster, sinceShortened)
-		endpoints, ok := g.endpointsOf(load.Cluster)
+		served, ok := g.findCluster(cluster.GetClusterName())
 		if !ok {
 			continue
 		}
+		if served.copies {
+			forgetDropped(cluster)
+		}
+		load := loadOf(cluster, sinceShortened)
 		h := c.hangs[load.Cluster]
 		if h == nil {
-			h = &hangCounter{endpoints: endpoints}
+			h = &hangCounter{endpoints: served.endpoints}
 		}
 		kept[load.Cluster] = h
-		load.Hangs = h.add(activityOf(cluster), endpoints)
+		a := activityOf(cluster)
+		if !c.seesAllResults && len(cluster.GetUpstreamLocalityStats()) == 0 {
+			// The cluster had only dropped requests. It was full all along, so those that were pending still are.
+			a.inProgress = h.pending
+		}
+		load.Hangs = h.add(a, served.endpoints)
 		if load.Success+load.Errors+load.Hangs > 0 {
 			loads = append(loads, load)
 		}
@@ -66,6 +74,17 @@ func (c *loadCounter) idleButPending(busy []*endpointv3.ClusterStats) (idle []*e
 		}
 	}
 	return idle
+}
+
+// forgetDropped takes out the requests that were over a cluster's limit. Envoy reports each twice: as dropped,
+// and as an error of the pod that it had chosen.
+func forgetDropped(cluster *endpointv3.ClusterStats) {
+	for _, locality := range cluster.GetUpstreamLocalityStats() {
+		unsent := min(cluster.GetTotalDroppedRequests(), locality.GetTotalErrorRequests())
+		locality.TotalErrorRequests -= unsent
+		cluster.TotalDroppedRequests -= unsent
+	}
+	cluster.TotalDroppedRequests = 0
 }
 
 func loadOf(cluster *endpointv3.ClusterStats, sinceShortened time.Duration) Load {

@@ -58,6 +58,8 @@ type Resource struct {
 	Needs []Key
 	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
 	Empty bool
+	// Copies marks a cluster that gets only a mirror's copies. One that a proxy drops is no error of its pods.
+	Copies bool
 	// Lineage is for endpoints. Without one, a cluster does not retire, and succeeds no other.
 	Lineage *Lineage
 }

@@ -30,6 +30,8 @@ type entry struct {
 	delta, sotw mem.Buffer
 	// empty marks endpoints with no address of their own, and lent those of them that have a successor's.
 	empty, lent bool
+	// copies is Resource.Copies.
+	copies bool
 	// absent says that the resource was dropped, or has never existed.
 	absent bool
 	// inherited marks a stand-in for what a proxy got on an earlier stream. Its content and needs are unknown.
@@ -102,7 +104,7 @@ func (x *slotIndex) remove(s *slot) {
 }
 
 func (g *gateway) newEntry(s *slot, r Resource) *entry {
-	e := &entry{slot: s, version: r.Version, seq: g.seq, empty: r.Empty}
+	e := &entry{slot: s, version: r.Version, seq: g.seq, empty: r.Empty, copies: r.Copies}
 	e.delta, e.sotw = encodeResource(r)
 	for _, key := range r.Needs {
 		e.needs = append(e.needs, g.findOrAdd(key))

@@ -186,7 +186,9 @@ func parseTry(entry []byte) (Try, bool) {
 		try.Mark = tags[CopyTag]
 		try.Copy = true
 	}
-	return try, wellFormed && try.Mark != "" && len(try.Pod) <= maxNodeBytes
+	// A copy that was over its cluster's limit says nothing about a pod.
+	wasDropped := try.Copy && common.GetResponseFlags().GetUpstreamOverflow()
+	return try, wellFormed && !wasDropped && try.Mark != "" && len(try.Pod) <= maxNodeBytes
 }
 
 func grpcStatus(response *entryv3.HTTPResponseProperties) uint32 {

@@ -84,7 +84,7 @@ func (r *Recorder) Record(t Try, now time.Time) {
 		return
 	}
 	waited, ok := r.waiting.note(&t, key, now)
-	if !ok {
+	if !ok || t.isExpiredCopy() {
 		return
 	}
 	route := r.route(t.Route)

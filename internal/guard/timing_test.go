@@ -60,6 +60,17 @@ func TestAHangOfBothFailsNoMirrorStep(t *testing.T) {
 	r.expect(t, Undecided, "")
 }
 
+func TestALongPollWhoseCopiesAreCutFailsNoMirrorStep(t *testing.T) {
+	r := newRig(traffic.SideBySide)
+	mirror := Mark{Route: Route{Match: "/", Mirror: true}}
+	r.slices(1, Try{Mark: mirror, Status: 200, Copy: true}, Try{Mark: mirror, Status: 200})
+	r.now = r.now.Add(time.Minute)
+	cut := Try{Mark: mirror, Copy: true, Duration: traffic.CopyTimeout}
+	answered := Try{Mark: mirror, Status: 200, Complete: true, Duration: 40 * time.Second, FirstByte: 40 * time.Second}
+	r.slices(100, cut, answered)
+	r.expect(t, Undecided, "")
+}
+
 func TestStreamsThatEndWithTheirPodAreOneError(t *testing.T) {
 	r := newRig(traffic.SideBySide)
 	r.slices(40, ok, ok)

@@ -3,6 +3,8 @@ package guard
 import (
 	"net/http"
 	"time"
+
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Try is one report about an attempt to get an answer from the canary or from stable.
@@ -63,6 +65,12 @@ func (t *Try) timedOut() bool {
 	slack := t.Timeout / 10
 	outlivedIt := t.Status != 0 && t.Duration > t.Timeout+slack+WaitingEvery
 	return t.Duration >= t.Timeout-slack && !outlivedIt
+}
+
+// isExpiredCopy is true of the end of a copy that its proxy cut for its age. Its wait has been counted by then.
+// Stable's try of the same long poll goes on, so the end is no evidence.
+func (t *Try) isExpiredCopy() bool {
+	return t.Copy && t.outcome() == hung && t.Duration > traffic.CopyTimeout-WaitingEvery
 }
 
 // isCut is true of a try that failed because its connection or its gRPC stream ended.

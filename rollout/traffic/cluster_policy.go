@@ -20,6 +20,9 @@ type ClusterPolicy struct {
 	Copies bool `json:"copies,omitempty"`
 }
 
+// CopyTimeout is when a proxy cuts a mirror's copy, whether or not it has been answered.
+const CopyTimeout = 30 * time.Second
+
 // Hash is the Policy of the ClusterParts. It is empty for the default.
 func (p ClusterPolicy) Hash() string {
 	if p == (ClusterPolicy{}) {

@@ -108,7 +108,7 @@ type Endpoints struct {
 	// Policy is the one whose hash is in the cluster's name. It is nil for the default.
 	Policy *ClusterPolicy `json:"policy,omitempty"`
 	// Succeeds has the Line of each cluster whose held requests go to these pods once it has none of its own.
-	Succeeds []Cluster `json:"-"`
+	Succeeds []Cluster `json:"succeeds,omitempty"`
 }
 
 // Endpoint is one address. Pod and Version are there for access logs.

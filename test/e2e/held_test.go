@@ -90,6 +90,25 @@ func expectAnswerOf(t *testing.T, what, want, got string) {
 	}
 }
 
+// expectUploadsOutliveAPolicy starts from v3 as stable. Each upload must stay with its own revision.
+func (s *script) expectUploadsOutliveAPolicy() {
+	s.t.Helper()
+	s.addPod("v4")
+	witness := lab.StartBackend(s.t, "witness")
+	s.pods[witness.Version] = witness.Pod("default", "app", "v4")
+	update := splitAt(1, "v3", 100, "v4", 0)
+	s.write(update)
+	lab.Until(s.t, "the header route", func() bool { return s.Canary().Send().Version == "v4" })
+	toStable := s.holdUpload(http.Header{})
+	toCanary := s.holdUpload(http.Header{"X-Canary": {"yes"}})
+
+	// The witness leaves with the old clusters' own endpoints.
+	s.rollout.Config = "{backend: {balancer: leastRequest}}"
+	s.endPod(witness, update)
+	expectAnswerOf(s.t, "an upload across a change of policy", "v3", toStable())
+	expectAnswerOf(s.t, "the canary's upload across a change of policy", "v4", toCanary())
+}
+
 func TestAHeldUploadOutlivesItsRevision(t *testing.T) {
 	t.Parallel()
 	for name, envoy := range map[string]lab.EnvoyOptions{"delta": {}, "sotw": {SotW: true, Tool: "envoy-oldest"}} {
@@ -117,6 +136,8 @@ func TestAHeldUploadOutlivesItsRevision(t *testing.T) {
 			s.Canary().Await(lab.All("v3"))
 			s.endPod(v2, promotedTo("v3"))
 			expectAnswerOf(t, "an upload across two promotions", "v3", acrossTwo())
+
+			s.expectUploadsOutliveAPolicy()
 
 			// Nothing succeeds a Rollout that is deleted.
 			s.files.Remove("app.yaml")
