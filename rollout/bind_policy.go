@@ -13,7 +13,11 @@ import (
 const codeTLSDiffers input.Code = "BackendTLSDiffers"
 
 // completePolicy fills in what a backend's own policy leaves unsaid. p is nil for pods that are not a Rollout's.
-func (b *binder) completePolicy(own traffic.ClusterPolicy, p *catalog.Profile, pods readers.Pods) traffic.ClusterPolicy {
+func (b *binder) completePolicy(
+	own traffic.ClusterPolicy,
+	p *catalog.Profile,
+	pods readers.Pods,
+) traffic.ClusterPolicy {
 	if p != nil {
 		own.Balancer = cmp.Or(own.Balancer, p.Config.Backend.Balancer)
 		own.Ejection = cmp.Or(own.Ejection, p.Config.Backend.Ejection)
@@ -50,7 +54,11 @@ func (rr *ruleResolver) policyOf(
 }
 
 // configPolicy is for a rule of the Rollout's config. The Service is nil if none leads to the port.
-func (b *binder) configPolicy(p *catalog.Profile, service *input.Service, port input.ServicePort) traffic.ClusterPolicy {
+func (b *binder) configPolicy(
+	p *catalog.Profile,
+	service *input.Service,
+	port input.ServicePort,
+) traffic.ClusterPolicy {
 	var own traffic.ClusterPolicy
 	if service != nil {
 		own.TLS = b.read.PortTLS(readers.NamedPort{Service: service.ID, Name: port.Name})

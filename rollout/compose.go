@@ -12,7 +12,12 @@ import (
 )
 
 // compose lays each Rollout's traffic over the rules of one table.
-func compose(name string, bound *boundTable, traffics map[input.ID]rolloutTraffic, renamed renamedClusters) traffic.Table {
+func compose(
+	name string,
+	bound *boundTable,
+	traffics map[input.ID]rolloutTraffic,
+	renamed renamedClusters,
+) traffic.Table {
 	table := traffic.Table{Name: name, Port: bound.port, Hosts: []traffic.Host{}}
 	for _, h := range bound.hosts {
 		host := traffic.Host{Names: h.names, Routes: []traffic.Route{}}

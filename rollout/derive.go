@@ -94,6 +94,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 		})
 	}
 
+	state.Backends = describePolicies(t.lanes)
 	d.checkStepsMoveTraffic()
 	d.checkGuard(state)
 	d.checkRescue(state)

@@ -26,8 +26,8 @@
 //   - A profile is what bind knows of a Rollout: its template, its Services and its config. See package catalog.
 //   - A group names a revision: it is the pod template hash, or HASH+ARM for the arm of an experiment.
 //   - A side says which of a Rollout's revisions a backend stands for: stable, the canary, or both.
-//   - A lane is one way for rules to lead to a Rollout: a side, a port and any further labels. It is where the stages
-//     meet. bind gives a backend its laneSpec, derive finds that lane's clusters and weights, and compose
+//   - A lane is one way for rules to lead to a Rollout: a side, a port, a policy and any further labels. It is where
+//     the stages meet. bind gives a backend its laneSpec, derive finds that lane's clusters and weights, and compose
 //     joins the two.
 //   - A binding is what bind tells derive about a Rollout: its tables, its lanes and its Problems.
 //

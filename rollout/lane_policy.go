@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"slices"
 	"unique"
 
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -45,4 +46,18 @@ func (id policyID) inPlan() *traffic.ClusterPolicy {
 		return nil
 	}
 	return new(id.value())
+}
+
+// describePolicies gives those that the lanes ask for, sorted.
+func describePolicies(lanes map[laneID]lane) []string {
+	var all []string
+	for id := range lanes {
+		spec := id.Value()
+		for _, policy := range []policyID{spec.stable.filter.policy, spec.canary.filter.policy} {
+			if policy != (policyID{}) {
+				all = append(all, policy.value().Describe())
+			}
+		}
+	}
+	return slices.DeleteFunc(sortedSet(all), func(text string) bool { return text == "" })
 }

@@ -185,9 +185,10 @@ func testReader(o *Objects) Reading {
 			panic(err)
 		}
 		all = Reading{
-			Gateways: append(all.Gateways, r.Gateways...),
-			Routes:   append(all.Routes, r.Routes...),
-			Problems: append(all.Problems, r.Problems...),
+			Gateways:    append(all.Gateways, r.Gateways...),
+			Routes:      append(all.Routes, r.Routes...),
+			Problems:    append(all.Problems, r.Problems...),
+			Credentials: append(all.Credentials, r.Credentials...),
 		}
 	}
 	return all

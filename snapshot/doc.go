@@ -12,10 +12,11 @@
 //	Plan item    Envoy resource                   File          Changes with
 //	Table        RouteConfiguration (RDS)         table.go      a weight step, an edit of a route
 //	Endpoints    ClusterLoadAssignment (EDS)      endpoints.go  a pod's start or end
-//	Cluster      Cluster (CDS)                    cluster.go    a revision's start or end
+//	Cluster      Cluster (CDS)                    cluster*.go   a revision's start or end, a policy
 //	Scope        ScopedRouteConfiguration (SRDS)  scope.go      a host that comes, goes or changes tables
 //	Listener     Listener (LDS)                   listener.go   the gateway or its Settings
 //	Certificate  Secret (SDS)                     secret.go     a Kubernetes Secret
+//	Credential   Secret (SDS)                     secret.go     a backend's CA or client certificate
 //
 // A request meets them in this order. A listener's HTTP connection manager (connection_manager.go) picks
 // the host's table by its scope. The table tests the request against each route (route.go, match.go).

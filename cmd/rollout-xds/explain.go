@@ -14,6 +14,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/inspect"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 type explainFlags struct {
@@ -128,9 +129,18 @@ func printAnswer(out statusPrinter, a explain.Answer) {
 	}
 	for _, t := range a.Destinations {
 		say(bold, "Goes to", "%s", destinationText(t))
+		printPolicy(out, t.Policy)
 	}
 	for _, t := range a.Copies {
 		say(bold, "Copy to", "%s", destinationText(t))
+		printPolicy(out, t.Policy)
+	}
+}
+
+// printPolicy goes under its destination, past the percentage.
+func printPolicy(out statusPrinter, policy *traffic.ClusterPolicy) {
+	if policy != nil && policy.Describe() != "" {
+		out.line(unstyled, "%16s %s", "", policy.Describe())
 	}
 }
 

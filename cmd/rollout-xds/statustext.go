@@ -56,6 +56,7 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 	for _, route := range r.Managed {
 		p.row(unstyled, "Route", "%s", managedRouteText(route, "the canary", "once it has a ready pod"))
 	}
+	p.backends(r.Backends)
 	p.guard(r)
 	for _, note := range r.Notes {
 		p.row(unstyled, "Note", "%s", note)
@@ -168,4 +169,10 @@ func (p statusPrinter) unreadyReplica(r admin.Replica) {
 		return
 	}
 	p.line(yellow, "Replica %s is not in sync with its source of objects, so what it serves may be stale", r.Address)
+}
+
+func (p statusPrinter) backends(policies []string) {
+	for _, policy := range policies {
+		p.row(unstyled, "Backend", "%s", policy)
+	}
 }

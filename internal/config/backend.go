@@ -89,7 +89,7 @@ func decodeEjection(data json.RawMessage) (traffic.Ejection, error) {
 func decodeIdleTimeout(data json.RawMessage) (time.Duration, error) {
 	d, err := decodeDuration(data)
 	if err == nil && d == 0 {
-		return 0, errors.New("a connection cannot be kept for no time, nor for ever")
+		return 0, errors.New("must be more than 0s")
 	}
 	return d, err
 }

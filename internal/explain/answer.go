@@ -48,6 +48,8 @@ type Destination struct {
 	Version string       `json:"version,omitempty"`
 	// Ready counts the cluster's ready endpoints.
 	Ready int `json:"ready"`
+	// Policy is nil for the default.
+	Policy *traffic.ClusterPolicy `json:"policy,omitempty"`
 }
 
 // answer tries the candidate's routes in order.
@@ -112,6 +114,7 @@ func newDestination(server Server, plan traffic.Plan, cluster traffic.Cluster, p
 	byCluster := func(e traffic.Endpoints, c traffic.Cluster) int { return cmp.Compare(e.Cluster, c) }
 	if i, found := slices.BinarySearchFunc(plan.Endpoints, cluster, byCluster); found {
 		d.Ready = len(plan.Endpoints[i].Ready)
+		d.Policy = plan.Endpoints[i].Policy
 	}
 	parts, _ := cluster.Parts()
 	state := server.Rollout(parts.Owner.ID)

@@ -22,6 +22,8 @@ type Walk struct {
 	Served []traffic.Placement `json:"served"`
 	Rows   []Row               `json:"stages"`
 	Notes  []string            `json:"notes,omitempty"`
+	// Backends are as in a State.
+	Backends []string `json:"backends,omitempty"`
 	// Guard and Rescue are the config's. The Rows say when they act.
 	Guard  *traffic.Guard  `json:"guard,omitempty"`
 	Rescue *traffic.Rescue `json:"rescue,omitempty"`
@@ -56,6 +58,7 @@ func (s *simulation) walk() []Walk {
 		if state := s.State(r.ID); state != nil {
 			walks[i].Served = state.Served
 			walks[i].Notes = state.Notes
+			walks[i].Backends = state.Backends
 			walks[i].Guard = state.Guard
 			walks[i].Rescue = state.Rescue
 		} else {
