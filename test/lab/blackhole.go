@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// StartLostBackend gives an address that drops each new connection's first packet, as that of a pod on a lost node does.
+// StartLostBackend gives an address that drops each new connection's first packet, like a pod's on a lost node.
 // It is a socket that accepts nothing, and whose queue is full.
 func StartLostBackend(t T, version string) *Backend {
 	t.Helper()
