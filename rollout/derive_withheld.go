@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
@@ -19,11 +20,34 @@ func (d *deriver) steerByEndpoints(use *gatewayUse, t rolloutTraffic, served []t
 		ready := byName[substitute.from].Ready
 		byName[cluster] = traffic.Endpoints{Cluster: cluster, Ready: ready, Policy: substitute.policy.inPlan()}
 	}
+	d.steerCopies(use, byName)
 	var all []traffic.Endpoints
 	for _, cluster := range slices.Sorted(maps.Keys(byName)) {
 		all = append(all, byName[cluster])
 	}
 	return all
+}
+
+// steerCopies gives each cluster that an old mirror route may name the pods of its revision's own cluster.
+func (d *deriver) steerCopies(use *gatewayUse, byName map[traffic.Cluster]traffic.Endpoints) {
+	if !slices.ContainsFunc(d.rollout.Steps(), func(s input.Step) bool { return s.SetMirrorRoute != nil }) {
+		return
+	}
+	for _, rev := range d.withScaledDown() {
+		for id := range use.lanes {
+			spec := id.Value()
+			for _, filter := range []podFilter{spec.stable.filter, spec.canary.filter} {
+				own, isServed := byName[d.clusterOf(rev, filter).name]
+				if !isServed || spec.side != catalog.BothSides {
+					continue
+				}
+				filter.policy = filter.policy.forCopies()
+				e := d.clusterOf(rev, filter).inPlan()
+				e.Ready = own.Ready
+				byName[e.Cluster] = e
+			}
+		}
+	}
 }
 
 // substitution gives a cluster the pods of another. The cluster keeps its own policy.

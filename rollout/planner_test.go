@@ -334,7 +334,8 @@ func TestAChangeCostsOnlyWhatItTouches(t *testing.T) {
 	step("the Service's hash", "", service("s", "selector: {app: app, "+input.HashLabel+": v2}"))
 	step("its EndpointSlice", "", slice("s", "s", "{addresses: [10.0.0.1]}"))
 	a.status = "stableRS: v2, currentPodHash: v2"
-	step("promotion", "table 80/a.test", a.doc())
+	// Of the endpoints, only Succeeds changes, which no proxy is sent.
+	step("promotion", "endpoints rollout/ns/app/v1/8080/h1, endpoints rollout/ns/app/v2/8080/h1, table 80/a.test", a.doc())
 	step(
 		"the old pod terminates",
 		"endpoints rollout/ns/app/v1/8080/h1",

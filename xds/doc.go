@@ -15,6 +15,9 @@
 //     the proxy may still use needs it.
 //  3. A host moves to another table only once the proxy has that table.
 //
+// A cluster that has a successor is not removed or emptied at that point. It retires: for some minutes
+// it has the successor's addresses, for the requests that Envoy still holds.
+//
 // State-of-the-world and delta streams share all of this. They differ in their messages, and in what
 // a proxy can tell us when it reconnects. One mutex per gateway guards the gateway and its proxies,
 // and is never held while sending.
@@ -30,6 +33,7 @@
 //	entry     One version of a slot's resource, or its absence.
 //	batch     The entries that one response changes.
 //	ledger    The record of what each proxy holds, lacks and has rejected.
+//	retiree   A cluster that has lost its own addresses, and is lent those of its successor.
 //	grace     The time for which a lost proxy stays in the ledger (Options.Grace).
 //	resuming  A new stream's first phase, in which the proxy lists what it kept from the last.
 //
@@ -101,6 +105,7 @@
 // The other files can be read on their own:
 //
 //   - Setup, and who may connect: server.go, admit.go.
+//   - Clusters that retire: retire.go.
 //   - Reconnects: resume.go, lost.go.
 //   - Bounded memory when all proxies connect at once: connection.go, connection_queue.go, resume_budget.go.
 //   - The ledger for many Rollouts at once: survey.go, fingerprint.go.

@@ -29,7 +29,7 @@ type Lineage struct {
 
 // family has those of a Lineage.Family's endpoints that have addresses of their own, and those that have retired.
 type family struct {
-	members map[*slot]Resource
+	members map[*slot]*Resource
 	// retirees are in the order in which they retired.
 	retirees []*retiree
 }
@@ -67,9 +67,9 @@ func (g *gateway) noteLineages(c Change) {
 func (g *gateway) joinFamily(s *slot, r Resource) {
 	name := r.Lineage.Family
 	if g.families[name] == nil {
-		g.families[name] = &family{members: map[*slot]Resource{}}
+		g.families[name] = &family{members: map[*slot]*Resource{}}
 	}
-	g.families[name].members[s] = r
+	g.families[name].members[s] = &r
 	s.family = name
 	g.unsettle(s)
 }
@@ -126,10 +126,10 @@ func (g *gateway) settleFamilies() (changed []*slot) {
 			if !r.endpoints.current.lent {
 				r.own = r.endpoints.current
 			}
-			successor, found := f.successorOf(r)
+			successor := f.successorOf(r)
 			// A current table that names the cluster means its own pods, even if there are none.
 			isWanted := r.own.hasContent() || r.endpoints.neededBy > 0
-			if isWanted || !found || r.expired || len(staying) == maxRetirees {
+			if isWanted || successor == nil || r.expired || len(staying) == maxRetirees {
 				changed = append(changed, g.release(f, r)...)
 				continue
 			}
@@ -151,24 +151,23 @@ func (g *gateway) settleFamilies() (changed []*slot) {
 	return changed
 }
 
-// successorOf takes the first by name where there are several, so that the choice does not flap.
-func (f *family) successorOf(r *retiree) (successor Resource, found bool) {
+// successorOf may be nil. Of several it takes the first by name, so that the choice does not flap.
+func (f *family) successorOf(r *retiree) (successor *Resource) {
 	for _, line := range r.lines {
 		for _, member := range f.members {
-			if slices.Contains(member.Lineage.Succeeds, line) && (!found || member.Name < successor.Name) {
+			if slices.Contains(member.Lineage.Succeeds, line) && (successor == nil || member.Name < successor.Name) {
 				successor = member
-				found = true
 			}
 		}
-		if found {
+		if successor != nil {
 			break
 		}
 	}
-	return successor, found
+	return successor
 }
 
 // lend gives s the addresses of from, and reports whether that is a change. To the push order they count as none.
-func (g *gateway) lend(s *slot, from Resource) bool {
+func (g *gateway) lend(s *slot, from *Resource) bool {
 	// Of a field that is given twice, protobuf keeps the last.
 	b := appendField(slices.Clone(from.Bytes), clusterNameField, s.Name)
 	version := xxhash.Sum64(b)

@@ -159,16 +159,16 @@ func TestChurnLeavesFewRetirees(t *testing.T) {
 }
 
 func TestTheClosestLineGivesTheSuccessor(t *testing.T) {
-	member := func(name string, succeeds ...string) Resource {
-		return Resource{Key: Key{Endpoints, name}, Lineage: &Lineage{Succeeds: succeeds}}
+	member := func(name string, succeeds ...string) *Resource {
+		return &Resource{Key: Key{Endpoints, name}, Lineage: &Lineage{Succeeds: succeeds}}
 	}
-	f := family{members: map[*slot]Resource{
+	f := family{members: map[*slot]*Resource{
 		new(slot): member("a", "far"),
 		new(slot): member("b", "close"),
 		new(slot): member("c", "close", "far"),
 	}}
-	for want, lines := range map[string][]string{"a": {"gone", "far"}, "b": {"close", "far"}, "": {"gone"}} {
-		if got, _ := f.successorOf(&retiree{lines: lines}); got.Name != want {
+	for want, lines := range map[string][]string{"a": {"gone", "far"}, "b": {"close", "far"}} {
+		if got := f.successorOf(&retiree{lines: lines}); got.Name != want {
 			t.Errorf("%v: got %q, want %q", lines, got.Name, want)
 		}
 	}

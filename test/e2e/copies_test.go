@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -177,7 +178,7 @@ func TestTheGuardFailsACanaryThatHangsOnCopies(t *testing.T) {
 	r.canary.Behave(hanging)
 	r.client.Stream(200)
 	a := r.awaitAnalysis("a verdict", func(a telemetry.Analysis) bool { return a.Verdict == guard.Fail })
-	if t.Log(a.Evidence); !strings.HasPrefix(a.Evidence, "canary was slow") && !strings.HasPrefix(a.Evidence, "canary hung") {
+	if !regexp.MustCompile(`^canary (was slow to answer|hung on) \d+ of \d+ mirrored`).MatchString(a.Evidence) {
 		t.Errorf("the guard blames something else: %s", a.Evidence)
 	}
 }
