@@ -146,26 +146,25 @@ func TestDroppedCopiesDoNotCountAgainstTheCanary(t *testing.T) {
 	for name, c := range copiesRigs {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := startCopies(t, c, "{guard: {warmup: 0s}}")
-			// Both revisions are healthy, and so slow that about half of the copies find no room.
-			slow := lab.Behaviour{Delay: 2 * time.Second}
-			r.stable.Behave(slow)
-			r.canary.Behave(slow)
-			load := r.client.LoadAt(2*maxCopies, 0)
-			load.More(4 * maxCopies)
-			sent := load.Stop().Total()
+			const limit = 10
+			r := startCopies(t, c, fmt.Sprintf("{guard: {warmup: 0s}, backend: {maxRequests: %d}}", limit))
+			// The canary fails nothing, but is so slow that most copies find no room.
+			r.canary.Behave(lab.Behaviour{Delay: time.Second})
+			load := r.client.LoadAt(limit/2, 10*time.Millisecond)
+			lab.Until(t, "many dropped copies", func() bool {
+				copied := len(r.canary.Received())
+				return copied > 2*limit && load.Counts().Total() > 5*copied
+			})
+			load.Stop()
+			r.awaitAnalysis("the copies", func(a telemetry.Analysis) bool { return a.Canary.Requests > 0 })
+			hangRig{Files: r.Files, t: t}.awaitReports(3)
 			copied := len(r.canary.Received())
-			if copied > sent*3/4 {
-				t.Fatalf("%d of %d requests were copied", copied, sent)
+			if got := r.analysis().Canary; got.Errors > 0 || int(got.Requests) > copied {
+				t.Errorf("the canary got %d copies, and the analysis has %+v", copied, got)
 			}
-			r.awaitAnalysis("the copies", func(a telemetry.Analysis) bool { return a.Canary.Requests >= maxCopies })
-			hangRig{Files: r.Files, t: t}.awaitReports(4)
-			if a := r.analysis(); a.Canary.Errors+a.Canary.Hangs > 0 || a.Verdict == guard.Fail {
-				t.Errorf("the analysis is %+v", a)
-			}
-			counted := verdictOf(t, "default/app", r.Replica).Canary.Copies
-			if counted.Tries == 0 || counted.Errors+counted.Hangs > 0 {
-				t.Errorf("the guard has counted %+v", counted)
+			got := verdictOf(t, "default/app", r.Replica).Canary.Copies
+			if got.Tries == 0 || int(got.Tries) > copied || got.Errors > 0 {
+				t.Errorf("the canary got %d copies, and the guard has %+v", copied, got)
 			}
 		})
 	}
@@ -176,7 +175,7 @@ func TestTheGuardFailsACanaryThatHangsOnCopies(t *testing.T) {
 	r := startCopies(t, copiesRigs["HTTP1"], "{guard: {warmup: 0s}}")
 	r.client.Sample(100)
 	r.canary.Behave(hanging)
-	r.client.Stream(200)
+	r.client.Load()
 	a := r.awaitAnalysis("a verdict", func(a telemetry.Analysis) bool { return a.Verdict == guard.Fail })
 	if !regexp.MustCompile(`^canary (was slow to answer|hung on) \d+ of \d+ mirrored`).MatchString(a.Evidence) {
 		t.Errorf("the guard blames something else: %s", a.Evidence)

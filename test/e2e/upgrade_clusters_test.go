@@ -92,7 +92,10 @@ func (u *twoReleases) clusters() map[string]bool {
 			}
 		}
 	}
-	if err := json.Unmarshal([]byte(u.envoy.Get(u.t, "/config_dump?resource=dynamic_active_clusters")), &dump); err != nil {
+	if err := json.Unmarshal(
+		[]byte(u.envoy.Get(u.t, "/config_dump?resource=dynamic_active_clusters")),
+		&dump,
+	); err != nil {
 		u.t.Fatal(err)
 	}
 	ejects := map[string]bool{}
