@@ -12,11 +12,11 @@ func TestWhichRevisionTakesOverHeldRequests(t *testing.T) {
 		pods          []doc
 		want          []string
 	}{
-		"in an update":        {status: updating + weights(20, 80), pods: pods("v1", "v2"), want: []string{"v1"}},
-		"at full weight":      {status: updating + weights(100, 0), pods: pods("v1", "v2"), want: []string{"v1"}},
-		"with a mirror":       {steps: mirrorStep, status: updating, pods: pods("v1", "v2"), want: []string{"v1"}},
-		"stable has no pod":   {status: updating + weights(100, 0), pods: pods("v2"), want: []string{"v2"}},
-		"after the promotion": {status: "stableRS: v2, currentPodHash: v2", pods: pods("v1", "v2"), want: []string{"v2"}},
+		"in an update":      {status: updating + weights(20, 80), pods: pods("v1", "v2"), want: []string{"v1"}},
+		"at full weight":    {status: updating + weights(100, 0), pods: pods("v1", "v2"), want: []string{"v1"}},
+		"with a mirror":     {steps: mirrorStep, status: updating, pods: pods("v1", "v2"), want: []string{"v1"}},
+		"stable has no pod": {status: updating + weights(100, 0), pods: pods("v2"), want: []string{"v2"}},
+		"promoted":          {status: "stableRS: v2, currentPodHash: v2", pods: pods("v1", "v2"), want: []string{"v2"}},
 	} {
 		p := NewPlanner(testOptions())
 		apply(t, p, append(c.pods, app{steps: c.steps, status: c.status}.doc())...)
