@@ -102,7 +102,7 @@ func (b *binder) addConfigRule(p *catalog.Profile, variant string, lane laneID) 
 		name:     ruleName(p.Ref, ""),
 		source:   p.Ref,
 		field:    p.Config.Field("hosts"),
-		policy:   traffic.Policy{Timeout: p.Config.Timeout},
+		policy:   traffic.Policy{Timeout: p.Config.Timeout, NoIdleTimeout: p.Config.NoIdleTimeout},
 		backends: []ruleBackend{{rollout: p.Ref.ID, lane: lane, weight: 1}},
 		rollouts: []rolloutOfRule{{id: p.Ref.ID, trusted: true}},
 	}

@@ -14,7 +14,7 @@ import (
 // checkTimeout warns of a timeout that no rule gets.
 func (b *binding) checkTimeout(problems *report.List) {
 	c := &b.profile.Config
-	if c.Timeout > 0 && !b.hasConfigRule {
+	if (c.Timeout > 0 || c.NoIdleTimeout) && !b.hasConfigRule {
 		problems.Warn(codeTimeoutUnused, c.Field("timeout"),
 			"applies to hosts and internal names, and this Rollout is served only through route objects",
 			"set the timeout on their rules")

@@ -1,27 +1,32 @@
 package snapshot
 
 import (
+	"cmp"
+	"time"
+
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	upstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"google.golang.org/protobuf/types/known/anypb"
-	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
+
+// http1IdleTimeout has the proxy close an idle connection before its pod does, as gunicorn would after 2 s, and
+// Node after 5 s. A POST that crossed the pod's close could not be retried.
+const http1IdleTimeout = 1500 * time.Millisecond
 
 // httpOptions says how a cluster speaks HTTP to its pods.
 func (b *builder) httpOptions(isHTTP2 bool, policy traffic.ClusterPolicy) map[string]*anypb.Any {
 	pool := policy.Pool
 	options := upstreamHTTP1()
+	idleTimeout := cmp.Or(pool.IdleTimeout, http1IdleTimeout)
 	if isHTTP2 {
-		options = http2(&corev3.Http2ProtocolOptions{
-			InitialStreamWindowSize:     wrapperspb.UInt32(64 << 10),
-			InitialConnectionWindowSize: wrapperspb.UInt32(1 << 20),
-			MaxConcurrentStreams:        countOrNil(pool.MaxStreams),
-		})
+		options = http2(podHTTP2Options(pool.MaxStreams))
+		// An HTTP/2 pod says which requests it did not take, and those are sent again.
+		idleTimeout = pool.IdleTimeout
 	}
 	options.CommonHttpProtocolOptions = &corev3.HttpProtocolOptions{
-		IdleTimeout:              durationOrNil(pool.IdleTimeout),
+		IdleTimeout:              durationOrNil(idleTimeout),
 		MaxConnectionDuration:    durationOrNil(pool.MaxAge),
 		MaxRequestsPerConnection: countOrNil(pool.RequestsPerConnection),
 	}

@@ -26,8 +26,25 @@ const (
 	faultFilter  = Reserved + ".fault"
 	routerFilter = "envoy.filters.http.router"
 
-	// streamIdleTimeout is from Envoy's guide for edge proxies.
-	streamIdleTimeout = 5 * time.Minute
+	// defaultStreamIdleTimeout is from Envoy's guide for edge proxies.
+	defaultStreamIdleTimeout = 5 * time.Minute
+
+	// ownIDHeader holds a random id where x-request-id is a peer's. That may have any form, and may repeat,
+	// so neither the guard nor a sticky cookie can go by it.
+	ownIDHeader = "x-rollout-id"
+)
+
+var (
+	escapedSlashActions = map[Handling]hcmv3.HttpConnectionManager_PathWithEscapedSlashesAction{
+		"":     hcmv3.HttpConnectionManager_UNESCAPE_AND_REDIRECT,
+		Keep:   hcmv3.HttpConnectionManager_KEEP_UNCHANGED,
+		Reject: hcmv3.HttpConnectionManager_REJECT_REQUEST,
+	}
+	underscoreActions = map[Handling]corev3.HttpProtocolOptions_HeadersWithUnderscoresAction{
+		"":     corev3.HttpProtocolOptions_DROP_HEADER,
+		Keep:   corev3.HttpProtocolOptions_ALLOW,
+		Reject: corev3.HttpProtocolOptions_REJECT_REQUEST,
+	}
 )
 
 var http1 = &corev3.Http1ProtocolOptions{
@@ -50,41 +67,39 @@ func (b *builder) networkFilters(manager *hcmv3.HttpConnectionManager) []*listen
 // connectionManager serves the peers in trusted, or all others if that is empty.
 func (b *builder) connectionManager(port uint32, s Settings, trusted []*corev3.CidrRange) *hcmv3.HttpConnectionManager {
 	trustedPeer := s.TrustedHops > 0 || len(trusted) > 0
+	keepsID := s.KeepRequestID && trustedPeer
 	m := &hcmv3.HttpConnectionManager{
 		StatPrefix:     listenerName(port),
 		RouteSpecifier: &hcmv3.HttpConnectionManager_ScopedRoutes{ScopedRoutes: scopedRoutes},
 		EarlyHeaderMutationExtensions: []*corev3.TypedExtensionConfig{
-			b.extension(scopeFilter, earlyMutation(port, trustedPeer)),
+			b.extension(scopeFilter, earlyMutation(port, trustedPeer, keepsID)),
 		},
-		HttpFilters:    b.httpFilters(s),
-		UpgradeConfigs: []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
-		AccessLog:      b.accessLog(s),
-		Tracing:        s.Tracing,
+		HttpFilters:      b.httpFilters(s, keepsID),
+		UpgradeConfigs:   []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
+		AccessLog:        b.accessLog(s),
+		Tracing:          s.Tracing,
+		LocalReplyConfig: b.localReplies(),
 
 		AlwaysSetRequestIdInResponse: true,
-		// Tracing would change the id after the split has hashed it, and so move a new sticky user.
-		RequestIdExtension: &hcmv3.RequestIDExtension{
-			TypedConfig: b.pack(&uuidv3.UuidRequestIdConfig{PackTraceReason: wrapperspb.Bool(false)}),
-		},
+		PreserveExternalRequestId:    keepsID,
+		RequestIdExtension:           &hcmv3.RequestIDExtension{TypedConfig: b.pack(requestIDs(keepsID))},
 
 		UseRemoteAddress:             wrapperspb.Bool(len(trusted) == 0),
 		XffNumTrustedHops:            s.TrustedHops,
 		NormalizePath:                wrapperspb.Bool(true),
-		MergeSlashes:                 true,
-		PathWithEscapedSlashesAction: hcmv3.HttpConnectionManager_UNESCAPE_AND_REDIRECT,
+		MergeSlashes:                 !s.NoMergeSlashes,
+		PathWithEscapedSlashesAction: escapedSlashActions[s.EscapedSlashes],
 		StripTrailingHostDot:         true,
-		StreamIdleTimeout:            durationpb.New(streamIdleTimeout),
-		RequestHeadersTimeout:        durationpb.New(time.Minute),
+		StreamIdleTimeout:            durationpb.New(s.streamIdleTimeout()),
+		// It follows the idle timeout by default, and without one an unread end of a response would be held for ever.
+		StreamFlushTimeout:    durationpb.New(defaultStreamIdleTimeout),
+		RequestHeadersTimeout: durationpb.New(time.Minute),
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{
 			IdleTimeout:                  durationpb.New(time.Hour),
-			HeadersWithUnderscoresAction: corev3.HttpProtocolOptions_DROP_HEADER,
+			HeadersWithUnderscoresAction: underscoreActions[s.UnderscoreHeaders],
 		},
-		HttpProtocolOptions: http1,
-		Http2ProtocolOptions: &corev3.Http2ProtocolOptions{
-			MaxConcurrentStreams:        wrapperspb.UInt32(100),
-			InitialStreamWindowSize:     wrapperspb.UInt32(64 << 10),
-			InitialConnectionWindowSize: wrapperspb.UInt32(1 << 20),
-		},
+		HttpProtocolOptions:  http1,
+		Http2ProtocolOptions: http2Options(clientStreams, clientWindow),
 	}
 	if len(trusted) > 0 {
 		xff := b.extension("envoy.http.original_ip_detection.xff", &xffv3.XffConfig{
@@ -96,8 +111,18 @@ func (b *builder) connectionManager(port uint32, s Settings, trusted []*corev3.C
 	return m
 }
 
+func requestIDs(keepsID bool) *uuidv3.UuidRequestIdConfig {
+	// Tracing would change the id after the split has hashed it, and so move a new sticky user.
+	config := &uuidv3.UuidRequestIdConfig{PackTraceReason: wrapperspb.Bool(false)}
+	if keepsID {
+		// Envoy would trace no request whose id does not start with hex digits.
+		config.UseRequestIdForTraceSampling = wrapperspb.Bool(false)
+	}
+	return config
+}
+
 // httpFilters puts the operator's filters between ours.
-func (b *builder) httpFilters(s Settings) []*hcmv3.HttpFilter {
+func (b *builder) httpFilters(s Settings, keepsID bool) []*hcmv3.HttpFilter {
 	before := []*hcmv3.HttpFilter{
 		httpFilter(scopeFilter, scopeFallback),
 		// CORS precedes the operator's filters: a preflight has no credentials, and a browser can
@@ -106,20 +131,26 @@ func (b *builder) httpFilters(s Settings) []*hcmv3.HttpFilter {
 	}
 	after := []*hcmv3.HttpFilter{
 		httpFilter(faultFilter, b.pack(&faultv3.HTTPFault{})),
-		httpFilter(routerFilter, b.pack(b.router())),
+		httpFilter(routerFilter, b.pack(b.router(keepsID))),
 	}
 	return slices.Concat(before, s.Filters, after)
 }
 
 // earlyMutation sets scopeHeader, and drops the headers that only a proxy may write.
-func earlyMutation(port uint32, trustedPeer bool) *earlyv3.HeaderMutation {
+func earlyMutation(port uint32, trustedPeer, keepsID bool) *earlyv3.HeaderMutation {
 	mutations := []*mutationv3.HeaderMutation{
 		{Action: &mutationv3.HeaderMutation_RemoveOnMatch_{RemoveOnMatch: &mutationv3.HeaderMutation_RemoveOnMatch{
 			KeyMatcher: stringMatcher(traffic.Text{Op: traffic.Prefix, Value: "x-envoy-"}),
 		}}},
 		{Action: &mutationv3.HeaderMutation_Append{Append: setHeader(scopeHeader, scopeName(port, "%REQ(:authority)%"))}},
 	}
-	remove := []string{mirrorHeader, markHeader, "x-request-id"}
+	remove := []string{mirrorHeader, markHeader}
+	if keepsID {
+		ownID := &mutationv3.HeaderMutation_Append{Append: setHeader(ownIDHeader, "%UNIQUE_ID%")}
+		mutations = append(mutations, &mutationv3.HeaderMutation{Action: ownID})
+	} else {
+		remove = append(remove, "x-request-id", ownIDHeader)
+	}
 	if !trustedPeer {
 		remove = append(remove, "x-forwarded-for")
 	}

@@ -22,6 +22,8 @@
 // The route applies its policy (policy.go) and picks a cluster by weight, and the cluster picks an endpoint.
 //
 // In an update, a route may also report its tries (guard.go), and have a second route in front of it (rescue.go).
+// So may one with the default retries (retry.go), and one that leads to HTTP/2 pods (websocket.go). The latter sends
+// WebSockets to a cluster's twin, which speaks HTTP/1.1 to the same pods, and is no item of the Plan.
 //
 // So a new route filter starts in policy.go. If it needs an Envoy HTTP filter, add that
 // in connection_manager.go, and to skippedFilters in table.go.

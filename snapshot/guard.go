@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"fmt"
 	"time"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
@@ -35,11 +36,17 @@ const (
 	reportEvery = 200 * time.Millisecond
 )
 
-// isSampled is true of a try whose request id sorts before its mark.
-const isSampled = `'` + guardNamespace + `' in xds.route_metadata.filter_metadata` +
-	` && request.id < xds.route_metadata.filter_metadata['` + guardNamespace + `']['` + markKey + `']`
-
-const isSampledCopy = `request.id < request.headers['` + markHeader + `']`
+// sampling gives the CEL that is true of a try, and of a copy, whose random id sorts before its mark.
+func sampling(keepsID bool) (isSampled, isSampledCopy string) {
+	id := "request.id"
+	if keepsID {
+		id = `request.headers['` + ownIDHeader + `']`
+	}
+	const marks = "xds.route_metadata.filter_metadata"
+	isSampled = fmt.Sprintf(`'%s' in %s && %s < %[2]s['%[1]s']['%[4]s']`, guardNamespace, marks, id, markKey)
+	isSampledCopy = fmt.Sprintf(`%s < request.headers['%s']`, id, markHeader)
+	return isSampled, isSampledCopy
+}
 
 func markOf(r traffic.Route) string {
 	return guard.Mark{
@@ -56,12 +63,17 @@ func markCopy(r traffic.Route) []*mutationv3.HeaderMutation {
 }
 
 // router reports each marked try when it ends, and now and then while it waits.
-func (b *builder) router() *routerv3.Router {
+func (b *builder) router(keepsID bool) *routerv3.Router {
+	log := triesLog()
+	if keepsID {
+		ownID := &tracingv3.CustomTag_RequestHeader{RequestHeader: &tracingv3.CustomTag_Header{Name: ownIDHeader}}
+		log.CommonConfig.CustomTags = append(log.CommonConfig.CustomTags, &tracingv3.CustomTag{Tag: xds.IDTag, Type: ownID})
+	}
 	return &routerv3.Router{
 		UpstreamLog: []*accesslogv3.AccessLog{{
 			Name:       guardNamespace,
-			Filter:     b.triesFilter(),
-			ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: b.pack(triesLog())},
+			Filter:     b.triesFilter(keepsID),
+			ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: b.pack(log)},
 		}},
 		UpstreamLogOptions: &routerv3.Router_UpstreamAccessLogOptions{
 			UpstreamLogFlushInterval: durationpb.New(guard.WaitingEvery),
@@ -103,7 +115,7 @@ func triesLog() *grpclogv3.HttpGrpcAccessLogConfig {
 	}
 }
 
-func (b *builder) triesFilter() *accesslogv3.AccessLogFilter {
+func (b *builder) triesFilter(keepsID bool) *accesslogv3.AccessLogFilter {
 	hasEnded := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_LogTypeFilter{
 		LogTypeFilter: &accesslogv3.LogTypeFilter{Types: []entryv3.AccessLogType{entryv3.AccessLogType_UpstreamEnd}},
 	}}
@@ -118,6 +130,7 @@ func (b *builder) triesFilter() *accesslogv3.AccessLogFilter {
 			},
 		}},
 	}}
+	isSampled, isSampledCopy := sampling(keepsID)
 	isMarked := anyOf(
 		allOf(hasHeader(guardedHeader), b.cel(isSampled)),
 		allOf(hasHeader(markHeader), b.cel(isSampledCopy)))

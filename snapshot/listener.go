@@ -20,9 +20,6 @@ import (
 // ListenerPrefix and the port name a listener, and its HTTP statistics.
 const ListenerPrefix = "port_"
 
-// bufferLimit is from Envoy's guide for edge proxies.
-const bufferLimit = 32 << 10
-
 func listenerName(port uint32) string { return ListenerPrefix + strconv.Itoa(int(port)) }
 
 // listener encodes one port. It Needs the operator's clusters, which the operator's filters call.

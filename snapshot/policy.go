@@ -26,6 +26,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
+const defaultAttempts = 2
+
 var (
 	// neverSent are the failures after which any request may safely be sent again.
 	neverSent = []string{"connect-failure", "refused-stream", "reset-before-request"}
@@ -46,7 +48,7 @@ var (
 )
 
 func retryPolicy(p traffic.Policy) *routev3.RetryPolicy {
-	r := ptr.Deref(p.Retry, traffic.Retry{Attempts: 2})
+	r := ptr.Deref(p.Retry, traffic.Retry{Attempts: defaultAttempts})
 	if len(r.On) == 0 {
 		r.On = neverSent
 	}

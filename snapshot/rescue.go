@@ -7,7 +7,6 @@ import (
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	priorityv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/router/cluster_specifiers/priority_group/v3"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 	"k8s.io/utils/ptr"
 
@@ -22,22 +21,22 @@ var grpcFailure = headerMatcher(traffic.Condition{
 
 // rescueRoute goes before r, and takes its safe requests. They need a route of their own: a retry policy that
 // tested the method would also end the retries of the other methods' requests that were never sent.
-func (b *builder) rescueRoute(r traffic.Route, hostPolicy traffic.Policy) *routev3.Route {
+func (b *builder) rescueRoute(r traffic.Route, host hostDefaults) *routev3.Route {
 	// A priority group has no header edits, so the route makes them. All of its clusters have the same.
 	own := r.Split[0].Headers
 	r.Policy.Headers.Request = joinEdits(own.Request, r.Policy.Headers.Request)
 	r.Policy.Headers.Response = joinEdits(own.Response, r.Policy.Headers.Response)
 
-	out := b.route(r, hostPolicy)
+	out := b.route(r, host)
 	out.Match.Headers = append(out.Match.Headers, headerMatcher(traffic.Condition{
 		Name: ":method",
 		Text: traffic.Text{Op: traffic.Regex, Value: strings.Join(r.Rescue.Methods, "|")},
 	}))
 	action := out.GetRoute()
 	action.RetryPolicy = rescuePolicy(r.Policy, r.Rescue.After)
-	if r.Rescue.After > max(streamIdleTimeout, action.GetIdleTimeout().AsDuration()) {
-		action.IdleTimeout = durationpb.New(r.Rescue.After)
-	}
+	waiting := r.Policy
+	waiting.TryTimeout = max(waiting.TryTimeout, r.Rescue.After)
+	action.IdleTimeout = host.idleTimeoutOf(waiting)
 
 	split := action.GetWeightedClusters().GetClusters()
 	action.ClusterSpecifier = &routev3.RouteAction_InlineClusterSpecifierPlugin{

@@ -2,6 +2,8 @@ package snapshot
 
 import (
 	"net/http"
+	"slices"
+	"time"
 
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -23,16 +25,42 @@ var markMirror = []*mutationv3.HeaderMutation{{
 	Action: &mutationv3.HeaderMutation_Append{Append: setHeader(mirrorHeader, "true")},
 }}
 
-// routes builds one route, with its rescue in front of it.
-func (b *builder) routes(r traffic.Route, hostPolicy traffic.Policy) []*routev3.Route {
-	if r.Rescue != nil && forwards(r) {
-		return []*routev3.Route{b.rescueRoute(r, hostPolicy), b.route(r, hostPolicy)}
-	}
-	return []*routev3.Route{b.route(r, hostPolicy)}
+// hostDefaults is what a route gets from its virtual host and its listener, unless it says otherwise.
+type hostDefaults struct {
+	// policy is the one whose retries the virtual host has.
+	policy traffic.Policy
+	// retriesByHeader says that the virtual host adds retryOnHeader.
+	retriesByHeader bool
+	idleTimeout     time.Duration
 }
 
-// route builds one route. hostPolicy is the Policy whose retries its virtual host has.
-func (b *builder) route(r traffic.Route, hostPolicy traffic.Policy) *routev3.Route {
+// routes builds one route. In front of it go those that take some of its requests, and treat them differently.
+func (b *builder) routes(r traffic.Route, host hostDefaults) []*routev3.Route {
+	if !forwards(r) {
+		return []*routev3.Route{b.route(r, host)}
+	}
+	var out []*routev3.Route
+	if needsTwins(r) {
+		out = append(out, b.getRoute(forWebSockets(r), host))
+	}
+	if r.Rescue != nil {
+		out = append(out, b.rescueRoute(r, host))
+	}
+	if host.doubles(r) {
+		out = append(out, b.route(forOtherMethods(r), host))
+	}
+	return append(out, b.route(host.forIdempotent(r), host))
+}
+
+// getRoute builds the one of r's routes that a GET would take.
+func (b *builder) getRoute(r traffic.Route, host hostDefaults) *routev3.Route {
+	if r.Rescue != nil && slices.Contains(r.Rescue.Methods, http.MethodGet) {
+		return b.rescueRoute(r, host)
+	}
+	return b.route(host.forIdempotent(r), host)
+}
+
+func (b *builder) route(r traffic.Route, host hostDefaults) *routev3.Route {
 	p := r.Policy
 	out := &routev3.Route{
 		Name:                    r.Name,
@@ -47,6 +75,10 @@ func (b *builder) route(r traffic.Route, hostPolicy traffic.Policy) *routev3.Rou
 		out.Metadata = metadata(guardNamespace, label{markKey, markOf(r)})
 		out.RequestHeadersToAdd = append(out.RequestHeadersToAdd, setHeader(guardedHeader, "true"))
 	}
+	if host.retriesByHeader && forwards(r) && !retriesResets(r) {
+		// This keeps out the host's header, and is no condition that Envoy knows.
+		out.RequestHeadersToAdd = append(out.RequestHeadersToAdd, retryHeader("none"))
+	}
 	switch {
 	case p.Respond != nil:
 		out.Action = respond(*p.Respond)
@@ -55,7 +87,7 @@ func (b *builder) route(r traffic.Route, hostPolicy traffic.Policy) *routev3.Rou
 	case len(r.Split) == 0:
 		out.Action = respond(traffic.Response{Status: http.StatusServiceUnavailable})
 	default:
-		out.Action = &routev3.Route_Route{Route: b.forward(r, hostPolicy)}
+		out.Action = &routev3.Route_Route{Route: b.forward(r, host)}
 	}
 	return out
 }
@@ -65,17 +97,15 @@ func forwards(r traffic.Route) bool {
 	return r.Policy.Respond == nil && r.Policy.Redirect == nil && len(r.Split) > 0
 }
 
-func (b *builder) forward(r traffic.Route, hostPolicy traffic.Policy) *routev3.RouteAction {
+func (b *builder) forward(r traffic.Route, host hostDefaults) *routev3.RouteAction {
 	p := r.Policy
 	a := &routev3.RouteAction{
 		Timeout:      durationpb.New(p.Timeout),
 		RegexRewrite: rewrite(p.RewritePath),
+		IdleTimeout:  host.idleTimeoutOf(p),
 	}
-	if !sameRetries(p, hostPolicy) {
+	if !sameRetries(p, host.policy) {
 		a.RetryPolicy = retryPolicy(p)
-	}
-	if longest := max(p.Timeout, p.TryTimeout); longest > streamIdleTimeout {
-		a.IdleTimeout = durationpb.New(longest)
 	}
 	if p.RewriteHost != "" {
 		a.HostRewriteSpecifier = &routev3.RouteAction_HostRewriteLiteral{HostRewriteLiteral: p.RewriteHost}
@@ -97,6 +127,18 @@ func (b *builder) forward(r traffic.Route, hostPolicy traffic.Policy) *routev3.R
 		makeSticky(a, r.Sticky)
 	}
 	return a
+}
+
+// idleTimeoutOf is nil where the listener's will do. That must not end a request that a rule allows to take longer.
+func (h hostDefaults) idleTimeoutOf(p traffic.Policy) *durationpb.Duration {
+	longest := max(p.Timeout, p.TryTimeout)
+	switch {
+	case p.NoIdleTimeout:
+		return durationpb.New(0)
+	case h.idleTimeout > 0 && longest > h.idleTimeout:
+		return durationpb.New(longest)
+	}
+	return nil
 }
 
 // setSplit writes the weighted clusters, which are what a weight step changes.

@@ -2,9 +2,11 @@ package snapshot
 
 import (
 	"net/netip"
+	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"k8s.io/utils/ptr"
 )
 
 // Settings are the operator's choices for one gateway. The zero value is the default.
@@ -20,6 +22,16 @@ type Settings struct {
 	TrustedHops   uint32
 	TrustedRanges []netip.Prefix
 	ProxyProtocol bool
+	// KeepRequestID keeps the x-request-id of a peer that TrustedHops or TrustedRanges believe.
+	KeepRequestID bool
+
+	// EscapedSlashes is for a path with %2F or %5C, which by default is redirected to its unescaped form.
+	EscapedSlashes Handling
+	NoMergeSlashes bool
+	// UnderscoreHeaders is for a request header with an underscore in its name, which by default is dropped.
+	UnderscoreHeaders Handling
+	// StreamIdleTimeout ends a silent request. It is nil for 5 minutes, and off when zero.
+	StreamIdleTimeout *time.Duration
 
 	// Filters run for every request, before any route's action. Clusters are those that they call.
 	Filters  []*hcmv3.HttpFilter
@@ -28,4 +40,17 @@ type Settings struct {
 
 	// IstioCertificates is the folder where Istio's agent writes each proxy's identity.
 	IstioCertificates string
+}
+
+// Handling replaces what a proxy does by default with a doubtful part of a request.
+type Handling string
+
+// Keep passes it on, and Reject answers 400.
+const (
+	Keep   Handling = "keep"
+	Reject Handling = "reject"
+)
+
+func (s Settings) streamIdleTimeout() time.Duration {
+	return ptr.Deref(s.StreamIdleTimeout, defaultStreamIdleTimeout)
 }

@@ -13,6 +13,7 @@ const Reserved = "rollout-xds"
 // Resources encodes a Plan, or a part of one. What cannot be encoded is left out, and the error
 // names each such resource.
 func Resources(plan traffic.Plan, s Settings) ([]xds.Resource, error) {
+	plan = withTwins(plan)
 	var all collector
 	for _, c := range plan.Certificates {
 		all.add(secret(certificate(c)))
@@ -46,6 +47,7 @@ func Resources(plan traffic.Plan, s Settings) ([]xds.Resource, error) {
 
 // Keys names what Resources would return.
 func Keys(plan traffic.Plan) []xds.Key {
+	plan = withTwins(plan)
 	var keys []xds.Key
 	for _, c := range plan.Certificates {
 		keys = append(keys, xds.Key{Type: xds.Secret, Name: c.Secret.String()})

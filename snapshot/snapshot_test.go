@@ -77,15 +77,19 @@ func TestKeysAndNeeds(t *testing.T) {
 	for _, r := range encode(t, wholePlan(), snapshot.Settings{Clusters: []*clusterv3.Cluster{{Name: "authz"}}}) {
 		got, keys = append(got, fmt.Sprint(r.Key, " ", r.Needs, " ", r.Empty)), append(keys, r.Key)
 	}
+	const twin = "rollout/shop/cart/bbb+arm/http/ws"
 	want := []string{
 		"secret shop/tls [] false",
 		"cluster " + string(stable) + " [] false",
 		"cluster " + string(canary) + " [] false",
+		"cluster " + twin + " [] false",
 		"endpoints " + string(stable) + " [] false",
 		"endpoints " + string(canary) + " [] true",
+		"endpoints " + twin + " [] true",
 		"listener port_80 [cluster authz] false",
 		"scope 80/a.test [table 80/a.test] false",
-		fmt.Sprintf("table 80/a.test [cluster %s endpoints %[1]s cluster %s endpoints %[2]s] false", stable, canary),
+		fmt.Sprintf("table 80/a.test [cluster %s endpoints %[1]s cluster %s endpoints %[2]s cluster %s endpoints %[3]s] false",
+			stable, canary, twin),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

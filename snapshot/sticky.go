@@ -21,20 +21,28 @@ func makeSticky(a *routev3.RouteAction, s traffic.Sticky) {
 	split.RandomValueSpecifier = &routev3.WeightedCluster_UseHashPolicy{UseHashPolicy: wrapperspb.Bool(true)}
 	scaleToStickySum(split.Clusters)
 
-	header := s.Header
-	if s.Cookie != "" {
-		cookie := &routev3.RouteAction_HashPolicy_Cookie{Name: s.Cookie}
-		a.HashPolicy = []*routev3.RouteAction_HashPolicy{{
-			PolicySpecifier: &routev3.RouteAction_HashPolicy_Cookie_{Cookie: cookie},
-			Terminal:        true,
-		}}
-		header = "x-request-id" // For a request without the cookie; see firstVisit.
+	if s.Cookie == "" {
+		a.HashPolicy = []*routev3.RouteAction_HashPolicy{hashOfHeader(s.Header)}
+		return
 	}
-	a.HashPolicy = append(a.HashPolicy, &routev3.RouteAction_HashPolicy{
-		PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{
-			Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: header},
+	cookie := &routev3.RouteAction_HashPolicy{
+		PolicySpecifier: &routev3.RouteAction_HashPolicy_Cookie_{
+			Cookie: &routev3.RouteAction_HashPolicy_Cookie{Name: s.Cookie},
 		},
-	})
+		Terminal: true,
+	}
+	// The ids are for a request without the cookie; see firstVisit. One table serves peers whose id is kept, and others.
+	ownID := hashOfHeader(ownIDHeader)
+	ownID.Terminal = true
+	a.HashPolicy = []*routev3.RouteAction_HashPolicy{cookie, ownID, hashOfHeader("x-request-id")}
+}
+
+func hashOfHeader(name string) *routev3.RouteAction_HashPolicy {
+	return &routev3.RouteAction_HashPolicy{
+		PolicySpecifier: &routev3.RouteAction_HashPolicy_Header_{
+			Header: &routev3.RouteAction_HashPolicy_Header{HeaderName: name},
+		},
+	}
 }
 
 // scaleToStickySum rounds the running total, and not each weight, so that the sum comes out exact.
@@ -52,7 +60,7 @@ func scaleToStickySum(clusters []*routev3.WeightedCluster_ClusterWeight) {
 	}
 }
 
-// firstVisit narrows r to requests without the cookie. Such a request is placed by its id, and
+// firstVisit narrows r to requests without the cookie. Such a request is placed by its random id, and
 // the cookie is set to that id, so all later ones land on the same side.
 func firstVisit(r *routev3.Route, cookie string) *routev3.Route {
 	r.Match.Headers = append(r.Match.Headers, headerMatcher(traffic.Condition{
@@ -60,7 +68,7 @@ func firstVisit(r *routev3.Route, cookie string) *routev3.Route {
 		Text:   traffic.Text{Op: traffic.Regex, Value: `(.*[;,])? *` + regexp.QuoteMeta(cookie) + `=[^;].*`},
 		Invert: true,
 	}))
-	value := literal(cookie) + "=%REQ(x-request-id)%; Path=/; HttpOnly; SameSite=Lax"
+	value := literal(cookie) + "=%REQ(" + ownIDHeader + "?x-request-id)%; Path=/; HttpOnly; SameSite=Lax"
 	if strings.HasPrefix(cookie, "__Host-") || strings.HasPrefix(cookie, "__Secure-") {
 		value += "; Secure"
 	}

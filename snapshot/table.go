@@ -44,7 +44,7 @@ func table(t traffic.Table, s Settings) (xds.Resource, error) {
 	}
 	hasCatchAll := false
 	for _, h := range t.Hosts {
-		host := b.virtualHost(t.Name, h)
+		host := b.virtualHost(t.Name, h, s)
 		hasCatchAll = hasCatchAll || slices.Contains(host.Domains, "*")
 		out.VirtualHosts = append(out.VirtualHosts, host)
 	}
@@ -62,25 +62,29 @@ func table(t traffic.Table, s Settings) (xds.Resource, error) {
 	return b.finish(xds.Table, t.Name, out)
 }
 
-func (b *builder) virtualHost(table string, h traffic.Host) *routev3.VirtualHost {
+func (b *builder) virtualHost(table string, h traffic.Host, s Settings) *routev3.VirtualHost {
 	host := &routev3.VirtualHost{Name: table, Domains: h.Names}
+	defaults := hostDefaults{retriesByHeader: retriesByHeader(h.Routes), idleTimeout: s.streamIdleTimeout()}
+	if defaults.retriesByHeader {
+		setRetryHeader(host)
+	}
 	// A retry policy is most of a route's bytes, so routes inherit theirs from the virtual host where they can.
 	// It takes that of the last route, which is seldom a special one.
-	var hostPolicy traffic.Policy
 	for _, r := range slices.Backward(h.Routes) {
 		if forwards(r) {
-			hostPolicy = r.Policy
-			host.RetryPolicy = retryPolicy(hostPolicy)
+			defaults.policy = defaults.forIdempotent(r).Policy
+			host.RetryPolicy = retryPolicy(defaults.policy)
+			host.RequestBodyBufferLimit = wrapperspb.UInt64(retriedBodyLimit)
 			break
 		}
 	}
 	for _, r := range h.Routes {
 		if r.Sticky.Cookie != "" && len(r.Split) > 0 {
-			for _, route := range b.routes(r, hostPolicy) {
+			for _, route := range b.routes(r, defaults) {
 				host.Routes = append(host.Routes, firstVisit(route, r.Sticky.Cookie))
 			}
 		}
-		host.Routes = append(host.Routes, b.routes(r, hostPolicy)...)
+		host.Routes = append(host.Routes, b.routes(r, defaults)...)
 	}
 	if !isWildcardTable(table) {
 		// The scope has already matched the name.

@@ -1,6 +1,7 @@
 package xds
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -23,6 +24,8 @@ const (
 	RouteTag = "route"
 	CopyTag  = "copy"
 	PodTag   = "pod"
+	// IDTag stands in for the request's id, on a listener that keeps a peer's.
+	IDTag = "id"
 )
 
 // Limits on reports of tries. docs/limits.md lists them.
@@ -172,7 +175,7 @@ func parseTry(entry []byte) (Try, bool) {
 		Cluster:    common.GetUpstreamCluster(),
 		Pod:        tags[PodTag],
 		Mark:       tags[RouteTag],
-		RequestID:  requestID,
+		RequestID:  cmp.Or(tags[IDTag], requestID),
 		Waiting:    common.GetAccessLogType() == entryv3.AccessLogType_UpstreamPeriodic,
 		Duration:   max(common.GetDuration().AsDuration(), 0),
 		Status:     response.GetResponseCode().GetValue(),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
@@ -112,6 +113,8 @@ func printAnswer(out statusPrinter, a explain.Answer) {
 	switch {
 	case a.Route == nil && a.Path != "":
 		say(yellow, "Answer", "%d to %s: the path has an escaped slash", a.Status, a.Path)
+	case a.Route == nil && a.Status == http.StatusBadRequest:
+		say(yellow, "Answer", "%d: the gateway's settings refuse the request", a.Status)
 	case a.Route == nil:
 		say(yellow, "Answer", "%d: no route matches", a.Status)
 	case a.Route.Policy.Respond != nil:
@@ -161,6 +164,9 @@ func printRoute(out statusPrinter, a explain.Answer) {
 	}
 	if a.Status == 0 && policy.Timeout > 0 {
 		out.row(unstyled, "Timeout", "%s, for the whole request", policy.Timeout)
+	}
+	if a.Status == 0 && policy.NoIdleTimeout {
+		out.row(unstyled, "Timeout", "none, however long the request is silent")
 	}
 	printSafeguards(out, a)
 }

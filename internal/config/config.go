@@ -46,8 +46,10 @@ type Config struct {
 	MinByGateway map[string]int
 	// Timeout is for the rules that the config itself makes. It is off when zero.
 	Timeout time.Duration
-	Guard   *traffic.Guard
-	Rescue  *traffic.Rescue
+	// NoIdleTimeout says that it was written as 0s.
+	NoIdleTimeout bool
+	Guard         *traffic.Guard
+	Rescue        *traffic.Rescue
 
 	// StableSubset and CanarySubset come from this config, else from Argo's, else from the defaults.
 	StableSubset string

@@ -58,7 +58,13 @@ func featureOf(name string) string {
 	return ""
 }
 
-func (p *parser) setTimeout(v value) error { return store(&p.Timeout, v, decodeDuration) }
+func (p *parser) setTimeout(v value) error {
+	if err := store(&p.Timeout, v, decodeDuration); err != nil {
+		return err
+	}
+	p.NoIdleTimeout = p.Timeout == 0
+	return nil
+}
 
 // setGuard keeps the guard on if one of its fields is wrong. That field has its default.
 func (p *parser) setGuard(v value) error {

@@ -59,6 +59,9 @@ func keysAt(place traffic.Placement) []xds.Key {
 	}
 	for _, cluster := range place.Clusters {
 		keys = append(keys, xds.Key{Type: xds.Endpoints, Name: string(cluster)})
+		if twin := cluster.ForWebSockets(); twin != cluster {
+			keys = append(keys, xds.Key{Type: xds.Endpoints, Name: string(twin)})
+		}
 	}
 	return keys
 }

@@ -53,9 +53,11 @@ type Destination struct {
 // answer tries the candidate's routes in order.
 func (c candidate) answer(server Server, req *parsedRequest) Answer {
 	a := Answer{Gateway: c.gateway.Name, Port: c.listener.Port, Host: c.host}
-	if req.hasEscapedSlash {
-		a.Status = http.StatusTemporaryRedirect
-		a.Path = req.path + req.query
+	if req.earlyStatus != 0 {
+		a.Status = req.earlyStatus
+		if a.Status == http.StatusTemporaryRedirect {
+			a.Path = req.path + req.query
+		}
 		return a
 	}
 	for _, route := range c.routes {

@@ -31,23 +31,25 @@ type Explanation struct {
 
 // Follow explains a request. It fails only if the request is not valid.
 func Follow(server Server, r Request) (Explanation, error) {
-	req, err := r.parse()
+	req, err := r.parse(snapshot.Settings{})
 	if err != nil {
 		return Explanation{}, err
 	}
-	e := Explanation{Answers: []Answer{}, Notes: req.notes, Problems: []input.Problem{}}
-	candidates, otherHosts := bestCandidates(server, req)
+	e := Explanation{Answers: []Answer{}, Problems: []input.Problem{}}
+	candidates, otherHosts := bestCandidates(server, r)
 	if len(candidates) == 0 {
-		e.Notes = slices.Insert(e.Notes, 0, unknownHostNote(req.host, otherHosts))
+		e.Notes = []string{unknownHostNote(req.host, otherHosts)}
 		return e, nil
 	}
-	var gatewayNotes []string
 	for _, c := range candidates {
-		forwarded, notes := req.withForwardingHeaders(c.gateway.Name, c.listener, server.Settings(c.gateway.Name))
+		forwarded, notes := c.req.withForwardingHeaders(c.gateway.Name, c.listener, server.Settings(c.gateway.Name))
 		e.Answers = append(e.Answers, c.answer(server, forwarded))
-		gatewayNotes = slices.Concat(gatewayNotes, notes, c.notes(req))
+		for _, note := range slices.Concat(c.req.notes, notes, c.notes(req)) {
+			if !slices.Contains(e.Notes, note) {
+				e.Notes = append(e.Notes, note)
+			}
+		}
 	}
-	e.Notes = append(e.Notes, slices.Compact(gatewayNotes)...)
 	for _, id := range rolloutsOf(e.Answers) {
 		if state := server.Rollout(id); state != nil {
 			e.Notes = append(e.Notes, rolloutNotes(state)...)
@@ -62,6 +64,8 @@ type candidate struct {
 	gateway  traffic.Gateway
 	plan     traffic.Plan
 	listener traffic.Listener
+	// req is the request as the gateway's settings leave it.
+	req *parsedRequest
 	// host is the name or wildcard that matches the request, and routes are that host's.
 	host   string
 	routes []traffic.Route
@@ -69,15 +73,16 @@ type candidate struct {
 
 // bestCandidates finds the listeners that serve the request's host, and keeps those whose port and scheme
 // fit the URL best. If there is none, otherHosts are the names that are served.
-func bestCandidates(server Server, req *parsedRequest) (best []candidate, otherHosts []string) {
+func bestCandidates(server Server, r Request) (best []candidate, otherHosts []string) {
 	bestFit := otherScheme
 	for _, gateway := range server.Gateways() {
 		plan := server.Plan(gateway.Name)
+		req, _ := r.parse(server.Settings(gateway.Name)) // No setting makes a request invalid.
 		for _, listener := range plan.Listeners {
 			host, routes, others := findHost(plan, listener.Port, req.host)
 			otherHosts = append(otherHosts, others...)
-			if req.hasEscapedSlash {
-				// Envoy redirects before it looks up the host, so any listener answers.
+			if req.earlyStatus != 0 {
+				// Envoy does not look up the host, so any listener answers.
 				host = cmp.Or(host, hostname.Any)
 			}
 			fit := fitOf(listener, req)
@@ -88,7 +93,9 @@ func bestCandidates(server Server, req *parsedRequest) (best []candidate, otherH
 				bestFit = fit
 				best = nil
 			}
-			best = append(best, candidate{gateway: gateway, plan: plan, listener: listener, host: host, routes: routes})
+			best = append(best, candidate{
+				gateway: gateway, plan: plan, listener: listener, req: req, host: host, routes: routes,
+			})
 		}
 	}
 	return best, otherHosts

@@ -14,11 +14,12 @@ import (
 const (
 	forwardedProto = "x-forwarded-proto"
 	forwardedFor   = "x-forwarded-for"
+	requestID      = "x-request-id"
 )
 
 var (
 	proxyOnlyHeaders = []string{
-		"x-request-id", "x-rollout-mirror", "x-rollout-scope", valid.GuardHeader, "x-forwarded-client-cert",
+		requestID, "x-rollout-id", "x-rollout-mirror", "x-rollout-scope", valid.GuardHeader, "x-forwarded-client-cert",
 	}
 	hopByHopHeaders = []string{"keep-alive", "proxy-connection", "transfer-encoding"}
 	// inlineHeaders are those for which Envoy keeps a single value.
@@ -26,21 +27,28 @@ var (
 		accept accept-encoding access-control-request-headers access-control-request-method authorization
 		cache-control content-encoding content-type grpc-timeout if-match if-modified-since if-none-match
 		if-range if-unmodified-since origin pragma referer user-agent via x-client-trace-id x-forwarded-for
-		x-forwarded-host x-forwarded-port x-forwarded-proto`)
+		x-forwarded-host x-forwarded-port x-forwarded-proto x-request-id`)
 )
 
 // WhyDropped says why a client's header never reaches the routes, or is empty if it does. The name must be
 // in lower case. An end-to-end test compares this with the listener that package snapshot builds.
-func WhyDropped(name string) string {
+func WhyDropped(name string, settings snapshot.Settings) string {
 	switch {
-	case strings.Contains(name, "_"):
+	case strings.Contains(name, "_") && settings.UnderscoreHeaders != snapshot.Keep:
 		return "its name has an underscore"
+	case name == requestID && settings.KeepRequestID:
+		return ""
 	case strings.HasPrefix(name, "x-envoy-") || slices.Contains(proxyOnlyHeaders, name):
 		return "only a proxy may write it"
 	case slices.Contains(hopByHopHeaders, name):
 		return "it is for one hop only"
 	}
 	return ""
+}
+
+// IsRefused reports whether a header is not just dropped, but gets its whole request refused.
+func IsRefused(name string, settings snapshot.Settings) bool {
+	return settings.UnderscoreHeaders == snapshot.Reject && strings.Contains(name, "_")
 }
 
 // separator is what Envoy puts between the values of a repeated header, or empty if it keeps them apart.
@@ -63,7 +71,7 @@ func (req *parsedRequest) withForwardingHeaders(
 	forwarded := *req
 	forwarded.headers = maps.Clone(req.headers)
 	var notes []string
-	for _, name := range []string{forwardedProto, forwardedFor} {
+	for _, name := range []string{forwardedProto, forwardedFor, requestID} {
 		_, sent := req.headers[name]
 		if !sent || settings.TrustedHops > 0 {
 			continue

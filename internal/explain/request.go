@@ -3,11 +3,13 @@ package explain
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"net/url"
-	"path"
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 // Request is a request as curl would take it.
@@ -20,11 +22,11 @@ type Request struct {
 
 // Validate reports what is wrong with the request's method, URL or headers.
 func (r Request) Validate() error {
-	_, err := r.parse()
+	_, err := r.parse(snapshot.Settings{})
 	return err
 }
 
-// parsedRequest is a Request as Envoy's router sees it.
+// parsedRequest is a Request as the router of one gateway's Envoy sees it.
 type parsedRequest struct {
 	tls bool
 	// port is 0 if the URL names none.
@@ -34,8 +36,8 @@ type parsedRequest struct {
 	path string
 	// query is empty, or starts with "?".
 	query string
-	// hasEscapedSlash says that the URL's path had %2F or %5C, for which Envoy redirects.
-	hasEscapedSlash bool
+	// earlyStatus is set if Envoy refuses or redirects the request before it looks up the host.
+	earlyStatus uint32
 	// headers has several values for a name only where Envoy tests each by itself.
 	headers map[string][]string
 	// notes tell the user what Envoy changes in the request.
@@ -47,11 +49,12 @@ var (
 	// httpToken is the syntax of a method, and of a header's name.
 	httpToken    = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 	escapedSlash = regexp.MustCompile(`%(2[fF]|5[cC])`)
+	manySlashes  = regexp.MustCompile(`//+`)
 	escapedByte  = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
 	unreserved   = regexp.MustCompile(`^[-._~0-9A-Za-z]$`)
 )
 
-func (r Request) parse() (*parsedRequest, error) {
+func (r Request) parse(settings snapshot.Settings) (*parsedRequest, error) {
 	u, ok := parseURL(r.URL)
 	if !ok {
 		return nil, fmt.Errorf("%q is not a URL such as http://shop.example.com/cart", r.URL)
@@ -68,10 +71,10 @@ func (r Request) parse() (*parsedRequest, error) {
 		req.port = uint32(port)
 	}
 	req.setAuthority(u.Host)
-	if err := req.addHeaders(r.Headers); err != nil {
+	if err := req.addHeaders(r.Headers, settings); err != nil {
 		return nil, err
 	}
-	req.setPath(u)
+	req.setPath(u, settings)
 	return req, nil
 }
 
@@ -101,7 +104,7 @@ func (req *parsedRequest) setAuthority(authority string) {
 }
 
 // addHeaders adds the client's headers. A Host header replaces the URL's authority.
-func (req *parsedRequest) addHeaders(lines []string) error {
+func (req *parsedRequest) addHeaders(lines []string, settings snapshot.Settings) error {
 	joinedCookies := false
 	for _, line := range lines {
 		name, value, ok := strings.Cut(line, ":")
@@ -114,7 +117,10 @@ func (req *parsedRequest) addHeaders(lines []string) error {
 		switch {
 		case name == "host":
 			req.setAuthority(value)
-		case WhyDropped(name) != "":
+		case IsRefused(name, settings):
+			req.earlyStatus = http.StatusBadRequest
+			req.notes = append(req.notes, "the header "+name+" has an underscore, and underscoreHeaders is reject")
+		case WhyDropped(name, settings) != "":
 			req.notes = append(req.notes, "the proxy drops the header "+name+" before it routes")
 		case isRepeat && separator(name) != "":
 			req.headers[name][0] += separator(name) + value
@@ -133,10 +139,13 @@ func (req *parsedRequest) addHeaders(lines []string) error {
 }
 
 // setPath takes the URL's path and query.
-func (req *parsedRequest) setPath(u *url.URL) {
+func (req *parsedRequest) setPath(u *url.URL, settings snapshot.Settings) {
 	written := u.EscapedPath()
-	req.hasEscapedSlash = escapedSlash.MatchString(written)
-	req.path = normalizePath(written)
+	req.path = written
+	if req.earlyStatus == 0 && escapedSlash.MatchString(written) {
+		req.handleEscapedSlashes(settings.EscapedSlashes)
+	}
+	req.path = normalizePath(req.path, !settings.NoMergeSlashes)
 	if req.path != cmp.Or(written, "/") {
 		req.notes = append(req.notes, "the proxy normalises the path to "+req.path)
 	}
@@ -146,17 +155,27 @@ func (req *parsedRequest) setPath(u *url.URL) {
 	req.headers[":path"] = []string{req.path + req.query}
 }
 
-// normalizePath works in Envoy's order: it decodes, resolves dot segments, and only then merges slashes.
-func normalizePath(written string) string {
-	decoded := escapedSlash.ReplaceAllString(written, "/")
-	decoded = escapedByte.ReplaceAllStringFunc(decoded, decodeIfUnreserved)
-	segments := resolveDots(strings.Split(decoded, "/")[1:])
-	merged := path.Clean("/" + strings.Join(segments, "/"))
-	// Clean drops a trailing slash, and Envoy does not.
-	if merged != "/" && segments[len(segments)-1] == "" {
-		merged += "/"
+func (req *parsedRequest) handleEscapedSlashes(how snapshot.Handling) {
+	switch how {
+	case snapshot.Keep:
+	case snapshot.Reject:
+		req.earlyStatus = http.StatusBadRequest
+		req.notes = append(req.notes, "the path has an escaped slash, and escapedSlashes is reject")
+	default:
+		req.earlyStatus = http.StatusTemporaryRedirect
+		req.path = escapedSlash.ReplaceAllString(req.path, "/")
 	}
-	return merged
+}
+
+// normalizePath works in Envoy's order: it decodes, resolves dot segments, and only then merges slashes.
+func normalizePath(written string, mergeSlashes bool) string {
+	decoded := escapedByte.ReplaceAllStringFunc(written, decodeIfUnreserved)
+	segments := resolveDots(strings.Split(decoded, "/")[1:])
+	path := "/" + strings.Join(segments, "/")
+	if mergeSlashes {
+		return manySlashes.ReplaceAllString(path, "/")
+	}
+	return path
 }
 
 // decodeIfUnreserved decodes one %XX, if its character needs no escape.

@@ -26,7 +26,9 @@ type checker struct {
 	serverProblemsOf map[input.Ref][]input.Problem
 	// servedRoutes are the routes of all gateways, by the object that they come from.
 	servedRoutes map[input.Ref][]traffic.Route
-	ours         map[input.ID]bool
+	// servedOn names the gateways that have those routes.
+	servedOn map[input.Ref][]string
+	ours     map[input.ID]bool
 
 	// namedBy has, for each Service, the Rollouts whose strategy names it.
 	namedBy map[input.ID][]*input.Rollout
@@ -44,6 +46,7 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 		serverProblems:   sim.problems(),
 		serverProblemsOf: map[input.Ref][]input.Problem{},
 		servedRoutes:     map[input.Ref][]traffic.Route{},
+		servedOn:         map[input.Ref][]string{},
 		ours:             map[input.ID]bool{},
 		namedBy:          map[input.ID][]*input.Rollout{},
 		selectedBy:       map[input.ID][]*input.Rollout{},
@@ -51,9 +54,11 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 	for _, p := range c.serverProblems {
 		c.serverProblemsOf[p.Object] = append(c.serverProblemsOf[p.Object], p)
 	}
-	for _, routes := range sim.hostRoutes() {
-		for _, route := range routes {
-			c.servedRoutes[route.Source] = append(c.servedRoutes[route.Source], route)
+	for _, gateway := range sim.Gateways() {
+		for _, table := range sim.Plan(gateway.Name).Tables {
+			for _, host := range table.Hosts {
+				c.addServed(gateway.Name, host.Routes)
+			}
 		}
 	}
 	for _, r := range c.rollouts {
@@ -63,6 +68,15 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 		}
 	}
 	return c
+}
+
+func (c *checker) addServed(gateway string, routes []traffic.Route) {
+	for _, route := range routes {
+		c.servedRoutes[route.Source] = append(c.servedRoutes[route.Source], route)
+		if !slices.Contains(c.servedOn[route.Source], gateway) {
+			c.servedOn[route.Source] = append(c.servedOn[route.Source], gateway)
+		}
+	}
 }
 
 // serverReports is true if a server has a Problem of this code for an object.

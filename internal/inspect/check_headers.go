@@ -9,6 +9,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 // headerUse is a header that routing depends on, and the field that names it.
@@ -30,36 +31,70 @@ func (c *checker) checkHeaders() []input.Problem {
 			continue
 		}
 		sticky := headerUse{field: c.configField(r, "sticky"), name: stickyHeaders[r.ID]}
-		problems = append(problems, warnOfDropped(r.Ref, matchEffect, stepHeaders(r)...)...)
-		problems = append(problems, warnOfDropped(r.Ref, stickyEffect, sticky)...)
+		problems = append(problems, c.warnOfDropped(r.Ref, matchEffect, stepHeaders(r)...)...)
+		problems = append(problems, c.warnOfDropped(r.Ref, stickyEffect, sticky)...)
 	}
 	for _, route := range c.routeObjects {
 		if c.isServed(route.Ref) {
-			problems = append(problems, warnOfDropped(route.Ref, matchEffect, route.headers...)...)
+			problems = append(problems, c.warnOfDropped(route.Ref, matchEffect, route.headers...)...)
 		}
 	}
 	return problems
 }
 
-func warnOfDropped(object input.Ref, effect string, uses ...headerUse) []input.Problem {
+// warnOfDropped warns once of each use, if any gateway that serves the object drops the header.
+func (c *checker) warnOfDropped(object input.Ref, effect string, uses ...headerUse) []input.Problem {
 	var problems []input.Problem
 	for _, use := range uses {
 		name := strings.ToLower(use.name)
-		reason := explain.WhyDropped(name)
 		// The proxy writes these two itself, so a route can test them.
 		writtenByProxy := name == "x-envoy-external-address" || name == "x-envoy-internal"
 		isTokenClaim := strings.HasPrefix(name, "@")
-		if reason == "" || writtenByProxy || isTokenClaim {
+		if writtenByProxy || isTokenClaim {
 			continue
 		}
-		cause := fmt.Sprintf("the proxy drops a client's %s before it routes, as %s, so %s", name, reason, effect)
-		fix := "use another header"
-		if dashed := strings.ReplaceAll(name, "_", "-"); explain.WhyDropped(dashed) == "" {
-			fix = "use " + dashed + ", here and in the clients"
+		for _, settings := range c.settingsFor(object) {
+			if cause, fix := describeDrop(name, settings); cause != "" {
+				problems = append(problems, newWarning(object, DroppedHeader, use.field, cause+", so "+effect, fix))
+				break
+			}
 		}
-		problems = append(problems, newWarning(object, DroppedHeader, use.field, cause, fix))
 	}
 	return problems
+}
+
+// describeDrop gives no cause for a header that reaches the routes.
+func describeDrop(name string, settings snapshot.Settings) (cause, fix string) {
+	reason := explain.WhyDropped(name, settings)
+	if reason == "" {
+		return "", ""
+	}
+	cause = fmt.Sprintf("the proxy drops a client's %s before it routes, as %s", name, reason)
+	if explain.IsRefused(name, settings) {
+		cause = fmt.Sprintf("the proxy refuses a request with %s, as %s", name, reason)
+	}
+	if dashed := strings.ReplaceAll(name, "_", "-"); explain.WhyDropped(dashed, settings) == "" {
+		return cause, "use " + dashed + ", here and in the clients"
+	}
+	return cause, "use another header"
+}
+
+// settingsFor gives the settings of each gateway that serves a route object or a Rollout, or else the defaults.
+func (c *checker) settingsFor(object input.Ref) []snapshot.Settings {
+	gateways := slices.Clone(c.servedOn[object])
+	if state := c.sim.State(object.ID); state != nil && object.Kind == input.KindRollout {
+		for _, place := range state.Served {
+			gateways = append(gateways, place.Gateway)
+		}
+	}
+	if len(gateways) == 0 {
+		return []snapshot.Settings{{}}
+	}
+	var all []snapshot.Settings
+	for _, name := range gateways {
+		all = append(all, c.settings.Gateway(name))
+	}
+	return all
 }
 
 // stickyHeaders gives the header of each served Rollout that is sticky by one.

@@ -37,9 +37,17 @@ func readGateway(name, n node, builtIn []string) gateway {
 			g.Tracing = &hcmv3.HttpConnectionManager_Tracing{}
 			n.message(g.Tracing.ProtoReflect())
 		},
+		"escapedSlashes":    func(n node) { g.EscapedSlashes = n.handling("redirect") },
+		"mergeSlashes":      func(n node) { g.NoMergeSlashes = !scalar[bool](n) },
+		"underscoreHeaders": func(n node) { g.UnderscoreHeaders = n.handling("drop") },
+		"streamIdleTimeout": g.readStreamIdleTimeout,
+		"keepRequestID":     func(n node) { g.KeepRequestID = scalar[bool](n) },
 	})
 	if g.TrustedHops > 0 && len(g.TrustedRanges) > 0 {
 		name.fail("keep one", "both trustedHops and trustedRanges are set")
+	}
+	if g.KeepRequestID && g.TrustedHops == 0 && len(g.TrustedRanges) == 0 {
+		name.fail("set trustedHops or trustedRanges", "keepRequestID keeps a trusted peer's id, and no peer is trusted")
 	}
 	if fromObject && len(g.owners) > 0 {
 		name.fail("use the Gateway's allowedRoutes", "hostOwners is for built-in gateways")

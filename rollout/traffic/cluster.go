@@ -24,6 +24,8 @@ type ClusterParts struct {
 	// Port is a name or a number.
 	Port  string
 	HTTP2 bool
+	// WebSocket marks the twin of an HTTP/2 cluster, which speaks HTTP/1.1 to the same pods. No Plan names one.
+	WebSocket bool
 	// Variant tells apart clusters that hold only some of the group's pods. It is empty for one
 	// that has all, and otherwise 12 hex digits.
 	Variant string
@@ -39,6 +41,8 @@ func (p ClusterParts) Cluster() Cluster {
 	protocol := "h1"
 	if p.HTTP2 {
 		protocol = "h2"
+	} else if p.WebSocket {
+		protocol = "ws"
 	}
 	kind := strings.ToLower(string(p.Owner.Kind))
 	parts := []string{kind, p.Owner.Namespace, p.Owner.Name, p.Group, p.Port, protocol}
@@ -62,6 +66,7 @@ func (c Cluster) Parts() (ClusterParts, bool) {
 		Port:  fields[4],
 		HTTP2: fields[5] == "h2",
 	}
+	p.WebSocket = fields[5] == "ws"
 	if fields[0] == "service" {
 		p.Owner.Kind = input.KindService
 	}
@@ -75,6 +80,21 @@ func (c Cluster) Parts() (ClusterParts, bool) {
 	}
 	// A name with any other kind or protocol does not come out the same.
 	return p, p.Cluster() == c
+}
+
+// ForWebSockets is the twin of an HTTP/2 cluster. Any other cluster takes WebSockets itself.
+func (c Cluster) ForWebSockets() Cluster {
+	// Each route of a changed table comes by here, and most clusters need not be taken apart.
+	if !strings.Contains(string(c), "/h2") {
+		return c
+	}
+	p, ok := c.Parts()
+	if !ok || !p.HTTP2 {
+		return c
+	}
+	p.HTTP2 = false
+	p.WebSocket = true
+	return p.Cluster()
 }
 
 // Hash is the pod template hash of a Rollout's cluster.

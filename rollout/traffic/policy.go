@@ -14,7 +14,10 @@ type Policy struct {
 	// Timeout and TryTimeout are off when zero.
 	Timeout    time.Duration `json:"timeout,omitempty"`
 	TryTimeout time.Duration `json:"tryTimeout,omitempty"`
-	// Retry is nil for the default: twice, when the request was never sent.
+	// NoIdleTimeout lets a request be silent for any time. A timeout that is written as 0s asks for it.
+	NoIdleTimeout bool `json:"noIdleTimeout,omitempty"`
+	// Retry is nil for the default: twice, when the request was never sent. Without a TryTimeout, that also
+	// covers an idempotent request whose connection was reset.
 	Retry *Retry `json:"retry,omitempty"`
 	CORS  *CORS  `json:"cors,omitempty"`
 	Fault *Fault `json:"fault,omitempty"`

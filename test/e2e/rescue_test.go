@@ -209,9 +209,9 @@ func TestOnlyARequestThatFitsTheBufferIsRescued(t *testing.T) {
 	r := startRescueRig(t, lab.FilesOptions{}, midUpdate("rescue: {}", 100))
 	r.canary.Behave(rescueFault)
 	for size, want := range map[int]string{
-		32 << 10: "200 after canary 1, stable 1",
-		33 << 10: "500 after canary 1, stable 0",
-		4 << 20:  "500 after canary 1, stable 0",
+		1 << 20:   "200 after canary 1, stable 1",
+		1<<20 + 1: "500 after canary 1, stable 0",
+		4 << 20:   "500 after canary 1, stable 0",
 	} {
 		body := strings.NewReader(strings.Repeat("a", size))
 		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+r.Envoy.Addr, body)

@@ -80,6 +80,7 @@ func (r *rule) readActions(spec gw.HTTPRouteRule) {
 	}
 	if spec.Timeouts != nil {
 		r.policy.Timeout = r.readDuration(r.field+".timeouts.request", spec.Timeouts.Request)
+		r.policy.NoIdleTimeout = spec.Timeouts.Request != nil && r.policy.Timeout == 0
 		r.policy.TryTimeout = r.readDuration(r.field+".timeouts.backendRequest", spec.Timeouts.BackendRequest)
 	}
 	if spec.Retry != nil {

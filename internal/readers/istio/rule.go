@@ -23,6 +23,7 @@ func readPolicy(problems *readers.Collector, route *traffic.BaseRoute, rule *net
 	p.RewriteHost = cmp.Or(rule.Rewrite.GetAuthority(), editedHost)
 	p.RewritePath = readPathRewrite(problems, route, rule.Rewrite)
 	p.Timeout = rule.Timeout.AsDuration()
+	p.NoIdleTimeout = rule.Timeout != nil && p.Timeout == 0
 	p.TryTimeout = rule.Retries.GetPerTryTimeout().AsDuration()
 	p.Retry = readRetry(problems, rule.Retries, field+".retries")
 	p.CORS = readCORS(rule.CorsPolicy)
