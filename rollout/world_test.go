@@ -185,9 +185,10 @@ func testReader(o *Objects) Reading {
 			panic(err)
 		}
 		all = Reading{
-			Gateways: append(all.Gateways, r.Gateways...),
-			Routes:   append(all.Routes, r.Routes...),
-			Problems: append(all.Problems, r.Problems...),
+			Gateways:    append(all.Gateways, r.Gateways...),
+			Routes:      append(all.Routes, r.Routes...),
+			Problems:    append(all.Problems, r.Problems...),
+			Credentials: append(all.Credentials, r.Credentials...),
 		}
 	}
 	return all
@@ -228,6 +229,11 @@ func apply(t testing.TB, p *Planner, docs ...doc) Update {
 
 // short leaves out of a cluster's name what most tests have in common. A star stands for a variant.
 func short(c traffic.Cluster) string {
+	// describe marks the cluster of a mirror's copies in its own way.
+	if parts, _ := c.Parts(); parts.Policy == (traffic.ClusterPolicy{Copies: true}).Hash() {
+		parts.Policy = ""
+		return short(parts.Cluster())
+	}
 	if parts, _ := c.Parts(); parts.Variant != "" {
 		parts.Variant = ""
 		return short(parts.Cluster()) + "*"

@@ -42,6 +42,8 @@ func readGateway(name, n node, builtIn []string) gateway {
 		"underscoreHeaders": func(n node) { g.UnderscoreHeaders = n.handling("drop") },
 		"streamIdleTimeout": g.readStreamIdleTimeout,
 		"keepRequestID":     func(n node) { g.KeepRequestID = scalar[bool](n) },
+		"istioCertificates": g.readIstioCertificates,
+		"istioTrustDomain":  g.readTrustDomain,
 	})
 	if g.TrustedHops > 0 && len(g.TrustedRanges) > 0 {
 		name.fail("keep one", "both trustedHops and trustedRanges are set")

@@ -20,7 +20,7 @@ var (
 )
 
 // verdictOf is zero while there is none.
-func verdictOf(t *testing.T, id string, replicas ...*lab.Replica) guard.Verdict {
+func verdictOf(t testing.TB, id string, replicas ...*lab.Replica) guard.Verdict {
 	t.Helper()
 	args := []string{"status", id, "-o", "json"}
 	for _, r := range replicas {

@@ -24,7 +24,7 @@ func (e *endless) Read(p []byte) (int, error) {
 }
 
 // awaitStall waits until every buffer behind the body is full.
-func (e *endless) awaitStall(t *testing.T) {
+func (e *endless) awaitStall(t testing.TB) {
 	t.Helper()
 	var last int64
 	since := time.Now()

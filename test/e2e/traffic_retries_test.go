@@ -89,7 +89,7 @@ func TestABodyThatOutgrowsTheLimitBetweenTriesGets503(t *testing.T) {
 			answer <- r.answer(r.transport(true), rawRequest{method: http.MethodPost, path: "/", body: body})
 		}()
 		lab.Until(t, "the first try to fail", func() bool {
-			return r.Envoy.Stat(t, "cluster.rollout/", "upstream_rq_retry") > 0
+			return r.Envoy.Stat(t, "cluster.rollout/", "upstream_cx_connect_fail") > 0
 		})
 		go func() { _, _ = io.Copy(upload, zeros(2*retriedBody)) }()
 		if got := <-answer; !strings.HasPrefix(got, "503 the backend failed") {

@@ -49,10 +49,10 @@ type trafficRig struct {
 	*lab.Files
 	client  lab.Client
 	address string
-	t       *testing.T
+	t       testing.TB
 }
 
-func startTraffic(t *testing.T, o trafficOptions) *trafficRig {
+func startTraffic(t testing.TB, o trafficOptions) *trafficRig {
 	t.Helper()
 	config := "hosts: null\ngateway: null\n" + o.config
 	rollout := lab.Rollout{Config: config, Status: "{stableRS: v1, currentPodHash: v1}"}.YAML()
@@ -101,7 +101,7 @@ func trafficRule(prefix string, fields ...string) string {
 }
 
 // startPod runs a server of the test's own as a pod of v1, over HTTP/1.1 and h2c.
-func startPod(t *testing.T, server *http.Server) *lab.Backend {
+func startPod(t testing.TB, server *http.Server) *lab.Backend {
 	t.Helper()
 	pod := absentPod(t)
 	l, err := net.Listen("tcp", fmt.Sprint(pod.IP, ":", lab.Port))
@@ -117,7 +117,7 @@ func startPod(t *testing.T, server *http.Server) *lab.Backend {
 }
 
 // absentPod is ready, and refuses connections.
-func absentPod(t *testing.T) *lab.Backend {
+func absentPod(t testing.TB) *lab.Backend {
 	ip := lab.IP(t)
 	return &lab.Backend{Name: "pod-" + strings.ReplaceAll(ip, ".", "-"), Version: "v1", IP: ip, Ports: []int{lab.Port}}
 }

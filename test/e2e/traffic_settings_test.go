@@ -186,9 +186,11 @@ func TestTheLimitsOnHeaders(t *testing.T) {
 			want string
 		}{
 			{94, 1, passes},
-			{101, 1, "431 reset 502 502"},
+			{101, 1, "431 reset 502 503"},
 			{1, 59 << 10, passes},
-			{2, 30 << 10, "431 reset 502 502"},
+			{2, 30 << 10, "431 reset 200 503"},
+			{2, 39 << 10, "431 reset 200 503"},
+			{2, 40 << 10, "431 reset 502 503"},
 		} {
 			request := r.client.Path("/one")
 			for i := range c.count {

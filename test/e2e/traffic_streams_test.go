@@ -134,7 +134,7 @@ func TestAWebSocketToAnH2CPortIsRescuedAndJudged(t *testing.T) {
 		version, _ := r.client.WebSocket()()
 		return version == "v2"
 	})
-	canary.Behave(rescueFault)
+	canary.Behave(lab.Behaviour{Drop: true})
 	for range 60 {
 		if version, err := r.client.WebSocket()(); version != "v1" {
 			t.Fatalf("the WebSocket gave %q, %v", version, err)
