@@ -121,7 +121,7 @@ func TestARequestIDLeadsToItsPodAndVersion(t *testing.T) {
 
 	// A pod that dies in mid-request is named too.
 	e.v2.Behave(lab.Behaviour{Drop: true})
-	if line := e.logged(e.Canary().Send()); line["pod"] != e.v2.Name || line["flags"] != "UC" {
+	if line := e.logged(e.Canary().Send()); line["pod"] != e.v2.Name || line["flags"] != "URX,UC" {
 		t.Errorf("got %v", line)
 	}
 

@@ -224,3 +224,28 @@ func TestTheGuardSeesResetsThatRetriesHide(t *testing.T) {
 		}
 	})
 }
+
+func TestACopyIsNotRetriedOnAHostWithManyRoutes(t *testing.T) {
+	onBothEnvoys(t, func(t *testing.T, envoy string) {
+		const rule = `{match: [{uri: {prefix: /%d}}], route: [{destination: {host: app}}]}, `
+		var rules string
+		for i := range 10 {
+			rules += fmt.Sprintf(rule, i)
+		}
+		routes := `{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: app},
+  spec: {hosts: [many.test], http: [` + rules + `]}}`
+		options := lab.FilesOptions{
+			Serve: lab.ServeOptions{Args: []string{"--mesh-gateway", lab.DefaultGateway}},
+			Envoy: lab.EnvoyOptions{Tool: envoy},
+		}
+		r := startRescueRig(t, options, lab.Service("app", "app"), midUpdate("hosts: null", 0, lab.Mirror), routes)
+		r.canary.Behave(lab.Behaviour{Drop: true})
+		r.client.Host("many.test").Path("/0").AwaitStatus(http.StatusOK)
+		lab.Until(t, "the copy to fail for good", func() bool {
+			return r.Envoy.Stat(t, "cluster.rollout/", "/v2/", "upstream_rq_503") > 0
+		})
+		if got := r.canary.Received(); len(got) != 1 || got[0].Header.Get("x-envoy-retry-on") != "" {
+			t.Errorf("the canary got %+v", got)
+		}
+	})
+}

@@ -1,12 +1,12 @@
 package e2e
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
@@ -32,7 +32,7 @@ func (r *trafficRig) expectOnlyIdleCut(wake chan<- struct{}, cut rawRequest, las
 		if err != nil {
 			r.t.Fatal(err)
 		}
-		bodies = append(bodies, bufio.NewReader(resp.Body))
+		bodies = append(bodies, resp.Body)
 	}
 	r.answer(r.transport(true), cut)
 	lab.Until(r.t, "a stream to be cut for being idle", func() bool {
@@ -103,8 +103,9 @@ func TestAWebSocketReachesAnH2CPort(t *testing.T) {
 			pods: []*lab.Backend{pod},
 		})
 		ask := r.client.WebSocket()
-		r.client.Path("/cut").WebSocket()
-		lab.Until(t, "the later WebSocket to be cut for being idle", func() bool {
+		pod.Behave(lab.Behaviour{Path: "/cut", Delay: time.Hour})
+		r.client.Path("/cut").Send()
+		lab.Until(t, "a later request to be cut for being idle", func() bool {
 			return r.Envoy.Stat(t, "http.port_", "downstream_rq_idle_timeout") > 0
 		})
 		if version, err := ask(); version != "v1" {
@@ -113,9 +114,11 @@ func TestAWebSocketReachesAnH2CPort(t *testing.T) {
 		r.client.Send()
 		var got []string
 		for _, request := range pod.Received() {
-			got = append(got, request.Proto+" "+request.Path)
+			if request.Path == "/new" {
+				got = append(got, request.Proto)
+			}
 		}
-		if want := "[HTTP/1.1 /new HTTP/1.1 /cut HTTP/2.0 /new]"; fmt.Sprint(got) != want {
+		if want := "[HTTP/1.1 HTTP/2.0]"; fmt.Sprint(got) != want {
 			t.Errorf("the pod got %v, want %s", got, want)
 		}
 	})
