@@ -192,7 +192,7 @@ func TestWhatCountsAsAnError(t *testing.T) {
 	failures := count("error")
 	for _, how := range []lab.Behaviour{{Status: http.StatusServiceUnavailable}, {Drop: true}} {
 		backend.Behave(how)
-		c.Sample(10)
+		c.Method(http.MethodPost).Sample(10) // A GET would be retried after a reset.
 		failures += 10
 		awaitRequests(t, replicas, failures, 0, `result="error"`)
 	}
