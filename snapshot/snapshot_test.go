@@ -88,8 +88,12 @@ func TestKeysAndNeeds(t *testing.T) {
 		"endpoints " + twin + " [] true",
 		"listener port_80 [cluster authz] false",
 		"scope 80/a.test [table 80/a.test] false",
-		fmt.Sprintf("table 80/a.test [cluster %s endpoints %[1]s cluster %s endpoints %[2]s cluster %s endpoints %[3]s] false",
-			stable, canary, twin),
+		fmt.Sprintf(
+			"table 80/a.test [cluster %s endpoints %[1]s cluster %s endpoints %[2]s cluster %s endpoints %[3]s] false",
+			stable,
+			canary,
+			twin,
+		),
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
