@@ -15,7 +15,7 @@ func (o *Objects) Authority(ref input.Ref) ([]byte, error) {
 	o.Changes(ref.Kind).Read(ref.ID)
 	var written []byte
 	if configMap := o.configMaps[ref.ID]; configMap != nil && ref.Kind == input.KindConfigMap {
-		written = configMap.CA
+		written = []byte(configMap.CA.Value())
 	}
 	if secret := o.secrets[ref.ID]; secret != nil && ref.Kind == input.KindSecret {
 		written = secret.CA
@@ -23,6 +23,8 @@ func (o *Objects) Authority(ref input.Ref) ([]byte, error) {
 	switch {
 	case len(written) > 0:
 		return cleanBundle(written)
+	case o.isDenied(ref.Kind):
+		return nil, fmt.Errorf("is unknown, as the control plane lacks the right to list and watch %ss", ref.Kind)
 	case o.Unread(ref):
 		return nil, fmt.Errorf("is unknown, as objects of kind %s cannot be read", ref.Kind)
 	}

@@ -24,7 +24,7 @@ func (o *Objects) Set(ref input.Ref, object input.Object) {
 		}
 	case input.KindConfigMap:
 		configMap, _ := object.(*input.ConfigMap)
-		sameCA := func(a, b *input.ConfigMap) bool { return slices.Equal(a.CA, b.CA) }
+		sameCA := func(a, b *input.ConfigMap) bool { return a.CA == b.CA }
 		existed, same = store(o.configMaps, ref.ID, configMap, sameCA)
 	default:
 		if o.documents[ref.Kind] == nil {
@@ -106,6 +106,7 @@ func (o *Objects) sameService(a, b *input.Service) bool {
 		a.ExternalName == b.ExternalName &&
 		a.Family == b.Family &&
 		slices.Equal(a.Ports, b.Ports) &&
+		slices.Equal(a.OtherPorts, b.OtherPorts) &&
 		slices.Equal(a.Addresses, b.Addresses) &&
 		maps.Equal(a.Labels, b.Labels)
 }

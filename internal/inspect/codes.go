@@ -36,6 +36,7 @@ func Codes() []string {
 	return strings.Fields(`
 		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
 		BackendTLSDiffers BackendTLSUnusable CannotGuard
+		CACertificateRefInvalid
 		CannotRescue CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound
 		DroppedHeader DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored
 		GatewayNameTaken GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid
@@ -45,7 +46,8 @@ func Codes() []string {
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
-		StepsUnfollowed SubsetNotFound TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
+		StepsUnfollowed SubsetNotFound TLSPolicyNotAttached TLSPolicyRefused
+		TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
 		UnknownIstioField UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule UnservableRule
 		UnsupportedIstioField UnusableBackend VerdictUnread VirtualServiceNotFound VirtualServiceNotServed`)
 }

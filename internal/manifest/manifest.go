@@ -162,6 +162,13 @@ func (f *File) addObject(at place, raw []byte, h header) *Error {
 		return at.misspeltKind(h)
 	}
 	object, err := input.Decode(resource.Kind, raw)
+	// Most ConfigMaps are not ours to refuse. If a policy names one that is passed over, that policy has a Problem.
+	if resource.Kind == input.KindConfigMap && (err != nil || object == nil) {
+		if f.offline() {
+			f.addEntry(at, raw, h, nil)
+		}
+		return nil
+	}
 	if err != nil {
 		return at.decodeError(fmt.Sprintf("%s %q: ", h.Kind, h.Metadata.Name), err)
 	}
@@ -185,7 +192,7 @@ var (
 // all. Any other kind that is not read is skipped in silence.
 func (at place) misspeltKind(h header) *Error {
 	for _, r := range resources {
-		if r.Group == h.group() && strings.EqualFold(h.Kind, r.APIKind) {
+		if r.Kind != input.KindConfigMap && r.Group == h.group() && strings.EqualFold(h.Kind, r.APIKind) {
 			return at.errorf("kind", "there is no kind %q; %s", h.Kind, spelling.Suggest(r.APIKind))
 		}
 	}

@@ -1,9 +1,15 @@
 package input
 
+import (
+	"cmp"
+	"unique"
+)
+
 // ConfigMap holds a bundle of CAs; any other data is dropped.
 type ConfigMap struct {
 	Meta
-	CA []byte
+	// CA is shared, as a cluster may have the same large bundle in every namespace.
+	CA unique.Handle[string]
 }
 
 type wireConfigMap struct {
@@ -17,12 +23,10 @@ type wireConfigMap struct {
 }
 
 func slimConfigMap(m Meta, in *wireConfigMap) (Object, error) {
-	ca := in.BinaryData.CA
-	if in.Data.CA != "" {
-		ca = []byte(in.Data.CA)
-	}
-	if len(ca) == 0 {
+	ca := cmp.Or(in.Data.CA, string(in.BinaryData.CA))
+	if ca == "" {
 		return nil, nil
 	}
-	return &ConfigMap{Meta: m, CA: ca}, nil
+	m.Labels = nil
+	return &ConfigMap{Meta: m, CA: unique.Make(ca)}, nil
 }

@@ -54,6 +54,8 @@ func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
 		}
 		if isTCP(p.Protocol) {
 			s.Ports = append(s.Ports, ServicePort{p.Name, int32(p.Number), p.AppProtocol, string(p.Target)})
+		} else {
+			s.OtherPorts = append(s.OtherPorts, p.Name)
 		}
 	}
 	s.Addresses = serviceAddresses(&in.Spec, &in.Status)

@@ -56,7 +56,11 @@ const (
 
 // KindUnread is the kind of a Document by which a source says that it cannot list some other kind. The Document
 // has that kind as its name. For Secrets, its Spec lists the IDs of those that are known not to exist.
+// For ConfigMaps, its Spec is UnreadDenied if the source lacks the right.
 const KindUnread Kind = "Unread"
+
+// UnreadDenied is JSON. See KindUnread.
+const UnreadDenied = `"denied"`
 
 // Ref names an object of any kind.
 type Ref struct {
@@ -133,8 +137,10 @@ type Pod struct {
 // Service gives ports and a selector. The selector's hash is not followed where a Rollout names the Service.
 type Service struct {
 	Meta
-	Selector     map[string]string
-	Ports        []ServicePort
+	Selector map[string]string
+	Ports    []ServicePort
+	// OtherPorts are the names of those that are not TCP.
+	OtherPorts   []string
 	ExternalName bool
 	// Addresses are the load balancer's IPs or host names, else the cluster IPs.
 	Addresses []string

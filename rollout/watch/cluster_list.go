@@ -12,7 +12,12 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-const pageSize = 500
+const (
+	pageSize = 500
+	// A ConfigMap may have 1 MiB, and no selector leaves out the large ones. The API server holds a page in memory,
+	// and only a page that ends shows that the list makes progress.
+	configMapPageSize = 50
+)
 
 // partialList is the pages so far. It outlasts a failure, so that the list goes on at the page that failed.
 type partialList struct {
@@ -70,7 +75,11 @@ func (f *follower) nextPage(ctx context.Context, token string) (p *page, err err
 func (f *follower) readPage(ctx context.Context, token string) (p *page, err error) {
 	f.pagesInFlight.Add(1)
 	defer f.pagesInFlight.Add(-1)
-	request := f.api.listOrWatch(f.kind.Resource, f.apiVersion, metav1.ListOptions{Limit: pageSize, Continue: token})
+	options := metav1.ListOptions{Limit: pageSize, Continue: token}
+	if f.kind.Kind == input.KindConfigMap {
+		options.Limit = configMapPageSize
+	}
+	request := f.api.listOrWatch(f.kind.Resource, f.apiVersion, options)
 	err = stream(ctx, request, stallTimeout, func(body io.Reader) (err error) {
 		p, err = readList(body, f.decode)
 		return err

@@ -19,6 +19,8 @@ func (k *watchedKind) wantedStandIn() *input.Document {
 	case k.FailClosed:
 		// An object with no name applies everywhere, so every gateway that a real one might guard fails closed.
 		return &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
+	case k.denied && k.Kind == input.KindConfigMap:
+		return &input.Document{Meta: unread, Spec: json.RawMessage(input.UnreadDenied)}
 	case k.denied:
 		return nil // The operator has turned the kind off.
 	case k.Kind == input.KindSecret:

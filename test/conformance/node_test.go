@@ -32,7 +32,9 @@ const nodeName = "node"
 
 // node is the scheduler and the kubelet, and also the operator who runs an Envoy for each Gateway.
 type node struct {
-	client  client.Client
+	client client.Client
+	// dir holds the files of each pod's volumes.
+	dir     string
 	lastIP  netip.Addr
 	running map[types.UID]*sandbox
 	logs    sync.Map // "namespace/pod" to *podLog
@@ -45,7 +47,7 @@ type sandbox struct {
 }
 
 func startNode(t *testing.T, api client.Client) *node {
-	n := &node{client: api, lastIP: netip.MustParseAddr(nodeIP), running: map[types.UID]*sandbox{}}
+	n := &node{client: api, dir: t.TempDir(), lastIP: netip.MustParseAddr(nodeIP), running: map[types.UID]*sandbox{}}
 	require.NoError(t, api.Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName}}))
 	ctx, cancel := context.WithCancel(context.Background())
 	var done sync.WaitGroup
@@ -115,7 +117,7 @@ func (n *node) sandbox(uid types.UID, log io.Writer, env []string, command ...st
 	return run("ip", "link", "add", "v"+pid, "master", "pods", "up", "type", "veth", "peer", "name", "eth0", "netns", pid)
 }
 
-// syncPod runs the suite's echo server, whatever the image. The pods for TLS, TCP and DNS, which
+// syncPod runs the suite's echo server, whatever the image. The pods for TCP and DNS, which
 // no test of a supported feature calls, run it too, as the suite waits for every pod to be ready.
 func (n *node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	switch {
@@ -125,11 +127,9 @@ func (n *node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 		return n.client.SubResource("binding").
 			Create(ctx, pod, &corev1.Binding{Target: corev1.ObjectReference{Name: nodeName}})
 	case n.running[pod.UID] == nil:
-		env := []string{"POD_NAME=" + pod.Name, "NAMESPACE=" + pod.Namespace}
-		for _, v := range pod.Spec.Containers[0].Env {
-			if v.Name == "GRPC_ECHO_SERVER" {
-				env = append(env, v.Name+"="+v.Value)
-			}
+		env, err := n.environment(ctx, pod)
+		if err != nil {
+			return err
 		}
 		log := &podLog{}
 		n.logs.Store(pod.Namespace+"/"+pod.Name, log)

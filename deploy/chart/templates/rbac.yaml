@@ -12,6 +12,9 @@
 - apiGroups: [""]
   resources: [pods, services]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [list, watch]
 {{- if and .objects .secrets }}
 - apiGroups: [""]
   resources: [secrets]
@@ -34,7 +37,7 @@
   verbs: [create]
 {{- if .objects }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gateways/status, httproutes/status, grpcroutes/status]
+  resources: [gateways/status, httproutes/status, grpcroutes/status, backendtlspolicies/status]
   verbs: [get, update]
 {{- end }}
 {{- end }}

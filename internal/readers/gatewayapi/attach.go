@@ -34,7 +34,7 @@ func oldestFirst(a, b attachment) int { return age.OldestFirst(a.Age, b.Age) }
 // attachJob is the state of one run of attachRoute.
 type attachJob struct {
 	*reader
-	// route is nil until a parent that we serve is found.
+	// route is as checked for the parent in hand.
 	route *checkedRoute
 	// attachedTo keeps two parentRefs from attaching the route to one listener twice.
 	attachedTo    map[*listener]bool
@@ -50,14 +50,16 @@ func (r *reader) attachRoute(ref input.Ref) {
 	}
 	job := &attachJob{reader: r, attachedTo: map[*listener]bool{}, addedVariants: map[string]bool{}}
 	var parents routeStatus
+	var checked *checkedRoute
 	for i, parent := range route.parents {
 		g := r.gateways.One(referencedID(ref, parent.Namespace, parent.Name))
 		if g == nil || !namesGateway(parent) {
 			continue
 		}
-		if job.route == nil {
-			job.route = r.checkRoute(route)
+		if checked == nil {
+			checked = r.checkRoute(route, input.ID{})
 		}
+		job.route = r.checkedFor(g, checked)
 		notAttached := job.attachToParent(jsonfield.Index("spec.parentRefs", i), parent, g)
 		if notAttached != nil {
 			r.fail(RouteNotAttached, ref, notAttached)
@@ -168,6 +170,9 @@ func (job *attachJob) checkOtherKind(field string, l *listener, hosts []string) 
 func (job *attachJob) attachToListener(l *listener, hosts []string) {
 	route := job.route
 	a := route.attachmentOn(l)
+	if route.onlyFor != (input.ID{}) {
+		a.variant += " on " + route.onlyFor.String()
+	}
 	if !job.addedVariants[a.variant] {
 		job.addedVariants[a.variant] = true
 		job.AddRules(readers.RulesID{Source: route.Ref, Variant: a.variant}, route.rulesOn(l))

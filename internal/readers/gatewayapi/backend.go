@@ -18,6 +18,10 @@ import (
 type checkedRoute struct {
 	*route
 	checkedRules []checkedRule
+	// onlyFor is the one Gateway that the result holds for. It is zero for all others; see checkedFor.
+	onlyFor input.ID
+	// tlsPolicies are those of its backends.
+	tlsPolicies []input.ID
 
 	// These are for the status: the first reference that is not valid, the first fault that refuses a rule,
 	// and how many rules are refused.
@@ -36,8 +40,8 @@ type checkedRule struct {
 }
 
 // checkRoute looks up the backends of each rule. It also reports the faults that decodeRoute found.
-func (r *reader) checkRoute(route *route) *checkedRoute {
-	out := &checkedRoute{route: route}
+func (r *reader) checkRoute(route *route, onlyFor input.ID) *checkedRoute {
+	out := &checkedRoute{route: route, onlyFor: onlyFor}
 	for _, f := range route.faults {
 		r.fail(RouteRuleRefused, route.Ref, f)
 	}
@@ -67,7 +71,7 @@ func (r *reader) checkRule(route *checkedRoute, rule *rule) checkedRule {
 		}
 		backend, f := r.checkBackendRef(route, ref)
 		anyGetsRequests = anyGetsRequests || r.getsRequests(backend)
-		anyNeedsTLS = anyNeedsTLS || needsTLS(f)
+		anyNeedsTLS = anyNeedsTLS || (needsTLS(f) && backend.Invalid)
 		out.backends = append(out.backends, backend)
 	}
 	for _, ref := range rule.mirrorRefs {
@@ -78,7 +82,7 @@ func (r *reader) checkRule(route *checkedRoute, rule *rule) checkedRule {
 	}
 	switch {
 	case anyNeedsTLS:
-		// One is enough to refuse the rule, as a Rollout's other Service leads to the same pods.
+		// One port that lacks its policy is enough to refuse the rule, as a Rollout's other Service has the same pods.
 		out.errorStatus = http.StatusInternalServerError
 	case anyGetsRequests || rule.policy.Redirect != nil:
 		// The rule is served.
@@ -109,6 +113,7 @@ func (r *reader) getsRequests(backend traffic.Backend) bool {
 }
 
 // checkBackendRef looks up a backend or a mirror. If there is a fault, it reports that and marks the backend Invalid.
+// One whose policy cannot be honoured stays valid, with UnusableTLS, which a canary with no policy then takes over.
 func (r *reader) checkBackendRef(route *checkedRoute, ref backendRef) (traffic.Backend, *fault) {
 	backend := traffic.Backend{Weight: ref.weight, Headers: ref.headers, HTTP2: route.Kind == input.KindGRPCRoute}
 	id := referencedID(route.Ref, ref.Namespace, ref.Name)
@@ -117,7 +122,7 @@ func (r *reader) checkBackendRef(route *checkedRoute, ref backendRef) (traffic.B
 	if f == nil {
 		backend.Service = id
 		backend.Port = ptr.Deref(ref.Port, 0)
-		f = r.checkService(ref, backend)
+		backend.Policy.TLS, f = r.checkService(route, ref, backend)
 	}
 	if f == nil {
 		return backend, nil
@@ -128,7 +133,7 @@ func (r *reader) checkBackendRef(route *checkedRoute, ref backendRef) (traffic.B
 	}
 	r.failReference(code, route.Ref, f)
 	route.unresolved = cmp.Or(route.unresolved, f)
-	backend.Invalid = true
+	backend.Invalid = !needsTLS(f) || backend.Policy.TLS.Mode != traffic.UnusableTLS
 	return backend, f
 }
 
@@ -143,13 +148,22 @@ func (r *reader) checkReference(route input.Ref, ref backendRef, id input.ID) *f
 	return r.checkGrant(route, ref.field, input.Ref{Kind: input.KindService, ID: id})
 }
 
-// checkService checks that a backend's Service and port exist, and take plain text.
-func (r *reader) checkService(ref backendRef, backend traffic.Backend) *fault {
+// checkService checks that a backend's Service and port exist, and gives the TLS that they take.
+func (r *reader) checkService(
+	route *checkedRoute, ref backendRef, backend traffic.Backend,
+) (traffic.BackendTLS, *fault) {
+	port, unresolved := r.Resolve(backend)
+	if f := portFault(ref, backend, unresolved); f != nil {
+		return r.tlsWithoutPort(backend.Service), f
+	}
+	return r.checkTLS(route, ref.field, backend.Service, port)
+}
+
+func portFault(ref backendRef, backend traffic.Backend, unresolved catalog.BackendFault) *fault {
 	notFound := func(cause, fix string) *fault {
 		return withReason(gw.RouteReasonBackendNotFound, newFault(ref.field, cause, fix))
 	}
 	id := backend.Service
-	port, unresolved := r.Resolve(backend)
 	switch {
 	case unresolved == catalog.NoSuchService:
 		return notFound(fmt.Sprintf("there is no Service %s", id), "create it, or correct the name")
@@ -162,5 +176,5 @@ func (r *reader) checkService(ref backendRef, backend traffic.Backend) *fault {
 		cause := fmt.Sprintf("Service %s has no TCP port %d", id, backend.Port)
 		return notFound(cause, "give the Service's port, not its targetPort")
 	}
-	return r.checkPlainText(ref.field, id, port)
+	return nil
 }

@@ -20,7 +20,8 @@ const (
 	partiallyInvalid = "PartiallyInvalid"
 )
 
-var errorConditions = []string{conflicted, overlapping, partiallyInvalid}
+// optionalConditions are removed when they are not wanted. A Gateway has resolvedRefs only with a client certificate.
+var optionalConditions = []string{conflicted, overlapping, partiallyInvalid, resolvedRefs}
 
 // condition is true unless there is a fault.
 func condition(conditionType string, f *fault) metav1.Condition {

@@ -2,8 +2,8 @@
 // belong to a GatewayClass of ours, and never a spec.
 //
 // It reads GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies, and looks up
-// the Services, Secrets and Namespaces that they name. It fails closed: what cannot be honoured is refused, and a
-// Problem names the field.
+// the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed: what cannot be honoured is
+// refused, and a Problem names the field.
 //
 // # Stages
 //
@@ -11,12 +11,14 @@
 // problems.go and decode.go.
 //
 //  1. Index what others look up: our classes (class.go), ReferenceGrants (grant.go), BackendTLSPolicies
-//     (backendtls.go), and the addresses of each Gateway's Service (address.go).
+//     (tlspolicy.go), and the addresses of each Gateway's Service (address.go).
 //  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
-//  4. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go).
-//  5. Put the routes of each host in order (hosts.go).
-//  6. Work out the status that each object should have (status.go, conditions.go, features.go).
+//  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go), and declare each
+//     Gateway with the CAs that it then needs.
+//  5. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go, backendtls.go).
+//  6. Put the routes of each host in order (hosts.go).
+//  7. Work out the status that each object should have (status.go, conditions.go, features.go).
 //
 // The StatusWriter runs on a goroutine of its own (writer.go). It merges each status into the stored one (merge.go).
 //
@@ -26,7 +28,8 @@
 //   - A fault is what is wrong with one field. It becomes a Problem, a status condition, or both.
 //   - A refused rule answers 500, a refused listener is not served, and a refused Gateway is withheld.
 //   - A variant is one translation of a route's rules. A route with a redirect has one for each protocol and port
-//     that it is served on. Any other route has a single one.
+//     that it is served on. Any other route has a single one, but on a Gateway that a policy has no room for.
+//   - An ancestor of a BackendTLSPolicy is a Gateway of ours with a route to a Service that the policy targets.
 //   - An attachment is what one route puts on one host of a listener.
 //
 // # An edit of one HTTPRoute

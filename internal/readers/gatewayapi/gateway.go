@@ -9,14 +9,16 @@ import (
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // gateway is a Gateway that is served.
 type gateway struct {
-	input.Ref
+	age.Age
 	spec         gw.GatewaySpec
 	decodeFaults []*fault
 	// ours is false for another controller's class.
@@ -24,13 +26,16 @@ type gateway struct {
 	listeners []*listener
 	// refused withholds the gateway. Taking its listeners away would turn a bad edit into an outage.
 	refused *fault
-	// needs are the Secrets that its listeners name, and the Namespaces if one chooses them by label.
+	// clientCredential is empty if it names no certificate to show to backends. unresolved is that reference's fault.
+	clientCredential string
+	unresolved       *fault
+	// needs are the Secrets that it names, and the Namespaces if a listener chooses them by label.
 	needs []input.Ref
 	// ports holds the listeners of each open port, by their hosts.
 	ports map[gw.PortNumber]map[string]*listener
 }
 
-// readGateway is the stage that checks a Gateway and its listeners, and declares it to the Planner.
+// readGateway is the stage that checks a Gateway and its listeners.
 func (r *reader) readGateway(doc *input.Document) {
 	spec, faults := decodeSpec[gw.GatewaySpec](doc)
 	className := string(spec.GatewayClassName)
@@ -39,16 +44,17 @@ func (r *reader) readGateway(doc *input.Document) {
 		r.Advise("give the class of another vendor's Gateway as --gateway-class")
 		return
 	}
-	g := &gateway{Ref: doc.Ref, spec: spec, decodeFaults: faults, ours: class.ours}
+	g := &gateway{Age: age.Of(&doc.Meta), spec: spec, decodeFaults: faults, ours: class.ours}
 	if class.refused != nil {
 		cause := fmt.Sprintf("GatewayClass %s is refused", className)
 		f := newFault("spec.gatewayClassName", cause, "see that class's Problem")
 		r.refuseGateway(g, gw.GatewayReasonInvalidParameters, f)
 	}
 	r.readListeners(g)
+	r.readClientCertificate(g)
 	r.checkOtherFields(g)
 	g.openPorts()
-	r.declare(g)
+	r.addListenerHosts(g)
 	r.gateways.Add(doc.ID, g)
 	r.anyServed.Add(struct{}{}, struct{}{})
 }
@@ -96,9 +102,6 @@ func (r *reader) checkOtherFields(g *gateway) {
 	if spec.DefaultScope != "" && spec.DefaultScope != gw.GatewayDefaultScopeNone {
 		ignore("spec.defaultScope", "default Gateways are not supported", "name this Gateway in each route's parentRefs")
 	}
-	if spec.TLS != nil && spec.TLS.Backend != nil {
-		ignore("spec.tls.backend", "TLS to backends is not supported", "remove it")
-	}
 }
 
 func allowsListenerSets(allowed *gw.AllowedListeners) bool {
@@ -125,13 +128,31 @@ func (g *gateway) openPorts() {
 	}
 }
 
-// declare adds the gateway, with one Envoy listener for each open port.
-func (r *reader) declare(g *gateway) {
+// addListenerHosts marks the host of each listener on an open port, and gives it a rule that answers 404.
+func (r *reader) addListenerHosts(g *gateway) {
+	for _, byHost := range g.ports {
+		for _, l := range byHost {
+			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
+			notFound := traffic.BaseRoute{Source: g.Ref, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
+			r.AddRules(g.notFoundRules(l), []readers.Rule{{BaseRoute: notFound}})
+		}
+	}
+}
+
+// declare is the stage that hands a Gateway to the Planner, with one Envoy listener for each open port.
+func (r *reader) declare(id input.ID) {
+	g := r.gateways.One(id)
+	if g == nil {
+		return
+	}
+	authorities := slices.Concat(r.authorityNeeds.Get(id)...)
+	slices.SortFunc(authorities, report.CompareRefs)
 	declared := traffic.Gateway{
-		Name:     g.ID.String(),
-		Withheld: g.refused != nil,
-		Source:   g.Ref,
-		Needs:    slices.Concat(routeNeeds, g.needs),
+		Name:             g.ID.String(),
+		Withheld:         g.refused != nil,
+		Source:           g.Ref,
+		Needs:            slices.Concat(routeNeeds, g.needs, slices.Compact(authorities)),
+		ClientCredential: g.clientCredential,
 	}
 	for _, port := range slices.Sorted(maps.Keys(g.ports)) {
 		envoyListener := traffic.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
@@ -140,9 +161,6 @@ func (r *reader) declare(g *gateway) {
 			if l.isHTTPS() && l.isServed() {
 				envoyListener.TLS = append(envoyListener.TLS, traffic.TLSServer{Name: host, Secrets: l.secrets})
 			}
-			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
-			notFound := traffic.BaseRoute{Source: g.Ref, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
-			r.AddRules(g.notFoundRules(l), []readers.Rule{{BaseRoute: notFound}})
 		}
 		declared.Listeners = append(declared.Listeners, envoyListener)
 	}

@@ -21,6 +21,7 @@ type (
 	gatewayClassStatus gw.GatewayClassStatus
 	gatewayStatus      gw.GatewayStatus
 	routeStatus        []gw.RouteParentStatus
+	policyStatus       []gw.PolicyAncestorStatus
 )
 
 func (want gatewayClassStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
@@ -76,6 +77,30 @@ func indexOfParent(entries []gw.RouteParentStatus, like gw.RouteParentStatus) in
 	})
 }
 
+// mergeInto treats other controllers' entries as a route's does.
+func (want policyStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
+	return editStatus(stored, func(s *gw.PolicyStatus) {
+		s.Ancestors = slices.DeleteFunc(s.Ancestors, func(a gw.PolicyAncestorStatus) bool {
+			return a.ControllerName == ControllerName && indexOfAncestor(want, a) < 0
+		})
+		for _, a := range want {
+			i := indexOfAncestor(s.Ancestors, a)
+			if i < 0 {
+				i = len(s.Ancestors)
+				entry := gw.PolicyAncestorStatus{AncestorRef: a.AncestorRef, ControllerName: ControllerName}
+				s.Ancestors = append(s.Ancestors, entry)
+			}
+			s.Ancestors[i].Conditions = mergeConditions(s.Ancestors[i].Conditions, a.Conditions, generation)
+		}
+	})
+}
+
+func indexOfAncestor(entries []gw.PolicyAncestorStatus, like gw.PolicyAncestorStatus) int {
+	return slices.IndexFunc(entries, func(a gw.PolicyAncestorStatus) bool {
+		return a.ControllerName == like.ControllerName && reflect.DeepEqual(a.AncestorRef, like.AncestorRef)
+	})
+}
+
 // editStatus returns a stored status as edit leaves it, or nil if it is the same.
 func editStatus[S any](stored []byte, edit func(*S)) (json.RawMessage, error) {
 	var before, after S
@@ -97,7 +122,7 @@ func editStatus[S any](stored []byte, edit func(*S)) (json.RawMessage, error) {
 
 // mergeConditions keeps the time of each last transition, and the conditions that others have added.
 func mergeConditions(stored, want []metav1.Condition, generation int64) []metav1.Condition {
-	for _, conditionType := range errorConditions {
+	for _, conditionType := range optionalConditions {
 		if meta.FindStatusCondition(want, conditionType) == nil {
 			meta.RemoveStatusCondition(&stored, conditionType)
 		}

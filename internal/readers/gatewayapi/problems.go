@@ -12,16 +12,19 @@ import (
 
 // The Problems of Gateway API objects.
 const (
-	GatewayRefused        input.Code = "GatewayRefused"
-	GatewayFieldIgnored   input.Code = "GatewayFieldIgnored"
-	ListenerRefused       input.Code = "ListenerRefused"
-	CertificateRefInvalid input.Code = "CertificateRefInvalid"
-	RouteNotAttached      input.Code = "RouteNotAttached"
-	RouteRuleRefused      input.Code = "RouteRuleRefused"
-	BackendRefInvalid     input.Code = "BackendRefInvalid"
-	BackendNeedsTLS       input.Code = "BackendNeedsTLS"
-	RefNotPermitted       input.Code = "RefNotPermitted"
-	ReferenceGrantIgnored input.Code = "ReferenceGrantIgnored"
+	GatewayRefused          input.Code = "GatewayRefused"
+	GatewayFieldIgnored     input.Code = "GatewayFieldIgnored"
+	ListenerRefused         input.Code = "ListenerRefused"
+	CertificateRefInvalid   input.Code = "CertificateRefInvalid"
+	RouteNotAttached        input.Code = "RouteNotAttached"
+	RouteRuleRefused        input.Code = "RouteRuleRefused"
+	BackendRefInvalid       input.Code = "BackendRefInvalid"
+	BackendNeedsTLS         input.Code = "BackendNeedsTLS"
+	TLSPolicyRefused        input.Code = "TLSPolicyRefused"
+	TLSPolicyNotAttached    input.Code = "TLSPolicyNotAttached"
+	CACertificateRefInvalid input.Code = "CACertificateRefInvalid"
+	RefNotPermitted         input.Code = "RefNotPermitted"
+	ReferenceGrantIgnored   input.Code = "ReferenceGrantIgnored"
 )
 
 // fault is what is wrong with one field. A nil one is nothing wrong.

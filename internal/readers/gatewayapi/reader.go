@@ -3,7 +3,6 @@ package gatewayapi
 import (
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
-	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -39,11 +38,10 @@ type reader struct {
 	*readers.Stages
 
 	// classes holds only our own, by name.
-	classes           *flow.Index[string, class]
-	grantsByNamespace *flow.Index[string, gw.ReferenceGrantSpec]
-	// tlsPolicies holds the BackendTLSPolicies that target each port.
-	tlsPolicies        *flow.Index[servicePort, age.Age]
+	classes            *flow.Index[string, class]
+	grantsByNamespace  *flow.Index[string, gw.ReferenceGrantSpec]
 	addressesByGateway *flow.Index[input.ID, string]
+	tlsIndexes
 
 	// gateways holds those that are served. anyServed has a mark for each, so that a job can ask whether
 	// there are any and depend on no more.
@@ -62,6 +60,43 @@ type reader struct {
 	anyUnread *flow.Index[struct{}, struct{}]
 }
 
+// tlsIndexes are those of BackendTLSPolicies.
+type tlsIndexes struct {
+	// anyTLSPolicy has a mark for each of tlsPolicies.
+	tlsPolicies  *flow.Index[input.ID, *tlsPolicy]
+	anyTLSPolicy *flow.Index[struct{}, struct{}]
+	// These two are by Service. namedByPolicy also counts a target of another kind, which may be a slip.
+	tlsClaims     *flow.Index[input.ID, tlsClaim]
+	namedByPolicy *flow.Index[input.ID, struct{}]
+	// tlsByPort holds the policies that have won their claims.
+	tlsByPort *flow.Index[readers.NamedPort, *tlsPolicy]
+
+	// serviceUses has a mark for each route. These two have only the Services in namedByPolicy.
+	serviceUses       *flow.Index[serviceUse, struct{}]
+	gatewaysByService *flow.Index[input.ID, input.ID]
+
+	// authorityNeeds has, by Gateway, the needs of each policy that it uses.
+	authorityNeeds *flow.Index[input.ID, []input.Ref]
+	// crowdedOut marks the Gateways that do not fit in a policy's status.
+	crowdedOut     *flow.Index[policyOnGateway, struct{}]
+	policyStatuses *flow.Index[input.ID, policyStatus]
+}
+
+func newTLSIndexes(g *flow.Graph) tlsIndexes {
+	return tlsIndexes{
+		tlsPolicies:       flow.NewIndex[input.ID, *tlsPolicy](g),
+		anyTLSPolicy:      flow.NewIndex[struct{}, struct{}](g),
+		tlsClaims:         flow.NewIndex[input.ID, tlsClaim](g),
+		namedByPolicy:     flow.NewIndex[input.ID, struct{}](g),
+		tlsByPort:         flow.NewIndex[readers.NamedPort, *tlsPolicy](g),
+		serviceUses:       flow.NewIndex[serviceUse, struct{}](g),
+		gatewaysByService: flow.NewIndex[input.ID, input.ID](g),
+		authorityNeeds:    flow.NewIndex[input.ID, []input.Ref](g),
+		crowdedOut:        flow.NewIndex[policyOnGateway, struct{}](g),
+		policyStatuses:    flow.NewIndex[input.ID, policyStatus](g),
+	}
+}
+
 // NewReader returns the reader of GatewayClasses, Gateways, HTTPRoutes and GRPCRoutes.
 func NewReader(options Options) readers.Reader {
 	return func(s *readers.Stages) {
@@ -71,7 +106,7 @@ func NewReader(options Options) readers.Reader {
 			Stages:             s,
 			classes:            flow.NewIndex[string, class](g),
 			grantsByNamespace:  flow.NewIndex[string, gw.ReferenceGrantSpec](g),
-			tlsPolicies:        flow.NewIndex[servicePort, age.Age](g),
+			tlsIndexes:         newTLSIndexes(g),
 			addressesByGateway: flow.NewIndex[input.ID, string](g),
 			gateways:           flow.NewIndex[input.ID, *gateway](g),
 			anyServed:          flow.NewIndex[struct{}, struct{}](g),
@@ -85,11 +120,16 @@ func NewReader(options Options) readers.Reader {
 		s.EachDocument(input.KindGatewayClass, r.readClass)
 		s.EachDocument(input.KindReferenceGrant, r.readGrant)
 		s.EachDocument(input.KindBackendTLSPolicy, r.readTLSPolicy)
+		flow.Each(g, r.chooseTLSPolicies, r.tlsClaims)
 		flow.Each(g, r.readAddresses, s.Changes(input.KindService))
 		s.EachDocument(input.KindGateway, r.readGateway)
 		for _, kind := range routeKinds {
 			s.EachDocument(kind, r.decodeRoute)
 		}
+		flow.Each(g, r.noteServiceUses, r.routes)
+		flow.Each(g, r.listServiceUse, r.serviceUses)
+		flow.Each(g, r.attachTLSPolicy, r.tlsPolicies)
+		flow.Each(g, r.declare, r.gateways)
 		flow.Each(g, r.attachRoute, r.routes)
 		flow.Each(g, r.serveHost, r.hosts)
 		if options.Status != nil {

@@ -30,6 +30,7 @@ func (r *reader) addStatusStages() {
 	for _, kind := range routeKinds {
 		r.addStatusStage(kind, r.wantedForRoute)
 	}
+	r.addStatusStage(input.KindBackendTLSPolicy, r.wantedForTLSPolicy)
 }
 
 // addStatusStage adds a job for each object of a kind. wantedFor returns nil for one whose status is not ours.
@@ -72,7 +73,23 @@ func (r *reader) wantedForGateway(doc *input.Document) wantedStatus {
 		s.Listeners = append(s.Listeners, r.listenerStatus(g, l, withheld))
 	}
 	s.Conditions = []metav1.Condition{g.acceptedCondition(), condition(programmed, r.whyNotProgrammed(g, withheld))}
+	if g.clientCredential != "" {
+		s.Conditions = append(s.Conditions, condition(resolvedRefs, g.firstUnresolved()))
+	}
 	return s
+}
+
+// firstUnresolved is the fault of the client certificate, or else sums up those of the listeners' references.
+func (g *gateway) firstUnresolved() *fault {
+	if g.unresolved != nil {
+		return g.unresolved
+	}
+	for _, l := range g.listeners {
+		if l.unresolved != nil {
+			return withReason(gw.GatewayReasonListenersNotResolved, l.unresolved)
+		}
+	}
+	return nil
 }
 
 func statusAddresses(addresses []string) (list []gw.GatewayStatusAddress) {

@@ -25,10 +25,11 @@ import (
 const retryAfter = 5 * time.Second
 
 var resourceNames = map[input.Kind]string{
-	input.KindGatewayClass: "gatewayclasses",
-	input.KindGateway:      "gateways",
-	input.KindHTTPRoute:    "httproutes",
-	input.KindGRPCRoute:    "grpcroutes",
+	input.KindGatewayClass:     "gatewayclasses",
+	input.KindGateway:          "gateways",
+	input.KindHTTPRoute:        "httproutes",
+	input.KindGRPCRoute:        "grpcroutes",
+	input.KindBackendTLSPolicy: "backendtlspolicies",
 }
 
 // status is an object as it was last watched, and what its status should be.
