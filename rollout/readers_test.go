@@ -15,6 +15,10 @@ import (
 )
 
 func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
+	checkIncrementalWithReaders(t, dice.manifest)
+}
+
+func checkIncrementalWithReaders(t *testing.T, draw func(dice) string) {
 	workload, err := istio.ParseWorkload(istio.DefaultWorkload)
 	if err != nil {
 		t.Fatal(err)
@@ -32,7 +36,7 @@ func TestIncrementalEqualsFreshWithTheRealReaders(t *testing.T) {
 		}
 	}
 	rollout.CheckIncremental(t, options, func(t *testing.T, rng *rand.Rand) input.Object {
-		text := dice{rng}.manifest()
+		text := draw(dice{rng})
 		file, err := manifest.Parse("random.yaml", []byte("---\n"+text))
 		if err != nil {
 			t.Fatalf("%v in\n%s", err, text)

@@ -10,6 +10,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // protocol is what a port's name says that it speaks.
@@ -53,25 +54,27 @@ func (p protocol) rulesOutHTTP(serviceSays protocol) bool {
 // portChecker collects one warning for each port.
 type portChecker struct {
 	*checker
-	problems []input.Problem
-	reported map[input.Problem]bool
+	problems    []input.Problem
+	reported    map[input.Problem]bool
+	tlsClusters map[traffic.Cluster]bool
 }
 
 // checkPorts warns of each port that is sent plain HTTP, and says that it speaks something else.
 func (c *checker) checkPorts() []input.Problem {
-	ports := &portChecker{checker: c, reported: map[input.Problem]bool{}}
+	ports := &portChecker{checker: c, reported: map[input.Problem]bool{}, tlsClusters: c.sim.tlsClusters()}
 	for _, route := range c.routeObjects {
 		if !c.isServed(route.Ref) || c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) {
 			continue
 		}
+		withTLS := ports.portsWithTLS(route.Ref)
 		for _, b := range route.backends {
-			ports.checkBackend(b)
+			ports.checkBackend(b, withTLS)
 		}
 	}
 	for _, r := range c.rollouts {
 		for _, route := range c.servedRoutes[r.Ref] {
 			for _, destination := range route.Split {
-				if parts, ok := destination.Cluster.Parts(); ok {
+				if parts, ok := destination.Cluster.Parts(); ok && !ports.tlsClusters[destination.Cluster] {
 					ports.checkConfigPort(r, parts.Port)
 				}
 			}
@@ -81,14 +84,14 @@ func (c *checker) checkPorts() []input.Problem {
 }
 
 // checkBackend checks the Service port that a route object names, and then the pods' port behind it.
-func (c *portChecker) checkBackend(b backend) {
+func (c *portChecker) checkBackend(b backend, withTLS []ownedPort) {
 	service := c.service(b.service)
 	if service == nil {
 		return
 	}
 	meansOnlyPort := b.port == 0 && len(service.Ports) == 1
 	for _, port := range service.Ports {
-		if port.Number != b.port && !meansOnlyPort {
+		if (port.Number != b.port && !meansOnlyPort) || c.isAmong(withTLS, service, port) {
 			continue
 		}
 		serviceSays := serviceProtocol(port)

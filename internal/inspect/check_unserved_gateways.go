@@ -16,6 +16,11 @@ import (
 type gatewaySpec struct {
 	Class     string            `json:"gatewayClassName"`
 	Listeners []gatewayListener `json:"listeners"`
+	TLS       struct {
+		Backend struct {
+			ClientCertificateRef gatewayReference `json:"clientCertificateRef"`
+		} `json:"backend"`
+	} `json:"tls"`
 }
 
 type gatewayListener struct {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"unique"
 
 	"k8s.io/client-go/util/cert"
 
@@ -36,8 +37,8 @@ func (o CheckOptions) ignoredAmong(problems []input.Problem) []input.Problem {
 	return ignored
 }
 
-// withStandInSecrets gives a copy of the Input with a made-up TLS Secret for each that an ignored Problem is about,
-// or nil if there is no such Secret. A listener without its Secret serves nothing, so its routes would go unseen.
+// withStandInSecrets gives a copy of the Input with a made-up TLS Secret or CA for each that an ignored Problem is
+// about, or nil if there is none. A listener without its Secret serves nothing, so its routes would go unseen.
 func (in *Input) withStandInSecrets(ignored []input.Problem, istioGateways []istio.Workload) *Input {
 	var missing []input.Ref
 	for _, p := range ignored {
@@ -53,22 +54,37 @@ func (in *Input) withStandInSecrets(ignored []input.Problem, istioGateways []ist
 	withSecrets := *in
 	withSecrets.objects = maps.Clone(in.objects)
 	for _, ref := range missing {
-		withSecrets.objects[ref] = &input.Secret{Meta: input.Meta{Ref: ref}, Chain: chain, Key: key}
+		meta := input.Meta{Ref: ref}
+		switch ref.Kind {
+		case input.KindSecret:
+			withSecrets.objects[ref] = &input.Secret{Meta: meta, Chain: chain, Key: key, CA: chain}
+		case input.KindConfigMap:
+			withSecrets.objects[ref] = &input.ConfigMap{Meta: meta, CA: unique.Make(string(chain))}
+		}
 	}
 	return &withSecrets
 }
 
-// secretsOf lists all the Secrets that a Gateway names, if the Problem is that one of them cannot be used.
+// secretsOf lists all the Secrets that a Gateway names, or the CAs of a policy, if the Problem is that one of them
+// cannot be used.
 func (in *Input) secretsOf(p input.Problem, istioGateways []istio.Workload) []input.Ref {
 	var secrets []input.Ref
 	gateway := in.written[p.Object]
 	switch p.Code {
 	case gatewayapi.CertificateRefInvalid:
-		for _, listener := range specOf[gatewaySpec](gateway).Listeners {
+		spec := specOf[gatewaySpec](gateway)
+		if ref := spec.TLS.Backend.ClientCertificateRef; ref.Name != "" {
+			secrets = append(secrets, ref.withDefaults(input.KindSecret, p.Object.Namespace))
+		}
+		for _, listener := range spec.Listeners {
 			for _, ref := range listener.TLS.CertificateRefs {
 				namespace := cmp.Or(ref.Namespace, p.Object.Namespace)
 				secrets = append(secrets, refTo(input.KindSecret, namespace, ref.Name))
 			}
+		}
+	case gatewayapi.CACertificateRefInvalid:
+		for _, ref := range specOf[tlsPolicySpec](in.written[p.Object]).Validation.CACertificateRefs {
+			secrets = append(secrets, refTo(ref.Kind, p.Object.Namespace, ref.Name))
 		}
 	case istio.CredentialNotFound:
 		// Istio looks for a credential in the namespace of the gateway's pods.
@@ -79,4 +95,11 @@ func (in *Input) secretsOf(p input.Problem, istioGateways []istio.Workload) []in
 		}
 	}
 	return secrets
+}
+
+// tlsPolicySpec has the field of a BackendTLSPolicy that names its CAs.
+type tlsPolicySpec struct {
+	Validation struct {
+		CACertificateRefs []gatewayReference `json:"caCertificateRefs"`
+	} `json:"validation"`
 }

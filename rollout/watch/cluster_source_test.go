@@ -141,7 +141,7 @@ func TestCluster(t *testing.T) {
 		c.Apply(t, "default", object("networking.istio.io/v1alpha3", "VirtualService", "late", "spec: {}"))
 		r.awaitObject("VirtualService default/late", true)
 		r.await("a warning for each kind that exists and is forbidden", func() bool {
-			return len(r.problems) == 3 &&
+			return len(r.problems) == 4 &&
 				!slices.ContainsFunc(r.problems, func(p input.Problem) bool { return p.Severity != input.Warning })
 		})
 		r.awaitProblem("secrets may not be read")

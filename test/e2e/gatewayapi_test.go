@@ -93,6 +93,7 @@ func TestGatewayAPIRollouts(t *testing.T) {
 		"route edited in a step":    l.routeEditedInAStep,
 		"gRPC canary":               l.grpcCanary,
 		"refused rule holds steps":  l.refusedRuleHoldsSteps,
+		"TLS rotated in an update":  l.tlsRotatedInAnUpdate,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,6 +48,8 @@ type kubelet struct {
 	pods       []*Pod
 	running    map[string]*Pod
 	behaviours map[podGroup]Behaviour
+	// tls is by namespace.
+	tls map[string]*tls.Config
 }
 
 type podGroup struct{ namespace, version string }
@@ -59,6 +62,7 @@ func startKubelet(t T, api kubernetes.Interface, newIP func() (string, error)) *
 		newIP:      newIP,
 		running:    map[string]*Pod{},
 		behaviours: map[podGroup]Behaviour{},
+		tls:        map[string]*tls.Config{},
 		queue:      workqueue.NewTypedRateLimitingQueue(retries),
 	}
 	k.store = cache.NewStore(cache.MetaNamespaceKeyFunc)
@@ -245,6 +249,9 @@ func (k *kubelet) behave(p *Pod) Behaviour {
 		how = *p.own
 	}
 	p.Backend.Behave(how)
+	if config := k.tls[p.Namespace]; config != nil {
+		p.ServeTLS(config)
+	}
 	return how
 }
 
@@ -276,6 +283,12 @@ func isReady(pod *corev1.Pod) bool {
 // Behave sets how the pods of a version act, now and in future, in one namespace or in all ("").
 func (c *Cluster) Behave(namespace, version string, how Behaviour) {
 	c.kubelet.change(namespace, func() { c.kubelet.behaviours[podGroup{namespace, version}] = how })
+}
+
+// ServeTLS is [Backend.ServeTLS] for the namespace's pods, now and in future.
+func (ns *Namespace) ServeTLS(config *tls.Config) {
+	k := ns.Cluster.kubelet
+	k.change(ns.Name, func() { k.tls[ns.Name] = config })
 }
 
 // Behave sets how this pod acts, whatever its version does.

@@ -143,7 +143,7 @@ func TestGatewayFields(t *testing.T) {
 		"tls: {frontend: {default: " + validation + "}}":                                  {"ListenerRefused spec.tls.frontend", 0, false},
 		"tls: {frontend: {default: {}, perPort: [{port: 443, tls: " + validation + "}]}}": {"ListenerRefused spec.tls.frontend", 0, false},
 		"tls: {frontend: {default: " + validation + ", perPort: [{port: 443, tls: {}}]}}": {"", 1, false},
-		"tls: {backend: {}}": {"GatewayFieldIgnored spec.tls.backend", 1, false},
+		"tls: {backend: {}}": {"", 1, false},
 		"infrastructure: {parametersRef: {group: a, kind: B, name: c}}": {"GatewayRefused spec.infrastructure.parametersRef", 1, true},
 		"firewall: strict": {"GatewayRefused spec.firewall", 1, true},
 		"allowedListeners: {namespaces: {from: All}}": {"GatewayFieldIgnored spec.allowedListeners", 1, false},

@@ -159,9 +159,6 @@ func TestBackends(t *testing.T) {
 			"from: [{group: gateway.networking.k8s.io, "+from+"}], to: [{group: '', "+to+"}]",
 		)
 	}
-	policy := func(target string) string {
-		return object("BackendTLSPolicy", "p", "targetRefs: [{group: '', kind: Service, "+target+"}]")
-	}
 	const abroad, us, ref = "name: api, namespace: other, port: 80", "kind: HTTPRoute, namespace: default", " spec.rules[0].backendRefs[1]"
 	for name, c := range map[string]struct {
 		ref, extra string
@@ -182,9 +179,6 @@ func TestBackends(t *testing.T) {
 		"grant to gRPC":         {abroad, grant("kind: GRPCRoute, namespace: default", "kind: Service"), "unnamed", []string{"RefNotPermitted" + ref}},
 		"grant to others":       {abroad, grant("kind: HTTPRoute, namespace: x", "kind: Service"), "unnamed", []string{"RefNotPermitted" + ref}},
 		"grant with a typo":     {abroad, grant(us, "kind: Service, names: [db]"), "unnamed", []string{"ReferenceGrantIgnored spec.to[0].names", "RefNotPermitted" + ref}},
-		"TLS policy":            {"name: web, port: 81", policy("name: web"), "500", []string{"BackendNeedsTLS spec.rules[0].backendRefs[0]", "BackendNeedsTLS" + ref}},
-		"TLS on its port":       {"name: web, port: 81", policy("name: web, sectionName: admin"), "500", []string{"BackendNeedsTLS" + ref}},
-		"TLS on another port":   {"name: web, port: 80", policy("name: web, sectionName: admin"), "valid", nil},
 		"TLS by appProtocol":    {"name: s, port: 80", service("default", "s", "ports: [{port: 80, appProtocol: https}]"), "500", []string{"BackendNeedsTLS" + ref}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -25,6 +25,7 @@ import (
 type anyStatus struct {
 	gw.GatewayStatus
 	gw.RouteStatus
+	gw.PolicyStatus
 }
 
 // conditions sums up each status that would be written, by the name of its object or listener.
@@ -51,6 +52,9 @@ func conditions(t *testing.T, r *reading) map[string]string {
 		}
 		for _, p := range written.Parents {
 			add(s.doc.Name, p.Conditions)
+		}
+		for _, a := range written.Ancestors {
+			add(s.doc.Name, a.Conditions)
 		}
 	}
 	return all

@@ -41,11 +41,8 @@ type serviceUse struct{ service, gateway input.ID }
 // noteServiceUses is the stage that finds the Gateways on which a route leads to a Service that a policy names.
 // attachRoute cannot, as it needs to know what comes of that: which Gateways fit in the policy's status.
 func (r *reader) noteServiceUses(ref input.Ref) {
-	if !r.anyTLSPolicy.Has(struct{}{}) {
-		return
-	}
 	route := r.routes.One(ref)
-	if route == nil {
+	if route == nil || !r.anyTLSPolicy.Has(struct{}{}) {
 		return
 	}
 	for _, service := range r.servicesWithPolicy(route) {
@@ -85,7 +82,7 @@ func (r *reader) gatewayThatTakes(route *route, parent gw.ParentReference) *gate
 
 // listServiceUse is the stage that lists a Gateway once for a Service, however many routes lead from one to the other.
 func (r *reader) listServiceUse(use serviceUse) {
-	if r.serviceUses.Has(use) {
+	if r.serviceUses.Len(use) > 0 {
 		r.gatewaysByService.Add(use.service, use.gateway)
 	}
 }
@@ -107,7 +104,7 @@ func (r *reader) attachTLSPolicy(id input.ID) {
 		// A misspelt name is used by nothing, and leaves the Service that was meant with plain text.
 		isMissing := target.isService && r.Service(target.Service) == nil
 		if f != nil && (isUsed || isMissing) {
-			r.warn(TLSPolicyNotAttached, p.Ref, f)
+			r.Report(f.problem(severityOnTarget(target, f), TLSPolicyNotAttached, p.Ref))
 		}
 		if !target.isService {
 			continue
@@ -124,6 +121,14 @@ func (r *reader) attachTLSPolicy(id input.ID) {
 		r.authorityNeeds.Add(gateway, p.needs)
 	}
 	r.chooseAncestors(p, notAttached)
+}
+
+// severityOnTarget is Error for a wrong sectionName, as the port that was meant surely gets plain text.
+func severityOnTarget(target tlsTarget, f *fault) input.Severity {
+	if f.field == target.field {
+		return input.Warning
+	}
+	return input.Error
 }
 
 // hasConfig is true of a Rollout that may have hosts on a built-in gateway.
