@@ -48,8 +48,13 @@ func (d dice) tlsManifest(pair certs.Pair) string {
 		return object(gateway, "GatewayClass", "ours", "spec: {controllerName: "+gatewayapi.ControllerName+"}")
 	case 5:
 		mirror := "filters: [{type: RequestMirror, requestMirror: {backendRef: {port: 80, name: " + d.service() + "}}}],"
-		return object(gateway, "HTTPRoute", d.pick("a", "b"), "spec: {parentRefs: [{name: public}, {name: second}], rules: [{"+
-			d.pick("", mirror)+" backendRefs: [{name: "+d.service()+", port: 80}, {name: canary, port: 80}]}]}")
+		return object(
+			gateway,
+			"HTTPRoute",
+			d.pick("a", "b"),
+			"spec: {parentRefs: [{name: public}, {name: second}], rules: [{"+
+				d.pick("", mirror)+" backendRefs: [{name: "+d.service()+", port: 80}, {name: canary, port: 80}]}]}",
+		)
 	}
 	target := "{group: '', kind: Service, name: " + d.service() + d.pick("", "", ", sectionName: http") + "}"
 	refs := d.pick("{kind: ConfigMap, name: ca}", "{kind: Secret, name: ca}, {kind: ConfigMap, name: ca}")

@@ -30,7 +30,7 @@ server:
   extraArgs: []
   # Serve the admin API over TLS. Its clients then need https:// and --tls-ca.
   adminTLS: false
-  # Secrets are read only for HTTPS listeners, and only if `gateways` lists a Gateway object.
+  # Secrets are read only for HTTPS listeners and TLS to backends, and only if `gateways` lists a Gateway object.
   readSecrets: true
   resources:
     requests: {cpu: 100m, memory: 128Mi}

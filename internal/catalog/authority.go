@@ -3,9 +3,11 @@ package catalog
 import (
 	"bytes"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -31,31 +33,31 @@ func (o *Objects) Authority(ref input.Ref) ([]byte, error) {
 	return nil, errors.New("does not exist, or has no ca.crt")
 }
 
+// pemCertificate is laxer than package pem, which passes over a certificate in silence if it is indented, if YAML has
+// folded its lines, or if it was appended to a file with no last line break.
+var pemCertificate = regexp.MustCompile(`-----BEGIN CERTIFICATE-----([^-]*)-----END CERTIFICATE-----`)
+
 // cleanBundle keeps the certificates alone, so that no stray key is sent to the proxies.
 func cleanBundle(written []byte) ([]byte, error) {
-	// An editor's byte order mark, or indented lines, would hide a certificate from the decoder.
-	var trimmed []byte
-	for line := range bytes.Lines(bytes.ReplaceAll(written, []byte("\ufeff"), nil)) {
-		trimmed = append(trimmed, bytes.TrimSpace(line)...)
-		trimmed = append(trimmed, '\n')
+	found := pemCertificate.FindAllSubmatch(written, -1)
+	switch {
+	case bytes.Contains(written, []byte("BEGIN TRUSTED CERTIFICATE")):
+		return nil, errors.New("has a ca.crt with a TRUSTED CERTIFICATE, which `openssl x509` can make a plain one")
+	case bytes.Count(written, []byte("CERTIFICATE-----")) != 2*len(found):
+		return nil, errors.New("has a ca.crt with a certificate that is cut short, or is not PEM")
+	case len(found) == 0:
+		return nil, errors.New("has a ca.crt with no PEM certificate: no line says BEGIN CERTIFICATE")
 	}
 	var bundle []byte
-	count := 0
-	for block, rest := pem.Decode(trimmed); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
+	for i, match := range found {
+		der, err := base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(match[1]), nil))
+		if err != nil {
+			return nil, fmt.Errorf("has a ca.crt whose certificate %d is not base64", i+1)
 		}
-		count++
-		if _, err := x509.ParseCertificate(block.Bytes); err != nil {
-			return nil, fmt.Errorf("has a ca.crt whose certificate %d does not parse (%w)", count, err)
+		if _, err := x509.ParseCertificate(der); err != nil {
+			return nil, fmt.Errorf("has a ca.crt whose certificate %d does not parse (%w)", i+1, err)
 		}
-		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})...)
-	}
-	switch {
-	case count != bytes.Count(trimmed, []byte("-----BEGIN CERTIFICATE-----")):
-		return nil, errors.New("has a ca.crt with a certificate that is cut short, or is not PEM")
-	case count == 0:
-		return nil, errors.New("has a ca.crt with no PEM certificate")
+		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
 	}
 	return bundle, nil
 }

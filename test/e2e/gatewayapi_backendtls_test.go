@@ -45,7 +45,12 @@ type backendTLSRig struct {
 }
 
 func startBackendTLSRig(t *testing.T, appProtocol string, envoy lab.EnvoyOptions) *backendTLSRig {
-	r := &backendTLSRig{t: t, ca: lab.NewAuthority(t), stable: lab.StartBackend(t, "v1"), canary: lab.StartBackend(t, "v2")}
+	r := &backendTLSRig{
+		t:      t,
+		ca:     lab.NewAuthority(t),
+		stable: lab.StartBackend(t, "v1"),
+		canary: lab.StartBackend(t, "v2"),
+	}
 	config := lab.ServerTLS(t, r.ca.Issue("app.internal"))
 	config.ClientAuth = tls.RequestClientCert
 	r.stable.ServeTLS(config)
@@ -201,13 +206,24 @@ func TestBackendTLSPolicyStatusSaysWhenConfigMapsMayNotBeRead(t *testing.T) {
 	account := c.Account(t, rights("", "pods", "services"), rights("apps", "*"), rights("argoproj.io", "*"),
 		rights("gateway.networking.k8s.io", "*"), rights("coordination.k8s.io", "leases"))
 	const redirect = "{matches: [{path: {value: /open}}], filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}]}"
-	c.Apply(t, "default",
+	c.Apply(
+		t,
+		"default",
 		gatewayObject("GatewayClass", "ours", "controllerName: rollout-xds.io/gateway"),
 		gatewayObject("Gateway", "public", "gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}]"),
 		shopRoute("HTTPRoute", redirect+", {backendRefs: [{name: stable, port: 80}]}"),
-		lab.Service("stable", "app"), lab.CAConfigMap("default", "ca", lab.NewAuthority(t)), tlsPolicyFor("app.internal", "ca"))
+		lab.Service(
+			"stable",
+			"app",
+		),
+		lab.CAConfigMap("default", "ca", lab.NewAuthority(t)),
+		tlsPolicyFor("app.internal", "ca"),
+	)
 	ip := lab.IP(t)
-	serve := lab.ServeOptions{Args: append(gatewayArgs(ip), "--kubeconfig", account), Env: []string{"POD_NAMESPACE=default"}}
+	serve := lab.ServeOptions{
+		Args: append(gatewayArgs(ip), "--kubeconfig", account),
+		Env:  []string{"POD_NAMESPACE=default"},
+	}
 	replica := lab.Serve(t, serve)
 	replica.StartEnvoy(t, lab.EnvoyOptions{Gateway: "default/public"})
 	awaitAncestors := func(want string) {

@@ -23,7 +23,11 @@ func (l gatewayLab) tlsRotatedInAnUpdate(t *testing.T) {
 	oldClients, newClients := lab.NewAuthority(t), lab.NewAuthority(t)
 	ns := l.Namespace(t)
 	ns.ServeTLS(lab.ServerTLS(t, oldCA.Issue("app.internal"), oldClients))
-	ns.Apply(lab.CAConfigMap(ns.Name, "ca", oldCA), clientSecret(oldClients.Issue("first")), tlsPolicyFor("app.internal", "ca"))
+	ns.Apply(
+		lab.CAConfigMap(ns.Name, "ca", oldCA),
+		clientSecret(oldClients.Issue("first")),
+		tlsPolicyFor("app.internal", "ca"),
+	)
 	r := l.deployBehindTwoGateways(t, ns,
 		"{setCanaryScale: {replicas: 2}}", lab.Pause,
 		lab.Weight(20), lab.Pause, lab.Weight(50), lab.Pause, lab.Weight(80), lab.Pause)

@@ -77,7 +77,9 @@ func describeTLS(plan traffic.Plan, cluster traffic.Cluster) string {
 	if policy == nil || policy.TLS.Mode == traffic.UnsaidTLS {
 		return "plain"
 	}
-	return strings.TrimSpace(fmt.Sprint(policy.TLS.SNI, " ", policy.TLS.Names.List(), " ", policy.TLS.CA, " ", policy.TLS.Client))
+	return strings.TrimSpace(
+		fmt.Sprint(policy.TLS.SNI, " ", policy.TLS.Names.List(), " ", policy.TLS.CA, " ", policy.TLS.Client),
+	)
 }
 
 func (w tlsWorld) problems() []string {
@@ -338,7 +340,10 @@ func (w tlsWorld) ancestors(t *testing.T) string {
 func TestAPolicysAncestors(t *testing.T) {
 	others := func(n int) string { return strings.Repeat(ancestorOf("vendor.test/lb", "edge"), n) }
 	gateway := func(name string, year int) string {
-		return createdIn(year, object("Gateway", name, "gatewayClassName: ours, listeners: [{name: a, port: 80, protocol: HTTP}]"))
+		return createdIn(
+			year,
+			object("Gateway", name, "gatewayClassName: ours, listeners: [{name: a, port: 80, protocol: HTTP}]"),
+		)
 	}
 	const both = "{name: edge}, {name: old}"
 	full := strings.Repeat("-", 15)
@@ -352,7 +357,10 @@ func TestAPolicysAncestors(t *testing.T) {
 		"no place at all":                {both, others(16), "no write", "500", "500"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			policy := strings.TrimSuffix(policyOn("p", "name: web", wellMade), "}") + ", status: {ancestors: [" + c.stored + "]}}"
+			policy := strings.TrimSuffix(
+				policyOn("p", "name: web", wellMade),
+				"}",
+			) + ", status: {ancestors: [" + c.stored + "]}}"
 			w := newTLSWorld(t, gateway("edge", 2021), gateway("old", 2020), policy,
 				object("HTTPRoute", "r", "parentRefs: ["+c.parents+"], rules: [{"+toWeb+"}]"))
 			same(t, "ancestors", w.ancestors(t), c.want)

@@ -128,7 +128,11 @@ func (p *tlsPolicy) readAltName(field string, name gw.SubjectAltName) string {
 		return p.readHostname(field+".hostname", string(name.Hostname))
 	case name.Type == gw.URISubjectAltNameType && name.Hostname == "":
 		if uri, err := url.Parse(string(name.URI)); err != nil || !uri.IsAbs() {
-			p.refuse(field+".uri", fmt.Sprintf("%q is not an absolute URI", name.URI), "write it as in spiffe://example.com/shop")
+			p.refuse(
+				field+".uri",
+				fmt.Sprintf("%q is not an absolute URI", name.URI),
+				"write it as in spiffe://example.com/shop",
+			)
 		}
 		return string(name.URI)
 	}
@@ -169,7 +173,7 @@ func (r *reader) readAuthorities(p *tlsPolicy, refs []gw.LocalObjectReference) t
 		names = append(names, name)
 		bundle, err := r.Authority(ref)
 		if err != nil {
-			fix := "put the CA there as PEM, under ca.crt, and let the control plane read " + string(ref.Kind) + "s"
+			fix := fmt.Sprintf("put the CA under ca.crt as PEM, in a %s that the control plane may read", ref.Kind)
 			f := newFault(field, fmt.Sprint(ref, " ", err), fix)
 			p.badRefs = append(p.badRefs, withReason(gw.BackendTLSPolicyReasonInvalidCACertificateRef, f))
 		}
