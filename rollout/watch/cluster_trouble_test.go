@@ -340,6 +340,7 @@ func restoredStorage(t *testing.T, s *scene) {
 
 func deniedKind(t *testing.T, s *scene) {
 	s.cluster.Apply(t, s.namespace, object("v1", "Secret", "pair", "stringData: {tls.crt: a}"))
+	s.cluster.Apply(t, s.namespace, object("v1", "ConfigMap", "ca", "data: {ca.crt: a}"))
 	account := s.cluster.Account(
 		t,
 		required,
@@ -348,6 +349,7 @@ func deniedKind(t *testing.T, s *scene) {
 	s.APIRelay = s.cluster.StartAPIRelay(t, account)
 	s.sync(t)
 	s.awaitProblem("secrets may not be read")
+	s.awaitObject("Unread ConfigMap", true)
 	// The next question is 3.2 s away or more, and the one before it 1.6 s.
 	s.awaitCalls(lab.Probe, "services", len(s.Calls(lab.Probe, "services"))+4)
 	s.expectLists(2, "secrets")
@@ -358,12 +360,14 @@ func deniedKind(t *testing.T, s *scene) {
 			"rbac.authorization.k8s.io/v1",
 			"Role",
 			"secrets",
-			`rules: [{apiGroups: [""], resources: [secrets], verbs: [list, watch]}]`,
+			`rules: [{apiGroups: [""], resources: [secrets, configmaps], verbs: [list, watch]}]`,
 		),
 		object("rbac.authorization.k8s.io/v1", "RoleBinding", "secrets",
 			`roleRef: {kind: Role, name: secrets}, subjects: [{kind: Group, name: "system:serviceaccounts"}]`),
 	)
 	s.awaitObject("Secret "+s.namespace+"/pair", true)
+	s.awaitObject("ConfigMap "+s.namespace+"/ca", true)
+	s.awaitObject("Unread ConfigMap", false)
 	s.awaitNoProblem()
 	s.expectLists(3, "secrets")
 	s.expectStillInSync()

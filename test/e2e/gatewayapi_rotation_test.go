@@ -73,12 +73,13 @@ func (l gatewayLab) tlsRotatedInAnUpdate(t *testing.T) {
 }
 
 func (l gatewayLab) deployBehindTwoGateways(t *testing.T, ns *lab.Namespace, steps ...string) rotation {
+	ns.Envoys = nil
 	for i, name := range []string{"delta", "sotw"} {
 		port := 90 + i
 		ns.Apply(gatewayWithClientCertificate(name, port))
 		envoy := l.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{Gateway: ns.Name + "/" + name, SotW: name == "sotw"})
 		envoy.Addr = fmt.Sprint(l.ip, ":", port+gatewayOffset)
-		ns.Envoys = append(ns.Envoys[:i:i], envoy)
+		ns.Envoys = append(ns.Envoys, envoy)
 	}
 	ns.Apply(
 		lab.Service("stable", "app"),

@@ -354,6 +354,9 @@ func TestChartForOneNamespaceAndAGatewayObject(t *testing.T) {
 	if i.can(serverAccount, "list pods -n default") || i.can(serverAccount, "list secrets -n rollout-xds") {
 		t.Error("the server can read beyond its namespace")
 	}
+	if !i.can(serverAccount, "update backendtlspolicies.gateway.networking.k8s.io --subresource status -n shop") {
+		t.Error("the server cannot write a BackendTLSPolicy's status")
+	}
 }
 
 // The two must say the same, and only the overlay is run here: Argo's chart is not in its Go module.

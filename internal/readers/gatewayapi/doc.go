@@ -37,8 +37,8 @@
 // A job runs again only if something that it read has changed (see package flow). So:
 //
 //  1. decodeRoute runs for that route. If the result is as before, only step 4 is left.
-//  2. attachRoute checks its backendRefs, and hands its new rules to the Planner with AddRules. The Planner
-//     rebuilds the route tables that hold them.
+//  2. noteServiceUses looks for backends with a BackendTLSPolicy. attachRoute checks its backendRefs, and hands its
+//     new rules to the Planner with AddRules. The Planner rebuilds the route tables that hold them.
 //  3. serveHost runs only for a host whose attachments have changed, as when the route gains a hostname or a
 //     catch-all match. An edit of a weight or a timeout changes none.
 //  4. The route's status is staged. StatusWriter.Turned releases it once the proxies are being sent the new tables.
