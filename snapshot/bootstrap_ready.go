@@ -17,7 +17,7 @@ import (
 )
 
 // Envoy calls itself ready even if it rejected its listeners. So each probe must also pass startingScript,
-// until that has once seen all listeners active.
+// until that has once seen all listeners active, and any Istio identity read.
 const (
 	startingFilter = Reserved + ".starting"
 	// startingKey is the percentage of probes that run the script. It is a runtime key because all
@@ -31,6 +31,8 @@ var readyPath = traffic.Text{Op: traffic.Exact, Value: "/ready"}
 var (
 	wildcardScopesPath = "/config_dump?resource=dynamic_scoped_route_configs&name_regex=" + url.QueryEscape(`\d+/\*`)
 	listenerStatsPath  = "/stats?filter=" + url.QueryEscape(`^listener_manager\.`)
+	// Envoy has these only while some cluster uses the identity. In a statistic's name, a colon becomes an underscore.
+	identityStatsPath = "/stats?filter=" + url.QueryEscape(`^sds\.`+Reserved+`_istio-.*\.update_success$`)
 )
 
 // startingScript learns from the scopes which listeners should exist, as Envoy forgets a rejection at the next LDS
@@ -44,6 +46,9 @@ end
 
 local function check(request)
   local active = admin(request, "GET", "/listeners")
+  local identity = admin(request, "GET", "` + identityStatsPath + `")
+  if identity:find("update_success: 0") then error("the files of the Istio identity have not been read", 0) end
+
   local scopes = admin(request, "GET", "` + wildcardScopesPath + `")
   local due = false
   for port in scopes:gmatch('"(%d+)/%*"') do

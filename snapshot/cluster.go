@@ -55,7 +55,9 @@ func cluster(name traffic.Cluster, policy traffic.ClusterPolicy) (xds.Resource, 
 		labels = append(labels, label{"rollout", parts.Owner.Name}, label{"hash", parts.Hash()})
 	}
 	c.Metadata = metadata(Reserved, labels...)
-	return b.finish(xds.Cluster, c.Name, c)
+	r, err := b.finish(xds.Cluster, c.Name, c)
+	r.Secrets = secretsOf(policy.TLS)
+	return r, err
 }
 
 // countOrNil leaves Envoy's default for zero.

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
@@ -21,6 +22,32 @@ func (b *builder) setTLS(c *clusterv3.Cluster, parts traffic.ClusterParts, t tra
 	default:
 		b.err = errors.Join(b.err, fmt.Errorf("a Plan cannot have the TLS mode %q", t.Mode))
 	}
+}
+
+// secretsOf names the secrets that a cluster with this TLS asks for.
+func secretsOf(t traffic.BackendTLS) (names []string) {
+	if t.IsIstio() {
+		return []string{istioCertificate, istioRoot}
+	}
+	if t.Client != "" {
+		names = append(names, credentialName(t.Client))
+	}
+	if t.CA != "" && !t.SkipVerify {
+		names = append(names, credentialName(t.CA))
+	}
+	return names
+}
+
+// secretsToReach is empty if no endpoint gets TLS. A proxy serves the others without its cluster's secrets.
+func secretsToReach(e traffic.Endpoints) []string {
+	if e.Policy == nil {
+		return nil
+	}
+	getsTLS := func(ready traffic.Endpoint) bool { return ready.Sidecar || e.Policy.TLS.Mode != traffic.SidecarTLS }
+	if !slices.ContainsFunc(e.Ready, getsTLS) {
+		return nil
+	}
+	return secretsOf(e.Policy.TLS)
 }
 
 func ownTLS(t traffic.BackendTLS, isHTTP2 bool) *tlsv3.UpstreamTlsContext {

@@ -24,6 +24,7 @@ func endpoints(e traffic.Endpoints) (xds.Resource, error) {
 	}
 	name := string(e.Cluster)
 	r, err := new(builder).finish(xds.Endpoints, name, loadAssignment(name, all...))
+	r.Secrets = secretsToReach(e)
 	r.Empty = len(all) == 0
 	return r, err
 }

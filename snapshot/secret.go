@@ -1,8 +1,14 @@
 package snapshot
 
 import (
+	"cmp"
+	"path"
+	"strconv"
+	"strings"
+
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
@@ -33,7 +39,29 @@ func credential(c traffic.Credential) *tlsv3.Secret {
 	return keyPair(name, &tlsv3.TlsCertificate{CertificateChain: inlineBytes(c.Chain), PrivateKey: inlineBytes(c.Key)})
 }
 
-func secret(s *tlsv3.Secret) (xds.Resource, error) { return new(builder).finish(xds.Secret, s.Name, s) }
+func secret(s *tlsv3.Secret) (xds.Resource, error) {
+	r, err := new(builder).finish(xds.Secret, s.Name, s)
+	if firstSource(s).GetFilename() != "" {
+		r.Reword = func(n uint64) []byte { return reworded(s, n) }
+	}
+	return r, err
+}
+
+// firstSource is the certificate of a key pair, or the CA.
+func firstSource(s *tlsv3.Secret) *corev3.DataSource {
+	return cmp.Or(s.GetTlsCertificate().GetCertificateChain(), s.GetValidationContext().GetTrustedCa())
+}
+
+// reworded spells n's bits into a path of the file's own folder, in a field that SDS does not read. Envoy's
+// hash of a secret leaves out unknown fields, so one of those would not do.
+func reworded(s *tlsv3.Secret, n uint64) []byte {
+	s = proto.CloneOf(s)
+	source := firstSource(s)
+	bits := strings.NewReplacer("0", "/", "1", "/.").Replace(strconv.FormatUint(n, 2))
+	source.WatchedDirectory = &corev3.WatchedDirectory{Path: path.Dir(source.GetFilename()) + bits}
+	encoded, _ := proto.Marshal(s) // It has been encoded once.
+	return encoded
+}
 
 func keyPair(name string, c *tlsv3.TlsCertificate) *tlsv3.Secret {
 	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: c}}
@@ -43,17 +71,14 @@ func authority(name string, c *tlsv3.CertificateValidationContext) *tlsv3.Secret
 	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_ValidationContext{ValidationContext: c}}
 }
 
-// keyPairFiles has Envoy read the files again whenever the certificate's folder changes.
+// keyPairFiles, like caFile, names no watched directory: Envoy 1.36 crashes if a file that was missing appears in one.
+// Envoy then watches each file's folder for renames, once it has read the files.
 func keyPairFiles(name, chain, key string) *tlsv3.Secret {
-	return keyPair(name, &tlsv3.TlsCertificate{
-		CertificateChain: file(chain),
-		PrivateKey:       file(key),
-		WatchedDirectory: watched(chain),
-	})
+	return keyPair(name, &tlsv3.TlsCertificate{CertificateChain: file(chain), PrivateKey: file(key)})
 }
 
-func caFile(name, path string) *tlsv3.Secret {
-	return authority(name, &tlsv3.CertificateValidationContext{TrustedCa: file(path), WatchedDirectory: watched(path)})
+func caFile(name, ca string) *tlsv3.Secret {
+	return authority(name, &tlsv3.CertificateValidationContext{TrustedCa: file(ca)})
 }
 
 func inlineBytes(b []byte) *corev3.DataSource {

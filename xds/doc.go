@@ -65,7 +65,8 @@
 //
 //	rejected    The NACK is known to be for this      rejected         Whatever replaces the accepted entry, or there
 //	            entry. It stays dirty, but this                        being nothing left to send.
-//	            version is not sent again.
+//	            version is not sent again, unless
+//	            it depends on files (secrets.go).
 //
 //	lingering   A replaced table or listener, which   proxy.lingering  One second passes. Rule 2 then lets its
 //	            requests under way may still use.                      clusters go.
@@ -101,6 +102,7 @@
 // The other files can be read on their own:
 //
 //   - Setup, and who may connect: server.go, admit.go.
+//   - The secrets of clusters, and those that name files: secrets.go.
 //   - Reconnects: resume.go, lost.go.
 //   - Bounded memory when all proxies connect at once: connection.go, connection_queue.go, resume_budget.go.
 //   - The ledger for many Rollouts at once: survey.go, fingerprint.go.

@@ -107,6 +107,7 @@ func (p *proxy) awaitsAny(asked []*entry) bool { return slices.ContainsFunc(aske
 func (p *proxy) describe(asked []*entry) ProxyState {
 	state := p.describeStream()
 	for _, e := range asked {
+		p.addRejectedSecrets(e, &state)
 		if !p.awaits(e) {
 			continue
 		}

@@ -14,6 +14,9 @@ func (p *proxy) hasNeeds(e *entry) bool {
 		if accepted == nil || accepted.inherited || accepted.empty {
 			return false
 		}
+		if need.Type == Cluster && p.awaitsSecrets(accepted) {
+			return false
+		}
 	}
 	return true
 }

@@ -31,7 +31,7 @@ func (p *proxy) due(t Type) bool {
 }
 
 // push returns the responses that the proxy can be sent now, at most one per type. Their answers come
-// to receive. If something may be waiting only for a lingering entry to expire, retryAt says when that is.
+// to receive. If something may be waiting only for time to pass, retryAt says when that is.
 func (p *proxy) push(now time.Time) (responses []response, retryAt time.Time) {
 	mode := p.gateway.mode
 	if mode == Unknown && !p.everServed {
@@ -42,6 +42,7 @@ func (p *proxy) push(now time.Time) (responses []response, retryAt time.Time) {
 		p.everServed = true
 	}
 	p.expireLingering(now)
+	retryAt = p.scheduleResends(now)
 	usage := clusterUsage{proxy: p}
 	for t := range numTypes {
 		withheld := mode == Withheld && t != Endpoints
@@ -53,7 +54,7 @@ func (p *proxy) push(now time.Time) (responses []response, retryAt time.Time) {
 		}
 	}
 	if usage.delayed && len(p.lingering) > 0 {
-		retryAt = p.lingering[0].until
+		retryAt = earliest(retryAt, p.lingering[0].until)
 	}
 	return responses, retryAt
 }
@@ -109,7 +110,7 @@ func (p *proxy) nextBatch(t Type, usage *clusterUsage) (batch []*entry, ok bool)
 	if sub.setUnknown {
 		// Do not repeat a set that the proxy has just rejected.
 		version := setVersion(p.completeSet(t, batch))
-		repeated := sub.responded && version == sub.lastSet
+		repeated := sub.responded && version == sub.lastSet && !sub.hasResendDue()
 		sub.lastSet = version
 		return batch, !repeated
 	}
@@ -138,10 +139,10 @@ func (p *proxy) reconcile(s *slot) (nothingToSend bool) {
 func (p *proxy) delays(s *slot, usage *clusterUsage) bool {
 	sub := &p.subs[s.Type]
 	e := s.current
-	_, rejected := sub.rejectionOf(s)
+	rejection, rejected := sub.rejectionOf(s)
 	ignoresRemoval := s.Type == Table || s.Type == Secret
 	switch {
-	case rejected && !sub.setUnknown:
+	case rejected && !sub.setUnknown && !rejection.resend.due:
 		return true
 	case e.absent && ignoresRemoval:
 		return true // Envoy drops such a resource only when it unsubscribes.
@@ -178,6 +179,9 @@ func (p *proxy) send(t Type, batch []*entry, now time.Time) response {
 		p.resendScopes()
 	}
 	p.lastNonce++
+	if t == Secret {
+		contents = reworded(contents, p.lastNonce)
+	}
 	sub.nonce = strconv.FormatUint(p.lastNonce, 36)
 	sub.batch = batch
 	sub.responded = true

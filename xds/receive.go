@@ -50,6 +50,7 @@ func (p *proxy) recordAnswer(req *request, now time.Time) {
 	sub.nonce = ""
 	// A NACK does not say which entry is at fault. We find out by halving the batch, where that is possible.
 	indivisible := len(batch) == 1 || sub.setUnknown
+	isRepeat := len(batch) > 0 && sub.hasRejected(batch[0], req.reason)
 
 	for _, e := range batch {
 		inFlight := sub.inFlight.Test(e.slot.id)
@@ -76,6 +77,8 @@ func (p *proxy) recordAnswer(req *request, now time.Time) {
 		if sub.batchLimit > maxNames {
 			sub.batchLimit = 0
 		}
+	case indivisible && isRepeat:
+		// The log has it already.
 	case indivisible && len(batch) > 0:
 		p.options.Log.Warn("a proxy rejected its config", zap.String("proxy", p.id), zap.String("gateway", p.gateway.name),
 			zap.Stringer("resource", batch[0].slot.Key), zap.String("reason", req.reason))

@@ -56,6 +56,10 @@ type Resource struct {
 	// A table needs its clusters and their endpoints. A scope lists its table, but waits for it only
 	// when the host moves there from another.
 	Needs []Key
+	// Secrets names those that a cluster uses or, for endpoints, those without which some cannot be reached.
+	Secrets []string
+	// Reword is for a secret that names files. It returns Bytes with the same meaning, which differ for each number.
+	Reword func(uint64) []byte
 	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
 	Empty bool
 }

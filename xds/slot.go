@@ -21,6 +21,9 @@ type entry struct {
 	// seq is gateway.seq as it was when the entry was made. It orders entries, as a version is only a hash.
 	seq   uint64
 	needs []*slot
+	// secrets and reword are the Resource's. See secrets.go.
+	secrets []string
+	reword  func(uint64) []byte
 	// delta and sotw hold the resource as a field of each kind of response.
 	delta, sotw mem.Buffer
 	// empty marks endpoints with no address.
@@ -99,6 +102,8 @@ func (x *slotIndex) remove(s *slot) {
 func (g *gateway) newEntry(s *slot, r Resource) *entry {
 	e := &entry{slot: s, version: r.Version, seq: g.seq, empty: r.Empty}
 	e.delta, e.sotw = encodeResource(r)
+	e.secrets = r.Secrets
+	e.reword = r.Reword
 	for _, key := range r.Needs {
 		e.needs = append(e.needs, g.findOrAdd(key))
 	}

@@ -40,6 +40,7 @@ type subscription struct {
 type rejection struct {
 	entry  *entry
 	reason string
+	resend resend
 }
 
 // acceptedAt returns nil if the proxy holds nothing in this slot.
@@ -106,5 +107,5 @@ func (sub *subscription) markRejected(e *entry, reason string) {
 	if sub.rejected == nil {
 		sub.rejected = map[uint]rejection{}
 	}
-	sub.rejected[e.slot.id] = rejection{e, reason}
+	sub.rejected[e.slot.id] = rejection{e, reason, sub.rejected[e.slot.id].resend.next()}
 }

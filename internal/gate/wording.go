@@ -59,6 +59,9 @@ func rejected(rejection xds.Rejection, streams []Stream) Reason {
 	}
 	r.Cause = fmt.Sprintf("%s rejected %s: %.*s", r.Subject, rejection.Resource, maxRejection, rejection.Reason)
 	r.WayOut = "mend what Envoy names, often in the gateway's settings"
+	if strings.HasPrefix(rejection.Resource, xds.Secret.String()) && strings.Contains(rejection.Reason, "Invalid path") {
+		r.WayOut = "put that file in the proxy's container, or mend its path in istioCertificates or the DestinationRule"
+	}
 	return r
 }
 
