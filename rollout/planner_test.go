@@ -159,6 +159,9 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 			gateways, withheld, states := map[string]model{}, map[string]bool{}, map[input.ID]*traffic.State{}
 			var problems []input.Problem
 			var owners map[string]map[string][]string
+			var domains map[string]string
+			// A source of its own leaves each seed's objects as they are.
+			domainsRNG := rand.New(rand.NewPCG(seed, 1))
 			take := func(update Update) {
 				for _, c := range update.Changes {
 					applyChange(t, gateways, withheld, c)
@@ -192,6 +195,10 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 					owners = []map[string]map[string][]string{nil, {"default": {"*.test": {"other"}}}}[rng.IntN(2)]
 					p.SetHostOwners(owners)
 				}
+				if domainsRNG.IntN(20) == 0 {
+					domains = randomTrustDomains(domainsRNG)
+					p.SetTrustDomains(domains)
+				}
 				// A binding may stay under way while other changes come. Each Plan on the way must still be whole.
 				if bind != nil && rng.IntN(2) == 0 {
 					take(p.FlushBound())
@@ -215,6 +222,7 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 
 				fresh := NewPlanner(options())
 				fresh.SetHostOwners(owners)
+				fresh.SetTrustDomains(domains)
 				for _, object := range world {
 					fresh.Put(object)
 				}

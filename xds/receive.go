@@ -106,6 +106,10 @@ func (sub *subscription) recordNACK(e *entry, reason string, indivisible bool) {
 			// send counted this removal or emptying as done, which has proved wrong.
 			sub.markUncertain(e)
 		}
+		if e.reword != nil {
+			// Envoy keeps the paths of a secret that it rejects, so the accepted version no longer counts.
+			sub.markUncertain(e)
+		}
 	}
 }
 

@@ -45,8 +45,9 @@ func (p *proxy) resumeDelta(req *request) {
 			}
 		}
 		sub.dirty.Set(s.id)
-		// Only endpoints are sent regardless: the last stream may have left their cluster warming.
-		sub.forced.SetTo(s.id, t == Endpoints)
+		// Endpoints are sent regardless: the last stream may have left their cluster warming.
+		// So is a secret of files, as Envoy may have rejected another version since, and kept its paths.
+		sub.forced.SetTo(s.id, t == Endpoints || s.current.reword != nil)
 	}
 }
 

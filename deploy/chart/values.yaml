@@ -55,6 +55,10 @@ proxy:
   drain: {delaySeconds: 10, timeoutSeconds: 15}
   resources:
     requests: {cpu: 100m, memory: 128Mi}
+  # An identity in an Istio mesh. Read docs/mutual-tls.md before you set it on a gateway that is in use.
+  # agent: Istio's agent runs beside Envoy, for mutual TLS to sidecars. ambient: the pods join an ambient mesh.
+  istio: ""
+  podLabels: {}
   podAnnotations: {}
   podSpec: {}
 

@@ -59,10 +59,16 @@ func rejected(rejection xds.Rejection, streams []Stream) Reason {
 	}
 	r.Cause = fmt.Sprintf("%s rejected %s: %.*s", r.Subject, rejection.Resource, maxRejection, rejection.Reason)
 	r.WayOut = "mend what Envoy names, often in the gateway's settings"
-	if strings.HasPrefix(rejection.Resource, xds.Secret.String()) && strings.Contains(rejection.Reason, "Invalid path") {
+	if lacksFile(rejection) {
 		r.WayOut = "put that file in the proxy's container, or mend its path in istioCertificates or the DestinationRule"
 	}
 	return r
+}
+
+// lacksFile knows Envoy's words for a secret whose file, or whose folder, is missing.
+func lacksFile(r xds.Rejection) bool {
+	isMissing := strings.Contains(r.Reason, "Invalid path") || strings.Contains(r.Reason, "No such file or directory")
+	return isMissing && strings.HasPrefix(r.Resource, xds.Secret.String())
 }
 
 // lacksRescue knows the words with which Envoy 1.36 to 1.39 refuse the cluster specifier of a rescue.

@@ -65,3 +65,32 @@ func TestAProxyStartsBeforeItsIdentityIsWritten(t *testing.T) {
 		awaitShown(t, r.client("meshed"), second)
 	})
 }
+
+// Envoy keeps the paths of a secret that it has rejected, so it must be sent the old ones again.
+func TestRotationGoesOnAfterAWrongFolderIsTakenBack(t *testing.T) {
+	t.Parallel()
+	overBothEnvoys(t, func(t *testing.T, envoy lab.EnvoyOptions) {
+		r := newSidecarRig(t)
+		r.agent.Write(r.own, r.root)
+		r.files["app.yaml"] = routedRollout("app", r.meshPod("v1", "app", lab.Sidecar{OneRequest: true}))
+		r.start(envoy)
+		awaitShown(t, r.client("app"), r.own)
+		r.client("app").Load()
+
+		for _, whileAway := range []bool{false, true} {
+			r.configure("istioCertificates: " + lab.TempDir(t))
+			r.Replica.AwaitStatus(t, "", "/cert-chain.pem", "/root-cert.pem")
+			if whileAway {
+				r.Replica.Kill()
+			}
+			r.configure("istioCertificates: " + r.agent.Dir)
+			if whileAway {
+				r.Replica.Restart()
+			}
+			r.Replica.AwaitStatus(t, "", "1 of 1 up to date")
+			next := r.root.Issue(proxyPrincipal)
+			r.agent.Write(next, r.root)
+			awaitShown(t, r.client("app"), next)
+		}
+	})
+}

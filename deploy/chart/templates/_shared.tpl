@@ -37,6 +37,7 @@ securityContext:
 {{- $g := mergeOverwrite (deepCopy $.Values.proxy) (deepCopy .) }}
 {{- $object := contains "/" .name }}
 {{- $_ := set $g "object" $object }}
+{{- $_ = set $g "istio" ($g.istio | default "") }}
 {{- $_ = set $g "namespace" (ternary (dir .name) $.Release.Namespace $object) }}
 {{- $_ = set $g "resource" (printf "%s-gateway-%s" $.Release.Name (base .name)) }}
 {{- $key := printf "%s/%s" $g.namespace $g.resource }}

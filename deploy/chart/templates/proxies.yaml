@@ -3,6 +3,19 @@
 {{- /* A Gateway's listeners are moved up by serve's --port-offset. A built-in gateway has one. */}}
 {{- $targets := list }}
 {{- range .ports }}{{ $targets = append $targets (add 10000 (ternary . 0 $g.object)) }}{{ end }}
+{{- $istio := include "rollout-xds.istioMetadata" . | fromYaml }}
+{{- /* The account is the proxy's identity in the mesh, so it must not be the namespace's default one. */}}
+{{- $ownAccount := and .istio (not (.podSpec | default dict).serviceAccountName) }}
+{{- if $ownAccount }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ .resource }}
+  namespace: {{ quote .namespace }}
+  labels: {{- $labels | nindent 4 }}
+automountServiceAccountToken: false
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -21,11 +34,17 @@ spec:
   template:
     metadata:
       labels: {{- $labels | nindent 8 }}
-      {{- with .podAnnotations }}
+        {{- with omit (mergeOverwrite $istio.labels (.podLabels | default dict)) "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" "rollout-xds/proxy" }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with mergeOverwrite $istio.annotations (.podAnnotations | default dict) }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       {{- include "rollout-xds.podSpec" (list $ .podSpec $labels) | nindent 6 }}
+      {{- if $ownAccount }}
+      serviceAccountName: {{ .resource }}
+      {{- end }}
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: {{ add .drain.delaySeconds .drain.timeoutSeconds 5 }}
       initContainers:
@@ -98,9 +117,15 @@ spec:
           volumeMounts:
             - {name: run, mountPath: /run/rollout-xds, readOnly: true}
             - {name: tls, mountPath: /etc/rollout-xds/tls, readOnly: true}
+            {{- if eq .istio "agent" }}
+            - {name: istio-identity, mountPath: {{ include "rollout-xds.istioCertificates" . }}, readOnly: true}
+            {{- end }}
       volumes:
         - {name: run, emptyDir: {}}
         - {name: tls, secret: {secretName: {{ .resource }}}}
+        {{- if eq .istio "agent" }}
+        - {name: istio-identity, emptyDir: {medium: Memory}}
+        {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -153,6 +178,10 @@ spec:
     - ports:
         {{- range uniq $targets }}
         - port: {{ . }}
+        {{- end }}
+        {{- if eq .istio "ambient" }}
+        # Clients in the mesh come through ztunnel's tunnel.
+        - port: 15008
         {{- end }}
     {{- with $.Values.networkPolicy.monitoringFrom }}
     - ports: [{port: 9902}]

@@ -87,7 +87,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 data:
   settings.yaml: |
-    {{- toYaml .Values.settings | nindent 4 }}
+    {{- include "rollout-xds.settings" . | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
