@@ -51,6 +51,7 @@ func (b *binder) chooseGateway(name string) {
 	}
 
 	g := &boundGateway{Gateway: first.Gateway}
+	g.Needs = append(slices.Clip(g.Needs), b.read.Needs(name)...)
 	if g.Withheld || b.read.Withhold.Len(name) > 0 {
 		g.Withheld = true
 		b.withheld.Add(name, struct{}{})

@@ -72,7 +72,12 @@ func (r resolvedBackend) podsBeside(other resolvedBackend) backendPods {
 	if r.usable() {
 		return r.pods
 	}
-	return backendPods{filter: other.pods.filter, broken: r.fault != catalog.NoSuchService}
+	filter := other.pods.filter
+	// The other's plain text does not do for a backend that asks for TLS.
+	if asksForTLS(r.Policy.TLS) && !asksForTLS(filter.policy.tls()) {
+		filter.policy = filter.policy.withTLS(r.Policy.TLS)
+	}
+	return backendPods{filter: filter, broken: r.fault != catalog.NoSuchService}
 }
 
 // join makes the backend that follows the steps, and returns the others that stay beside it.

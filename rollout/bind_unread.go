@@ -41,7 +41,7 @@ func (b *binder) needsOf(gateway string) []input.Ref {
 	if len(declared) == 0 {
 		return nil
 	}
-	var needs []input.Ref
+	needs := b.read.Needs(gateway)
 	for _, d := range declared {
 		needs = append(needs, d.Needs...)
 	}

@@ -24,7 +24,7 @@ func (o *Objects) Set(ref input.Ref, object input.Object) {
 		}
 	case input.KindConfigMap:
 		configMap, _ := object.(*input.ConfigMap)
-		sameCA := func(a, b *input.ConfigMap) bool { return slices.Equal(a.CA, b.CA) }
+		sameCA := func(a, b *input.ConfigMap) bool { return slices.Equal(a.CA, b.CA) && a.HasCRL == b.HasCRL }
 		existed, same = store(o.configMaps, ref.ID, configMap, sameCA)
 	default:
 		if o.documents[ref.Kind] == nil {
@@ -111,7 +111,8 @@ func (o *Objects) sameService(a, b *input.Service) bool {
 }
 
 func sameSecret(a, b *input.Secret) bool {
-	return slices.Equal(a.Chain, b.Chain) && slices.Equal(a.Key, b.Key) && slices.Equal(a.CA, b.CA)
+	sameCA := slices.Equal(a.CA, b.CA) && a.HasCRL == b.HasCRL
+	return sameCA && slices.Equal(a.Chain, b.Chain) && slices.Equal(a.Key, b.Key)
 }
 
 // sameSpec ignores what a write of the status changes.

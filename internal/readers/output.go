@@ -2,6 +2,7 @@ package readers
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/flow"
@@ -35,8 +36,11 @@ type Output struct {
 	TooLarge *flow.Index[input.Ref, *input.Problem]
 
 	graph *flow.Graph
-	// placed marks the rule sets that have a Claim.
-	placed *flow.Index[RulesID, struct{}]
+	// placed holds the gateway of each Claim that a rule set has.
+	placed *flow.Index[RulesID, string]
+	// needed holds what Need is given, and needs holds each of those once, by gateway.
+	needed *flow.Index[need, struct{}]
+	needs *flow.Index[string, input.Ref]
 	// These two are what one Reader knows of the backends of all. See backends.go.
 	portTLS          *flow.Index[NamedPort, traffic.BackendTLS]
 	sidecarExemption func(Pods) bool
@@ -56,7 +60,9 @@ func NewOutput(g *flow.Graph) *Output {
 		Listeners:   flow.NewIndex[ListenerID, int](g),
 		TooLarge:    flow.NewIndex[input.Ref, *input.Problem](g),
 		graph:       g,
-		placed:      flow.NewIndex[RulesID, struct{}](g),
+		placed:      flow.NewIndex[RulesID, string](g),
+		needed: flow.NewIndex[need, struct{}](g),
+		needs: flow.NewIndex[string, input.Ref](g),
 	}
 }
 
@@ -65,6 +71,26 @@ func (o *Output) AddStages(objects *catalog.Objects, all []Reader) {
 	for i, read := range all {
 		read(&Stages{Objects: objects, Graph: o.graph, out: o, reader: i})
 	}
+	flow.Each(o.graph, o.listNeed, o.needed)
+}
+
+type need struct {
+	gateway string
+	object  input.Ref
+}
+
+// listNeed is the stage that drops repeats, so that one more rule with the same need wakes no gateway's job.
+func (o *Output) listNeed(n need) {
+	if o.needed.Has(n) {
+		o.needs.Add(n.gateway, n.object)
+	}
+}
+
+// Needs is what Need was given for a gateway, sorted.
+func (o *Output) Needs(gateway string) []input.Ref {
+	needs := o.needs.Get(gateway)
+	slices.SortFunc(needs, func(x, y input.Ref) int { return cmp.Or(cmp.Compare(x.Kind, y.Kind), x.ID.Compare(y.ID)) })
+	return needs
 }
 
 // PlacedRules is nil for a rule set that is on no host.

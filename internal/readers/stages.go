@@ -78,6 +78,9 @@ func (s *Stages) Withhold(gateway string) { s.out.Withhold.Add(gateway, struct{}
 // Withheld reports whether anything withholds a gateway, apart from the gateway's own field Withheld.
 func (s *Stages) Withheld(gateway string) bool { return s.out.Withhold.Has(gateway) }
 
+// Need adds to the Needs of any gateway, for an object that only its rules turn out to name.
+func (s *Stages) Need(gateway string, object input.Ref) { s.out.needed.Add(need{gateway, object}, struct{}{}) }
+
 // EachGateway adds a stage with a job for each gateway of any Reader.
 func (s *Stages) EachGateway(run func(traffic.Gateway)) {
 	flow.Each(s.Graph, func(name string) {
@@ -91,13 +94,16 @@ func (s *Stages) EachGateway(run func(traffic.Gateway)) {
 func (s *Stages) AddRules(id RulesID, rules []Rule) { s.out.Rules.Add(id, rules) }
 
 // EachRules adds a stage with a job for each rule set that any Reader has placed.
-func (s *Stages) EachRules(run func([]Rule)) {
+func (s *Stages) EachRules(run func(RulesID, []Rule)) {
 	flow.Each(s.Graph, func(id RulesID) {
 		if rules := s.out.PlacedRules(id); len(rules) > 0 {
-			run(rules)
+			run(id, rules)
 		}
 	}, s.out.Rules)
 }
+
+// GatewaysOf names a gateway for each host that a rule set is placed on.
+func (s *Stages) GatewaysOf(id RulesID) []string { return s.out.placed.Get(id) }
 
 // Place gives all of a Reader's rules on one host, which is as in a BaseRoute. The tiers are tried in turn.
 // It does nothing on a listener that is another Reader's, or that does not exist.
@@ -111,7 +117,7 @@ func (s *Stages) Place(gateway string, port uint32, host string, tiers ...Tier) 
 	position := 0
 	for i, tier := range tiers {
 		for _, id := range tier.Rules {
-			s.out.placed.Add(id, struct{}{})
+			s.out.placed.Add(id, gateway)
 			s.out.Claims.Add(ListenerHost{listener, name}, Claim{
 				Rules:     id,
 				HostPort:  hostPort,

@@ -4,12 +4,15 @@ package input
 type ConfigMap struct {
 	Meta
 	CA []byte
+	// HasCRL says that a list of revoked certificates comes with the CA.
+	HasCRL bool
 }
 
 type wireConfigMap struct {
 	wireHead
 	Data struct {
-		CA string `json:"ca.crt"`
+		CA  string `json:"ca.crt"`
+		CRL string `json:"ca.crl"`
 	} `json:"data"`
 	BinaryData struct {
 		CA []byte `json:"ca.crt"`
@@ -24,5 +27,5 @@ func slimConfigMap(m Meta, in *wireConfigMap) (Object, error) {
 	if len(ca) == 0 {
 		return nil, nil
 	}
-	return &ConfigMap{Meta: m, CA: ca}, nil
+	return &ConfigMap{Meta: m, CA: ca, HasCRL: in.Data.CRL != ""}, nil
 }

@@ -174,6 +174,8 @@ type Secret struct {
 	Chain []byte
 	Key   PrivateKey
 	CA    []byte
+	// HasCRL says that a list of revoked certificates comes with the CA.
+	HasCRL bool
 }
 
 // PrivateKey is PEM that stays out of logs and JSON.

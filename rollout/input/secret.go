@@ -21,6 +21,9 @@ type secretData[T ~string | ~[]byte] struct {
 	IstioChain T `json:"cert"`
 	IstioKey   T `json:"key"`
 	IstioCA    T `json:"cacert"`
+	// Only Istio reads these.
+	CRL      T `json:"ca.crl"`
+	IstioCRL T `json:"crl"`
 }
 
 type wireSecret struct {
@@ -48,6 +51,7 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 	}
 	if ca != "" {
 		secret.CA = []byte(ca)
+		secret.HasCRL = cmp.Or(text.CRL, string(data.CRL), text.IstioCRL, string(data.IstioCRL)) != ""
 	}
 	return secret, nil
 }

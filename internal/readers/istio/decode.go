@@ -45,10 +45,22 @@ var supportedFields = map[protoreflect.Name]string{
 
 	"DestinationRule":        "host trafficPolicy subsets exportTo workloadSelector",
 	"Subset":                 "name labels trafficPolicy",
-	"TrafficPolicy":          "tls connectionPool portLevelSettings ~loadBalancer ~outlierDetection ~retryBudget",
-	"PortTrafficPolicy":      "port tls connectionPool ~loadBalancer ~outlierDetection",
-	"ConnectionPoolSettings": "http ~*",
-	"HTTPSettings":           "h2UpgradePolicy useClientProtocol ~*",
+	"TrafficPolicy":          "tls connectionPool loadBalancer outlierDetection portLevelSettings ~retryBudget",
+	"PortTrafficPolicy":      "port tls connectionPool loadBalancer outlierDetection",
+	"ClientTLSSettings": "mode credentialName caCertCredentialName caCertificates clientCertificate privateKey " +
+		"sni subjectAltNames insecureSkipVerify caCrl",
+	"ConnectionPoolSettings": "tcp http ~*",
+	"TCPSettings": "maxConnections connectTimeout tcpKeepalive maxConnectionDuration idleTimeout ~*",
+	"TcpKeepalive": "probes time interval ~*",
+	"HTTPSettings": "h2UpgradePolicy useClientProtocol http1MaxPendingRequests http2MaxRequests maxRetries " +
+		"maxRequestsPerConnection maxConcurrentStreams idleTimeout ~*",
+	"OutlierDetection": "consecutive5xxErrors consecutiveGatewayErrors consecutiveLocalOriginFailures " +
+		"splitExternalLocalOriginErrors interval baseEjectionTime maxEjectionPercent minHealthPercent ~*",
+	"LoadBalancerSettings": "simple consistentHash warmup warmupDurationSecs localityLbSetting ~*",
+	"WarmupConfiguration": "duration minimumPercent aggression ~*",
+	"ConsistentHashLB": "httpHeaderName httpCookie httpQueryParameterName useSourceIp " +
+		"ringHash maglev minimumRingSize ~*",
+	"HTTPCookie": "name path ttl attributes ~*",
 
 	"Gateway":           "servers selector",
 	"Server":            "port hosts tls name",

@@ -130,29 +130,31 @@ func (job *virtualServiceJob) resolveBackend(
 		Invalid: true,
 	}
 	port, fault := job.Resolve(backend)
-	switch {
-	case fault == catalog.NoSuchService && strings.Contains(host+".", ".svc."):
+	if fault == catalog.ExternalService || fault == catalog.NoSuchService && !strings.Contains(host+".", ".svc.") {
+		failUnsupported(problems, field+".host", fmt.Sprintf("a host outside the cluster, as %q is,", d.GetHost()))
+		return backend
+	}
+	key := destinationKey{host: host, subset: backend.Subset, port: backend.Port, gateway: at.gateway}
+	settings := job.settingsFor(key, id, at.client)
+	// Even an Invalid backend says if it asks for TLS, so that the other revision's does not fall to plain text.
+	backend.Policy = settings.policy
+	switch fault {
+	case catalog.NoSuchService:
 		fix := spelling.DidYouMean(id.Name, job.namesIn(input.KindService, id.Namespace), "create it")
 		problems.Fail(DestinationNotFound, field+".host", fmt.Sprintf("there is no Service %s", id), fix)
 		return backend
-	case fault == catalog.NoSuchService || fault == catalog.ExternalService:
-		failUnsupported(problems, field+".host", fmt.Sprintf("a host outside the cluster, as %q is,", d.GetHost()))
-		return backend
-	case fault == catalog.NoSuchPort:
+	case catalog.NoSuchPort:
 		cause := fmt.Sprintf("Service %s has no port %d", id, backend.Port)
 		problems.Fail(DestinationNotFound, field+".port", cause, "set port.number to one of its ports")
 		return backend
 	}
-
-	key := destinationKey{host: host, subset: backend.Subset, port: backend.Port, gateway: at.gateway}
-	settings := job.settingsFor(key, id, at.client)
 	backend.Labels = settings.labels
 	backend.HTTP2 = settings.speaksHTTP2(port)
 	backend.HTTP1 = !backend.HTTP2
 	if i := slices.IndexFunc(settings.problems, report.IsError); i >= 0 {
 		p := settings.problems[i]
-		cause := fmt.Sprintf("%s cannot be honoured at %s, so this destination answers 500", p.Object, p.Field)
-		problems.Fail(p.Code, field, cause, p.Fix)
+		const format = "%s cannot be honoured at %s, so this destination answers 500: %s"
+		problems.Fail(p.Code, field, fmt.Sprintf(format, p.Object, p.Field, p.Cause), p.Fix)
 		return backend
 	}
 	// The subset can be resolved only now that its labels are known.

@@ -31,7 +31,7 @@ func TestWhichDestinationRuleApplies(t *testing.T) {
 }
 
 func TestOnlyTheTrafficPolicyInEffectCounts(t *testing.T) {
-	const mutual, plain = `tls: {mode: ISTIO_MUTUAL}`, `tls: {mode: DISABLE, sni: a}`
+	const mutual, plain = `tls: {mode: ISTIO_MUTUAL}`, `tls: {mode: DISABLE}`
 	onPort := func(number, settings string) string {
 		return `portLevelSettings: [{port: {number: ` + number + `}, ` + settings + `}]`
 	}
@@ -119,7 +119,7 @@ func TestTheProtocolToThePods(t *testing.T) {
 		{port: `name: http`, policy: upgrade, http2: true},
 		{port: `name: http`, policy: upgrade + `, portLevelSettings: [{port: {number: 80}}]`},
 		{port: `name: grpc`, policy: `connectionPool: {http: {h2UpgradePolicy: DO_NOT_UPGRADE}}`, http2: true},
-		{port: `name: http`, policy: `connectionPool: {http: {h2UpgradePolicy: UPGRADE, idleTimeout: 1s}}`, http2: true, warning: "http.idleTimeout: this setting is not applied"},
+		{port: `name: http`, policy: `connectionPool: {http: {h2UpgradePolicy: UPGRADE, http2KeepAlive: {interval: 1s}}}`, http2: true, warning: "http.http2KeepAlive: this setting is not applied"},
 		{port: `name: http`, policy: `connectionPool: {http: {h2UpgradePolicy: UPGRADE, useClientProtocol: true}}`, warning: "gRPC"},
 	} {
 		got := read(options(t), load(

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	networking "istio.io/api/networking/v1alpha3"
+
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -33,6 +36,7 @@ func (job *virtualServiceJob) settingsFor(
 	if !known {
 		rules := job.destinationRulesFor(key.host, service, client)
 		settings = mergeDestinationRules(rules, key.subset, key.port)
+		job.addTLS(&settings, key.gateway, client)
 		job.settings[key] = settings
 		job.inUse.Add(settings.problems...)
 	}
@@ -82,6 +86,24 @@ func (job *virtualServiceJob) warnOfPartialHost(partial string, service input.ID
 		fix := "write " + serviceHost(service) + " if it should be"
 		job.inUse.Add(newCollector(rule.Ref).New(input.Warning, IgnoredIstioField, "spec.host", cause, fix))
 	}
+}
+
+// disablesTLS reports whether a DestinationRule says DISABLE for a Service's port. It is for routes other than
+// VirtualServices, whose gateways are no Workloads. So only the rules that are exported to all count.
+func (r *reader) disablesTLS(service input.ID, port int32) bool {
+	for _, namespace := range []string{service.Namespace, rootNamespace} {
+		for host := range hostname.Widening(serviceHost(service)) {
+			rules := r.destinationRulesIn(namespace, host, &Workload{}, false)
+			if len(rules) == 0 {
+				continue
+			}
+			settings := mergeDestinationRules(rules, "", port)
+			tls := settings.tlsFrom.GetTls()
+			// A mode that cannot be read is left at DISABLE.
+			return tls != nil && tls.Mode == networking.ClientTLSSettings_DISABLE && !report.HasError(settings.problems)
+		}
+	}
+	return false
 }
 
 // destinationRulesIn returns those of a namespace and host that Istio merges, oldest first. One whose

@@ -12,14 +12,16 @@
 //  2. Merge the Gateways that select each Workload into one gateway (workload.go, gateway.go, tls.go).
 //  3. Translate each VirtualService (virtualservice.go). Find its virtual hosts (attach.go), and read its
 //     matches (match.go), what each rule does (rule.go, headers.go) and its backends (destination.go), to
-//     which DestinationRules apply (destinationrule.go, trafficpolicy.go).
+//     which DestinationRules apply (destinationrule.go, trafficpolicy.go): their TLS (clienttls.go, credentials.go),
+//     and what only tunes (tuning.go, balancer.go).
 //  4. Put all that is attached to each host in Istio's order (hosts.go, answers.go, order.go).
 //  5. Check the objects, routes and subsets that each Rollout names (rollouts.go, subsets.go).
 //  6. Report each object's Problems (problems.go).
 //  7. Withhold a gateway that an AuthorizationPolicy or RequestAuthentication applies to (authorization.go).
-//  8. Warn of served pods that demand mutual TLS (peer.go, peercheck.go).
+//  8. Warn of served pods that demand mutual TLS and would not get it (peer.go, peercheck.go).
 //
-// The last two cover the gateways and routes of every reader. names.go reads Istio's short names and exportTo.
+// The last two cover the gateways and routes of every reader. So does exemption.go, which tells the Planner of the
+// pods that must not get mutual TLS. names.go reads Istio's short names and exportTo.
 //
 // # Words
 //
@@ -46,6 +48,6 @@
 // Istio has no filters. What a Gateway API filter does is a field of a rule here, such as corsPolicy.
 //
 // List a new field in supportedFields (decode.go); until then it is refused. Read a rule's field in rule.go,
-// a match's in match.go, a server's in gateway.go or tls.go, and a DestinationRule's in trafficpolicy.go. Describe
+// a match's in match.go, a server's in gateway.go or tls.go, and a DestinationRule's in its section's file. Describe
 // it in docs/istio.md. If traffic.Policy cannot express it yet, docs/architecture.md lists the files to touch.
 package istio

@@ -20,14 +20,6 @@ type peerPolicy struct {
 
 func (p peerPolicy) hasNoSelector() bool { return len(p.Selector.MatchLabels) == 0 }
 
-// ifStrict gives the policy's Ref if one of its settings is STRICT, and otherwise zero.
-func (p peerPolicy) ifStrict(m mutualTLS) input.Ref {
-	if m.Mode == "STRICT" {
-		return p.age.Ref
-	}
-	return input.Ref{}
-}
-
 type mutualTLS struct{ Mode string }
 
 func (m mutualTLS) isSet() bool { return m.Mode != "" && m.Mode != "UNSET" }
@@ -66,48 +58,64 @@ func (policies peerPolicies) oldest(namespace string, fits func(peerPolicy) bool
 	return slices.MinFunc(found, func(a, b peerPolicy) int { return oldestFirst(a.age, b.age) })
 }
 
-// strictPorts says where some pods demand mutual TLS. Each Ref is the policy that says STRICT, or zero.
-type strictPorts struct {
-	byPort     map[string]input.Ref
-	otherPorts input.Ref
+// The modes of a PeerAuthentication that leave a client no choice.
+const (
+	strict   = "STRICT"
+	disabled = "DISABLE"
+)
+
+// peerMode is a mode, and the policy that gives it. It is zero where none does.
+type peerMode struct {
+	mode   string
+	policy input.Ref
 }
 
-// strictPortsOf lets the mesh's policy, the namespace's and the workload's each override the one before.
-func (policies peerPolicies) strictPortsOf(namespace string, podLabels map[string]string) strictPorts {
+// peerModes says what the ports of some pods take.
+type peerModes struct {
+	byPort     map[string]peerMode
+	otherPorts peerMode
+}
+
+// modesOf lets the mesh's policy, the namespace's and the workload's each override the one before.
+func (policies peerPolicies) modesOf(namespace string, podLabels map[string]string) peerModes {
 	forMesh := policies.oldest(rootNamespace, peerPolicy.hasNoSelector)
 	forNamespace := policies.oldest(namespace, peerPolicy.hasNoSelector)
 	forWorkload := policies.oldest(namespace, func(p peerPolicy) bool {
 		// Istio ignores a policy in the root namespace that has a selector.
 		return namespace != rootNamespace && !p.hasNoSelector() && selects(p.Selector.MatchLabels, podLabels)
 	})
-	strict := strictPorts{byPort: map[string]input.Ref{}}
+	modes := peerModes{byPort: map[string]peerMode{}}
 	for _, p := range []peerPolicy{forMesh, forNamespace, forWorkload} {
 		if p.MTLS.isSet() {
-			strict.otherPorts = p.ifStrict(p.MTLS)
+			modes.otherPorts = peerMode{p.MTLS.Mode, p.age.Ref}
 		}
 	}
 	for port, m := range forWorkload.PortLevelMTLS {
 		if m.isSet() {
-			strict.byPort[port] = forWorkload.ifStrict(m)
+			modes.byPort[port] = peerMode{m.Mode, forWorkload.age.Ref}
 		}
 	}
-	return strict
+	return modes
 }
 
-func (s strictPorts) onEveryPort() bool {
-	for _, policy := range s.byPort {
-		if policy.Name == "" {
+func (m peerModes) sameOnEveryPort() bool {
+	for _, listed := range m.byPort {
+		if listed.mode != m.otherPorts.mode {
 			return false
 		}
 	}
-	return s.otherPorts.Name != ""
+	return true
 }
 
-func (s strictPorts) onPort(number string) input.Ref {
-	if policy, listed := s.byPort[number]; listed {
-		return policy
+// onPort takes "" for a port whose number is not known. That has a mode only if every port has the same.
+func (m peerModes) onPort(number string) peerMode {
+	if m.sameOnEveryPort() {
+		return m.otherPorts
 	}
-	return s.otherPorts
+	if listed, ok := m.byPort[number]; ok || number == "" {
+		return listed
+	}
+	return m.otherPorts
 }
 
 const (
@@ -118,31 +126,46 @@ const (
 
 var neverInjected = []string{"kube-system", "kube-public", "kube-node-lease", "local-path-storage"}
 
-// inMesh reports whether a sidecar or ztunnel would guard the pods, as Istio is installed by default.
-// Manifests often leave the Namespace out, so without it the pods count as injected unless they opt out.
-func inMesh(s *readers.Stages, namespace string, pods input.Template) bool {
+// dataplane is what guards a pod for Istio.
+type dataplane int
+
+const (
+	notInMesh dataplane = iota
+	sidecar
+	ztunnel
+)
+
+// dataplaneOf goes by how Istio is installed by default. Manifests often leave the Namespace out, so without it
+// the pods count as injected unless they opt out.
+func dataplaneOf(s *readers.Stages, namespace string, pods input.Template) dataplane {
 	var namespaceLabels map[string]string
 	doc := s.Document(input.Ref{Kind: input.KindNamespace, ID: input.ID{Name: namespace}})
 	if doc != nil {
 		namespaceLabels = doc.Labels
 	}
-	podMode := pods.Labels[dataplaneKey]
-	inheritsAmbient := podMode != "none" && namespaceLabels[dataplaneKey] == "ambient"
-	if podMode == "ambient" || inheritsAmbient {
-		return true
-	}
 	inject, labelled := pods.Labels[injectKey]
 	if !labelled {
 		inject = pods.Annotations[injectKey]
 	}
-	if inject == "false" || slices.Contains(neverInjected, namespace) {
-		return false
+	mayBeInjected := inject != "false" && !slices.Contains(neverInjected, namespace)
+	podMode := pods.Labels[dataplaneKey]
+	inheritsAmbient := podMode != "none" && namespaceLabels[dataplaneKey] == "ambient"
+	switch {
+	// ztunnel leaves a pod with a sidecar alone.
+	case mayBeInjected && asksForSidecar(namespaceLabels, pods.Labels):
+		return sidecar
+	case podMode == "ambient" || inheritsAmbient:
+		return ztunnel
+	case mayBeInjected && doc == nil:
+		return sidecar
 	}
+	return notInMesh
+}
+
+// asksForSidecar reads no annotation, as the webhook selects by labels.
+func asksForSidecar(namespaceLabels, podLabels map[string]string) bool {
 	if injection, set := namespaceLabels["istio-injection"]; set {
 		return injection == "enabled"
 	}
-	// The webhook selects by labels, so the annotation alone brings no sidecar.
-	optsIn := labelled && inject == "true"
-	hasRevision := namespaceLabels[revisionKey] != "" || pods.Labels[revisionKey] != ""
-	return doc == nil || hasRevision || optsIn
+	return podLabels[injectKey] == "true" || namespaceLabels[revisionKey] != "" || podLabels[revisionKey] != ""
 }

@@ -1,6 +1,7 @@
 package istio
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,46 +14,65 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// peerCheck warns of served pods that would close our plain-text connections. Its Problems name no
-// route, so that each shows once, however many rules and Readers lead to the pods.
+// peerCheck warns of served pods that would close a gateway's connections. Its Problems name no route and no
+// gateway, so that each shows once, however many rules and Readers lead to the pods.
 type peerCheck struct {
-	*readers.Stages
+	*reader
 	policies peerPolicies
 	// routed are the Rollouts that a route leads to.
 	routed *flow.Index[input.ID, struct{}]
 }
 
-func addPeerStages(s *readers.Stages) {
-	g := s.Graph
+func addPeerStages(r *reader) {
+	g := r.Graph
 	c := &peerCheck{
-		Stages:   s,
+		reader:   r,
 		policies: newPeerPolicies(g),
 		routed:   flow.NewIndex[input.ID, struct{}](g),
 	}
-	s.EachDocument(input.KindPeerAuthentication, c.policies.add)
-	s.EachRules(c.checkRules)
-	flow.Each(g, c.checkConfig, s.Changes(input.KindRollout))
+	r.EachDocument(input.KindPeerAuthentication, c.policies.add)
+	r.SetSidecarExemption(c.isExempt)
+	r.EachGateway(c.needExemptions)
+	r.EachRules(c.checkRules)
+	flow.Each(g, c.checkConfig, r.Changes(input.KindRollout))
+}
+
+// caller is how the gateways that lead to some pods call them.
+type caller struct {
+	// hasIdentity is true if all of those gateways have one.
+	hasIdentity bool
+	// tls is what the rule, or a DestinationRule, asks for.
+	tls traffic.TLSMode
 }
 
 // checkRules is the stage that checks the backends and mirrors of any reader's rules.
-func (c *peerCheck) checkRules(rules []readers.Rule) {
+func (c *peerCheck) checkRules(id readers.RulesID, rules []readers.Rule) {
 	if !c.policies.exist() {
 		return
+	}
+	lacksIdentity := func(gateway string) bool { return c.TrustDomain(gateway) == "" }
+	hasIdentity := c.AnyIstioIdentity() && !slices.ContainsFunc(c.GatewaysOf(id), lacksIdentity)
+	check := func(backend traffic.Backend) {
+		from := caller{hasIdentity, backend.Policy.TLS.Mode}
+		if from.tls == traffic.UnsaidTLS && c.disablesTLSFor(id.Source, backend.Service, backend.Port) {
+			from.tls = traffic.NoTLS
+		}
+		c.checkBackend(backend, from)
 	}
 	for _, route := range rules {
 		if route.Policy.Respond != nil || route.Policy.Redirect != nil {
 			continue
 		}
 		for _, backend := range route.Backends {
-			c.checkBackend(backend)
+			check(backend)
 		}
 		for _, mirror := range route.Mirrors {
-			c.checkBackend(mirror.Backend)
+			check(mirror.Backend)
 		}
 	}
 }
 
-func (c *peerCheck) checkBackend(backend traffic.Backend) {
+func (c *peerCheck) checkBackend(backend traffic.Backend, from caller) {
 	port, fault := c.Resolve(backend)
 	if backend.Invalid || fault != 0 {
 		return
@@ -65,16 +85,16 @@ func (c *peerCheck) checkBackend(backend traffic.Backend) {
 		// Without a selector, the endpoints need not be pods.
 		if len(service.Selector) > 0 {
 			pods := input.Template{Labels: service.Selector}
-			c.checkPods(service.Ref, withSubsetLabels(pods, backend.Labels), port.Target)
+			c.checkPods(service.Ref, withSubsetLabels(pods, backend.Labels), port.Target, from)
 		}
 	case 1:
 		profile := behind[0]
 		c.routed.Add(profile.Ref.ID, struct{}{})
-		c.checkPods(profile.Ref, withSubsetLabels(profile.Template(), backend.Labels), port.Target)
+		c.checkPods(profile.Ref, withSubsetLabels(profile.Template(), backend.Labels), port.Target, from)
 	default:
 		// A Service that several Rollouts share belongs to none of them, so the Problem is the Service's.
 		for _, profile := range behind {
-			c.checkPods(service.Ref, withSubsetLabels(profile.Template(), backend.Labels), port.Target)
+			c.checkPods(service.Ref, withSubsetLabels(profile.Template(), backend.Labels), port.Target, from)
 		}
 	}
 }
@@ -107,35 +127,83 @@ func (c *peerCheck) checkConfig(id input.ID) {
 	if profile == nil || !profile.Config.Exists() || !c.policies.exist() {
 		return
 	}
-	if len(profile.Config.Hosts) > 0 || !c.routed.Has(id) {
-		c.checkPods(profile.Ref, profile.Template(), profile.Config.Port)
+	config := &profile.Config
+	if len(config.Hosts) == 0 && c.routed.Has(id) {
+		return
 	}
+	gateway := cmp.Or(config.Gateway, c.Mesh.Name)
+	if config.NamesHosts() {
+		gateway = cmp.Or(config.Gateway, "default")
+	}
+	from := caller{hasIdentity: c.TrustDomain(gateway) != ""}
+	if c.disablesTLSForConfig(profile) {
+		from.tls = traffic.NoTLS
+	}
+	c.checkPods(profile.Ref, profile.Template(), config.Port, from)
+}
+
+// disablesTLSForConfig looks at the Rollout's own Services, on the ports that lead where its config does.
+func (c *peerCheck) disablesTLSForConfig(profile *catalog.Profile) bool {
+	pods := profile.Template()
+	number := portNumber(pods, profile.Config.Port)
+	for _, name := range append(slices.Sorted(maps.Keys(profile.Services)), profile.Ref.Name) {
+		id := input.ID{Namespace: profile.Ref.Namespace, Name: name}
+		service := c.Service(id)
+		if service == nil || !c.LeadsTo(id, profile) {
+			continue
+		}
+		for _, port := range service.Ports {
+			if portNumber(pods, port.Target) == number && c.disablesTLS(id, port.Number) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // checkPods reports on object, the Rollout or Service that stands for the pods. target is as in portNumber.
-func (c *peerCheck) checkPods(object input.Ref, pods input.Template, target string) {
-	if !inMesh(c.Stages, object.Namespace, pods) {
+func (c *peerCheck) checkPods(object input.Ref, pods input.Template, target string, from caller) {
+	why, fix := from.whyRefusedBy(dataplaneOf(c.Stages, object.Namespace, pods))
+	if why == "" {
 		return
 	}
-	strict := c.policies.strictPortsOf(object.Namespace, pods.Labels)
-	policy := strict.otherPorts
-	where := "every port"
-	if !strict.onEveryPort() {
-		number := portNumber(pods, target)
-		policy = strict.onPort(number)
-		where = "port " + number
-		if number == "" || policy.Name == "" {
-			return
-		}
+	modes := c.policies.modesOf(object.Namespace, pods.Labels)
+	number := portNumber(pods, target)
+	demand := modes.onPort(number)
+	if demand.mode != strict {
+		return
+	}
+	where := "port " + number
+	if modes.sameOnEveryPort() {
+		where = "every port"
 	}
 	field := "spec.selector"
 	if object.Kind == input.KindRollout {
 		field = "spec.template"
 	}
-	cause := fmt.Sprintf("%s demands mutual TLS on %s of these pods, and the gateway sends plain text, "+
-		"so a sidecar or ztunnel will close its connections", policy, where)
-	const fix = "set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods"
+	cause := fmt.Sprintf("%s demands mutual TLS on %s of these pods, and %s will close its connections",
+		demand.policy, where, why)
+	fix += "; or set portLevelMtls to PERMISSIVE for the container's port, in a PeerAuthentication that selects the pods"
 	c.Report(newCollector(object).New(input.Warning, mutualTLSRequired, field, cause, fix))
+}
+
+// whyRefusedBy is empty if pods that are STRICT would take the caller's connections.
+func (from caller) whyRefusedBy(guard dataplane) (why, fix string) {
+	const giveIdentity = "set istioCertificates in the settings of each gateway that leads here"
+	switch {
+	case guard == notInMesh:
+		return "", ""
+	case guard == ztunnel:
+		return "the gateway cannot speak it to ambient pods, so ztunnel", "put the gateway's own pods in ambient mode too"
+	case from.tls == traffic.NoTLS:
+		return "a DestinationRule says DISABLE, so the gateway sends plain text and a sidecar",
+			giveIdentity + ", and remove that mode"
+	case from.tls == traffic.OwnTLS:
+		return "a rule has the gateway speak other TLS, so a sidecar", giveIdentity + ", and remove that TLS"
+	case !from.hasIdentity:
+		return "a gateway with no Istio identity sends plain text, so a sidecar", giveIdentity
+	}
+	return "", ""
 }
 
 // portNumber takes a port's number, its name, or "" for the first port. It is empty if the template does not tell.

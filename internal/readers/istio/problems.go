@@ -28,7 +28,10 @@ const (
 	mutualTLSRequired input.Code = "IstioMutualTLSRequired"
 )
 
-const seeReference = "see Istio's reference for this field"
+const (
+	seeReference = "see Istio's reference for this field"
+	ignoredFix = "remove it, unless Istio's own proxies need it"
+)
 
 // ruleField finds the rule that a VirtualService's field is in. Its tcp and tls routes count as rules of their own,
 // so that a Problem in them touches no HTTP rule.
@@ -44,7 +47,7 @@ func failUnsupported(problems *readers.Collector, field, what string) {
 }
 
 func warnIgnored(problems *readers.Collector, field string) {
-	problems.Warn(IgnoredIstioField, field, "this setting is not applied", "remove it, unless Istio's own proxies need it")
+	problems.Warn(IgnoredIstioField, field, "this setting is not applied", ignoredFix)
 }
 
 // reportInUse takes the Problems of parts that our gateways use. They are reported with their own severity.

@@ -83,7 +83,7 @@ func NewReader(options Options) readers.Reader {
 		flow.Each(g, r.checkRollout, s.Changes(input.KindRollout))
 		flow.Each(g, r.reportProblems, r.problemsInUse, r.decodeProblems)
 		addAuthorizationStages(s, options)
-		addPeerStages(s)
+		addPeerStages(r)
 	}
 }
 

@@ -525,12 +525,12 @@ func TestDestinations(t *testing.T) {
 			lines{
 				public,
 				toV,
-				rule("shop/a", `trafficPolicy: {loadBalancer: {simple: RANDOM}, tls: {mode: DISABLE}}, `+labelled("1")),
+				rule("shop/a", `trafficPolicy: {retryBudget: {percent: 5}, tls: {mode: DISABLE}}, `+labelled("1")),
 			},
 			lines{
 				"80 shop.test -> shop/web:8080/v1*1",
 			},
-			lines{"warning IgnoredIstioField DestinationRule spec.trafficPolicy.loadBalancer"},
+			lines{"warning IgnoredIstioField DestinationRule spec.trafficPolicy.retryBudget"},
 		},
 		{
 			"TLS is never dropped",

@@ -9,9 +9,8 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
-	"github.com/rollout-xds/rollout-xds/internal/readers"
-	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // destinationSettings are what a host's DestinationRules say about one subset and port.
@@ -21,24 +20,38 @@ type destinationSettings struct {
 	// subsets are the names of all that are defined.
 	subsets []string
 	http    *networking.ConnectionPoolSettings_HTTPSettings
+	// tlsFrom is the policy whose tls is in effect. What that means depends on the gateway, so settingsFor reads it.
+	tlsFrom trafficPolicy
+	policy  traffic.ClusterPolicy
 	// problems are those of the fields that are in effect.
 	problems []input.Problem
 }
 
-// trafficPolicy is what is read of a trafficPolicy, or of its entry in portLevelSettings. The zero one is none.
+// trafficPolicy is what is read of a trafficPolicy, or of its entry in portLevelSettings.
 type trafficPolicy struct {
 	rule    *destinationRuleDoc
 	field   string
 	forPort bool
-	tls     *networking.ClientTLSSettings
-	pool    *networking.ConnectionPoolSettings
+	sections
 }
+
+// sections are what a trafficPolicy and an entry for a port both have.
+type sections interface {
+	GetTls() *networking.ClientTLSSettings
+	GetConnectionPool() *networking.ConnectionPoolSettings
+	GetLoadBalancer() *networking.LoadBalancerSettings
+	GetOutlierDetection() *networking.OutlierDetection
+}
+
+// noPolicy has no section.
+var noPolicy = trafficPolicy{sections: &networking.TrafficPolicy{}}
 
 // mergeDestinationRules takes them oldest first. As in Istio, the oldest trafficPolicy counts, and that of
 // the oldest subset with the name overrides it.
 func mergeDestinationRules(rules []*destinationRuleDoc, subset string, port int32) destinationSettings {
 	var s destinationSettings
-	var hostPolicy, subsetPolicy trafficPolicy
+	hostPolicy := noPolicy
+	subsetPolicy := noPolicy
 	for _, rule := range rules {
 		s.problems = append(s.problems, rule.problems.At("spec", "spec.trafficPolicy", "spec.subsets[")...)
 		if hostPolicy.rule == nil {
@@ -56,76 +69,57 @@ func mergeDestinationRules(rules []*destinationRuleDoc, subset string, port int3
 			subsetPolicy = s.policyForPort(rule, defined.TrafficPolicy, field+".trafficPolicy", port)
 		}
 	}
-	// A subset's entry for the port overrides even the settings that it leaves out.
-	if subsetPolicy.tls != nil || subsetPolicy.forPort {
-		s.useTLS(subsetPolicy)
-	} else {
-		s.useTLS(hostPolicy)
-	}
-	if subsetPolicy.pool != nil || subsetPolicy.forPort {
-		s.usePool(subsetPolicy)
-	} else {
-		s.usePool(hostPolicy)
-	}
+	s.merge(hostPolicy, subsetPolicy)
 	return s
 }
 
+// merge takes each section whole, from the subset's policy or else from the host's.
+func (s *destinationSettings) merge(host, subset trafficPolicy) {
+	inEffect := func(subsetHasIt bool) trafficPolicy {
+		// A subset's entry for the port overrides even the sections that it leaves out.
+		if subsetHasIt || subset.forPort {
+			return subset
+		}
+		return host
+	}
+	s.tlsFrom = inEffect(subset.GetTls() != nil)
+	if p := s.tlsFrom; p.GetTls() != nil {
+		s.problems = append(s.problems, p.rule.problems.At(p.field+".tls")...)
+	}
+	if p := inEffect(subset.GetConnectionPool() != nil); p.GetConnectionPool() != nil {
+		s.http = p.GetConnectionPool().Http
+		s.tuner(p, "connectionPool").readPool(p.GetConnectionPool())
+	}
+	if p := inEffect(subset.GetLoadBalancer() != nil); p.GetLoadBalancer() != nil {
+		s.tuner(p, "loadBalancer").readBalancer(p.GetLoadBalancer())
+	}
+	if p := inEffect(subset.GetOutlierDetection() != nil); p.GetOutlierDetection() != nil {
+		s.tuner(p, "outlierDetection").readEjection(p.GetOutlierDetection())
+	}
+}
+
 // policyForPort picks a policy's first entry for the port, which replaces it whole, or else the policy.
-// It keeps the Problems of what it picked, but for those in tls and connectionPool, which a subset may override.
+// It keeps the Problems of what it picked, but for those in its sections, which a subset may override.
 func (s *destinationSettings) policyForPort(
 	rule *destinationRuleDoc, spec *networking.TrafficPolicy, field string, port int32,
 ) trafficPolicy {
 	if spec == nil {
-		return trafficPolicy{}
+		return noPolicy
 	}
-	p := trafficPolicy{rule: rule, field: field, tls: spec.Tls, pool: spec.ConnectionPool}
+	p := trafficPolicy{rule: rule, field: field, sections: spec}
 	for i, entry := range spec.PortLevelSettings {
 		at := jsonfield.Index(field+".portLevelSettings", i)
 		// An entry whose port cannot be read may be meant for this one.
 		unreadable := entry.Port.GetNumber() == 0 && rule.problems.Failed(at)
 		if unreadable || entry.Port.GetNumber() == uint32(port) {
-			p = trafficPolicy{rule: rule, field: at, forPort: true, tls: entry.Tls, pool: entry.ConnectionPool}
+			p = trafficPolicy{rule: rule, field: at, forPort: true, sections: entry}
 			break
 		}
 	}
-	problems := rule.problems.At(p.field, p.field+".tls", p.field+".connectionPool", p.field+".portLevelSettings[")
+	problems := rule.problems.At(p.field, p.field+".portLevelSettings[",
+		p.field+".tls", p.field+".connectionPool", p.field+".loadBalancer", p.field+".outlierDetection")
 	s.problems = append(s.problems, problems...)
 	return p
-}
-
-// useTLS refuses a policy that asks for TLS to the pods, which would otherwise get plain text.
-func (s *destinationSettings) useTLS(p trafficPolicy) {
-	if p.tls == nil {
-		return
-	}
-	s.problems = append(s.problems, p.rule.problems.At(p.field+".tls")...)
-	if p.tls.Mode != networking.ClientTLSSettings_DISABLE {
-		problems := newCollector(p.rule.Ref)
-		failUnsupported(problems, p.field+".tls.mode", "TLS to the pods")
-		s.problems = append(s.problems, problems.List...)
-	}
-}
-
-// usePool takes the HTTP settings of a connectionPool, which choose the protocol.
-func (s *destinationSettings) usePool(p trafficPolicy) {
-	if p.pool == nil {
-		return
-	}
-	s.http = p.pool.Http
-	field := p.field + ".connectionPool"
-	problems := newCollector(p.rule.Ref)
-	for _, problem := range p.rule.problems.At(field) {
-		// The other fields only tune, so an error in one refuses no request.
-		if !report.IsError(problem) || readers.Within(problem.Field, field+".http.h2UpgradePolicy") {
-			problems.Add(problem)
-		}
-	}
-	if s.http.GetUseClientProtocol() {
-		problems.Warn(IgnoredIstioField, field+".http.useClientProtocol",
-			"the Service's port decides the protocol, not the client, so gRPC calls fail unless that port says HTTP/2",
-			"if the pods take HTTP/2, give the port the appProtocol kubernetes.io/h2c")
-	}
-	s.problems = append(s.problems, problems.List...)
 }
 
 // speaksHTTP2 goes by the Service's port, never the container's. No policy downgrades a port that says HTTP/2.

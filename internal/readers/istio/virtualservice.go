@@ -25,6 +25,8 @@ type virtualServiceJob struct {
 	refusesAll bool
 	// settings keeps what settingsFor has looked up.
 	settings map[destinationKey]destinationSettings
+	// clientTLS keeps what addTLS has read.
+	clientTLS map[clientTLSKey]*clientTLS
 
 	// ours says that the VirtualService names a gateway of ours, whether or not it attaches to it.
 	ours                bool
@@ -48,6 +50,7 @@ func (r *reader) readVirtualService(id input.ID) {
 		// Its tcp and tls routes carry other traffic.
 		refusesAll: vs.problems.Failed("spec", "spec.http[", "spec.tcp", "spec.tls"),
 		settings:   map[destinationKey]destinationSettings{},
+		clientTLS: map[clientTLSKey]*clientTLS{},
 	}
 	job.inUse.Add(vs.problems.At("spec", "spec.http[")...)
 	virtualHosts := job.findVirtualHosts()
