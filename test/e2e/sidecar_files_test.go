@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -9,16 +8,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
-// awaitNoRejection waits until "status" names none, for one Rollout or for all.
-func (r *sidecarRig) awaitNoRejection(rollout string) {
-	r.t.Helper()
-	lab.Await(r.t, "the rejections to end", func() error {
-		if out := r.Replica.AwaitStatus(r.t, rollout); strings.Contains(out, "rejected") {
-			return errors.New(out)
-		}
-		return nil
-	})
-}
+const allUpToDate = "Proxies: 1, all up to date"
 
 func TestAProxyStartsBeforeItsIdentityIsWritten(t *testing.T) {
 	t.Parallel()
@@ -38,6 +28,7 @@ func TestAProxyStartsBeforeItsIdentityIsWritten(t *testing.T) {
 			if resp := probe.Send(); resp.Status == http.StatusOK || !strings.Contains(resp.Body, "Istio identity") {
 				t.Errorf("the probe got %d %s", resp.Status, resp.Body)
 			}
+			r.awaitStat(0, "cluster.rollout/default/meshed/", "upstream_context_secrets_not_ready")
 			r.client("plain").Await(lab.All("v1"))
 			r.Replica.AwaitServed(t, "default/plain", "")
 		}
@@ -57,7 +48,7 @@ func TestAProxyStartsBeforeItsIdentityIsWritten(t *testing.T) {
 		r.agent.WriteRoots(r.root)
 		awaitShown(t, r.client("meshed"), r.own)
 		probe.AwaitStatus(http.StatusOK)
-		r.awaitNoRejection("")
+		r.Replica.AwaitStatus(t, "", allUpToDate)
 		r.Replica.AwaitServed(t, "default/meshed", "")
 
 		second := r.root.Issue(proxyPrincipal)
@@ -87,10 +78,49 @@ func TestRotationGoesOnAfterAWrongFolderIsTakenBack(t *testing.T) {
 			if whileAway {
 				r.Replica.Restart()
 			}
-			r.Replica.AwaitStatus(t, "", "1 of 1 up to date")
+			r.Replica.AwaitStatus(t, "", allUpToDate)
 			next := r.root.Issue(proxyPrincipal)
 			r.agent.Write(next, r.root)
 			awaitShown(t, r.client("app"), next)
 		}
+	})
+}
+
+func TestADestinationRuleNamesAFileThatIsNotThere(t *testing.T) {
+	t.Parallel()
+	overBothEnvoys(t, func(t *testing.T, envoy lab.EnvoyOptions) {
+		r := newSidecarRig(t)
+		r.configure("")
+		pod := r.plainPod("v1")
+		pod.ServeTLS(lab.ServerTLS(t, r.root.Issue("app.test")))
+		r.files["app.yaml"] = routedRollout("app", pod)
+		r.files["other.yaml"] = routedRollout("other", r.plainPod("v1"))
+		r.start(envoy)
+		app := r.client("app")
+		app.AwaitStatus(http.StatusOK)
+		r.client("other").Await(lab.All("v1"))
+		r.client("other").Load()
+
+		// The route that sends plain text must not stay in use.
+		ca := r.agent.Dir + "/root-cert.pem"
+		r.Write("rule.yaml", ruleWithTLS("app", "mode: SIMPLE, sni: app.test, caCertificates: "+ca))
+		r.Replica.AwaitStatus(t, "default/app", "proxy proxy rejected secret", ca)
+		app.AwaitStatus(http.StatusServiceUnavailable)
+		r.Replica.AwaitServed(t, "default/other", "")
+
+		// An empty file must not pass for a wish to verify nothing.
+		before := len(pod.Received())
+		r.agent.WriteRoots()
+		r.awaitStat(r.Envoy.Stat(t, "sds.", "update_attempt")+1, "sds.", "update_attempt")
+		app.Sample(10)
+		if len(pod.Received()) > before {
+			t.Error("the pod was taken on trust")
+		}
+
+		r.agent.WriteRoots(r.root)
+		if got := app.AwaitStatus(http.StatusOK).Received(); got.TLS == nil {
+			t.Error("the pod got plain text")
+		}
+		r.Replica.AwaitStatus(t, "", allUpToDate)
 	})
 }

@@ -66,7 +66,9 @@ func (r *sidecarRig) configure(fields string) {
 
 func (r *sidecarRig) start(envoy lab.EnvoyOptions) {
 	r.t.Helper()
-	lab.StartSidecars(r.t, r.sidecars...)
+	if len(r.sidecars) > 0 {
+		lab.StartSidecars(r.t, r.sidecars...)
+	}
 	envoy.ID = "proxy"
 	envoy.Gateway = sidecarGateway
 	envoy.BootstrapArgs = []string{"--stats-address", r.ip + ":29902"}
@@ -146,6 +148,13 @@ func routedRollout(app string, pod sidecarPod) string {
 		Status: fmt.Sprintf("{stableRS: %s, currentPodHash: %[1]s}", pod.Version),
 	}
 	return rollout.YAML() + "\n---\n" + routedService(app, "http", pod)
+}
+
+// ruleWithTLS is a DestinationRule for the app's Service.
+func ruleWithTLS(app, fields string) string {
+	const format = "{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: %s}, " +
+		"spec: {host: %[1]s, trafficPolicy: {tls: {%s}}}}"
+	return fmt.Sprintf(format, app, fields)
 }
 
 // expectPeers checks that there were requests, and that each came from the principal, or in plain text if that is empty.

@@ -22,13 +22,16 @@ func meshSpec(version string) string {
 	return fmt.Sprintf(format, lab.HasSidecar, version, lab.Port)
 }
 
-func newSidecarApp(t *testing.T, l *lab.Lab, root lab.Authority) sidecarApp {
-	ns := l.Namespace(t)
+// newSidecarApp makes the Service, whose port leads to the sidecars. The port's name gives the protocol.
+func newSidecarApp(t *testing.T, l *lab.Lab, root lab.Authority, portName string) sidecarApp {
+	ns := l.Mesh(t)
 	for _, version := range []string{"v1", "v2"} {
 		ns.Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: " + version + "}}")
 		ns.Behave(version, lab.Behaviour{Unready: true})
 	}
-	return sidecarApp{ns.App("app", "app."+ns.Name+".test"), t, root}
+	ports := fmt.Sprintf("spec: {ports: [{name: %s, port: 80, targetPort: %d}]}", portName, lab.SidecarPort)
+	ns.Apply(lab.Merge(lab.Service("app", "app"), ports))
+	return sidecarApp{ns.App("app", "app."+ns.Name), t, root}
 }
 
 // inject waits for the version's pods, and puts them behind STRICT sidecars.
@@ -47,15 +50,19 @@ func TestARolloutReachesPodsBehindSidecars(t *testing.T) {
 	t.Parallel()
 	root := lab.NewAuthority(t)
 	agent := lab.Agent{T: t, Dir: lab.TempDir(t)}
-	settings := lab.WriteFile(t, lab.TempDir(t), "settings.yaml", settingsOfDefault("istioCertificates: "+agent.Dir))
-	l := lab.Start(t, lab.Options{ServeArgs: []string{"--config", settings}, PluginArgs: []string{"--max-hold=10m"}})
+	settings := "gateways: {" + lab.MeshGateway + ": {istioCertificates: " + agent.Dir + "}}"
+	l := lab.Start(t, lab.Options{
+		Mesh:       true,
+		ServeArgs:  []string{"--config", lab.WriteFile(t, lab.TempDir(t), "settings.yaml", settings)},
+		PluginArgs: []string{"--max-hold=10m"},
+	})
 
-	holdWithoutIdentity(t, newSidecarApp(t, l, root), func() { agent.Write(root.Issue(proxyPrincipal), root) })
+	holdWithoutIdentity(t, newSidecarApp(t, l, root, "http"), func() { agent.Write(root.Issue(proxyPrincipal), root) })
 	for protocol, seen := range map[string]string{"http": "HTTP/1.1", "http2": "HTTP/2.0"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			app := newSidecarApp(t, l, root)
-			rollOutBehindSidecars(t, app, protocol)
+			app := newSidecarApp(t, l, root, protocol)
+			rollOutBehindSidecars(t, app)
 			requests := slices.Concat(app.NS.Received("v1"), app.NS.Received("v2"))
 			expectPeers(t, requests, proxyPrincipal)
 			if i := slices.IndexFunc(requests, func(r lab.Received) bool { return r.Proto != seen }); i >= 0 {
@@ -71,7 +78,8 @@ func holdWithoutIdentity(t *testing.T, app sidecarApp, writeIdentity func()) {
 	app.NS.Deploy(lab.Rollout{
 		Version:  "plain",
 		Replicas: 1,
-		Config:   fmt.Sprint("port: ", lab.SidecarPort),
+		Host:     "app." + app.NS.Name,
+		Config:   "{hosts: null, gateway: null}",
 		Spec:     fmt.Sprintf(plain, lab.SidecarPort),
 		Steps:    []string{lab.Weight(50), lab.Pause},
 	})
@@ -87,11 +95,11 @@ func holdWithoutIdentity(t *testing.T, app sidecarApp, writeIdentity func()) {
 	expectPeers(t, app.NS.Received("v2"), proxyPrincipal)
 }
 
-func rollOutBehindSidecars(t *testing.T, app sidecarApp, protocol string) {
+func rollOutBehindSidecars(t *testing.T, app sidecarApp) {
 	app.NS.Apply(lab.Rollout{
 		Namespace: app.NS.Name,
 		Replicas:  1,
-		Config:    fmt.Sprintf("{port: %d, protocol: %s}", lab.SidecarPort, protocol),
+		Config:    "{hosts: null, gateway: null}",
 		Spec:      meshSpec("v1"),
 		Steps:     []string{lab.ScaleOne, lab.Header, lab.Mirror, lab.Pause, lab.Weight(50), lab.Pause},
 	}.YAML())

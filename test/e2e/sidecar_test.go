@@ -65,6 +65,10 @@ func TestAServicesPodsGetMutualTLSIfTheyHaveASidecar(t *testing.T) {
 		lab.Until(t, "a request to the pod of a new account", func() bool { return len(strict.Received()) > 0 })
 		load.Stop()
 
+		if n := r.Envoy.Stat(t, "upstream_context_secrets_not_ready"); n > 0 {
+			t.Errorf("%d connections were tried before their secrets had come", n)
+		}
+
 		before := len(permissive.Received())
 		web.Expect(lab.Split{"plain": 1, "permissive": 1, "strict": 1})
 		expectPeers(t, plain.Received(), "")
@@ -73,6 +77,41 @@ func TestAServicesPodsGetMutualTLSIfTheyHaveASidecar(t *testing.T) {
 		r.client("rpc").GRPC().Await(lab.All("grpc"))
 		expectPeers(t, grpc.Received(), proxyPrincipal)
 	})
+}
+
+func TestADestinationRuleOverridesThePodsLabel(t *testing.T) {
+	t.Parallel()
+	r := newSidecarRig(t)
+	r.agent.Write(r.own, r.root)
+	unlabelled := r.meshPod("v1", "app", lab.Sidecar{})
+	unlabelled.hasSidecar = false
+	bare := r.plainPod("v1")
+	disabled := r.meshPod("v1", "app", lab.Sidecar{Permissive: true})
+	const alias = "spiffe://old.example/ns/default/sa/app"
+	aliased := r.meshPod("v1", "app", lab.Sidecar{Identity: r.root.Issue(alias)})
+	unlisted := r.meshPod("v1", "app", lab.Sidecar{Permissive: true})
+	add := func(app string, pod sidecarPod, tls string) {
+		r.files[app+".yaml"] = routedRollout(app, pod) + "\n---\n" + ruleWithTLS(app, tls)
+	}
+	add("unlabelled", unlabelled, "mode: ISTIO_MUTUAL")
+	add("bare", bare, "mode: ISTIO_MUTUAL")
+	add("disabled", disabled, "mode: DISABLE")
+	add("aliased", aliased, "mode: ISTIO_MUTUAL, subjectAltNames: ['"+alias+"']")
+	add("unlisted", unlisted, "mode: ISTIO_MUTUAL, subjectAltNames: ['"+alias+"']")
+	r.start(lab.EnvoyOptions{})
+
+	for _, app := range []string{"unlabelled", "disabled", "aliased"} {
+		r.client(app).Await(lab.All("v1"))
+	}
+	expectPeers(t, slices.Concat(unlabelled.Received(), aliased.Received()), proxyPrincipal)
+	expectPeers(t, disabled.Received(), "")
+	expectRefused(t, r.client("bare"), bare)
+	r.awaitStat(0, "cluster.rollout/default/bare/", ".ssl.connection_error")
+	expectRefused(t, r.client("unlisted"), unlisted)
+
+	r.configure("")
+	r.client("unlabelled").AwaitStatus(http.StatusInternalServerError)
+	r.Replica.AwaitStatus(t, "", "ISTIO_MUTUAL needs an Istio identity")
 }
 
 // Envoy keeps an endpoint whose address stays the same, and its cluster does not change either.
@@ -110,6 +149,8 @@ func TestAPodWithAnotherIdentityIsRefused(t *testing.T) {
 			"domain":    showing("app", r.root.Issue(lab.Principal("default", "app"))),
 			"root":      showing("app", lab.NewAuthority(t).Issue(right)),
 		}
+		// This one is right, but takes only clients of another trust domain.
+		wrong["wary"] = r.meshPod("v1", "app", lab.Sidecar{Identity: r.root.Issue(right), Permissive: true})
 		for app, pod := range wrong {
 			r.files[app+".yaml"] = routedRollout(app, pod)
 		}
@@ -130,6 +171,7 @@ func TestAPodWithAnotherIdentityIsRefused(t *testing.T) {
 		r.awaitStat(0, "cluster.service/default/pair/", ".ssl.fail_verify_san")
 		r.awaitStat(0, "cluster.rollout/default/account/", ".ssl.fail_verify_san")
 		r.awaitStat(0, "cluster.rollout/default/root/", ".ssl.fail_verify_error")
+		r.awaitStat(0, "cluster.rollout/default/wary/", ".ssl.connection_error")
 	})
 }
 

@@ -91,6 +91,31 @@ func TestTheAgentWritesWhereTheProxyReads(t *testing.T) {
 	}
 }
 
+func TestTheOfflineToolsSeeTheAgent(t *testing.T) {
+	t.Parallel()
+	const routes = `{apiVersion: networking.istio.io/v1, kind: Gateway, metadata: {name: public},
+  spec: {selector: {istio: ingressgateway}, servers: [{port: {name: http, number: 80, protocol: HTTP}, hosts: ["*"]}]}}
+---
+{apiVersion: networking.istio.io/v1, kind: VirtualService, metadata: {name: app},
+  spec: {hosts: [app.test], gateways: [public], http: [{route: [{destination: {host: app}}]}]}}
+---
+{apiVersion: networking.istio.io/v1, kind: DestinationRule, metadata: {name: app},
+  spec: {host: app, trafficPolicy: {tls: {mode: ISTIO_MUTUAL}}}}`
+	rollout := lab.Rollout{Config: "{hosts: null, gateway: null}", Steps: []string{lab.Weight(50), lab.Pause}}
+	for mode, lacksIdentity := range map[string]bool{"agent": false, "ambient": true} {
+		chart := render(t, "gateways: [{name: istio-system/ingressgateway, istio: "+mode+"}]")
+		all := strings.Join([]string{chart.text, routes, lab.Service("app", "app"), rollout.YAML()}, "\n---\n")
+		path := lab.WriteFile(t, lab.TempDir(t), "all.yaml", all)
+		for _, command := range []string{"check", "plan"} {
+			got := lab.Run(t, lab.Binary(t), command, "-f", path)
+			isRefused := strings.Contains(got.Stdout+got.Stderr, "needs an Istio identity")
+			if isRefused != lacksIdentity || (got.Status != 0 && !lacksIdentity) {
+				t.Errorf("%s with %s: %+v", command, mode, got)
+			}
+		}
+	}
+}
+
 func TestEachGatewayHasItsOwnPlaceInTheMesh(t *testing.T) {
 	t.Parallel()
 	chart := render(t, `
