@@ -68,9 +68,13 @@ func clientTLS(t ProxyTLS, names []string) *tlsv3.UpstreamTlsContext {
 
 // secretFiles returns the SDS files that name the proxy's TLS files, by path.
 func (b *builder) secretFiles(t ProxyTLS) map[string][]byte {
-	secrets := []*tlsv3.Secret{caFile(caSecret, t.CA)}
+	ca := caFile(caSecret, t.CA)
+	ca.GetValidationContext().WatchedDirectory = watched(t.CA)
+	secrets := []*tlsv3.Secret{ca}
 	if t.Cert != "" {
-		secrets = append(secrets, keyPairFiles(certSecret, t.Cert, t.Key))
+		own := keyPairFiles(certSecret, t.Cert, t.Key)
+		own.GetTlsCertificate().WatchedDirectory = watched(t.Cert)
+		secrets = append(secrets, own)
 	}
 	files := map[string][]byte{}
 	for _, s := range secrets {

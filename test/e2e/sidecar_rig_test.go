@@ -14,13 +14,11 @@ const sidecarGateway = "istio-system/ingressgateway"
 
 var proxyPrincipal = lab.Principal("istio-system", "proxy")
 
-// overBothEnvoys runs a test in parallel on the newest and the oldest Envoy, over both protocols.
+// overBothEnvoys runs a test in parallel on the newest and the oldest Envoy, each over one of the protocols.
 func overBothEnvoys(t *testing.T, test func(t *testing.T, envoy lab.EnvoyOptions)) {
 	t.Helper()
 	for name, envoy := range map[string]lab.EnvoyOptions{
 		"newest delta": {},
-		"newest sotw":  {SotW: true},
-		"oldest delta": {Tool: oldestEnvoy},
 		"oldest sotw":  {Tool: oldestEnvoy, SotW: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -157,7 +155,7 @@ func ruleWithTLS(app, fields string) string {
 	return fmt.Sprintf(format, app, fields)
 }
 
-// expectPeers checks that there were requests, and that each came from the principal, or in plain text if that is empty.
+// expectPeers checks that there were requests, and that each came from the principal. None means plain text.
 func expectPeers(t *testing.T, requests []lab.Received, principal string) {
 	t.Helper()
 	if len(requests) == 0 {

@@ -86,7 +86,13 @@ func TestTheAgentWritesWhereTheProxyReads(t *testing.T) {
 		pod.Annotations["sidecar.istio.io/interceptionMode"] != "NONE" {
 		t.Errorf("labels %v, annotations %v", pod.Labels, pod.Annotations)
 	}
-	if account := chart.find("ServiceAccount", pod.Spec.ServiceAccountName); !strings.Contains(account, `namespace: "shop"`) {
+	if account := chart.find(
+		"ServiceAccount",
+		pod.Spec.ServiceAccountName,
+	); !strings.Contains(
+		account,
+		`namespace: "shop"`,
+	) {
 		t.Errorf("the account %q is:\n%s", pod.Spec.ServiceAccountName, account)
 	}
 }
@@ -167,7 +173,12 @@ func TestTheChartsProxyReachesASidecar(t *testing.T) {
 	agent := lab.Agent{T: t, Dir: proxy.replacer.Replace(folder + "/")}
 	// A process sees no mounts, so the settings must name the volume's folder on this machine.
 	configMap := render(t, values).find("ConfigMap", home)
-	i.Kubectl(t, "replace", "-f", lab.WriteFile(t, lab.TempDir(t), "c.yaml", strings.Replace(configMap, folder, agent.Dir, 1)))
+	i.Kubectl(
+		t,
+		"replace",
+		"-f",
+		lab.WriteFile(t, lab.TempDir(t), "c.yaml", strings.Replace(configMap, folder, agent.Dir, 1)),
+	)
 
 	root := lab.NewAuthority(t)
 	ns := i.Namespace(t)

@@ -196,4 +196,6 @@ func (a Agent) WriteChain(identity certs.Pair) {
 }
 
 // WriteRoots is the last.
-func (a Agent) WriteRoots(roots ...Authority) { WriteFile(a.T, a.Dir, "root-cert.pem", bundleOf(roots)) }
+func (a Agent) WriteRoots(roots ...Authority) {
+	WriteFile(a.T, a.Dir, "root-cert.pem", bundleOf(roots))
+}
