@@ -121,7 +121,7 @@ func (g gatewayTLS) useCredentials(names ...string) bool {
 // bindCredential is the stage that hands on a Credential's content. A rotation wakes no other job of bind's.
 func (b *binder) bindCredential(id credentialID) {
 	b.result.credentials[id] = nil
-	if b.usedCredentials.Has(id) && b.read.Credentials.Has(id.name) {
+	if b.usedCredentials.Len(id) > 0 && b.read.Credentials.Has(id.name) {
 		b.result.credentials[id] = new(b.read.Credentials.One(id.name))
 	}
 }

@@ -41,6 +41,9 @@ func items(p traffic.Plan) model {
 	for _, v := range p.Certificates {
 		add("certificate", v.Secret.String(), string(v.Chain)+string(v.Key))
 	}
+	for _, v := range p.Credentials {
+		add("credential", v.Name, asJSON(v)+string(v.CA)+string(v.Chain)+string(v.Key))
+	}
 	return m
 }
 

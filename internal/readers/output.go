@@ -40,7 +40,7 @@ type Output struct {
 	placed *flow.Index[RulesID, string]
 	// needed holds what Need is given, and needs holds each of those once, by gateway.
 	needed *flow.Index[need, struct{}]
-	needs *flow.Index[string, input.Ref]
+	needs  *flow.Index[string, input.Ref]
 	// These two are what one Reader knows of the backends of all. See backends.go.
 	portTLS          *flow.Index[NamedPort, traffic.BackendTLS]
 	sidecarExemption func(Pods) bool
@@ -61,8 +61,8 @@ func NewOutput(g *flow.Graph) *Output {
 		TooLarge:    flow.NewIndex[input.Ref, *input.Problem](g),
 		graph:       g,
 		placed:      flow.NewIndex[RulesID, string](g),
-		needed: flow.NewIndex[need, struct{}](g),
-		needs: flow.NewIndex[string, input.Ref](g),
+		needed:      flow.NewIndex[need, struct{}](g),
+		needs:       flow.NewIndex[string, input.Ref](g),
 	}
 }
 
@@ -81,7 +81,7 @@ type need struct {
 
 // listNeed is the stage that drops repeats, so that one more rule with the same need wakes no gateway's job.
 func (o *Output) listNeed(n need) {
-	if o.needed.Has(n) {
+	if o.needed.Len(n) > 0 {
 		o.needs.Add(n.gateway, n.object)
 	}
 }

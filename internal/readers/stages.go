@@ -79,7 +79,9 @@ func (s *Stages) Withhold(gateway string) { s.out.Withhold.Add(gateway, struct{}
 func (s *Stages) Withheld(gateway string) bool { return s.out.Withhold.Has(gateway) }
 
 // Need adds to the Needs of any gateway, for an object that only its rules turn out to name.
-func (s *Stages) Need(gateway string, object input.Ref) { s.out.needed.Add(need{gateway, object}, struct{}{}) }
+func (s *Stages) Need(gateway string, object input.Ref) {
+	s.out.needed.Add(need{gateway, object}, struct{}{})
+}
 
 // EachGateway adds a stage with a job for each gateway of any Reader.
 func (s *Stages) EachGateway(run func(traffic.Gateway)) {

@@ -43,21 +43,21 @@ var supportedFields = map[protoreflect.Name]string{
 	"Delay":              "percent fixedDelay percentage",
 	"Abort":              "httpStatus grpcStatus percentage",
 
-	"DestinationRule":        "host trafficPolicy subsets exportTo workloadSelector",
-	"Subset":                 "name labels trafficPolicy",
-	"TrafficPolicy":          "tls connectionPool loadBalancer outlierDetection portLevelSettings ~retryBudget",
-	"PortTrafficPolicy":      "port tls connectionPool loadBalancer outlierDetection",
+	"DestinationRule":   "host trafficPolicy subsets exportTo workloadSelector",
+	"Subset":            "name labels trafficPolicy",
+	"TrafficPolicy":     "tls connectionPool loadBalancer outlierDetection portLevelSettings ~retryBudget",
+	"PortTrafficPolicy": "port tls connectionPool loadBalancer outlierDetection",
 	"ClientTLSSettings": "mode credentialName caCertCredentialName caCertificates clientCertificate privateKey " +
 		"sni subjectAltNames insecureSkipVerify caCrl",
 	"ConnectionPoolSettings": "tcp http ~*",
-	"TCPSettings": "maxConnections connectTimeout tcpKeepalive maxConnectionDuration idleTimeout ~*",
-	"TcpKeepalive": "probes time interval ~*",
+	"TCPSettings":            "maxConnections connectTimeout tcpKeepalive maxConnectionDuration idleTimeout ~*",
+	"TcpKeepalive":           "probes time interval ~*",
 	"HTTPSettings": "h2UpgradePolicy useClientProtocol http1MaxPendingRequests http2MaxRequests maxRetries " +
 		"maxRequestsPerConnection maxConcurrentStreams idleTimeout ~*",
 	"OutlierDetection": "consecutive5xxErrors consecutiveGatewayErrors consecutiveLocalOriginFailures " +
 		"splitExternalLocalOriginErrors interval baseEjectionTime maxEjectionPercent minHealthPercent ~*",
 	"LoadBalancerSettings": "simple consistentHash warmup warmupDurationSecs localityLbSetting ~*",
-	"WarmupConfiguration": "duration minimumPercent aggression ~*",
+	"WarmupConfiguration":  "duration minimumPercent aggression ~*",
 	"ConsistentHashLB": "httpHeaderName httpCookie httpQueryParameterName useSourceIp " +
 		"ringHash maglev minimumRingSize ~*",
 	"HTTPCookie": "name path ttl attributes ~*",

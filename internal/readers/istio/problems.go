@@ -30,7 +30,7 @@ const (
 
 const (
 	seeReference = "see Istio's reference for this field"
-	ignoredFix = "remove it, unless Istio's own proxies need it"
+	ignoredFix   = "remove it, unless Istio's own proxies need it"
 )
 
 // ruleField finds the rule that a VirtualService's field is in. Its tcp and tls routes count as rules of their own,

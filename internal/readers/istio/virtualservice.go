@@ -50,7 +50,7 @@ func (r *reader) readVirtualService(id input.ID) {
 		// Its tcp and tls routes carry other traffic.
 		refusesAll: vs.problems.Failed("spec", "spec.http[", "spec.tcp", "spec.tls"),
 		settings:   map[destinationKey]destinationSettings{},
-		clientTLS: map[clientTLSKey]*clientTLS{},
+		clientTLS:  map[clientTLSKey]*clientTLS{},
 	}
 	job.inUse.Add(vs.problems.At("spec", "spec.http[")...)
 	virtualHosts := job.findVirtualHosts()

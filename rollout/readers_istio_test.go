@@ -1,0 +1,82 @@
+package rollout_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/rollout-xds/rollout-xds/internal/certs"
+	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
+	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+func TestIncrementalEqualsFreshWithTrafficPolicies(t *testing.T) {
+	workload, err := istio.ParseWorkload("ns/ingress:istio=ingressgateway")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var secrets []string
+	for range 2 {
+		pair, err := certs.NewAuthority()
+		if err != nil {
+			t.Fatal(err)
+		}
+		whole := fmt.Sprintf("ca.crt: %q, tls.crt: %[1]q, tls.key: %q", pair.Cert, pair.Key)
+		secrets = append(secrets, whole, whole+", ca.crl: list", fmt.Sprintf("cacert: %q", pair.Cert))
+	}
+	options := func() rollout.Options {
+		mesh := traffic.Gateway{Name: "mesh", Listeners: []traffic.Listener{{Port: 10000}}}
+		return rollout.Options{
+			Gateways:    []traffic.Gateway{mesh},
+			MeshGateway: mesh.Name,
+			Staged: []readers.Reader{
+				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}),
+				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
+				func(s *readers.Stages) { s.SetTrustDomains(map[string]string{"mesh": "a", "ns/public": "a"}) },
+			},
+		}
+	}
+	rollout.CheckIncremental(t, options, func(t *testing.T, rng *rand.Rand) input.Object {
+		text := dice{rng}.policyManifest(secrets)
+		file, err := manifest.Parse("random.yaml", []byte("---\n"+text))
+		if err != nil {
+			t.Fatalf("%v in\n%s", err, text)
+		}
+		return file.Objects[0]
+	})
+}
+
+// policyManifest gives what bears on a backend's policy more often than manifest does.
+func (d dice) policyManifest(secrets []string) string {
+	const format = "{apiVersion: %s, kind: %s, metadata: {namespace: %s, name: %s}, %s: {%s}}"
+	namespace := d.pick("ns", "ns", "istio-system")
+	switch d.IntN(8) {
+	case 0, 1:
+		spec := fmt.Sprintf("host: %s, trafficPolicy: {%s}, subsets: [{name: s, trafficPolicy: {%s}}, {name: c}]",
+			d.pick("app", "stable", "'*.local'"), d.trafficPolicy(), d.pick("", d.trafficPolicy()))
+		return fmt.Sprintf(format, "networking.istio.io/v1", "DestinationRule", namespace, d.pick("app", "b"), "spec", spec)
+	case 2:
+		return fmt.Sprintf(format, "v1", "Secret", "ns", d.pick("a", "a", "a-cacert"), "stringData", d.pick(secrets...))
+	case 3:
+		mode := "{mode: " + d.pick("STRICT", "DISABLE") + "}"
+		spec := d.pick("mtls: "+mode, "selector: {matchLabels: {zone: eu}}, portLevelMtls: {'8080': "+mode+"}")
+		return fmt.Sprintf(format, "security.istio.io/v1", "PeerAuthentication", namespace, d.pick("a", "b"), "spec", spec)
+	}
+	return d.manifest()
+}
+
+func (d dice) trafficPolicy() string {
+	return d.pick(
+		"tls: {mode: DISABLE}",
+		"tls: {mode: ISTIO_MUTUAL}",
+		"tls: {mode: SIMPLE, credentialName: a}",
+		"tls: {mode: MUTUAL, credentialName: a}",
+		"portLevelSettings: [{port: {number: 80}, tls: {mode: SIMPLE}}]",
+		"outlierDetection: {}, loadBalancer: {consistentHash: {useSourceIp: true}}",
+	)
+}
