@@ -89,7 +89,7 @@ func (o *Output) listNeed(n need) {
 // Needs is what Need was given for a gateway, sorted.
 func (o *Output) Needs(gateway string) []input.Ref {
 	needs := o.needs.Get(gateway)
-	slices.SortFunc(needs, func(x, y input.Ref) int { return cmp.Or(cmp.Compare(x.Kind, y.Kind), x.ID.Compare(y.ID)) })
+	slices.SortFunc(needs, func(x, y input.Ref) int { return cmp.Or(cmp.Compare(x.Kind, y.Kind), x.Compare(y.ID)) })
 	return needs
 }
 

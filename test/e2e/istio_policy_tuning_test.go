@@ -80,7 +80,7 @@ func TestAConnectionPoolBoundsRequestsInProgress(t *testing.T) {
 	second()
 	r.client.AwaitStatus(http.StatusOK)
 
-	r.setPolicy("connectionPool: {tcp: {maxConnections: 1, tcpKeepalive: {time: 1m}}, http: {http1MaxPendingRequests: 1}}")
+	r.setPolicy("connectionPool: {tcp: {maxConnections: 1, tcpKeepalive: {}}, http: {http1MaxPendingRequests: 1}}")
 	finish := r.client.Begin()
 	waiting := make(chan int)
 	go func() {

@@ -95,7 +95,8 @@ const leastWarmupPercent = 0.01
 func (t tuner) readWarmup(spec *networking.LoadBalancerSettings) {
 	field := "warmup"
 	warmup := spec.Warmup
-	if old := spec.WarmupDurationSecs; warmup == nil && old != nil {
+	old := spec.WarmupDurationSecs //nolint:staticcheck // Deprecated, but Istio still reads it.
+	if warmup == nil && old != nil {
 		field = "warmupDurationSecs"
 		warmup = &networking.WarmupConfiguration{Duration: old}
 	}

@@ -232,7 +232,8 @@ func TestABrokenBackendLeavesTheOtherRevisionNoPlainText(t *testing.T) {
 	  status: {stableRS: v1, currentPodHash: v2, currentStepIndex: 1, canary: {weights: {
 	    canary: {weight: 50, podTemplateHash: v2}, stable: {weight: 50, podTemplateHash: v1}}}}}`
 	pod := func(hash string) string {
-		return `{apiVersion: v1, kind: Pod, status: {podIP: 10.0.0.` + hash[1:] + `, conditions: [{type: Ready, status: "True"}]},
+		return `{apiVersion: v1, kind: Pod,
+		  status: {podIP: 10.0.0.` + hash[1:] + `, conditions: [{type: Ready, status: "True"}]},
 		  metadata: {namespace: shop, name: ` + hash + `, labels: {app: web, rollouts-pod-template-hash: ` + hash + `}}}`
 	}
 	const good, bad = `tls: {mode: SIMPLE}`, `tls: {mode: SIMPLE, credentialName: gone}`

@@ -90,7 +90,8 @@ func TestWhichPodsWithASidecarGetPlainText(t *testing.T) {
 
 func TestStrictPodsAreFineForAGatewayThatUsesItsIdentity(t *testing.T) {
 	const ambient = `istio.io/dataplane-mode: ambient`
-	const noIdentity = "no Istio identity sends plain text, so a sidecar will close its connections; set istioCertificates"
+	const noIdentity = "no Istio identity sends plain text, so a sidecar will close its connections; " +
+		"set istioCertificates"
 	pods := webRollout(``, ``, ``)
 	route := shop(`{` + toWeb + `}`)
 	onMeshToo := object("VirtualService", "shop/web", `hosts: [shop.test], gateways: [public, mesh], http: [{`+toWeb+`}]`)

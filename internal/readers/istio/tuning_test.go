@@ -63,8 +63,8 @@ func TestOutlierDetection(t *testing.T) {
 	runTuning(t, "outlierDetection", policy, []tuningCase[ejection]{
 		{``, ejection{ServerErrors: 5}, ""},
 		{
-			`consecutive5xxErrors: 7, interval: 5m, baseEjectionTime: 15m, maxEjectionPercent: 50, minHealthPercent: 30`,
-			ejection{ServerErrors: 7, Interval: 5 * time.Minute, Time: 15 * time.Minute, MaxPercent: 50, MinHealthyPercent: 30},
+			`consecutive5xxErrors: 7, interval: 1m, baseEjectionTime: 1h, maxEjectionPercent: 50, minHealthPercent: 30`,
+			ejection{ServerErrors: 7, Interval: time.Minute, Time: time.Hour, MaxPercent: 50, MinHealthyPercent: 30},
 			"",
 		},
 		{`consecutiveGatewayErrors: 2`, ejection{ServerErrors: 5, GatewayErrors: 2}, ""},
@@ -172,7 +172,8 @@ func TestConsistentHashing(t *testing.T) {
 	byUser := func(more string) string { return hash(`httpHeaderName: X-User, ` + more) }
 	cookie := func(more string) string { return hash(`httpCookie: {name: id, ` + more + `}`) }
 	readOnly := ring(key{Cookie: traffic.HashCookie{Name: "id"}}, 0)
-	created := traffic.HashCookie{Name: "id", Create: true, TTL: time.Hour, Path: "/a", Attributes: "SameSite=Lax\nSecure"}
+	created := traffic.HashCookie{Name: "id", Create: true, TTL: time.Hour, Path: "/a"}
+	created.Attributes = traffic.NewNames("Secure", "SameSite=Lax")
 	runTuning(t, "loadBalancer", balancerPolicy, []tuningCase[traffic.Balancer]{
 		{byUser(``), ring(user, 0), ""},
 		{hash(`httpQueryParameterName: User`), ring(key{Query: "User"}, 0), ""},
