@@ -29,16 +29,6 @@ func (o *Objects) Authority(ref input.Ref) ([]byte, error) {
 	return nil, errors.New("does not exist, or has no ca.crt")
 }
 
-// HasCRL reports whether a list of revoked certificates comes with the CAs of a ConfigMap or a Secret.
-func (o *Objects) HasCRL(ref input.Ref) bool {
-	o.Changes(ref.Kind).Read(ref.ID)
-	if configMap := o.configMaps[ref.ID]; configMap != nil && ref.Kind == input.KindConfigMap {
-		return configMap.HasCRL
-	}
-	secret := o.secrets[ref.ID]
-	return secret != nil && ref.Kind == input.KindSecret && secret.HasCRL
-}
-
 // cleanBundle keeps the certificates alone, so that no stray key is sent to the proxies.
 func cleanBundle(written []byte) ([]byte, error) {
 	// An editor's byte order mark, or indented lines, would hide a certificate from the decoder.
