@@ -2,8 +2,8 @@
 // belong to a GatewayClass of ours, and never a spec.
 //
 // It reads GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies, and looks up
-// the Services, Secrets and Namespaces that they name. It fails closed: what cannot be honoured is refused, and a
-// Problem names the field.
+// the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed: what cannot be honoured is
+// refused, and a Problem names the field.
 //
 // # Stages
 //
@@ -11,12 +11,14 @@
 // problems.go and decode.go.
 //
 //  1. Index what others look up: our classes (class.go), ReferenceGrants (grant.go), BackendTLSPolicies
-//     (backendtls.go), and the addresses of each Gateway's Service (address.go).
+//     (tlspolicy.go), and the addresses of each Gateway's Service (address.go).
 //  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
-//  4. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go).
-//  5. Put the routes of each host in order (hosts.go).
-//  6. Work out the status that each object should have (status.go, conditions.go, features.go).
+//  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go), and declare each
+//     Gateway with the CAs that it then needs.
+//  5. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go, backendtls.go).
+//  6. Put the routes of each host in order (hosts.go).
+//  7. Work out the status that each object should have (status.go, conditions.go, features.go).
 //
 // The StatusWriter runs on a goroutine of its own (writer.go). It merges each status into the stored one (merge.go).
 //
@@ -26,7 +28,8 @@
 //   - A fault is what is wrong with one field. It becomes a Problem, a status condition, or both.
 //   - A refused rule answers 500, a refused listener is not served, and a refused Gateway is withheld.
 //   - A variant is one translation of a route's rules. A route with a redirect has one for each protocol and port
-//     that it is served on. Any other route has a single one.
+//     that it is served on. Any other route has a single one, but on a Gateway that a policy has no room for.
+//   - An ancestor of a BackendTLSPolicy is a Gateway of ours with a route to a Service that the policy targets.
 //   - An attachment is what one route puts on one host of a listener.
 //
 // # An edit of one HTTPRoute
@@ -34,8 +37,8 @@
 // A job runs again only if something that it read has changed (see package flow). So:
 //
 //  1. decodeRoute runs for that route. If the result is as before, only step 4 is left.
-//  2. attachRoute checks its backendRefs, and hands its new rules to the Planner with AddRules. The Planner
-//     rebuilds the route tables that hold them.
+//  2. noteServiceUses looks for backends with a BackendTLSPolicy. attachRoute checks its backendRefs, and hands its
+//     new rules to the Planner with AddRules. The Planner rebuilds the route tables that hold them.
 //  3. serveHost runs only for a host whose attachments have changed, as when the route gains a hostname or a
 //     catch-all match. An edit of a weight or a timeout changes none.
 //  4. The route's status is staged. StatusWriter.Turned releases it once the proxies are being sent the new tables.
