@@ -61,6 +61,9 @@ func (d dice) policyManifest(secrets []string) string {
 			d.pick("app", "stable", "'*.local'"), d.trafficPolicy(), d.pick("", d.trafficPolicy()))
 		return fmt.Sprintf(format, "networking.istio.io/v1", "DestinationRule", namespace, d.pick("app", "b"), "spec", spec)
 	case 2:
+		if d.IntN(3) == 0 {
+			return fmt.Sprintf(format, "v1", "ConfigMap", "ns", "a", "data", d.pick(secrets[0], secrets[1], secrets[3]))
+		}
 		return fmt.Sprintf(format, "v1", "Secret", "ns", d.pick("a", "a", "a-cacert"), "stringData", d.pick(secrets...))
 	case 3:
 		mode := "{mode: " + d.pick("STRICT", "DISABLE") + "}"
@@ -76,6 +79,7 @@ func (d dice) trafficPolicy() string {
 		"tls: {mode: ISTIO_MUTUAL}",
 		"tls: {mode: SIMPLE, credentialName: a}",
 		"tls: {mode: MUTUAL, credentialName: a}",
+		"tls: {mode: SIMPLE, caCertCredentialName: 'configmap://ns/a'}",
 		"portLevelSettings: [{port: {number: 80}, tls: {mode: SIMPLE}}]",
 		"outlierDetection: {}, loadBalancer: {consistentHash: {useSourceIp: true}}",
 	)

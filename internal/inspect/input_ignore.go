@@ -87,6 +87,9 @@ func (in *Input) secretsOf(p input.Problem, istioGateways []istio.Workload) []in
 			secrets = append(secrets, refTo(ref.Kind, p.Object.Namespace, ref.Name))
 		}
 	case istio.CredentialNotFound:
+		if p.Object.Kind == input.KindDestinationRule {
+			return in.credentialsOfRule(p.Object, istioGateways)
+		}
 		// Istio looks for a credential in the namespace of the gateway's pods.
 		for _, name := range specOf[istioGatewaySpec](gateway).credentials() {
 			for _, workload := range istioGateways {
