@@ -46,8 +46,10 @@ type Config struct {
 	MinByGateway map[string]int
 	// Timeout is for the rules that the config itself makes. It is off when zero.
 	Timeout time.Duration
-	Guard   *traffic.Guard
-	Rescue  *traffic.Rescue
+	// NoIdleTimeout says that it was written as 0s.
+	NoIdleTimeout bool
+	Guard         *traffic.Guard
+	Rescue        *traffic.Rescue
 	// Backend fills in the parts of a policy that a rule's backend leaves unsaid. It has no TLS.
 	Backend traffic.ClusterPolicy
 
