@@ -24,6 +24,9 @@ func lineage(e traffic.Endpoints) *xds.Lineage {
 		Succeeds: []string{samePods},
 	}
 	for _, line := range e.Succeeds {
+		if parts.WebSocket {
+			line = line.ForWebSockets()
+		}
 		l.Succeeds = append(l.Succeeds, string(line))
 	}
 	return l
