@@ -38,6 +38,7 @@ func (b *binder) claimConfigHosts(id input.ID) {
 		if gateway != nil && len(c.Hosts) > 0 {
 			rules := b.addConfigRule(p, "hosts", oneBackendLane(catalog.BothSides, b.allPods(p, c.Port)))
 			b.claimOnListeners(gateway, c.Hosts, readers.Claim{Rules: rules})
+			b.needTLSOfServices(p, gateway)
 		}
 		return
 	}
@@ -48,6 +49,7 @@ func (b *binder) claimConfigHosts(id input.ID) {
 	gateway := b.configGateway(p, cmp.Or(c.Gateway, mesh))
 	if gateway != nil && gateway.Name == mesh {
 		b.claimInternalNames(p, gateway)
+		b.needTLSOfServices(p, gateway)
 	}
 }
 
@@ -130,7 +132,7 @@ func (b *binder) claimOnListeners(gateway *traffic.Gateway, hosts []string, clai
 func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 	filter := podFilter{port: port}
 	policy := b.configPolicy(p, nil, input.ServicePort{Target: port})
-	for _, name := range append(slices.Sorted(maps.Keys(p.Services)), p.Ref.Name) {
+	for _, name := range serviceNames(p) {
 		service := b.serviceOf(p, name)
 		if service == nil {
 			continue
@@ -161,6 +163,11 @@ func leadsToPort(p *catalog.Profile, servicePort input.ServicePort, port string)
 		return false
 	}
 	return servicePort.Target == declared.Name || servicePort.Target == portText(declared.Number)
+}
+
+// serviceNames are those that the strategy names, and then the Rollout's own.
+func serviceNames(p *catalog.Profile) []string {
+	return append(slices.Sorted(maps.Keys(p.Services)), p.Ref.Name)
 }
 
 // serviceOf is nil unless a Service of this name leads to the Rollout.

@@ -66,6 +66,16 @@ func (b *binder) configPolicy(
 	return b.completePolicy(own, p, describePods(p.Ref, p, service, port))
 }
 
+// needTLSOfServices withholds the gateway while the TLS of the Rollout's Services cannot be known. Served, it might
+// send plain text in its place.
+func (b *binder) needTLSOfServices(p *catalog.Profile, gateway *traffic.Gateway) {
+	for _, name := range serviceNames(p) {
+		if service := b.serviceOf(p, name); service != nil {
+			b.read.UsePortTLS(gateway.Name, service.ID)
+		}
+	}
+}
+
 // asksForTLS is true even if that TLS cannot be had.
 func asksForTLS(t traffic.BackendTLS) bool {
 	return t.Mode == traffic.OwnTLS || t.Mode == traffic.UnusableTLS

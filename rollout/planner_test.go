@@ -248,6 +248,7 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 			for ref := range world {
 				p.Delete(ref)
 			}
+			p.SetTrustDomains(nil)
 			p.Flush()
 			empty := NewPlanner(options())
 			empty.Flush()

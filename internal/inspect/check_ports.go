@@ -9,6 +9,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
+	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -63,7 +64,9 @@ type portChecker struct {
 func (c *checker) checkPorts() []input.Problem {
 	ports := &portChecker{checker: c, reported: map[input.Problem]bool{}, tlsClusters: c.sim.tlsClusters()}
 	for _, route := range c.routeObjects {
-		if !c.isServed(route.Ref) || c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) {
+		lacksTLS := c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) ||
+			c.serverReports(route.Ref, istio.CredentialNotFound)
+		if !c.isServed(route.Ref) || lacksTLS {
 			continue
 		}
 		withTLS := ports.portsWithTLS(route.Ref)

@@ -41,6 +41,16 @@ func (o *Output) PortTLS(port NamedPort) traffic.BackendTLS {
 	return cmp.Or(o.portTLS.One(port), o.portTLS.One(NamedPort{Service: port.Service}))
 }
 
+// NeedForTLS names what must be readable to know the TLS of a Service's ports. The zero Service stands for all.
+func (s *Stages) NeedForTLS(service input.ID, object input.Ref) { s.out.tlsNeeds.Add(service, object) }
+
+// UsePortTLS adds what NeedForTLS was given for a Service to the Needs of a gateway.
+func (o *Output) UsePortTLS(gateway string, service input.ID) {
+	for _, object := range append(o.tlsNeeds.Get(input.ID{}), o.tlsNeeds.Get(service)...) {
+		o.needed.Add(need{gateway, object}, struct{}{})
+	}
+}
+
 // SetSidecarExemption gives the test for pods that must get plain text though they have a sidecar. bind's jobs call it,
 // for any Reader's rules, so it may look where a job may.
 func (s *Stages) SetSidecarExemption(exempt func(Pods) bool) { s.out.sidecarExemption = exempt }

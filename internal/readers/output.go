@@ -41,8 +41,9 @@ type Output struct {
 	// needed holds what Need is given, and needs holds each of those once, by gateway.
 	needed *flow.Index[need, struct{}]
 	needs  *flow.Index[string, input.Ref]
-	// These two are what one Reader knows of the backends of all. See backends.go.
+	// These are what one Reader knows of the backends of all. See backends.go.
 	portTLS          *flow.Index[NamedPort, traffic.BackendTLS]
+	tlsNeeds         *flow.Index[input.ID, input.Ref]
 	sidecarExemption func(Pods) bool
 }
 
@@ -62,6 +63,7 @@ func NewOutput(g *flow.Graph) *Output {
 		graph:       g,
 		placed:      flow.NewIndex[RulesID, string](g),
 		needed:      flow.NewIndex[need, struct{}](g),
+		tlsNeeds:    flow.NewIndex[input.ID, input.Ref](g),
 		needs:       flow.NewIndex[string, input.Ref](g),
 	}
 }

@@ -14,8 +14,7 @@
 //     (tlspolicy.go), and the addresses of each Gateway's Service (address.go).
 //  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
-//  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go), and declare each
-//     Gateway with the CAs that it then needs.
+//  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go).
 //  5. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go, backendtls.go).
 //  6. Put the routes of each host in order (hosts.go).
 //  7. Work out the status that each object should have (status.go, conditions.go, features.go).

@@ -11,7 +11,6 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
-	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -35,7 +34,7 @@ type gateway struct {
 	ports map[gw.PortNumber]map[string]*listener
 }
 
-// readGateway is the stage that checks a Gateway and its listeners.
+// readGateway is the stage that checks a Gateway and its listeners, and declares it to the Planner.
 func (r *reader) readGateway(doc *input.Document) {
 	spec, faults := decodeSpec[gw.GatewaySpec](doc)
 	className := string(spec.GatewayClassName)
@@ -55,6 +54,7 @@ func (r *reader) readGateway(doc *input.Document) {
 	r.checkOtherFields(g)
 	g.openPorts()
 	r.addListenerHosts(g)
+	r.declare(g)
 	r.gateways.Add(doc.ID, g)
 	r.anyServed.Add(struct{}{}, struct{}{})
 }
@@ -139,19 +139,13 @@ func (r *reader) addListenerHosts(g *gateway) {
 	}
 }
 
-// declare is the stage that hands a Gateway to the Planner, with one Envoy listener for each open port.
-func (r *reader) declare(id input.ID) {
-	g := r.gateways.One(id)
-	if g == nil {
-		return
-	}
-	authorities := slices.Concat(r.authorityNeeds.Get(id)...)
-	slices.SortFunc(authorities, report.CompareRefs)
+// declare adds the gateway, with one Envoy listener for each open port.
+func (r *reader) declare(g *gateway) {
 	declared := traffic.Gateway{
 		Name:             g.ID.String(),
 		Withheld:         g.refused != nil,
 		Source:           g.Ref,
-		Needs:            slices.Concat(routeNeeds, g.needs, slices.Compact(authorities)),
+		Needs:            slices.Concat(routeNeeds, g.needs),
 		ClientCredential: g.clientCredential,
 	}
 	for _, port := range slices.Sorted(maps.Keys(g.ports)) {

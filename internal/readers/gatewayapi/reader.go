@@ -75,8 +75,6 @@ type tlsIndexes struct {
 	serviceUses       *flow.Index[serviceUse, struct{}]
 	gatewaysByService *flow.Index[input.ID, input.ID]
 
-	// authorityNeeds has, by Gateway, the needs of each policy that it uses.
-	authorityNeeds *flow.Index[input.ID, []input.Ref]
 	// crowdedOut marks the Gateways that do not fit in a policy's status.
 	crowdedOut     *flow.Index[policyOnGateway, struct{}]
 	policyStatuses *flow.Index[input.ID, policyStatus]
@@ -91,7 +89,6 @@ func newTLSIndexes(g *flow.Graph) tlsIndexes {
 		tlsByPort:         flow.NewIndex[readers.NamedPort, *tlsPolicy](g),
 		serviceUses:       flow.NewIndex[serviceUse, struct{}](g),
 		gatewaysByService: flow.NewIndex[input.ID, input.ID](g),
-		authorityNeeds:    flow.NewIndex[input.ID, []input.Ref](g),
 		crowdedOut:        flow.NewIndex[policyOnGateway, struct{}](g),
 		policyStatuses:    flow.NewIndex[input.ID, policyStatus](g),
 	}
@@ -120,6 +117,7 @@ func NewReader(options Options) readers.Reader {
 		s.EachDocument(input.KindGatewayClass, r.readClass)
 		s.EachDocument(input.KindReferenceGrant, r.readGrant)
 		s.EachDocument(input.KindBackendTLSPolicy, r.readTLSPolicy)
+		flow.Once(g, func() { s.NeedForTLS(input.ID{}, input.Ref{Kind: input.KindBackendTLSPolicy}) })
 		flow.Each(g, r.chooseTLSPolicies, r.tlsClaims)
 		flow.Each(g, r.readAddresses, s.Changes(input.KindService))
 		s.EachDocument(input.KindGateway, r.readGateway)
@@ -129,7 +127,6 @@ func NewReader(options Options) readers.Reader {
 		flow.Each(g, r.noteServiceUses, r.routes)
 		flow.Each(g, r.listServiceUse, r.serviceUses)
 		flow.Each(g, r.attachTLSPolicy, r.tlsPolicies)
-		flow.Each(g, r.declare, r.gateways)
 		flow.Each(g, r.attachRoute, r.routes)
 		flow.Each(g, r.serveHost, r.hosts)
 		if options.Status != nil {

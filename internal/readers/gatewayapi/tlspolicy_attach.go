@@ -32,6 +32,9 @@ func (r *reader) chooseTLSPolicies(service input.ID) {
 		port := readers.NamedPort{Service: service, Name: claim.port}
 		r.tlsByPort.Add(port, claim.policy)
 		r.SetPortTLS(port, claim.policy.tls)
+		for _, ref := range claim.policy.needs {
+			r.NeedForTLS(service, ref)
+		}
 	}
 }
 
@@ -118,7 +121,9 @@ func (r *reader) attachTLSPolicy(id input.ID) {
 		r.reportTLSPolicy(p)
 	}
 	for gateway := range notAttached {
-		r.authorityNeeds.Add(gateway, p.needs)
+		for _, ref := range p.needs {
+			r.Need(gateway.String(), ref)
+		}
 	}
 	r.chooseAncestors(p, notAttached)
 }
