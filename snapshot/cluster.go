@@ -49,6 +49,9 @@ func cluster(name traffic.Cluster, policy traffic.ClusterPolicy) (xds.Resource, 
 	setPool(c, policy)
 	setEjection(c, policy.Ejection)
 	b.setTLS(c, parts, policy.TLS)
+	if policy.Copies {
+		b.boundCopies(c, parts.HTTP2, policy.Pool)
+	}
 
 	labels := []label{{"namespace", parts.Owner.Namespace}}
 	if parts.Owner.Kind == input.KindRollout {
@@ -56,6 +59,7 @@ func cluster(name traffic.Cluster, policy traffic.ClusterPolicy) (xds.Resource, 
 	}
 	c.Metadata = metadata(Reserved, labels...)
 	r, err := b.finish(xds.Cluster, c.Name, c)
+	r.Copies = policy.Copies
 	r.Secrets = secretsOf(policy.TLS)
 	return r, err
 }

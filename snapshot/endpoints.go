@@ -26,6 +26,7 @@ func endpoints(e traffic.Endpoints) (xds.Resource, error) {
 	r, err := new(builder).finish(xds.Endpoints, name, loadAssignment(name, all...))
 	r.Secrets = secretsToReach(e)
 	r.Empty = len(all) == 0
+	r.Lineage = lineage(e)
 	return r, err
 }
 

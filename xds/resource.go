@@ -62,6 +62,10 @@ type Resource struct {
 	Reword func(uint64) []byte
 	// Empty marks endpoints with no address. They are sent only after the routes have moved away.
 	Empty bool
+	// Copies marks a cluster that gets only a mirror's copies. One that a proxy drops is no error of its pods.
+	Copies bool
+	// Lineage is for endpoints. Without one, a cluster does not retire, and succeeds no other.
+	Lineage *Lineage
 }
 
 // Encode makes a Resource of m. Any message nested in m must have been marshalled deterministically.
