@@ -11,7 +11,7 @@ import (
 )
 
 func randomTrustDomains(rng *rand.Rand) map[string]string {
-	return []map[string]string{nil, {"default": "a", "ns/edge": "a"}, {"default": "b", "mesh": "a"}}[rng.IntN(3)]
+	return []map[string]string{nil, {"default": "a", "ns/edge": "a"}, {"default": "b", "mesh": "a", "ns/public": "a"}}[rng.IntN(3)]
 }
 
 // withAccount gives a pod's document a ServiceAccount.

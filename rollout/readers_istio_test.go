@@ -37,7 +37,6 @@ func TestIncrementalEqualsFreshWithTrafficPolicies(t *testing.T) {
 			Staged: []readers.Reader{
 				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}),
 				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
-				func(s *readers.Stages) { s.SetTrustDomains(map[string]string{"mesh": "a", "ns/public": "a"}) },
 			},
 		}
 	}
