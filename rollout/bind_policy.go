@@ -48,6 +48,11 @@ func describePods(source input.Ref, p *catalog.Profile, service *input.Service, 
 func (rr *ruleResolver) policyOf(
 	backend traffic.Backend, p *catalog.Profile, service *input.Service, port input.ServicePort,
 ) traffic.ClusterPolicy {
+	asked := rr.read.PortTLS(readers.NamedPort{Service: service.ID, Name: port.Name})
+	if asksForTLS(asked) && backend.Policy.TLS.Mode == traffic.UnsaidTLS {
+		cause := fmt.Sprintf("Service %s has a policy for TLS, which a %s does not apply", service.ID, rr.route.Source.Kind)
+		rr.problems.Warn(codeTLSDiffers, rr.route.Field, cause, "ask for that TLS in a DestinationRule too")
+	}
 	pods := describePods(rr.route.Source, p, service, port)
 	pods.Subset = backend.Labels
 	return rr.completePolicy(backend.Policy, p, pods)

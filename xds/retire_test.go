@@ -62,6 +62,15 @@ func overBothProtocols(t *testing.T, test func(h *history)) {
 	}
 }
 
+// letPass lets timers run. They take the gateway's mutex, which a history otherwise does without.
+func (h *history) letPass(d time.Duration) {
+	h.gateway.mu.Lock()
+	wake := time.After(d)
+	h.gateway.mu.Unlock()
+	<-wake
+	synctest.Wait()
+}
+
 func TestARetireeFollowsItsSuccessorUntilItsTimeIsUp(t *testing.T) {
 	overBothProtocols(t, func(h *history) {
 		h.change(serving("c2", map[string]string{"c2": "stable2"}))
@@ -69,18 +78,16 @@ func TestARetireeFollowsItsSuccessorUntilItsTimeIsUp(t *testing.T) {
 		if state := h.proxy.describeAll(); !state.UpToDate() {
 			h.failf("a retiree holds the proxy back: %+v", state)
 		}
-		time.Sleep(retirement / 2)
+		h.letPass(retirement / 2)
 
 		h.change(serving("c3", map[string]string{"c2": "", "c3": "stable3"}))
 		h.settle()
 		h.change(serving("c3", map[string]string{"c2": "", "c3": "stable4"}))
 		h.expectEndpoints(map[string]string{"c1": "stable4", "c2": "stable4", "c3": "stable4"})
 
-		time.Sleep(retirement / 2)
-		synctest.Wait()
+		h.letPass(retirement / 2)
 		h.expectEndpoints(map[string]string{"c2": "stable4", "c3": "stable4"})
-		time.Sleep(retirement / 2)
-		synctest.Wait()
+		h.letPass(retirement / 2)
 		h.expectEndpoints(map[string]string{"c2": "", "c3": "stable4"})
 	})
 }

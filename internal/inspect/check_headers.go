@@ -34,9 +34,28 @@ func (c *checker) checkHeaders() []input.Problem {
 		problems = append(problems, c.warnOfDropped(r.Ref, matchEffect, stepHeaders(r)...)...)
 		problems = append(problems, c.warnOfDropped(r.Ref, stickyEffect, sticky)...)
 	}
+	problems = append(problems, c.checkHashedHeaders()...)
 	for _, route := range c.routeObjects {
 		if c.isServed(route.Ref) {
 			problems = append(problems, c.warnOfDropped(route.Ref, matchEffect, route.headers...)...)
+		}
+	}
+	return problems
+}
+
+// checkHashedHeaders reports on the Rollout or the Service whose pods are chosen by a header that the proxy drops.
+func (c *checker) checkHashedHeaders() (problems []input.Problem) {
+	for _, gateway := range c.sim.Gateways() {
+		for _, e := range c.sim.Plan(gateway.Name).Endpoints {
+			if e.Policy == nil {
+				continue
+			}
+			cause, fix := describeDrop(e.Policy.Balancer.Key.Header, c.settings.Gateway(gateway.Name))
+			parts, _ := e.Cluster.Parts()
+			p := newWarning(parts.Owner, DroppedHeader, "", cause+", so no request keeps to one pod by its hash", fix)
+			if cause != "" && !slices.Contains(problems, p) {
+				problems = append(problems, p)
+			}
 		}
 	}
 	return problems

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 type secretData[T ~string | ~[]byte] struct {
@@ -46,8 +47,8 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 	}
 	secret := &Secret{Meta: m}
 	if chain != "" {
-		secret.Chain = []byte(chain)
-		secret.Key = []byte(key)
+		secret.Chain = withoutBOM(chain)
+		secret.Key = withoutBOM(key)
 	}
 	if ca != "" {
 		secret.CA = []byte(ca)
@@ -55,6 +56,9 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 	}
 	return secret, nil
 }
+
+// withoutBOM drops an editor's byte order marks, each of which would hide the PEM block after it.
+func withoutBOM(text string) []byte { return []byte(strings.ReplaceAll(text, "\ufeff", "")) }
 
 // tlsFeature is the extension by which a certificate demands a stapled OCSP response.
 var tlsFeature = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}

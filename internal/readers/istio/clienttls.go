@@ -69,7 +69,7 @@ func (c *clientTLS) read() {
 	case networking.ClientTLSSettings_DISABLE:
 		c.result.Mode = traffic.NoTLS
 		// This is also the mode of a tls that forgets to give one.
-		c.warnOfUnused(inMode+", which is plain text", credentialFields+" sni subjectAltNames caCrl")
+		c.warnOfUnused(inMode+", which is plain text and the default", credentialFields+" sni subjectAltNames caCrl")
 		return
 	case networking.ClientTLSSettings_ISTIO_MUTUAL:
 		c.readIstioMutual()

@@ -54,7 +54,7 @@ var supportedFields = map[protoreflect.Name]string{
 	"TcpKeepalive":           "probes time interval ~*",
 	"HTTPSettings": "h2UpgradePolicy useClientProtocol http1MaxPendingRequests http2MaxRequests maxRetries " +
 		"maxRequestsPerConnection maxConcurrentStreams idleTimeout ~*",
-	"OutlierDetection": "consecutive5xxErrors consecutiveGatewayErrors consecutiveLocalOriginFailures " +
+	"OutlierDetection": "consecutiveErrors consecutive5xxErrors consecutiveGatewayErrors consecutiveLocalOriginFailures " +
 		"splitExternalLocalOriginErrors interval baseEjectionTime maxEjectionPercent minHealthPercent ~*",
 	"LoadBalancerSettings": "simple consistentHash warmup warmupDurationSecs localityLbSetting ~*",
 	"WarmupConfiguration":  "duration minimumPercent aggression ~*",
@@ -196,8 +196,19 @@ func decodeDuration(m protoreflect.Message, field protoreflect.FieldDescriptor, 
 func decodeScalar(m protoreflect.Message, field protoreflect.FieldDescriptor, raw json.RawMessage) error {
 	one := m.New().Interface()
 	if protojson.Unmarshal(fmt.Appendf(nil, "{%q:%s}", field.JSONName(), raw), one) != nil {
-		return errors.New("the type or the value is wrong")
+		return errors.New(whyNotScalar(field))
 	}
 	proto.Merge(m.Interface(), one)
 	return nil
+}
+
+func whyNotScalar(field protoreflect.FieldDescriptor) string {
+	if field.Enum() == nil {
+		return "the type or the value is wrong"
+	}
+	var names []string
+	for i := range field.Enum().Values().Len() {
+		names = append(names, string(field.Enum().Values().Get(i).Name()))
+	}
+	return "the values are " + strings.Join(names, ", ")
 }

@@ -15,7 +15,8 @@
 //     which DestinationRules apply (destinationrule.go, trafficpolicy.go): their TLS (clienttls.go, credentials.go),
 //     and what only tunes (tuning.go, balancer.go).
 //  4. Put all that is attached to each host in Istio's order (hosts.go, answers.go, order.go).
-//  5. Check the objects, routes and subsets that each Rollout names (rollouts.go, subsets.go).
+//  5. Check the objects, routes and subsets that each Rollout names (rollouts.go, subsets.go), and that
+//     each DestinationRule with TLS applies to what it seems to mean (tlstarget.go).
 //  6. Report each object's Problems (problems.go).
 //  7. Withhold a gateway that an AuthorizationPolicy or RequestAuthentication applies to (authorization.go).
 //  8. Warn of served pods that demand mutual TLS and would not get it (peer.go, peercheck.go).

@@ -14,8 +14,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// peerCheck warns of served pods that would close a gateway's connections. Its Problems name no route and no
-// gateway, so that each shows once, however many rules and Readers lead to the pods.
+// peerCheck warns of served pods that would close a gateway's connections. Its Problems name no route, so that
+// each shows once, however many rules and Readers lead to the pods.
 type peerCheck struct {
 	*reader
 	policies peerPolicies
@@ -39,10 +39,19 @@ func addPeerStages(r *reader) {
 
 // caller is how the gateways that lead to some pods call them.
 type caller struct {
-	// hasIdentity is true if all of those gateways have one.
-	hasIdentity bool
+	// anonymous is the first of those gateways that has no identity, if any.
+	anonymous string
 	// tls is what the rule, or a DestinationRule, asks for.
 	tls traffic.TLSMode
+}
+
+func (c *peerCheck) firstAnonymous(gateways ...string) string {
+	for _, gateway := range slices.Sorted(slices.Values(gateways)) {
+		if c.TrustDomain(gateway) == "" {
+			return gateway
+		}
+	}
+	return ""
 }
 
 // checkRules is the stage that checks the backends and mirrors of any reader's rules.
@@ -50,10 +59,9 @@ func (c *peerCheck) checkRules(id readers.RulesID, rules []readers.Rule) {
 	if !c.policies.exist() {
 		return
 	}
-	lacksIdentity := func(gateway string) bool { return c.TrustDomain(gateway) == "" }
-	hasIdentity := c.AnyIstioIdentity() && !slices.ContainsFunc(c.GatewaysOf(id), lacksIdentity)
+	anonymous := c.firstAnonymous(c.GatewaysOf(id)...)
 	check := func(backend traffic.Backend) {
-		from := caller{hasIdentity, backend.Policy.TLS.Mode}
+		from := caller{anonymous, backend.Policy.TLS.Mode}
 		if from.tls == traffic.UnsaidTLS && c.disablesTLSFor(id.Source, backend.Service, backend.Port) {
 			from.tls = traffic.NoTLS
 		}
@@ -135,7 +143,7 @@ func (c *peerCheck) checkConfig(id input.ID) {
 	if config.NamesHosts() {
 		gateway = cmp.Or(config.Gateway, "default")
 	}
-	from := caller{hasIdentity: c.TrustDomain(gateway) != ""}
+	from := caller{anonymous: c.firstAnonymous(cmp.Or(gateway, "default"))}
 	if c.disablesTLSForConfig(profile) {
 		from.tls = traffic.NoTLS
 	}
@@ -200,8 +208,8 @@ func (from caller) whyRefusedBy(guard dataplane) (why, fix string) {
 			giveIdentity + ", and remove that mode"
 	case from.tls == traffic.OwnTLS:
 		return "a rule has the gateway speak other TLS, so a sidecar", giveIdentity + ", and remove that TLS"
-	case !from.hasIdentity:
-		return "a gateway with no Istio identity sends plain text, so a sidecar", giveIdentity
+	case from.anonymous != "":
+		return "gateway " + from.anonymous + " with no Istio identity sends plain text, so a sidecar", giveIdentity
 	}
 	return "", ""
 }

@@ -81,6 +81,7 @@ func NewReader(options Options) readers.Reader {
 		flow.Each(g, r.readVirtualService, r.virtualServices)
 		flow.Each(g, r.serveHost, r.attached)
 		flow.Each(g, r.checkRollout, s.Changes(input.KindRollout))
+		flow.Each(g, r.checkTLSTargets, r.destinationRules)
 		flow.Each(g, r.reportProblems, r.problemsInUse, r.decodeProblems)
 		addAuthorizationStages(s, options)
 		addPeerStages(r)

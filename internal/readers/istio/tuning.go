@@ -109,6 +109,9 @@ func (t tuner) readEjection(spec *networking.OutlierDetection) {
 	ejection := &t.policy.Ejection
 	ejection.ServerErrors = countOr(spec.Consecutive_5XxErrors, defaultFailures)
 	ejection.GatewayErrors = countOr(spec.ConsecutiveGatewayErrors, 0)
+	if spec.ConsecutiveErrors != 0 { //nolint:staticcheck // Old manifests still have it.
+		t.warn("consecutiveErrors", "this deprecated setting is not applied", "use consecutiveGatewayErrors")
+	}
 	ejection.SplitLocal = spec.SplitExternalLocalOriginErrors
 	localErrors := spec.ConsecutiveLocalOriginFailures.GetValue()
 	switch {
