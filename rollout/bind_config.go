@@ -149,6 +149,9 @@ func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 			}
 		}
 	}
+	if !asksForTLS(policy.TLS) {
+		policy.TLS = cmp.Or(b.tlsOfMissingService(p), policy.TLS)
+	}
 	filter.policy = newPolicyID(policy)
 	return backendPods{filter: filter}
 }

@@ -12,6 +12,10 @@ import (
 
 const codeTLSDiffers input.Code = "BackendTLSDiffers"
 
+// exemptTLS is unsaid TLS that stays plain text on a gateway with an Istio identity. Unlike NoTLS, nobody has asked
+// for it, so it gives way to the TLS of the other revision's backend.
+const exemptTLS traffic.TLSMode = "exempt"
+
 // completePolicy fills in what a backend's own policy leaves unsaid. p is nil for pods that are not a Rollout's.
 func (b *binder) completePolicy(
 	own traffic.ClusterPolicy,
@@ -24,7 +28,7 @@ func (b *binder) completePolicy(
 		own.Pool = cmp.Or(own.Pool, p.Config.Backend.Pool)
 	}
 	if own.TLS.Mode == traffic.UnsaidTLS && b.objects.AnyIstioIdentity() && b.read.IsExemptFromSidecarTLS(pods) {
-		own.TLS.Mode = traffic.NoTLS
+		own.TLS.Mode = exemptTLS
 	}
 	return own
 }
@@ -71,26 +75,42 @@ func (b *binder) configPolicy(
 	return b.completePolicy(own, p, describePods(p.Ref, p, service, port))
 }
 
+// tlsOfMissingService is zero unless a Service that speaks for stable is missing, and TLS is still asked of it.
+// The pods take no less TLS for that.
+func (b *binder) tlsOfMissingService(p *catalog.Profile) traffic.BackendTLS {
+	for _, name := range serviceNames(p) {
+		id := input.ID{Namespace: p.Ref.Namespace, Name: name}
+		if p.Services[name] == catalog.CanarySide || !b.read.HasPortTLS(id) || b.objects.Service(id) != nil {
+			continue
+		}
+		// With no Service, there is no telling which port a policy for one port means.
+		return cmp.Or(b.read.PortTLS(readers.NamedPort{Service: id}), traffic.BackendTLS{Mode: traffic.UnusableTLS})
+	}
+	return traffic.BackendTLS{}
+}
+
 // needTLSOfServices withholds the gateway while the TLS of the Rollout's Services cannot be known. Served, it might
 // send plain text in its place.
 func (b *binder) needTLSOfServices(p *catalog.Profile, gateway *traffic.Gateway) {
 	for _, name := range serviceNames(p) {
-		if service := b.serviceOf(p, name); service != nil {
-			b.read.UsePortTLS(gateway.Name, service.ID)
+		if _, isNamed := p.Services[name]; isNamed || b.serviceOf(p, name) != nil {
+			b.read.UsePortTLS(gateway.Name, input.ID{Namespace: p.Ref.Namespace, Name: name})
 		}
 	}
 }
 
 // asksForTLS is true even if that TLS cannot be had.
 func asksForTLS(t traffic.BackendTLS) bool {
-	return t.Mode == traffic.OwnTLS || t.Mode == traffic.UnusableTLS
+	return t.Mode == traffic.OwnTLS || t.Mode == traffic.IstioTLS || t.Mode == traffic.UnusableTLS
 }
+
+func isUnsaid(t traffic.BackendTLS) bool { return t.Mode == traffic.UnsaidTLS || t.Mode == exemptTLS }
 
 // shareTLS gives the canary the TLS of stable, where it has none of its own: its pods will be reached so once they
 // are promoted. Stable does not take the canary's, as an update may be the one that brings TLS.
 func (rr *ruleResolver) shareTLS(spec *laneSpec, pair backendPair) {
 	lend := func(from backendPods, to *backendPods) {
-		if tls := from.filter.policy.tls(); asksForTLS(tls) && to.filter.policy.tls().Mode == traffic.UnsaidTLS {
+		if tls := from.filter.policy.tls(); asksForTLS(tls) && isUnsaid(to.filter.policy.tls()) {
 			to.filter.policy = to.filter.policy.withTLS(tls)
 		}
 	}
@@ -98,7 +118,9 @@ func (rr *ruleResolver) shareTLS(spec *laneSpec, pair backendPair) {
 	if spec.pingPong {
 		lend(spec.canary, &spec.stable)
 	}
-	if asksForTLS(spec.canary.filter.policy.tls()) && spec.stable.filter.policy.tls().Mode == traffic.UnsaidTLS {
+	// Istio's mutual TLS needs no asking, for pods with a sidecar.
+	canary := spec.canary.filter.policy.tls()
+	if asksForTLS(canary) && !canary.IsIstio() && isUnsaid(spec.stable.filter.policy.tls()) {
 		cause := fmt.Sprintf("the canary's backend asks for TLS and stable's, Service %s, does not, "+
 			"so the same pods get plain text once they are promoted", pair.stable.Service)
 		rr.problems.Warn(codeTLSDiffers, rr.route.Field, cause, "ask for TLS on stable's backend too")

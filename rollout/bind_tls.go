@@ -81,7 +81,7 @@ func (g gatewayTLS) fitPods(pods backendPods) backendPods {
 func (g gatewayTLS) fitPolicy(policy policyID) (fitted policyID, usable bool) {
 	tls := policy.tls()
 	switch tls.Mode {
-	case traffic.NoTLS:
+	case traffic.NoTLS, exemptTLS:
 		return policy.withTLS(traffic.BackendTLS{}), true
 	case traffic.UnsaidTLS:
 		if g.trustDomain == "" {

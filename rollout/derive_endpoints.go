@@ -78,7 +78,9 @@ func (d *deriver) newCluster(rev *revision, filter podFilter) *clusterPods {
 // canary for healthy once its failing pods got none.
 func (d *deriver) policyOf(rev *revision, filter podFilter) policyID {
 	policy := filter.policy.withAccounts(rev.accounts)
-	isCanary := rev.Role == traffic.Canary || rev.Role == traffic.Preview
+	// The role would not do: a blue-green revision is still judged once it is active.
+	status := &d.rollout.Status
+	isCanary := rev.Group == status.CurrentPodHash && status.StableRS != "" && status.StableRS != rev.Group
 	if !isCanary || d.binding.profile.Config.Guard == nil {
 		return policy
 	}

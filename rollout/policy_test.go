@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -59,7 +61,7 @@ func TestTheTLSOfAStableAndACanaryBackend(t *testing.T) {
 		"the canary refuses it": {someTLS, traffic.BackendTLS{Mode: traffic.NoTLS}, "v2: default | v1: " + overTLS, ""},
 		"stable's is unusable":  {unusable, unsaid, "500", "BackendTLSUnusable"},
 		"the canary's CA lacks": {someTLS, unknownCA, "500 | v1: " + overTLS, "BackendTLSUnusable"},
-		"no Istio identity":     {traffic.BackendTLS{Mode: traffic.IstioTLS}, unsaid, "v2: default | 500", "BackendTLSUnusable"},
+		"no Istio identity":     {traffic.BackendTLS{Mode: traffic.IstioTLS}, unsaid, "500", "BackendTLSUnusable"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			rule := traffic.BaseRoute{Backends: []traffic.Backend{
@@ -112,4 +114,54 @@ func TestAGuardedCanaryIsNotEjectedUntilItIsPromoted(t *testing.T) {
 	equal(t, "promoted", policies(p), "v2: default")
 	apply(t, p, app{status: updating + weights(20, 80)}.doc())
 	equal(t, "with no guard", policies(p), "v2: default | v1: default")
+}
+
+func TestAGuardedBlueGreenIsNotEjectedUntilItsTrialEnds(t *testing.T) {
+	rollout := app{
+		meta:     `annotations: {rollout-xds/config: "{hosts: [a.test], guard: {}}"}`,
+		strategy: "{blueGreen: {activeService: active}}",
+		status:   updating + ", blueGreen: {activeSelector: v2}",
+	}
+	equal(t, "after the switch", policies(planned(t, append(pods("v1", "v2"), rollout.doc())...)), "v2: no ejection")
+}
+
+// tlsReader gives the Service stable a policy, and exempts every pod from Istio's mutual TLS.
+func tlsReader(port string) readers.Reader {
+	return func(s *readers.Stages) {
+		s.SetSidecarExemption(func(readers.Pods) bool { return true })
+		flow.Once(s.Graph, func() {
+			s.SetPortTLS(readers.NamedPort{Service: input.ID{Namespace: "ns", Name: "stable"}, Name: port}, someTLS)
+		})
+	}
+}
+
+func TestNoPlainTextWhereTLSIsAskedFor(t *testing.T) {
+	const overTLS = "TLS, verified as app.test"
+	pair := func(tls traffic.BackendTLS) doc {
+		return routes(traffic.BaseRoute{Backends: []traffic.Backend{withTLS(to("stable", 1), tls), to("canary", 0)}})
+	}
+	for name, c := range map[string]struct {
+		config, policyPort string
+		docs               []doc
+		want               string
+	}{
+		"an exempt canary": {
+			config: "{}", docs: append([]doc{pair(someTLS)}, bothSides...),
+			want: "v2: " + overTLS + " | v1: " + overTLS,
+		},
+		"an exempt canary beside Istio's mutual TLS": {
+			config: "{}", docs: append([]doc{pair(traffic.BackendTLS{Mode: traffic.IstioTLS})}, bothSides...),
+			want: "v2: Istio's mutual TLS | v1: Istio's mutual TLS",
+		},
+		"hosts, without the policy's Service":  {docs: pods("v1", "v2"), want: "v2: " + overTLS + " | v1: " + overTLS},
+		"the same, with a policy for one port": {policyPort: "https", docs: pods("v1", "v2"), want: "500"},
+	} {
+		options := testOptions()
+		options.Staged = []readers.Reader{tlsReader(c.policyPort)}
+		p := NewPlanner(options)
+		p.SetTrustDomains(map[string]string{"default": "cluster.local"})
+		rollout := app{config: c.config, canary: twoSides, status: updating + weights(20, 80)}
+		apply(t, p, append(c.docs, rollout.doc(), someCA)...)
+		equal(t, name, policies(p), c.want)
+	}
 }

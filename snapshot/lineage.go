@@ -16,8 +16,7 @@ func lineage(e traffic.Endpoints) *xds.Lineage {
 	if !ok || policy.Copies {
 		return nil
 	}
-	parts.Policy = ""
-	samePods := string(parts.Cluster())
+	samePods := string(e.Cluster.WithoutPolicy())
 	l := &xds.Lineage{
 		Family:   parts.Owner.String(),
 		Lines:    []string{samePods, string(e.Cluster.Line())},

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"net/http"
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -11,9 +12,10 @@ import (
 // the protocol for a whole cluster. So each HTTP/2 cluster has a twin that speaks HTTP/1.1 to the same pods, and each
 // route to one has a route for WebSockets in front of it.
 
-var isWebSocket = traffic.Condition{
-	Name: "upgrade",
-	Text: traffic.Text{Op: traffic.Exact, Value: "websocket", IgnoreCase: true},
+var isWebSocket = []traffic.Condition{
+	{Name: "upgrade", Text: traffic.Text{Op: traffic.Exact, Value: "websocket", IgnoreCase: true}},
+	// The route has the retries of a GET.
+	{Name: ":method", Text: traffic.Text{Op: traffic.Exact, Value: http.MethodGet}},
 }
 
 // withTwins adds the twin of each HTTP/2 cluster to a Plan, and of each one's endpoints.
@@ -51,7 +53,7 @@ func needsTwins(r traffic.Route) bool {
 
 // forWebSockets narrows r to WebSockets, and sends them to the twins.
 func forWebSockets(r traffic.Route) traffic.Route {
-	r.Match.Headers = slices.Concat([]traffic.Condition{isWebSocket}, r.Match.Headers)
+	r.Match.Headers = slices.Concat(isWebSocket, r.Match.Headers)
 	r.Split = slices.Clone(r.Split)
 	for i, d := range r.Split {
 		r.Split[i].Cluster = d.Cluster.ForWebSockets()

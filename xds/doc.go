@@ -107,6 +107,7 @@
 //
 //   - Setup, and who may connect: server.go, admit.go.
 //   - Clusters that retire: retire.go.
+//   - Clusters that are renamed while their gateway is withheld: alias.go.
 //   - The secrets of clusters, and those that name files: secrets.go.
 //   - Reconnects: resume.go, lost.go.
 //   - Bounded memory when all proxies connect at once: connection.go, connection_queue.go, resume_budget.go.

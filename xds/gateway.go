@@ -42,6 +42,9 @@ type gateway struct {
 	retirees map[string]*retiree
 	// unsettled names the families that the Change in hand bears on.
 	unsettled map[string]bool
+	// podsOf is Options.PodsOf. See alias.go.
+	podsOf     func(cluster string) string
+	hasAliases bool
 
 	proxies map[*proxy]struct{}
 	// streams counts the proxies of each node id. An old stream may still be open when its successor starts.
@@ -84,6 +87,7 @@ func (g *gateway) apply(c Change) {
 	g.noteLineages(c)
 	changed := g.store(c)
 	changed = append(changed, g.settleFamilies()...)
+	changed = append(changed, g.updateAliases()...)
 	for p := range g.proxies {
 		for _, s := range changed {
 			p.subs[s.Type].dirty.Set(s.id)

@@ -27,11 +27,16 @@ func (s *Server) clustersToReport(gateway string) clusterList {
 		return g.toReport
 	}
 	for _, cluster := range g.index[Cluster].slots {
-		if cluster != nil && !cluster.current.absent {
+		if cluster != nil && g.isCounted(cluster) {
 			g.toReport.encoded = appendField(g.toReport.encoded, clustersField, cluster.Name)
 		}
 	}
 	return g.toReport
+}
+
+// isCounted is true of a retired cluster too: its last requests may end after it was renamed.
+func (g *gateway) isCounted(cluster *slot) bool {
+	return !cluster.current.absent || g.isRetired(cluster)
 }
 
 // servedCluster is what it takes to read a cluster's load reports.
@@ -46,7 +51,7 @@ func (g *gateway) findCluster(name string) (served servedCluster, ok bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	cluster := g.find(Key{Cluster, name})
-	if cluster == nil || cluster.current.absent {
+	if cluster == nil || !g.isCounted(cluster) {
 		return served, false
 	}
 	served.copies = cluster.current.copies

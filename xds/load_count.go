@@ -34,8 +34,9 @@ func (c *loadCounter) count(busy []*endpointv3.ClusterStats, sinceShortened time
 		if !ok {
 			continue
 		}
+		countDroppedOnce(cluster)
 		if served.copies {
-			forgetDropped(cluster)
+			cluster.TotalDroppedRequests = 0
 		}
 		load := loadOf(cluster, sinceShortened)
 		h := c.hangs[load.Cluster]
@@ -76,15 +77,15 @@ func (c *loadCounter) idleButPending(busy []*endpointv3.ClusterStats) (idle []*e
 	return idle
 }
 
-// forgetDropped takes out the requests that were over a cluster's limit. Envoy reports each twice: as dropped,
-// and as an error of the pod that it had chosen.
-func forgetDropped(cluster *endpointv3.ClusterStats) {
+// countDroppedOnce is for the requests that were over a cluster's limit. Envoy reports each as dropped,
+// and also as an error of the pod that it had chosen.
+func countDroppedOnce(cluster *endpointv3.ClusterStats) {
+	dropped := cluster.GetTotalDroppedRequests()
 	for _, locality := range cluster.GetUpstreamLocalityStats() {
-		unsent := min(cluster.GetTotalDroppedRequests(), locality.GetTotalErrorRequests())
+		unsent := min(dropped, locality.GetTotalErrorRequests())
 		locality.TotalErrorRequests -= unsent
-		cluster.TotalDroppedRequests -= unsent
+		dropped -= unsent
 	}
-	cluster.TotalDroppedRequests = 0
 }
 
 func loadOf(cluster *endpointv3.ClusterStats, sinceShortened time.Duration) Load {

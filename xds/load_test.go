@@ -44,7 +44,8 @@ func TestLoadReportsCountTheGatewaysOwnBusyClusters(t *testing.T) {
 		}
 		select {
 		case got := <-reports:
-			if want := []Load{{Cluster: "busy", Success: 7, Errors: 4}}; !slices.Equal(got, want) {
+			// One of the dropped requests is also a locality's error.
+			if want := []Load{{Cluster: "busy", Success: 7, Errors: 3}}; !slices.Equal(got, want) {
 				t.Errorf("got %v, want %v", got, want)
 			}
 		case <-r.ctx.Done():

@@ -38,6 +38,9 @@ func (p *proxy) receive(req *request, now time.Time) error {
 		sub.requested = true
 		p.resume(req)
 	}
+	if g := p.gateway; g.mode == Withheld && req.typ == Endpoints && !isAnswer {
+		g.apply(Change{Mode: g.mode}) // The proxy may have asked for a name that needs an alias.
+	}
 	p.gateway.freeUnusedSlots()
 	return nil
 }

@@ -3,8 +3,6 @@ package xds
 import (
 	"slices"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 )
 
 // Envoy chooses a request's cluster at its headers, but a pod only once the filters let it go, and again at each retry.
@@ -87,7 +85,8 @@ func (g *gateway) leaveFamily(s *slot) {
 	}
 	delete(f.members, s)
 	cluster := g.find(Key{Cluster, s.Name})
-	if cluster == nil || cluster.current.absent {
+	// A withheld gateway's routes go on using the cluster, so it cannot retire.
+	if cluster == nil || cluster.current.absent || g.mode == Withheld {
 		s.family = ""
 		return
 	}
@@ -168,13 +167,12 @@ func (f *family) successorOf(r *retiree) (successor *Resource) {
 
 // lend gives s the addresses of from, and reports whether that is a change. To the push order they count as none.
 func (g *gateway) lend(s *slot, from *Resource) bool {
-	// Of a field that is given twice, protobuf keeps the last.
-	b := appendField(slices.Clone(from.Bytes), clusterNameField, s.Name)
-	version := xxhash.Sum64(b)
-	if s.current.lent && s.current.version == version {
+	r := renamed(from, s.Key)
+	if s.current.lent && s.current.version == r.Version {
 		return false
 	}
-	e := g.newEntry(s, Resource{Key: s.Key, Version: version, Bytes: b, Empty: true})
+	r.Empty = true
+	e := g.newEntry(s, r)
 	e.lent = true
 	s.setCurrent(e)
 	return true

@@ -42,6 +42,8 @@ type Options struct {
 	// Rebuild makes a cluster from its name. It is needed for a cluster that is gone but that a
 	// reconnecting state-of-the-world proxy still routes to.
 	Rebuild func(cluster string) (Resource, error)
+	// PodsOf gives the first of the Lines that a cluster of this name has, or would have. It may be nil.
+	PodsOf func(cluster string) string
 	// Load receives load reports, from many goroutines. It may be nil.
 	Load func([]Load)
 	// Tries receives what proxies report of guarded routes, from many goroutines. It may be nil.
@@ -152,6 +154,7 @@ func (s *Server) lockGateway(name string) *gateway {
 	g := s.gateways[name]
 	if g == nil {
 		g = newGateway(name)
+		g.podsOf = s.options.PodsOf
 		s.gateways[name] = g
 	}
 	g.mu.Lock()

@@ -33,6 +33,8 @@ type entry struct {
 	delta, sotw mem.Buffer
 	// empty marks endpoints with no address of their own, and lent those of them that have a successor's.
 	empty, lent bool
+	// alias marks endpoints that stand for others under their old name.
+	alias bool
 	// copies is Resource.Copies.
 	copies bool
 	// absent says that the resource was dropped, or has never existed.

@@ -137,6 +137,7 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 		TLS:     trust.xds,
 		Grace:   f.grace,
 		Rebuild: func(name string) (xds.Resource, error) { return r.loop.Rebuild(name) },
+		PodsOf:  func(name string) string { return string(traffic.Cluster(name).WithoutPolicy()) },
 		Load:    func(report []xds.Load) { r.meter.Load(report) },
 		Tries:   func(tries []xds.Try) { r.trials.Record(tries) },
 	})

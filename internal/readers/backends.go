@@ -34,7 +34,13 @@ type Pods struct {
 func (s *Stages) AddCredential(c traffic.Credential) { s.out.Credentials.Add(c.Name, c) }
 
 // SetPortTLS says that a Service's port takes only TLS. That holds for the hosts of a Rollout's config too.
-func (s *Stages) SetPortTLS(port NamedPort, tls traffic.BackendTLS) { s.out.portTLS.Add(port, tls) }
+func (s *Stages) SetPortTLS(port NamedPort, tls traffic.BackendTLS) {
+	s.out.portTLS.Add(port, tls)
+	s.out.hasPortTLS.Add(port.Service, struct{}{})
+}
+
+// HasPortTLS reports whether SetPortTLS was given any port of a Service.
+func (o *Output) HasPortTLS(service input.ID) bool { return o.hasPortTLS.Has(service) }
 
 // PortTLS is what SetPortTLS was given for the port, or else for its whole Service.
 func (o *Output) PortTLS(port NamedPort) traffic.BackendTLS {

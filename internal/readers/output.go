@@ -44,6 +44,7 @@ type Output struct {
 	// These are what one Reader knows of the backends of all. See backends.go.
 	portTLS          *flow.Index[NamedPort, traffic.BackendTLS]
 	tlsNeeds         *flow.Index[input.ID, input.Ref]
+	hasPortTLS       *flow.Index[input.ID, struct{}]
 	sidecarExemption func(Pods) bool
 }
 
@@ -64,6 +65,7 @@ func NewOutput(g *flow.Graph) *Output {
 		placed:      flow.NewIndex[RulesID, string](g),
 		needed:      flow.NewIndex[need, struct{}](g),
 		tlsNeeds:    flow.NewIndex[input.ID, input.Ref](g),
+		hasPortTLS:  flow.NewIndex[input.ID, struct{}](g),
 		needs:       flow.NewIndex[string, input.Ref](g),
 	}
 }

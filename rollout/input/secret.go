@@ -12,19 +12,37 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 )
 
-type secretData[T ~string | ~[]byte] struct {
-	Chain T `json:"tls.crt"`
-	Key   T `json:"tls.key"`
-	CA    T `json:"ca.crt"`
+type secretData[T string | []byte] struct {
+	Chain T          `json:"tls.crt"`
+	Key   T          `json:"tls.key"`
+	CA    lenient[T] `json:"ca.crt"`
 	// Istio also takes these names.
-	IstioChain T `json:"cert"`
-	IstioKey   T `json:"key"`
-	IstioCA    T `json:"cacert"`
+	IstioChain lenient[T] `json:"cert"`
+	IstioKey   lenient[T] `json:"key"`
+	IstioCA    lenient[T] `json:"cacert"`
 	// Only Istio reads these.
-	CRL      T `json:"ca.crl"`
-	IstioCRL T `json:"crl"`
+	CRL      lenient[T] `json:"ca.crl"`
+	IstioCRL lenient[T] `json:"crl"`
+}
+
+// lenient is empty for a value of the wrong form. A Secret that is nothing to us may have a placeholder under "key".
+type lenient[T string | []byte] string
+
+// UnmarshalJSON never fails.
+func (l *lenient[T]) UnmarshalJSON(data []byte) error {
+	var value T
+	if jsonfield.Unmarshal(data, &value) == nil {
+		*l = lenient[T](value)
+	}
+	return nil
+}
+
+func firstOf(text lenient[string], data lenient[[]byte]) string {
+	return cmp.Or(string(text), string(data))
 }
 
 type wireSecret struct {
@@ -38,10 +56,10 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 	chain := cmp.Or(text.Chain, string(data.Chain))
 	key := cmp.Or(text.Key, string(data.Key))
 	if chain == "" {
-		chain = cmp.Or(text.IstioChain, string(data.IstioChain))
-		key = cmp.Or(text.IstioKey, string(data.IstioKey))
+		chain = firstOf(text.IstioChain, data.IstioChain)
+		key = firstOf(text.IstioKey, data.IstioKey)
 	}
-	ca := cmp.Or(text.CA, string(data.CA), text.IstioCA, string(data.IstioCA))
+	ca := cmp.Or(firstOf(text.CA, data.CA), firstOf(text.IstioCA, data.IstioCA))
 	if chain == "" && ca == "" {
 		return nil, nil
 	}
@@ -52,7 +70,7 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 	}
 	if ca != "" {
 		secret.CA = []byte(ca)
-		secret.HasCRL = cmp.Or(text.CRL, string(data.CRL), text.IstioCRL, string(data.IstioCRL)) != ""
+		secret.HasCRL = cmp.Or(firstOf(text.CRL, data.CRL), firstOf(text.IstioCRL, data.IstioCRL)) != ""
 	}
 	return secret, nil
 }

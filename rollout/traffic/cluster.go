@@ -111,3 +111,10 @@ func (c Cluster) Line() Cluster {
 	parts.Policy = ""
 	return parts.Cluster()
 }
+
+// WithoutPolicy is the name that the same pods have under the default policy.
+func (c Cluster) WithoutPolicy() Cluster {
+	parts, _ := c.Parts()
+	parts.Policy = ""
+	return parts.Cluster()
+}

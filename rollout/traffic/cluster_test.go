@@ -62,6 +62,8 @@ func TestPoliciesThatEnvoyWouldReject(t *testing.T) {
 		"aggression":                 {Balancer: Balancer{SlowStart: SlowStart{Aggression: math.NaN()}}},
 		"over 100%":                  {Ejection: Ejection{MaxPercent: 101}},
 		"the interval 1ms":           {Ejection: Ejection{Interval: time.Millisecond}},
+		"0s is over the limit":       {Pool: Pool{ConnectTimeout: 2562047 * time.Hour}},
+		"1s is over the limit":       {Ejection: Ejection{Time: 2562047*time.Hour + time.Second}},
 		"under 1ms":                  {Pool: Pool{ConnectTimeout: -time.Second}},
 	} {
 		if err := policy.Validate(); err == nil || !strings.Contains(err.Error(), want) {

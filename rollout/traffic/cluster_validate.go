@@ -25,7 +25,10 @@ const (
 
 // Validate reports the first thing in the policy that Envoy would reject, or that is past a limit.
 func (p ClusterPolicy) Validate() error {
-	return cmp.Or(p.TLS.validate(), p.Balancer.validate(), p.Ejection.validate(), p.Pool.validate())
+	pool := p.Pool
+	tooLong := validateLongest(p.Balancer.SlowStart.Window, p.Balancer.Key.Cookie.TTL, p.Ejection.Time,
+		p.Ejection.Interval, pool.ConnectTimeout, pool.IdleTimeout, pool.MaxAge)
+	return cmp.Or(p.TLS.validate(), p.Balancer.validate(), p.Ejection.validate(), pool.validate(), tooLong)
 }
 
 func (t BackendTLS) validate() error {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/internal/valid"
@@ -24,6 +25,8 @@ const (
 	maxQueryName   = 1024
 	// maxBody is Istio's limit.
 	maxBody = 1 << 20
+	// maxDuration is well under the 292 years at which Envoy rejects one.
+	maxDuration = 200 * 365 * 24 * time.Hour
 )
 
 // Validate reports the first thing in the match that Envoy would reject.
@@ -127,18 +130,25 @@ func (p Policy) validate() error {
 }
 
 func (p Policy) validateDurations() error {
-	least := min(p.Timeout, p.TryTimeout)
+	all := []time.Duration{p.Timeout, p.TryTimeout}
 	if p.Retry != nil {
-		least = min(least, p.Retry.Backoff)
+		all = append(all, p.Retry.Backoff)
 	}
 	if p.CORS != nil {
-		least = min(least, p.CORS.MaxAge)
+		all = append(all, p.CORS.MaxAge)
 	}
 	if p.Fault != nil {
-		least = min(least, p.Fault.Delay)
+		all = append(all, p.Fault.Delay)
 	}
-	if least < 0 {
+	if least := slices.Min(all); least < 0 {
 		return fmt.Errorf("the duration %s is negative", least)
+	}
+	return validateLongest(all...)
+}
+
+func validateLongest(durations ...time.Duration) error {
+	if longest := slices.Max(durations); longest > maxDuration {
+		return fmt.Errorf("the duration %s is over the limit of 200 years", longest)
 	}
 	return nil
 }

@@ -23,8 +23,9 @@ type ruleRigOptions struct {
 	// pods is how many each revision has, and weight is the canary's.
 	pods, weight int
 	steps        []string
-	// tool is as in lab.EnvoyOptions.
+	// tool and sotw are as in lab.EnvoyOptions.
 	tool string
+	sotw bool
 }
 
 // startRuleRig has no route until the first setPolicy, so that no request can be sent without one.
@@ -41,7 +42,7 @@ func startRuleRig(t *testing.T, o ruleRigOptions) *ruleRig {
 	r.Files = lab.StartFiles(t, lab.FilesOptions{
 		Files: map[string]string{"app.yaml": strings.Join(manifests, "\n---\n"), "istio.yaml": istioShop(" []")},
 		Serve: lab.ServeOptions{Args: []string{"--bind-address", ip, "--port-offset", "21000"}},
-		Envoy: lab.EnvoyOptions{Gateway: "istio-system/ingressgateway", Tool: o.tool},
+		Envoy: lab.EnvoyOptions{Gateway: "istio-system/ingressgateway", Tool: o.tool, SotW: o.sotw},
 	})
 	r.client = lab.NewClient(t, "shop.test", r.addr)
 	return r

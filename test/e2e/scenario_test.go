@@ -76,7 +76,8 @@ func headerRoutes(t *testing.T, e *lab.Envoy, ns *lab.Namespace) (n int) {
 	}
 	for _, table := range dump.Configs {
 		if strings.Contains(string(table), "/"+ns.Name+"/") {
-			n += strings.Count(string(table), `"x-canary"`)
+			// Each has a second one in Envoy, for the methods that are not idempotent.
+			n += (strings.Count(string(table), `"x-canary"`) + 1) / 2
 		}
 	}
 	return n

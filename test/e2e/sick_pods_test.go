@@ -245,7 +245,13 @@ func TestAHashKeepsAUserOnOnePodOfEachRevision(t *testing.T) {
 func TestRequestsPastTheLimitAreRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	pod := lab.StartBackend(t, "v1")
-	r := startPodsRig(t, lab.EnvoyOptions{}, promotedWith("backend: {maxRequests: 2}"), pod)
+	// Load reports come sooner in an update.
+	r := startPodsRig(t, lab.EnvoyOptions{}, midUpdate("backend: {maxRequests: 2}", 0), pod)
+	lab.Until(t, "a first count", func() bool {
+		r.client.Send()
+		requests, _ := scraped(t, []*lab.Replica{r.Replica}, "rollout_xds_requests_total{")
+		return requests > 0
+	})
 	first := r.client.Begin()
 	second := r.client.Begin()
 	if got := r.client.Send(); got.Status != http.StatusServiceUnavailable || got.Pod != "" {
@@ -253,5 +259,13 @@ func TestRequestsPastTheLimitAreRefusedAtOnce(t *testing.T) {
 	}
 	first()
 	second()
+	var errors float64
+	lab.Until(t, "the refusal to be counted", func() bool {
+		errors, _ = scraped(t, []*lab.Replica{r.Replica}, "rollout_xds_requests_total{", `result="error"`)
+		return errors > 0
+	})
+	if errors != 1 {
+		t.Errorf("one refusal counts as %v errors", errors)
+	}
 	r.client.AwaitStatus(http.StatusOK)
 }

@@ -121,6 +121,14 @@ func TestAWebSocketReachesAnH2CPort(t *testing.T) {
 		if want := "[HTTP/1.1 HTTP/2.0]"; fmt.Sprint(got) != want {
 			t.Errorf("the pod got %v, want %s", got, want)
 		}
+
+		// A POST is no WebSocket, and must not get the retries of one.
+		pod.Behave(lab.Behaviour{Drop: true})
+		before := len(pod.Received())
+		_, _ = r.client.Method(http.MethodPost).With("Upgrade", "websocket").With("Connection", "upgrade").Do()
+		if n := len(pod.Received()) - before; n > 1 {
+			t.Errorf("the pod got one POST %d times", n)
+		}
 	})
 }
 

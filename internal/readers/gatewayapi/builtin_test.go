@@ -27,7 +27,7 @@ func TestABuiltInGatewayIsWithheldWhileItsTLSCannotBeKnown(t *testing.T) {
 		"routes, which it has no use for":   {input.KindHTTPRoute, []string{app, ownService, policy}, false},
 	} {
 		p := rollout.NewPlanner(rollout.Options{
-			Gateways: []traffic.Gateway{{Name: "a", Listeners: []traffic.Listener{{Port: 80}}}},
+			Gateways: []traffic.Gateway{{Name: "default", Listeners: []traffic.Listener{{Port: 80}}}},
 			Staged:   []readers.Reader{NewReader(Options{})},
 		})
 		for _, object := range load(t, c.manifests...) {

@@ -62,7 +62,7 @@ func TestOnlyTheTrafficPolicyInEffectCounts(t *testing.T) {
 	}
 	const unsupported = "UnsupportedIstioField"
 	run(t, []readCase{
-		served("another port", manifests(onPort("8443", mutual), ``)),
+		served("another port", manifests(onPort("8443", `tls: {caCrl: list}`), ``)),
 		served("a port's entry replaces the whole", manifests(mutual+`, tunnel: {targetHost: a}, `+onPort("8080", ``), ``)),
 		served("the subset overrides", manifests(mutual, plain)),
 		served("the subset's entry overrides with nothing", manifests(mutual, onPort("8080", ``))),

@@ -2,6 +2,8 @@ package istio
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -37,9 +39,11 @@ func expectPeer(t *testing.T, name string, problems []input.Problem, text string
 	var found []string
 	for _, p := range problems {
 		if p.Code == "IstioMutualTLSRequired" && p.Severity == input.Warning {
-			found = append(found, p.String())
+			// Each gateway that lacks an identity has a warning of its own.
+			found = append(found, regexp.MustCompile(`gateway \S+ with`).ReplaceAllString(p.String(), "a gateway with"))
 		}
 	}
+	found = slices.Compact(found)
 	if len(found) != btoi(text != "") || text != "" && !strings.Contains(found[0], text) {
 		t.Errorf("%s: got %q, want %q", name, found, text)
 	}

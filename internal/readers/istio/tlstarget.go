@@ -45,7 +45,10 @@ type writtenPolicy struct {
 func policiesByField(rule *destinationRuleDoc) []writtenPolicy {
 	policies := []writtenPolicy{{rule.spec.TrafficPolicy, "spec.trafficPolicy"}}
 	for i, subset := range rule.spec.Subsets {
-		policies = append(policies, writtenPolicy{subset.TrafficPolicy, jsonfield.Index("spec.subsets", i) + ".trafficPolicy"})
+		policies = append(
+			policies,
+			writtenPolicy{subset.TrafficPolicy, jsonfield.Index("spec.subsets", i) + ".trafficPolicy"},
+		)
 	}
 	return policies
 }
