@@ -149,7 +149,7 @@ spec:
 	c.GRPC().Expect(lab.All("a"))
 }
 
-func TestAStrictPeerAuthenticationShowsOnceInARolloutsStatus(t *testing.T) {
+func TestAStrictPeerAuthenticationShowsOnceForEachGateway(t *testing.T) {
 	t.Parallel()
 	app := lab.Rollout{Steps: []string{lab.Pause}, Config: "{hosts: [app.test]}"}
 	rig, _, _ := startIstioGateway(t, map[string]string{
@@ -168,16 +168,9 @@ metadata: {name: mesh, namespace: istio-system}
 spec: {mtls: {mode: STRICT}}`,
 	})
 	const code = "IstioMutualTLSRequired"
-	if out := rig.Replica.AwaitStatus(
-		t,
-		"default/app",
-		code,
-		"istio-system/mesh",
-		"shop.test",
-	); strings.Count(
-		out,
-		code,
-	) != 1 {
+	out := rig.Replica.AwaitStatus(t, "default/app", code, "istio-system/mesh",
+		"gateway default with no", "gateway istio-system/ingressgateway with no")
+	if strings.Count(out, code) != 2 {
 		t.Errorf("got:\n%s", out)
 	}
 }

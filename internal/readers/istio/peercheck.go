@@ -15,7 +15,7 @@ import (
 )
 
 // peerCheck warns of served pods that would close a gateway's connections. Its Problems name no route, so that
-// each shows once, however many rules and Readers lead to the pods.
+// each shows once for a gateway, however many rules and Readers lead to the pods.
 type peerCheck struct {
 	*reader
 	policies peerPolicies
