@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
@@ -132,7 +131,7 @@ func (b *binder) claimOnListeners(gateway *traffic.Gateway, hosts []string, clai
 func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 	filter := podFilter{port: port}
 	policy := b.configPolicy(p, nil, input.ServicePort{Target: port})
-	for _, name := range serviceNames(p) {
+	for _, name := range p.ServiceNames() {
 		service := b.serviceOf(p, name)
 		if service == nil {
 			continue
@@ -166,11 +165,6 @@ func leadsToPort(p *catalog.Profile, servicePort input.ServicePort, port string)
 		return false
 	}
 	return servicePort.Target == declared.Name || servicePort.Target == portText(declared.Number)
-}
-
-// serviceNames are those that the strategy names, and then the Rollout's own.
-func serviceNames(p *catalog.Profile) []string {
-	return append(slices.Sorted(maps.Keys(p.Services)), p.Ref.Name)
 }
 
 // serviceOf is nil unless a Service of this name leads to the Rollout.

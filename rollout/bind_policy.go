@@ -78,7 +78,7 @@ func (b *binder) configPolicy(
 // tlsOfMissingService is zero unless a Service that speaks for stable is missing, and TLS is still asked of it.
 // The pods take no less TLS for that.
 func (b *binder) tlsOfMissingService(p *catalog.Profile) traffic.BackendTLS {
-	for _, name := range serviceNames(p) {
+	for _, name := range p.ServiceNames() {
 		id := input.ID{Namespace: p.Ref.Namespace, Name: name}
 		if p.Services[name] == catalog.CanarySide || !b.read.HasPortTLS(id) || b.objects.Service(id) != nil {
 			continue
@@ -92,7 +92,7 @@ func (b *binder) tlsOfMissingService(p *catalog.Profile) traffic.BackendTLS {
 // needTLSOfServices withholds the gateway while the TLS of the Rollout's Services cannot be known. Served, it might
 // send plain text in its place.
 func (b *binder) needTLSOfServices(p *catalog.Profile, gateway *traffic.Gateway) {
-	for _, name := range serviceNames(p) {
+	for _, name := range p.ServiceNames() {
 		if _, isNamed := p.Services[name]; isNamed || b.serviceOf(p, name) != nil {
 			b.read.UsePortTLS(gateway.Name, input.ID{Namespace: p.Ref.Namespace, Name: name})
 		}

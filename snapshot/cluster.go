@@ -50,7 +50,7 @@ func cluster(name traffic.Cluster, policy traffic.ClusterPolicy) (xds.Resource, 
 	setEjection(c, policy.Ejection)
 	b.setTLS(c, parts, policy.TLS)
 	if policy.Copies {
-		b.boundCopies(c, parts.HTTP2, policy.Pool)
+		boundCopies(c, parts.HTTP2, policy.Pool)
 	}
 
 	labels := []label{{"namespace", parts.Owner.Namespace}}

@@ -2,12 +2,10 @@ package snapshot
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	upstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -25,7 +23,7 @@ const (
 
 // boundCopies changes a finished cluster into one for a mirror's copies. No client waits for those, so none ever
 // gives up on them.
-func (b *builder) boundCopies(c *clusterv3.Cluster, isHTTP2 bool, pool traffic.Pool) {
+func boundCopies(c *clusterv3.Cluster, isHTTP2 bool, pool traffic.Pool) {
 	limit := cmp.Or(pool.MaxRequests, maxCopies)
 	if !isHTTP2 && pool.MaxConnections > 0 {
 		limit = min(limit, pool.MaxConnections)
@@ -38,17 +36,13 @@ func (b *builder) boundCopies(c *clusterv3.Cluster, isHTTP2 bool, pool traffic.P
 
 	c.PerConnectionBufferLimitBytes = wrapperspb.UInt32(copyBuffer)
 	c.PerConnectionBufferHighWatermarkTimeout = durationpb.New(copyStall)
+}
 
-	options := new(upstreamv3.HttpProtocolOptions)
-	key := string(proto.MessageName(options))
-	if err := c.TypedExtensionProtocolOptions[key].UnmarshalTo(options); err != nil {
-		b.err = errors.Join(b.err, err)
-		return
-	}
+// boundCopyStreams is the part of boundCopies that is in a cluster's HTTP options.
+func boundCopyStreams(options *upstreamv3.HttpProtocolOptions) {
 	options.CommonHttpProtocolOptions.MaxStreamDuration = durationpb.New(traffic.CopyTimeout)
 	if h2 := options.GetExplicitHttpConfig().GetHttp2ProtocolOptions(); h2 != nil {
 		// Envoy takes its own window for the size of a stream's send buffer too.
 		h2.InitialStreamWindowSize = wrapperspb.UInt32(copyBuffer)
 	}
-	c.TypedExtensionProtocolOptions[key] = b.pack(options)
 }

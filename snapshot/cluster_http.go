@@ -36,6 +36,9 @@ func (b *builder) httpOptions(isHTTP2 bool, policy traffic.ClusterPolicy) map[st
 			AutoSanValidation: tls.Names == "" && !tls.SkipVerify,
 		}
 	}
+	if policy.Copies {
+		boundCopyStreams(options)
+	}
 	return protocolOptions(b.pack(options))
 }
 

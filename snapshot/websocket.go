@@ -30,10 +30,6 @@ func withTwins(plan traffic.Plan) traffic.Plan {
 	for _, e := range plan.Endpoints {
 		if twin := e.Cluster.ForWebSockets(); twin != e.Cluster {
 			e.Cluster = twin
-			e.Succeeds = slices.Clone(e.Succeeds)
-			for i, line := range e.Succeeds {
-				e.Succeeds[i] = line.ForWebSockets()
-			}
 			plan.Endpoints = append(plan.Endpoints, e)
 		}
 	}

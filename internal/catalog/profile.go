@@ -128,3 +128,8 @@ func FindPort(ports []input.ContainerPort, target string) (input.ContainerPort, 
 func oldestFirst(x, y *Profile) int {
 	return age.OldestFirst(age.Age{Ref: x.Ref, Created: x.Created}, age.Age{Ref: y.Ref, Created: y.Created})
 }
+
+// ServiceNames are those that the strategy names, and then the Rollout's own.
+func (p *Profile) ServiceNames() []string {
+	return append(slices.Sorted(maps.Keys(p.Services)), p.Ref.Name)
+}

@@ -81,20 +81,8 @@ func (l gatewayLab) deployBehindTwoGateways(t *testing.T, ns *lab.Namespace, ste
 		envoy.Addr = fmt.Sprint(l.ip, ":", port+gatewayOffset)
 		ns.Envoys = append(ns.Envoys, envoy)
 	}
-	ns.Apply(
-		lab.Service("stable", "app"),
-		lab.Service("canary", "app"),
-		gatewayObject("HTTPRoute", "shop", "parentRefs: [{name: delta}, {name: sotw}], rules: [{"+bothServices+"}]"),
-		lab.Rollout{
-			Namespace: ns.Name,
-			Steps:     steps,
-			Config:    "{hosts: null, gateway: null}",
-			Canary:    "{stableService: stable, canaryService: canary}",
-		}.YAML(),
-	)
-	app := ns.App("app", "shop.test")
-	app.AwaitHealthy()
-	return rotation{app, t}
+	route := gatewayObject("HTTPRoute", "shop", "parentRefs: [{name: delta}, {name: sotw}], rules: [{"+bothServices+"}]")
+	return rotation{deployBehind(ns, steps, route), t}
 }
 
 // trust edits the ConfigMap, and waits until each Envoy has just those CAs.

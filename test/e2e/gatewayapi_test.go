@@ -49,22 +49,20 @@ func (l gatewayLab) namespace(t *testing.T, port int, sotw bool) *lab.Namespace 
 // deploy serves a Rollout through the route alone, which may use bothServices.
 func (l gatewayLab) deploy(t *testing.T, port int, route string, steps ...string) *lab.App {
 	ns := l.namespace(t, port, port%2 == 1)
-	ns.Apply(
-		lab.Service("stable", "app"),
-		lab.Service("canary", "app"),
-		route,
-		gatewayObject(
-			"Gateway",
-			"public",
-			fmt.Sprintf("gatewayClassName: %s, listeners: [{name: http, protocol: HTTP, port: %d}]", vendorClass, port),
-		),
-		lab.Rollout{
-			Namespace: ns.Name,
-			Steps:     steps,
-			Config:    "{hosts: null, gateway: null}",
-			Canary:    "{stableService: stable, canaryService: canary}",
-		}.YAML(),
-	)
+	spec := fmt.Sprintf("gatewayClassName: %s, listeners: [{name: http, protocol: HTTP, port: %d}]", vendorClass, port)
+	return deployBehind(ns, steps, route, gatewayObject("Gateway", "public", spec))
+}
+
+// deployBehind applies bothServices, the objects that route to them, and their Rollout.
+func deployBehind(ns *lab.Namespace, steps []string, objects ...string) *lab.App {
+	rollout := lab.Rollout{
+		Namespace: ns.Name,
+		Steps:     steps,
+		Config:    "{hosts: null, gateway: null}",
+		Canary:    "{stableService: stable, canaryService: canary}",
+	}
+	all := append([]string{lab.Service("stable", "app"), lab.Service("canary", "app")}, objects...)
+	ns.Apply(append(all, rollout.YAML())...)
 	app := ns.App("app", "shop.test")
 	app.AwaitHealthy()
 	return app

@@ -21,7 +21,8 @@ type (
 	gatewayClassStatus gw.GatewayClassStatus
 	gatewayStatus      gw.GatewayStatus
 	routeStatus        []gw.RouteParentStatus
-	policyStatus       []gw.PolicyAncestorStatus
+	// policyStatus has its ancestors in the form of a route's parents, as the two are merged alike.
+	policyStatus []gw.RouteParentStatus
 )
 
 func (want gatewayClassStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
@@ -52,52 +53,53 @@ func listenerConditions(s *gw.GatewayStatus, name gw.SectionName) []metav1.Condi
 	return nil
 }
 
-// mergeInto leaves other controllers' entries as they are, and all entries in their order. Otherwise two
-// controllers would keep undoing each other's writes.
 func (want routeStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
 	return editStatus(stored, func(s *gw.RouteStatus) {
-		s.Parents = slices.DeleteFunc(s.Parents, func(p gw.RouteParentStatus) bool {
-			return p.ControllerName == ControllerName && indexOfParent(want, p) < 0
-		})
-		for _, p := range want {
-			i := indexOfParent(s.Parents, p)
-			if i < 0 {
-				i = len(s.Parents)
-				s.Parents = append(s.Parents, gw.RouteParentStatus{ParentRef: p.ParentRef, ControllerName: ControllerName})
-			}
-			s.Parents[i].Conditions = mergeConditions(s.Parents[i].Conditions, p.Conditions, generation)
+		s.Parents = mergeParents(s.Parents, want, generation)
+	})
+}
+
+func (want policyStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
+	return editStatus(stored, func(s *gw.PolicyStatus) {
+		merged := mergeParents(asParents(s.Ancestors), want, generation)
+		// The CRD demands the list, so an empty one must not become null.
+		s.Ancestors = s.Ancestors[:0]
+		for _, p := range merged {
+			a := gw.PolicyAncestorStatus{AncestorRef: p.ParentRef, ControllerName: p.ControllerName, Conditions: p.Conditions}
+			s.Ancestors = append(s.Ancestors, a)
 		}
 	})
+}
+
+func asParents(ancestors []gw.PolicyAncestorStatus) (parents []gw.RouteParentStatus) {
+	for _, a := range ancestors {
+		p := gw.RouteParentStatus{ParentRef: a.AncestorRef, ControllerName: a.ControllerName, Conditions: a.Conditions}
+		parents = append(parents, p)
+	}
+	return parents
+}
+
+// mergeParents leaves other controllers' entries as they are, and all entries in their order. Otherwise two
+// controllers would keep undoing each other's writes.
+func mergeParents(stored, want []gw.RouteParentStatus, generation int64) []gw.RouteParentStatus {
+	stored = slices.DeleteFunc(stored, func(p gw.RouteParentStatus) bool {
+		return p.ControllerName == ControllerName && indexOfParent(want, p) < 0
+	})
+	for _, p := range want {
+		i := indexOfParent(stored, p)
+		if i < 0 {
+			i = len(stored)
+			stored = append(stored, gw.RouteParentStatus{ParentRef: p.ParentRef, ControllerName: ControllerName})
+		}
+		stored[i].Conditions = mergeConditions(stored[i].Conditions, p.Conditions, generation)
+	}
+	return stored
 }
 
 // indexOfParent finds the entry with the same controller and parentRef, or gives -1.
 func indexOfParent(entries []gw.RouteParentStatus, like gw.RouteParentStatus) int {
 	return slices.IndexFunc(entries, func(p gw.RouteParentStatus) bool {
 		return p.ControllerName == like.ControllerName && reflect.DeepEqual(p.ParentRef, like.ParentRef)
-	})
-}
-
-// mergeInto treats other controllers' entries as a route's does.
-func (want policyStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
-	return editStatus(stored, func(s *gw.PolicyStatus) {
-		s.Ancestors = slices.DeleteFunc(s.Ancestors, func(a gw.PolicyAncestorStatus) bool {
-			return a.ControllerName == ControllerName && indexOfAncestor(want, a) < 0
-		})
-		for _, a := range want {
-			i := indexOfAncestor(s.Ancestors, a)
-			if i < 0 {
-				i = len(s.Ancestors)
-				entry := gw.PolicyAncestorStatus{AncestorRef: a.AncestorRef, ControllerName: ControllerName}
-				s.Ancestors = append(s.Ancestors, entry)
-			}
-			s.Ancestors[i].Conditions = mergeConditions(s.Ancestors[i].Conditions, a.Conditions, generation)
-		}
-	})
-}
-
-func indexOfAncestor(entries []gw.PolicyAncestorStatus, like gw.PolicyAncestorStatus) int {
-	return slices.IndexFunc(entries, func(a gw.PolicyAncestorStatus) bool {
-		return a.ControllerName == like.ControllerName && reflect.DeepEqual(a.AncestorRef, like.AncestorRef)
 	})
 }
 

@@ -30,7 +30,7 @@ func (r *reader) chooseAncestors(p *tlsPolicy, notAttached map[input.ID]*fault) 
 	}
 	stored := r.storedAncestors(p.Ref)
 	rank := func(g *gateway) int {
-		if indexOfAncestor(stored, ancestorEntry(g.ID)) >= 0 {
+		if indexOfParent(stored, ancestorEntry(g.ID)) >= 0 {
 			return 0
 		}
 		return 1
@@ -63,18 +63,18 @@ func (r *reader) chooseAncestors(p *tlsPolicy, notAttached map[input.ID]*fault) 
 // policyOnGateway is a BackendTLSPolicy, and a Gateway that leads to one of its targets.
 type policyOnGateway struct{ policy, gateway input.ID }
 
-func (r *reader) storedAncestors(policy input.Ref) []gw.PolicyAncestorStatus {
+func (r *reader) storedAncestors(policy input.Ref) []gw.RouteParentStatus {
 	r.Versions(policy.Kind).Read(policy.ID)
 	var stored gw.PolicyStatus
 	if doc := r.Document(policy); doc != nil {
 		_ = json.Unmarshal(doc.Status, &stored) // Only a file can have a status that does not decode.
 	}
-	return stored.Ancestors
+	return asParents(stored.Ancestors)
 }
 
 // ancestorEntry spells out the group and the kind, as the API server would add them.
-func ancestorEntry(gateway input.ID) gw.PolicyAncestorStatus {
-	return gw.PolicyAncestorStatus{ControllerName: ControllerName, AncestorRef: gw.ParentReference{
+func ancestorEntry(gateway input.ID) gw.RouteParentStatus {
+	return gw.RouteParentStatus{ControllerName: ControllerName, ParentRef: gw.ParentReference{
 		Group:     new(gw.Group(gw.GroupName)),
 		Kind:      new(gw.Kind(input.KindGateway)),
 		Namespace: new(gw.Namespace(gateway.Namespace)),

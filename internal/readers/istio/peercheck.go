@@ -154,7 +154,7 @@ func (c *peerCheck) checkConfig(id input.ID) {
 func (c *peerCheck) disablesTLSForConfig(profile *catalog.Profile) bool {
 	pods := profile.Template()
 	number := portNumber(pods, profile.Config.Port)
-	for _, name := range append(slices.Sorted(maps.Keys(profile.Services)), profile.Ref.Name) {
+	for _, name := range profile.ServiceNames() {
 		id := input.ID{Namespace: profile.Ref.Namespace, Name: name}
 		service := c.Service(id)
 		if service == nil || !c.LeadsTo(id, profile) {
