@@ -34,7 +34,7 @@ require (
 require pgregory.net/rapid v1.3.0 // indirect
 
 require (
-	cel.dev/expr v0.25.3 // indirect
+	cel.dev/expr v0.25.3
 	codeberg.org/go-fonts/liberation v0.5.0 // indirect
 	codeberg.org/go-latex/latex v0.2.0 // indirect
 	codeberg.org/go-pdf/fpdf v0.11.1 // indirect

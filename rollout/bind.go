@@ -148,6 +148,7 @@ type bindInput struct {
 	rollouts     map[input.ID]*input.Rollout
 	hostOwners   *map[string]map[string][]string
 	trustDomains *map[string]string
+	policies *map[string]map[string]traffic.NamedPolicy
 }
 
 func newBindInput() *bindInput {
@@ -188,6 +189,9 @@ func (b *binder) bind(in *bindInput) bindResult {
 	}
 	if in.trustDomains != nil {
 		b.objects.SetTrustDomains(*in.trustDomains)
+	}
+	if in.policies != nil {
+		b.objects.SetPolicies(*in.policies)
 	}
 
 	result := bindResult{

@@ -62,6 +62,8 @@ type ruleResolver struct {
 	problems *report.List
 	// behind are the Rollouts that the backends so far lead to.
 	behind []*catalog.Profile
+	// onlyAsks is set for the authorisation server, to which the rule is no way in.
+	onlyAsks bool
 }
 
 // resolveBackends gives a rule its backends, its mirrors and its Rollouts.
@@ -81,6 +83,10 @@ func (b *binder) resolveBackends(route *traffic.BaseRoute, r *rule, problems *re
 		if mirror.percent > 0 {
 			r.mirrors = append(r.mirrors, mirror)
 		}
+	}
+	if route.AuthServer != nil && route.Policy.Auth != nil {
+		resolver.onlyAsks = true
+		r.authServers = []ruleBackend{resolver.resolve(*route.AuthServer).withoutSteps()}
 	}
 	for _, p := range resolver.behind {
 		r.rollouts = append(r.rollouts, rolloutOfRule{p.Ref.ID, b.objects.Trusts(p, route.Source)})
@@ -141,7 +147,7 @@ func (rr *ruleResolver) noteRollout(p *catalog.Profile, side catalog.Side) {
 		rr.behind = append(rr.behind, p)
 	}
 	// A trusted rule ends the Rollout's internal names. An experiment's Service comes and goes, so it must not.
-	if side != catalog.PinnedSide && rr.objects.Trusts(p, rr.route.Source) {
+	if side != catalog.PinnedSide && !rr.onlyAsks && rr.objects.Trusts(p, rr.route.Source) {
 		rr.hasTrustedRule.Add(p.Ref.ID, struct{}{})
 	}
 }

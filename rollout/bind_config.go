@@ -107,6 +107,10 @@ func (b *binder) addConfigRule(p *catalog.Profile, variant string, lane laneID) 
 		backends: []ruleBackend{{rollout: p.Ref.ID, lane: lane, weight: 1}},
 		rollouts: []rolloutOfRule{{id: p.Ref.ID, trusted: true}},
 	}
+	r.policy.Named = p.Config.Policies
+	if p.Config.PoliciesUnread {
+		r.refuse()
+	}
 	prefix := p.Config.PathPrefix
 	summary := ruleSetSummary{created: p.Created, priority: wholeHostPriority, pathPrefix: prefix}
 	if prefix != "/" {

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"fmt"
-	"slices"
 
 	"k8s.io/utils/ptr"
 
@@ -24,9 +23,12 @@ const (
 	maxManagedRoutes = 5_000
 )
 
-func costOf(r *rule) int {
+func (b *binder) costOf(r *rule) int {
 	rest := cost.Bytes(len(r.name))
-	for _, backend := range slices.Concat(r.backends, r.mirrors) {
+	for _, name := range r.policy.Named {
+		rest += cost.Bytes(b.objects.PolicyBytes(name))
+	}
+	for _, backend := range r.allBackends() {
 		rest += cost.Item
 		rest += cost.Headers(ptr.Deref(backend.headers, traffic.Headers{}))
 		rest += cost.Headers(ptr.Deref(backend.canaryHeaders, traffic.Headers{}))

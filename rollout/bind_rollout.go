@@ -23,6 +23,8 @@ type binding struct {
 	// These count the rules that follow the steps, on all gateways.
 	trustedRules, neighbourRules routeCount
 	hasConfigRule                bool
+	// policies are those of the trusted rules that follow the steps.
+	policies []string
 }
 
 // gatewayUse is what the rules of one gateway ask of one Rollout.
@@ -77,7 +79,9 @@ func (b *binder) bindRollout(id input.ID) {
 		bound.checkGuardedRules(uses, &problems)
 		bound.checkRescuedRules(uses, &problems)
 		bound.checkTimeout(&problems)
+		bound.checkPoliciesApply(&problems)
 	}
+	bound.policies = sortedSet(bound.policies)
 	bound.notes = sortedSet(bound.notes)
 	bound.problems = report.Sort(problems.Problems)
 	b.result.bindings[id] = bound
@@ -93,6 +97,9 @@ func (b *binding) add(host *hostUse) {
 	use.tables = append(use.tables, host.table.name)
 	for _, lane := range host.lanes {
 		use.lanes[lane.id] = use.lanes[lane.id] || lane.trusted
+	}
+	for _, r := range host.following {
+		b.policies = append(b.policies, r.protections()...)
 	}
 	b.hasConfigRule = b.hasConfigRule || host.hasConfigRule
 	b.trustedRules.add(host.trustedRules)

@@ -25,6 +25,8 @@ type rule struct {
 	policy   traffic.Policy
 	backends []ruleBackend
 	mirrors  []ruleBackend
+	// authServers has the one that policy.Auth asks, if any.
+	authServers []ruleBackend
 	// rollouts are those that its backends lead to, even where it answers by itself.
 	rollouts []rolloutOfRule
 
@@ -44,6 +46,9 @@ type rolloutOfRule struct {
 func (r *rule) isTrustedBy(id input.ID) bool {
 	return slices.Contains(r.rollouts, rolloutOfRule{id, true})
 }
+
+// allBackends are all that need a cluster.
+func (r *rule) allBackends() []ruleBackend { return slices.Concat(r.backends, r.mirrors, r.authServers) }
 
 // followingBackend finds the rule's backend that follows a Rollout's steps.
 func (r *rule) followingBackend(id input.ID) (ruleBackend, bool) {
@@ -129,8 +134,7 @@ func (b *binder) resolveRule(given *readers.Rule, problems *report.List) *rule {
 		}
 		// The rule keeps its requests, which must not fall to a later one.
 		problems.Fail(input.CodeUnservableRule, route.Field, err.Error(), "correct the rule; it answers 500 until then")
-		r.policy = readers.Respond(500)
-		r.onOwnHost = nil
+		r.refuse()
 	}
 	if r.policy.Respond != nil || r.policy.Redirect != nil {
 		r.backends = nil
@@ -165,7 +169,7 @@ const maxRefusedFields = 8
 // addRuleSet completes the summary from the rules.
 func (b *binder) addRuleSet(id readers.RulesID, rules []*rule, summary ruleSetSummary) {
 	for _, r := range rules {
-		r.cost = costOf(r)
+		r.cost = b.costOf(r)
 		summary.cost += r.cost
 		summary.fields = append(summary.fields, r.field)
 		if r.onOwnHost != nil {

@@ -58,6 +58,7 @@ func (b *binder) rulesOf(group hostGroup, tls gatewayTLS) []*rule {
 			continue
 		}
 		for _, r := range b.ruleSets.One(c.rules) {
+			r = b.withPolicies(tls.gateway, r)
 			rules = append(rules, tls.fitRule(r).onHost(group.hosts[0], c.hostPort))
 		}
 	}

@@ -27,12 +27,14 @@ func (b *binder) tlsOf(gateway string) gatewayTLS {
 func (g gatewayTLS) fitRule(r *rule) *rule {
 	backends := g.fitBackends(r.backends)
 	mirrors := g.fitBackends(r.mirrors)
-	if slices.Equal(backends, r.backends) && slices.Equal(mirrors, r.mirrors) {
+	authServers := g.fitBackends(r.authServers)
+	if slices.Equal(backends, r.backends) && slices.Equal(mirrors, r.mirrors) && slices.Equal(authServers, r.authServers) {
 		return r
 	}
 	fitted := *r
 	fitted.backends = backends
 	fitted.mirrors = mirrors
+	fitted.authServers = authServers
 	return &fitted
 }
 

@@ -51,7 +51,7 @@ func (u *hostUse) add(r *rule, rollout rolloutOfRule) {
 	if _, follows := r.followingBackend(rollout.id); follows && rollout.trusted {
 		u.following = append(u.following, r)
 	}
-	for _, backend := range slices.Concat(r.backends, r.mirrors) {
+	for _, backend := range r.allBackends() {
 		if backend.rollout != rollout.id {
 			continue
 		}
@@ -76,7 +76,7 @@ type serviceCluster struct {
 func (b *binder) noteServiceUses(table tableID, host boundHost) {
 	seen := map[traffic.Cluster]bool{}
 	for _, r := range host.rules {
-		for _, backend := range slices.Concat(r.backends, r.mirrors) {
+		for _, backend := range r.allBackends() {
 			if backend.cluster == "" || seen[backend.cluster] {
 				continue
 			}

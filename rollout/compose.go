@@ -39,6 +39,12 @@ type composer struct {
 // appendRoutes adds the rule's managed routes, and then its base route.
 func (c composer) appendRoutes(routes []traffic.Route) []traffic.Route {
 	base := c.baseRoute()
+	if auth := base.Policy.Auth; auth != nil && auth.Cluster == "" {
+		// With no server to ask, no request may pass.
+		c.rule = new(*c.rule)
+		c.rule.refuse()
+		base = c.baseRoute()
+	}
 	for i, backend := range c.rule.backends {
 		if !c.takesManagedRoutes(backend) {
 			continue
@@ -67,9 +73,14 @@ func (c composer) baseRoute() traffic.Route {
 		Split:  c.split(noneDiverted),
 	}
 	for _, mirror := range r.mirrors {
-		if shares := c.laneOf(mirror).shares; len(shares) > 0 && shares[0].cluster != "" {
-			route.Mirrors = append(route.Mirrors, traffic.Mirror{Cluster: shares[0].cluster, Percent: mirror.percent})
+		if cluster := c.clusterOf(mirror); cluster != "" {
+			route.Mirrors = append(route.Mirrors, traffic.Mirror{Cluster: cluster, Percent: mirror.percent})
 		}
+	}
+	for _, server := range r.authServers {
+		auth := *r.policy.Auth
+		auth.Cluster = c.clusterOf(server)
+		route.Policy.Auth = &auth
 	}
 	for _, backend := range r.backends {
 		route.Rollout = cmp.Or(route.Rollout, backend.rollout)
@@ -116,6 +127,15 @@ func (c composer) laneOf(backend ruleBackend) lane {
 		return lane{shares: []clusterShare{{cluster: c.renamed.clusterOf(backend), weight: 1, stable: true}}}
 	}
 	return c.traffics[backend.rollout].lanes[backend.lane]
+}
+
+// clusterOf is for a backend that cannot be split. It is empty if there is no cluster to use.
+func (c composer) clusterOf(backend ruleBackend) traffic.Cluster {
+	shares := c.laneOf(backend).shares
+	if len(shares) == 0 {
+		return ""
+	}
+	return shares[0].cluster
 }
 
 const noneDiverted = -1

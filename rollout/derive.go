@@ -95,6 +95,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 		})
 	}
 
+	state.Policies = b.policies
 	state.Backends = describePolicies(t.lanes)
 	d.checkStepsMoveTraffic()
 	d.checkGuard(state)

@@ -130,6 +130,11 @@ func (p *Planner) SetTrustDomains(byGateway map[string]string) {
 	p.queue.pending().trustDomains = &byGateway
 }
 
+// SetPolicies takes the policies that rules may choose: by gateway, then by name.
+func (p *Planner) SetPolicies(byGateway map[string]map[string]traffic.NamedPolicy) {
+	p.queue.pending().policies = &byGateway
+}
+
 // Flush does the work that the changes since the last Flush need, and no more.
 func (p *Planner) Flush() Update {
 	for bind := p.StartBinding(); bind != nil; bind = p.StartBinding() {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -30,6 +31,7 @@ func profileSource(v view, object *input.Rollout) *catalog.ProfileSource {
 		Services:       r.namedServices(),
 		Routing:        r.Routing(),
 		Arms:           r.arms(),
+		PolicyAnnotations: config.PolicyAnnotations(&r.Meta),
 	}
 	if text, ok := r.Annotations[input.ConfigAnnotation]; ok {
 		source.Annotation = &text

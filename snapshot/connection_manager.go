@@ -129,11 +129,16 @@ func (b *builder) httpFilters(s Settings, keepsID bool) []*hcmv3.HttpFilter {
 		// read a refusal only if it has the CORS headers.
 		httpFilter(corsFilter, b.pack(&corsv3.Cors{})),
 	}
+	var operators []*hcmv3.HttpFilter
+	for _, f := range s.Filters {
+		operators = append(operators, b.operatorFilter(f))
+	}
 	after := []*hcmv3.HttpFilter{
+		b.emptyAuthFilter(),
 		httpFilter(faultFilter, b.pack(&faultv3.HTTPFault{})),
 		httpFilter(routerFilter, b.pack(b.router(keepsID))),
 	}
-	return slices.Concat(before, s.Filters, after)
+	return slices.Concat(before, operators, after)
 }
 
 // earlyMutation sets scopeHeader, and drops the headers that only a proxy may write.

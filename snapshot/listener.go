@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -73,6 +74,7 @@ func (b *builder) listenerFilter(name string, config message) *listenerv3.Listen
 // filterChains serve the peers in trusted, or all others if that is empty.
 func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3.CidrRange) []*listenerv3.FilterChain {
 	filters := b.networkFilters(b.connectionManager(l.Port, s, trusted))
+	filters = slices.Insert(filters, 0, b.noteFilters(s))
 	if len(l.TLS) == 0 {
 		return []*listenerv3.FilterChain{{
 			Filters:          filters,

@@ -6,6 +6,8 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	xdstypev3 "github.com/cncf/xds/go/xds/type/v3"
+	"google.golang.org/protobuf/types/known/anypb"
 	"k8s.io/utils/ptr"
 )
 
@@ -33,13 +35,33 @@ type Settings struct {
 	// StreamIdleTimeout ends a silent request. It is nil for 5 minutes, and off when zero.
 	StreamIdleTimeout *time.Duration
 
-	// Filters run for every request, before any route's action. Clusters are those that they call.
+	// Filters run before any route's action: for every request or, if Disabled, on the routes with a Policy for them.
+	// Clusters are those that they call.
 	Filters  []*hcmv3.HttpFilter
 	Clusters []*clusterv3.Cluster
 	Tracing  *hcmv3.HttpConnectionManager_Tracing
+	// Policies are those that routes choose, by name.
+	Policies map[string]Policy
 
 	// IstioCertificates is the folder where Istio's agent writes each proxy's identity.
 	IstioCertificates string
+}
+
+// Policy is a route's config for some of the gateway's Filters.
+type Policy struct {
+	// ByFilter has nil for a filter that runs with its own config.
+	ByFilter map[string]*anypb.Any
+	// Clusters are those that the configs call.
+	Clusters []string
+}
+
+// TypeOf is the full name of a config's type, or of the type that a TypedStruct stands for.
+func TypeOf(config *anypb.Any) string {
+	wrapped := &xdstypev3.TypedStruct{}
+	if config.UnmarshalTo(wrapped) == nil {
+		config = &anypb.Any{TypeUrl: wrapped.GetTypeUrl()}
+	}
+	return string(config.MessageName())
 }
 
 // Handling replaces what a proxy does by default with a doubtful part of a request.

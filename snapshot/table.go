@@ -78,13 +78,18 @@ func (b *builder) virtualHost(table string, h traffic.Host, s Settings) *routev3
 			break
 		}
 	}
-	for _, r := range h.Routes {
+	for i, r := range h.Routes {
+		var routes []*routev3.Route
 		if r.Sticky.Cookie != "" && len(r.Split) > 0 {
 			for _, route := range b.routes(r, defaults) {
-				host.Routes = append(host.Routes, firstVisit(route, r.Sticky.Cookie))
+				routes = append(routes, firstVisit(route, r.Sticky.Cookie))
 			}
 		}
-		host.Routes = append(host.Routes, b.routes(r, defaults)...)
+		routes = append(routes, b.routes(r, defaults)...)
+		if r.Policy.Protects() {
+			routes = b.protect(routes, r, ruleName(h.Routes[i:]), s)
+		}
+		host.Routes = append(host.Routes, routes...)
 	}
 	if !isWildcardTable(table) {
 		// The scope has already matched the name.
@@ -121,6 +126,7 @@ func skippedFilters(t traffic.Table) map[string]*anypb.Any {
 	skipped := maps.Clone(skipFallback)
 	skipped[corsFilter] = disabled
 	skipped[faultFilter] = disabled
+	skipped[authFilter] = disabled
 	for _, h := range t.Hosts {
 		for _, r := range h.Routes {
 			if r.Policy.CORS != nil {
@@ -128,6 +134,9 @@ func skippedFilters(t traffic.Table) map[string]*anypb.Any {
 			}
 			if r.Policy.Fault != nil {
 				delete(skipped, faultFilter)
+			}
+			if r.Policy.Auth != nil {
+				delete(skipped, authFilter)
 			}
 		}
 	}

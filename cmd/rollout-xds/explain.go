@@ -161,6 +161,12 @@ func printReasons(out statusPrinter, a explain.Answer) {
 func printRoute(out statusPrinter, a explain.Answer) {
 	policy := a.Route.Policy
 	out.row(green, "Route", "%s (%s route): %s", a.Route.Name, a.Route.Kind, a.Route.Match.Describe())
+	if len(policy.Named) > 0 {
+		out.row(yellow, "Policies", "%s; the answer above is for a request that passes", strings.Join(policy.Named, ", "))
+	}
+	if a.AuthServer != nil {
+		out.row(yellow, "Auth", "it must be allowed by %s", clusterText(*a.AuthServer))
+	}
 	if a.Status == 0 && (policy.RewritePath != nil || policy.RewriteHost != "") {
 		out.row(unstyled, "Rewrite", "to %s%s", policy.RewriteHost, a.Path)
 	}

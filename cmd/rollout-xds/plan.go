@@ -54,6 +54,7 @@ func printWalk(out statusPrinter, walk inspect.Walk) {
 	if len(walk.Served) == 0 {
 		out.row(yellow, "Hosts", "none: no gateway serves it with these flags")
 	}
+	out.policies(walk.Policies)
 	out.backends(walk.Backends)
 	for _, note := range walk.Notes {
 		out.row(unstyled, "Note", "%s", note)

@@ -56,6 +56,7 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 	for _, route := range r.Managed {
 		p.row(unstyled, "Route", "%s", managedRouteText(route, "the canary", "once it has a ready pod"))
 	}
+	p.policies(r.Policies)
 	p.backends(r.Backends)
 	p.guard(r)
 	for _, note := range r.Notes {
@@ -174,5 +175,11 @@ func (p statusPrinter) unreadyReplica(r admin.Replica) {
 func (p statusPrinter) backends(policies []string) {
 	for _, policy := range policies {
 		p.row(unstyled, "Backend", "%s", policy)
+	}
+}
+
+func (p statusPrinter) policies(names []string) {
+	if len(names) > 0 {
+		p.row(unstyled, "Policies", "%s", strings.Join(names, ", "))
 	}
 }

@@ -50,6 +50,10 @@ type Config struct {
 	NoIdleTimeout bool
 	Guard         *traffic.Guard
 	Rescue        *traffic.Rescue
+	// Policies are the named ones for the rules that the config itself makes, sorted. With PoliciesUnread the choice
+	// is not known, and those rules answer 500.
+	Policies []string
+	PoliciesUnread bool
 	// Backend fills in the parts of a policy that a rule's backend leaves unsaid. It has no TLS.
 	Backend traffic.ClusterPolicy
 

@@ -41,6 +41,7 @@ var fields = []field{
 	{name: "guard", example: "{}", set: (*parser).setGuard},
 	{name: "rescue", example: "{}", set: (*parser).setRescue},
 	{name: "backend", example: "{balancer: leastRequest}", set: (*parser).setBackend},
+	{name: "policies", example: "[staff-only]", set: (*parser).setPolicies},
 }
 
 var fieldNames = namesOf(fields)

@@ -38,6 +38,13 @@ func (p *parser) members(object value, known []string) (map[string]value, error)
 	defer unknown.End()
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		member := value{object.field + "." + name, written[name]}
+		if !slices.Contains(known, name) && meansPolicies(name) {
+			p.PoliciesUnread = true
+			if unknown.Next() {
+				unknown.Fail(member.field, "there is no such field here, so the hosts answer 500", policiesFix)
+			}
+			continue
+		}
 		if feature := featureOf(name); feature != "" && !slices.Contains(known, name) {
 			if unknown.Next() {
 				unknown.Fail(member.field, "there is no such field here", "indent it under "+feature)

@@ -21,6 +21,7 @@ func (l *Loop) turn(in turnInput) {
 		l.publisher.settings = in.settings
 		l.planner.SetHostOwners(in.settings.HostOwners())
 		l.planner.SetTrustDomains(in.settings.TrustDomains())
+		l.planner.SetPolicies(in.settings.Policies())
 	}
 	for ref, object := range in.objects {
 		if object == nil {

@@ -59,6 +59,14 @@ func Policy(p traffic.Policy) int {
 			sum += Item + text(origin)
 		}
 	}
+	if p.Protects() {
+		// A second route refuses the requests of a connection that lacks a filter.
+		sum += Route + list(p.Named)
+	}
+	if a := p.Auth; a != nil {
+		// Envoy builds a filter for each route, with a regex or two.
+		sum += Route + Bytes(len(a.PathPrefix)) + list(a.RequestHeaders) + list(a.ResponseHeaders)
+	}
 	return sum.Routes()
 }
 

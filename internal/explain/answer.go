@@ -26,6 +26,8 @@ type Answer struct {
 	// Destinations are those of the Route's split, and Copies are those of its mirrors.
 	Destinations []Destination `json:"targets,omitempty"`
 	Copies       []Destination `json:"copies,omitempty"`
+	// AuthServer is asked first, whether the request may pass.
+	AuthServer *Destination `json:"authServer,omitempty"`
 	// Rescuer gets this request if its first try fails.
 	Rescuer *Destination `json:"rescuer,omitempty"`
 	// NotRescued and NotGuarded give the cause, where the Rollout's config has a rescue or a guard that does not apply.
@@ -107,6 +109,9 @@ func (a *Answer) addDestinations(server Server, plan traffic.Plan) {
 	}
 	for _, mirror := range a.Route.Mirrors {
 		a.Copies = append(a.Copies, newDestination(server, plan, mirror.Cluster, mirror.Percent))
+	}
+	if auth := a.Route.Policy.Auth; auth != nil {
+		a.AuthServer = new(newDestination(server, plan, auth.Cluster, 100))
 	}
 }
 

@@ -40,6 +40,9 @@ func (c *portChecker) portsWithTLS(source input.Ref) []ownedPort {
 		for _, mirror := range route.Mirrors {
 			add(mirror.Cluster)
 		}
+		if route.Policy.Auth != nil {
+			add(route.Policy.Auth.Cluster)
+		}
 	}
 	return ports
 }

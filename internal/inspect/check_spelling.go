@@ -27,8 +27,8 @@ var argoKeys = []struct {
 	{routingField + ".plugins", []string{input.PluginName}},
 }
 
-// safeguardKeys are fields of the config whose absence nobody would notice until a bad release.
-var safeguardKeys = []string{"guard", "rescue"}
+// safeguardKeys are fields of the config whose absence nobody would notice until it is too late.
+var safeguardKeys = []string{"guard", "rescue", "policies"}
 
 // checkSpelling reports only the unknown keys that are close to a known one: any other may be a later Argo's.
 func (in *Input) checkSpelling(r *input.Rollout) []input.Problem {

@@ -22,8 +22,9 @@ type Walk struct {
 	Served []traffic.Placement `json:"served"`
 	Rows   []Row               `json:"stages"`
 	Notes  []string            `json:"notes,omitempty"`
-	// Backends are as in a State.
+	// Backends and Policies are as in a State.
 	Backends []string `json:"backends,omitempty"`
+	Policies []string `json:"policies,omitempty"`
 	// Guard and Rescue are the config's. The Rows say when they act.
 	Guard  *traffic.Guard  `json:"guard,omitempty"`
 	Rescue *traffic.Rescue `json:"rescue,omitempty"`
@@ -59,6 +60,7 @@ func (s *simulation) walk() []Walk {
 			walks[i].Served = state.Served
 			walks[i].Notes = state.Notes
 			walks[i].Backends = state.Backends
+			walks[i].Policies = state.Policies
 			walks[i].Guard = state.Guard
 			walks[i].Rescue = state.Rescue
 		} else {

@@ -56,6 +56,7 @@ func (in *Input) newSimulation(stage Stage) *simulation {
 	}
 	sim.SetHostOwners(in.settings.HostOwners())
 	sim.SetTrustDomains(in.settings.TrustDomains())
+	sim.SetPolicies(in.settings.Policies())
 	for ref, object := range in.objects {
 		isRolloutPod := ref.Kind == input.KindPod && object.Metadata().Labels[input.HashLabel] != ""
 		if stage == AsWritten || !isRolloutPod {

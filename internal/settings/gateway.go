@@ -24,6 +24,7 @@ func readGateway(name, n node, builtIn []string) gateway {
 	}
 	g := gateway{line: name.Line}
 	n.d.clusterRefs = nil
+	var policies node
 	n.fields(map[string]func(node){
 		"accessLog":      g.readAccessLog,
 		"revisionHeader": g.readRevisionHeader,
@@ -33,6 +34,7 @@ func readGateway(name, n node, builtIn []string) gateway {
 		"hostOwners":     g.readOwners,
 		"filters":        g.readFilters,
 		"clusters":       g.readClusters,
+		"policies": func(n node) { policies = n },
 		"tracing": func(n node) {
 			g.Tracing = &hcmv3.HttpConnectionManager_Tracing{}
 			n.message(g.Tracing.ProtoReflect())
@@ -45,6 +47,9 @@ func readGateway(name, n node, builtIn []string) gateway {
 		"istioCertificates": g.readIstioCertificates,
 		"istioTrustDomain":  g.readTrustDomain,
 	})
+	if policies.Node != nil {
+		g.readPolicies(policies)
+	}
 	if g.TrustedHops > 0 && len(g.TrustedRanges) > 0 {
 		name.fail("keep one", "both trustedHops and trustedRanges are set")
 	}
@@ -115,15 +120,20 @@ func (g *gateway) readOwners(n node) {
 		if !hostname.Valid(host.Value) {
 			host.fail(`write a lower-case name with no port, or "*.suffix"`, "%q is not a valid host", host.Value)
 		}
-		namespaces := []string{}
-		for _, item := range value.oneOrMany() {
-			if name, ok := item.text(); ok && len(validation.IsDNS1123Label(name)) > 0 {
-				item.fail("", "%q is not a valid namespace", name)
-			}
-			namespaces = append(namespaces, item.Value)
-		}
-		g.owners[host.Value] = namespaces
+		g.owners[host.Value] = value.namespaces()
 	}
+}
+
+// namespaces is never nil: an empty list allows none.
+func (n node) namespaces() []string {
+	namespaces := []string{}
+	for _, item := range n.oneOrMany() {
+		if name, ok := item.text(); ok && len(validation.IsDNS1123Label(name)) > 0 {
+			item.fail("", "%q is not a valid namespace", name)
+		}
+		namespaces = append(namespaces, item.Value)
+	}
+	return namespaces
 }
 
 func (g *gateway) readFilters(n node) {
@@ -135,8 +145,8 @@ func (g *gateway) readFilters(n node) {
 			item.fail("", "the filter has no typed_config")
 		case f.GetTypedConfig().MessageName() == "envoy.extensions.filters.http.router.v3.Router":
 			item.fail("remove it", "the router is always added, as the last filter")
-		case f.GetDisabled() || f.GetIsOptional():
-			item.fail("remove that field", "with disabled or is_optional, the gateway could be served without this filter")
+		case f.GetIsOptional():
+			item.fail("remove that field", "with is_optional, the gateway could be served without this filter")
 		case strings.HasPrefix(f.GetName(), snapshot.Reserved):
 			item.fail("choose another", "the name %q is reserved", f.GetName())
 		}

@@ -38,6 +38,8 @@ type gateway struct {
 	snapshot.Settings
 	owners      map[string][]string
 	trustDomain string
+	policies map[string]traffic.NamedPolicy
+	warnings []input.Problem
 	line        int
 }
 
@@ -63,8 +65,8 @@ func (f *File) HostOwners() map[string]map[string][]string {
 	return owners
 }
 
-// Unused warns of settings for a gateway that does not exist. That is no error, since a Gateway
-// object may come later.
+// Unused warns of settings for a gateway that does not exist, and of policies for a filter that does not. The first
+// is no error, since a Gateway object may come later.
 func (f *File) Unused(gateways []traffic.Gateway) []input.Problem {
 	if f == nil {
 		return nil
@@ -87,7 +89,7 @@ func (f *File) Unused(gateways []traffic.Gateway) []input.Problem {
 			Fix:      spelling.DidYouMean(name, known, "correct the name, or create the Gateway"),
 		})
 	}
-	return withRest(problems, len(unused))
+	return append(withRest(problems, len(unused)), f.unusablePolicies()...)
 }
 
 func names(gateways []traffic.Gateway) []string {

@@ -162,7 +162,9 @@ func keptAnnotations(kind Kind, all map[string]string) map[string]string {
 	for key, value := range all {
 		domain, _, _ := strings.Cut(key, "/")
 		isArgos := strings.HasSuffix(domain, ".argoproj.io") || key == ScaleDownAnnotation
-		if domain == "rollout-xds" || (isArgos && kind != KindPod) {
+		// The second is the group of our ExtensionRefs, and so an easy slip.
+		isOurs := domain == "rollout-xds" || domain == "rollout-xds.io"
+		if isOurs || (isArgos && kind != KindPod) {
 			if kept == nil {
 				kept = map[string]string{}
 			}

@@ -50,6 +50,8 @@ type BaseRoute struct {
 	Policy   Policy
 	Backends []Backend
 	Mirrors  []MirrorBackend
+	// AuthServer is the one that Policy.Auth asks.
+	AuthServer *Backend
 }
 
 // Backend is a Service port that a rule sends to. The Reader has checked that the rule may use it.

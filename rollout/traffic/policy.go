@@ -21,6 +21,10 @@ type Policy struct {
 	Retry *Retry `json:"retry,omitempty"`
 	CORS  *CORS  `json:"cors,omitempty"`
 	Fault *Fault `json:"fault,omitempty"`
+
+	// Named are the policies of the gateway's settings that a request must pass, and Auth is asked after them.
+	Named []string `json:"policies,omitempty"`
+	Auth *ExternalAuth `json:"externalAuth,omitempty"`
 }
 
 // Response is a fixed answer.

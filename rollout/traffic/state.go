@@ -35,6 +35,8 @@ type State struct {
 	Served []Placement `json:"served"`
 	// Backends describes each policy by which the pods are reached, apart from the default.
 	Backends []string `json:"backends,omitempty"`
+	// Policies are the named ones that any of its own rules has, and "ExternalAuth" if one has that.
+	Policies []string `json:"policies,omitempty"`
 	// MinProxies is for all gateways together. Where it is given for each, it is their sum.
 	MinProxies int `json:"minProxies"`
 	// Next is nil where the plugin has no say: blue-green, a canary that does not name it, an abort,

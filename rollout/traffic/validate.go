@@ -93,7 +93,7 @@ func (r BaseRoute) Validate() error {
 	if host, _ := hostname.SplitPort(r.Host); !hostname.Valid(host) {
 		return fmt.Errorf("%q is not a valid host", r.Host)
 	}
-	errs := []error{r.Match.Validate(), r.Policy.validate()}
+	errs := []error{r.Match.Validate(), r.Policy.validate(), r.validateAccess()}
 	var total uint64
 	for _, b := range r.Backends {
 		total += uint64(b.Weight)

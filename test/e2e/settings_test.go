@@ -83,10 +83,15 @@ func (e *edge) logged(r lab.Response) (fields map[string]any) {
 
 func settingsOfDefault(fields string) string { return "gateways: {default: {" + fields + "}}" }
 
-// gatewayExample returns the first YAML under a heading of the manual, with its one upstream moved to the address.
 func gatewayExample(t *testing.T, heading, address string) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", "gateway.md"))
+	return settingsExample(t, "gateway.md", heading, address)
+}
+
+// settingsExample returns the first YAML under a heading of the manual, with its one upstream moved to the address.
+func settingsExample(t *testing.T, file, heading, address string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(lab.Root(), "docs", file))
 	m := regexp.MustCompile("(?s)# " + heading + "\n.*?```yaml\n(.*?)```").FindSubmatch(page)
 	if m == nil {
 		t.Fatalf("the manual has no example under %q: %v", heading, err)

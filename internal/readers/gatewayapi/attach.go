@@ -65,7 +65,7 @@ func (r *reader) attachRoute(ref input.Ref) {
 			r.fail(RouteNotAttached, ref, notAttached)
 		}
 		if g.ours {
-			parents = append(parents, parentStatus(job.route, parent, notAttached))
+			parents = append(parents, parentStatus(r.withPoliciesOf(g, job.route), parent, notAttached))
 		}
 	}
 	if len(parents) > 0 {
@@ -218,6 +218,7 @@ func (route *checkedRoute) rulesOn(l *listener) (rules []readers.Rule) {
 			} else {
 				out.Policy = rule.policyFor(m)
 				out.Mirrors = rule.mirrors
+				out.AuthServer = rule.authServer
 			}
 			if out.Policy.Redirect != nil {
 				out.Policy.Redirect, out.OnOwnHost = redirectsOn(l, *out.Policy.Redirect)

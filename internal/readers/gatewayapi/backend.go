@@ -35,6 +35,7 @@ type checkedRule struct {
 	*rule
 	backends []traffic.Backend
 	mirrors  []traffic.MirrorBackend
+	authServer *traffic.Backend
 	// errorStatus, if set, is the HTTP status that answers in place of all that the rule says.
 	errorStatus uint32
 }
@@ -50,6 +51,7 @@ func (r *reader) checkRoute(route *route, onlyFor input.ID) *checkedRoute {
 			r.fail(RouteRuleRefused, route.Ref, f)
 		}
 		checked := r.checkRule(out, rule)
+		r.checkAuthServer(out, &checked)
 		if faults := slices.Concat(route.faults, rule.faults); len(faults) > 0 {
 			checked.errorStatus = http.StatusInternalServerError
 			out.refused = cmp.Or(out.refused, withReason(gw.RouteReasonUnsupportedValue, faults[0]))

@@ -13,7 +13,8 @@
 //  1. Index what others look up: our classes (class.go), ReferenceGrants (grant.go), BackendTLSPolicies
 //     (tlspolicy.go), and the addresses of each Gateway's Service (address.go).
 //  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
-//  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
+//  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go,
+//     access.go).
 //  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go).
 //  5. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go, backendtls.go).
 //  6. Put the routes of each host in order (hosts.go).
@@ -44,8 +45,7 @@
 //
 // # Adding a filter
 //
-//  1. In filter.go, list the type in filterFields and give it a case in readFilters. If setsOtherField
-//     names its field, as it does ExternalAuth, remove it there.
+//  1. In filter.go, list the type in filterFields and give it a case in readFilters.
 //  2. If traffic.Policy cannot express it yet, add a field there. docs/architecture.md lists the files that it
 //     then touches.
 //  3. If the Gateway API has a feature name for it, list that in features.go.

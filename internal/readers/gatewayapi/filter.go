@@ -16,6 +16,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
+var repeatable = []gw.HTTPRouteFilterType{gw.HTTPRouteFilterRequestMirror, gw.HTTPRouteFilterExtensionRef}
+
 // filterFields lists the supported types of filter, and says for each whether f sets the field of that type.
 func filterFields(f gw.HTTPRouteFilter) map[gw.HTTPRouteFilterType]bool {
 	return map[gw.HTTPRouteFilterType]bool{
@@ -25,6 +27,8 @@ func filterFields(f gw.HTTPRouteFilter) map[gw.HTTPRouteFilterType]bool {
 		gw.HTTPRouteFilterURLRewrite:             f.URLRewrite != nil,
 		gw.HTTPRouteFilterRequestMirror:          f.RequestMirror != nil,
 		gw.HTTPRouteFilterCORS:                   f.CORS != nil,
+		gw.HTTPRouteFilterExtensionRef: f.ExtensionRef != nil,
+		gw.HTTPRouteFilterExternalAuth: f.ExternalAuth != nil,
 	}
 }
 
@@ -35,8 +39,7 @@ func setsOtherField(f gw.HTTPRouteFilter) bool {
 			return true
 		}
 	}
-	// These are the fields of the types that filterFields does not list.
-	return f.ExtensionRef != nil || f.ExternalAuth != nil
+	return false
 }
 
 // eachFilter calls read for each filter that is supported and well formed. Any other refuses the rule.
@@ -51,7 +54,7 @@ func (r *rule) eachFilter(parent string, filters []gw.HTTPRouteFilter, read func
 			r.refuse(field, cause, "remove it, or serve this rule from another gateway")
 		case !setsOwnField || setsOtherField(f):
 			r.refuse(field, fmt.Sprintf("the fields do not fit the type %s", f.Type), "set the one field that the type names")
-		case seen[f.Type] && f.Type != gw.HTTPRouteFilterRequestMirror:
+		case seen[f.Type] && !slices.Contains(repeatable, f.Type):
 			r.refuse(field, fmt.Sprintf("a filter of type %s cannot be repeated", f.Type), "merge the two")
 		default:
 			read(field, f)
@@ -77,6 +80,10 @@ func (r *rule) readFilters(filters []gw.HTTPRouteFilter) {
 			r.readMirror(field+".requestMirror", f.RequestMirror)
 		case gw.HTTPRouteFilterCORS:
 			r.policy.CORS = readCORS(f.CORS)
+		case gw.HTTPRouteFilterExtensionRef:
+			r.readExtensionRef(field+".extensionRef", f.ExtensionRef)
+		case gw.HTTPRouteFilterExternalAuth:
+			r.readExternalAuth(field+".externalAuth", f.ExternalAuth)
 		}
 	})
 }

@@ -42,6 +42,7 @@ func newRoute(doc *input.Document) *route {
 	spec, faults := decodeSpec[routeSpec](doc)
 	r := &route{Age: age.Of(&doc.Meta), parents: spec.ParentRefs, faults: faults}
 	r.readHostnames(spec.Hostnames)
+	r.refusePoliciesAnnotation(&doc.Meta)
 	rules := spec.Rules
 	decodeRule := decodeHTTPRule
 	if doc.Kind == input.KindGRPCRoute {

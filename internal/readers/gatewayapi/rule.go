@@ -24,6 +24,8 @@ type rule struct {
 	replacesPrefix bool
 	backendRefs    []backendRef
 	mirrorRefs     []backendRef
+	// authRefs has the server of its ExternalAuth, if any.
+	authRefs []backendRef
 	faults         []*fault
 }
 
@@ -164,6 +166,9 @@ func (r *rule) validate() {
 	sample := traffic.BaseRoute{Host: hostname.Any, Match: first.Match, Policy: r.policyFor(first)}
 	for _, ref := range r.backendRefs {
 		sample.Backends = append(sample.Backends, traffic.Backend{Weight: ref.weight, Headers: ref.headers})
+	}
+	if len(r.authRefs) > 0 {
+		sample.AuthServer = &traffic.Backend{}
 	}
 	if err := sample.Validate(); err != nil {
 		r.refuse(r.field, err.Error(), "correct the rule")

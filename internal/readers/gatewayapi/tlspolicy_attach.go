@@ -59,7 +59,7 @@ func (r *reader) noteServiceUses(ref input.Ref) {
 
 func (r *reader) servicesWithPolicy(route *route) (services []input.ID) {
 	for _, rule := range route.rules {
-		for _, ref := range slices.Concat(rule.backendRefs, rule.mirrorRefs) {
+		for _, ref := range slices.Concat(rule.backendRefs, rule.mirrorRefs, rule.authRefs) {
 			id := referencedID(route.Ref, ref.Namespace, ref.Name)
 			if r.namedByPolicy.Has(id) && !slices.Contains(services, id) && r.checkReference(route.Ref, ref, id) == nil {
 				services = append(services, id)

@@ -73,6 +73,8 @@ type decoded[T proto.Message] struct {
 	spec     T
 	problems readers.Problems
 	size
+	// policies is only a VirtualService's.
+	policies policyChoice
 }
 
 // decode reads a Document as the message T. limit may be nil.

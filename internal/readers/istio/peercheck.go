@@ -68,6 +68,9 @@ func (c *peerCheck) checkRules(id readers.RulesID, rules []readers.Rule) {
 		c.checkBackend(backend, from)
 	}
 	for _, route := range rules {
+		if route.AuthServer != nil {
+			check(*route.AuthServer)
+		}
 		if route.Policy.Respond != nil || route.Policy.Redirect != nil {
 			continue
 		}

@@ -103,6 +103,7 @@ func (r *reader) decodeDestinationRule(doc *input.Document) {
 
 func (r *reader) decodeVirtualService(doc *input.Document) {
 	vs := decode[*networking.VirtualService](r, doc, limitVirtualService)
+	vs.policies = readPolicyChoice(&doc.Meta, vs.spec.Http)
 	r.virtualServices.Add(doc.ID, vs)
 	r.subsets.addDestinations(vs)
 }

@@ -52,6 +52,8 @@ func (r *reader) readVirtualService(id input.ID) {
 		settings:   map[destinationKey]destinationSettings{},
 		clientTLS:  map[clientTLSKey]*clientTLS{},
 	}
+	job.refusesAll = job.refusesAll || len(vs.policies.problems) > 0
+	job.inUse.Add(vs.policies.problems...)
 	job.inUse.Add(vs.problems.At("spec", "spec.http[")...)
 	virtualHosts := job.findVirtualHosts()
 	if !job.ours {
@@ -159,6 +161,7 @@ func (job *virtualServiceJob) route(
 	route := &traffic.BaseRoute{Source: vs.Ref, Field: field, Name: rule.Name}
 	route.Match = readMatch(problems, match, matchField)
 	readPolicy(problems, route, rule, at)
+	route.Policy.Named = vs.policies.of(rule.Name)
 	if hasEmptyPrefix(match) {
 		keepLeadingSlash(&route.Policy)
 	}

@@ -1,0 +1,79 @@
+package istio
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	networking "istio.io/api/networking/v1alpha3"
+
+	"github.com/rollout-xds/rollout-xds/internal/config"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/spelling"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+)
+
+const (
+	policiesField = "metadata.annotations." + config.PoliciesAnnotation
+	policiesForm  = "write it as in: rate-limit, admin=staff-only"
+
+	// maxChoices bounds the entries of the annotation.
+	maxChoices = 1000
+)
+
+// policyChoice is what a VirtualService's annotation asks for: POLICY for all of its rules, and RULE=POLICY for some.
+type policyChoice struct {
+	// byRule has those for all rules under "".
+	byRule map[string][]string
+	// problems are errors. It is then unknown which rule was meant to be protected, so all are refused.
+	problems readers.Problems
+}
+
+func readPolicyChoice(meta *input.Meta, rules []*networking.HTTPRoute) policyChoice {
+	choice := policyChoice{byRule: map[string][]string{}}
+	fail := func(field, cause, fix string) policyChoice {
+		problems := newCollector(meta.Ref)
+		problems.Fail(InvalidIstioField, field, cause+", so every rule answers 500", fix)
+		return policyChoice{problems: problems.List}
+	}
+	for _, key := range config.PolicyAnnotations(meta) {
+		if key != config.PoliciesAnnotation {
+			return fail("metadata.annotations."+key, "there is no such annotation", spelling.Suggest(config.PoliciesAnnotation))
+		}
+	}
+	isSeparator := func(c rune) bool { return c == ',' || c == '\n' }
+	entries := strings.FieldsFunc(meta.Annotations[config.PoliciesAnnotation], isSeparator)
+	if len(entries) > maxChoices {
+		return fail(policiesField, fmt.Sprintf("it has more entries than the limit of %d", maxChoices), "split the object")
+	}
+	for _, entry := range entries {
+		entry = strings.TrimFunc(entry, unicode.IsSpace)
+		rule, policy := splitChoice(entry)
+		isNamed := func(r *networking.HTTPRoute) bool { return r.GetName() == rule }
+		switch {
+		case entry == "":
+			continue
+		case !valid.IsDNSName(policy) || strings.HasPrefix(entry, "="):
+			return fail(policiesField, fmt.Sprintf("%q is neither POLICY nor RULE=POLICY", entry), policiesForm)
+		case rule != "" && !slices.ContainsFunc(rules, isNamed):
+			return fail(policiesField, fmt.Sprintf("no rule is named %q", rule), "give a rule that name, or correct it here")
+		}
+		choice.byRule[rule] = append(choice.byRule[rule], policy)
+	}
+	return choice
+}
+
+// splitChoice cuts at the last "=", which a rule's name may have and a policy's may not.
+func splitChoice(entry string) (rule, policy string) {
+	i := strings.LastIndex(entry, "=")
+	return strings.TrimSpace(entry[:max(i, 0)]), strings.TrimSpace(entry[i+1:])
+}
+
+// of is sorted.
+func (c policyChoice) of(rule string) []string {
+	names := slices.Concat(c.byRule[""], c.byRule[rule])
+	slices.Sort(names)
+	return slices.Compact(names)
+}

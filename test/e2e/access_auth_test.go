@@ -1,0 +1,130 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/rollout-xds/rollout-xds/test/lab"
+)
+
+func authFilter(fields string) string {
+	return "{type: ExternalAuth, externalAuth: {backendRef: {name: authz, port: 80}, " + fields + "}}"
+}
+
+// Each protocol's filter, with nothing optional.
+var plainAuthFilters = map[string]string{
+	"HTTP": authFilter("protocol: HTTP, http: {}"),
+	"gRPC": authFilter("protocol: GRPC, grpc: {}"),
+}
+
+func TestExternalAuthHoldsInMidRollout(t *testing.T) {
+	t.Parallel()
+	for protocol, filter := range plainAuthFilters {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			onSlowDrainingEnvoys(t, func(t *testing.T, envoy lab.EnvoyOptions) { externalAuthHolds(t, envoy, filter) })
+		})
+	}
+}
+
+func externalAuthHolds(t *testing.T, envoy lab.EnvoyOptions, filter string) {
+	r := startAccess(t, envoy, noSettings, "")
+	before := r.connect()
+	user := r.client.With("Authorization", "Bearer good")
+	r.choose(filter)
+	r.awaitAdmin(user, http.StatusInternalServerError)
+	r.Replica.AwaitStatus(t, "default/app", "there is no Service default/authz")
+
+	server := startAuthServer(t)
+	r.Write("authz.yaml", server.manifests())
+	r.awaitAdmin(user, http.StatusOK)
+	r.expectDenied(r.client, http.StatusForbidden)
+	r.expectAllowed(user)
+	for _, host := range accessHosts {
+		before.expect(host, "/admin/denied", http.StatusForbidden)
+		before.expect(host, "/open", http.StatusOK)
+	}
+
+	status, got := r.post("/admin/allowed", strings.NewReader("[1, 2, 3]"))
+	for name, want := range map[string]string{
+		"X-User": "ann", "X-Rollout-Mirror": "", "X-Envoy-Max-Retries": "",
+		"Content-Length": "9", "Content-Type": "application/json",
+	} {
+		if got.Header.Get(name) != want {
+			t.Errorf("status %d, and the pod got %s: %q, want %q", status, name, got.Header.Get(name), want)
+		}
+	}
+	if got.Host != accessHosts[2] || server.lastQuestion().body != "" {
+		t.Errorf("the pod got the host %s, and the server %+v", got.Host, server.lastQuestion())
+	}
+
+	if envoy.Tool != oldestEnvoy {
+		r.canary.Behave(lab.Behaviour{Status: http.StatusInternalServerError, Path: "/admin"})
+		user.Path("/admin/rescued").Expect(lab.All("v1"))
+	}
+	_ = server.server.Close()
+	r.expectDenied(user, http.StatusServiceUnavailable)
+	if changes := r.Envoy.Stat(t, "listener_manager.listener_modified"); changes != 0 {
+		t.Errorf("a listener changed %d times", changes)
+	}
+}
+
+func TestExternalAuthSendsAndCopiesWhatItLists(t *testing.T) {
+	t.Parallel()
+	onSlowDrainingEnvoys(t, func(t *testing.T, envoy lab.EnvoyOptions) {
+		r := startAccess(t, envoy, noSettings, "")
+		server := startAuthServer(t)
+		r.Write("authz.yaml", server.manifests())
+		user := r.client.With("Authorization", "Bearer good").With("Cookie", "a=b").With("X-Other", "c").With("X-User", "root")
+		expectSent := func(path, cookie string) lab.Received {
+			t.Helper()
+			got := user.Path("/admin/allowed?q=1").AwaitStatus(http.StatusOK).Received()
+			if q := server.lastQuestion(); q.path != path || q.header.Get("Cookie") != cookie || q.header.Get("X-Other") != "" {
+				t.Errorf("the server was asked %+v", q)
+			}
+			return got
+		}
+
+		example, err := yaml.YAMLToJSON([]byte(policyExample(t, "The ExternalAuth filter", "")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.choose(string(example))
+		r.awaitAdmin(r.client, http.StatusForbidden)
+		got := expectSent("/check/admin/allowed?q=1", "a=b")
+		if strings.Join(got.Header["X-User"], ",") != "ann" || got.Header.Get("X-Group") != "" {
+			t.Errorf("the pod got %v", got.Header)
+		}
+		if r.client.Path("/admin").Send().Header.Get("WWW-Authenticate") != "Bearer" {
+			t.Error("the refusal lacks the server's headers")
+		}
+
+		r.choose(authFilter("protocol: GRPC, grpc: {allowedHeaders: [Authorization]}, forwardBody: {maxSize: 5}"))
+		lab.Until(t, "the limit", func() bool {
+			status, _ := r.post("/admin/long", strings.NewReader("123456"))
+			return status == http.StatusRequestEntityTooLarge
+		})
+		status, _ := r.post("/admin/allowed", strings.NewReader("12345"))
+		if q := server.lastQuestion(); status != http.StatusOK || q.body != "12345" || q.header.Get("Content-Type") != "" {
+			t.Errorf("got %d, and the server was asked %+v", status, q)
+		}
+	})
+}
+
+func TestExternalAuthOutlivesOneOfItsPods(t *testing.T) {
+	t.Parallel()
+	for protocol, filter := range plainAuthFilters {
+		t.Run(protocol, func(t *testing.T) {
+			t.Parallel()
+			r := startAccess(t, lab.EnvoyOptions{}, noSettings, filter)
+			server := startAuthServer(t)
+			// Nothing listens at the second address.
+			r.Write("authz.yaml", strings.Replace(server.manifests(), "endpoints: [", "endpoints: [{addresses: ["+lab.IP(t)+"]}, ", 1))
+			r.awaitAdmin(r.client, http.StatusForbidden)
+			r.expectAllowed(r.client.With("Authorization", "Bearer good"))
+		})
+	}
+}
