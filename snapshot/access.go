@@ -89,6 +89,9 @@ func (b *builder) protect(routes []*routev3.Route, r traffic.Route, rule string,
 		route.TypedPerFilterConfig = maps.Clone(configs)
 		maps.Copy(route.TypedPerFilterConfig, own)
 	}
+	if auth := r.Policy.Auth; auth != nil && auth.MaxBody > 0 {
+		routes = slices.Insert(routes, 0, tooLongForAuth(r))
+	}
 	return append(routes, refusal)
 }
 

@@ -1,11 +1,14 @@
 package snapshot
 
 import (
+	"math"
+	"net/http"
 	"time"
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
@@ -119,4 +122,20 @@ func headerNames(names []string) *matcherv3.ListStringMatcher {
 		list.Patterns = append(list.Patterns, stringMatcher(traffic.Text{Op: traffic.Exact, Value: name, IgnoreCase: true}))
 	}
 	return list
+}
+
+// tooLongForAuth refuses a body by its declared length. ext_authz alone lets one pass whose last HTTP/2 frame crosses
+// the limit, and shows the server only its start.
+func tooLongForAuth(r traffic.Route) *routev3.Route {
+	tooLong := &typev3.Int64Range{Start: int64(r.Policy.Auth.MaxBody) + 1, End: math.MaxInt64}
+	match := routeMatch(r.Match)
+	match.Headers = append(match.Headers, &routev3.HeaderMatcher{
+		Name:                 "content-length",
+		HeaderMatchSpecifier: &routev3.HeaderMatcher_RangeMatch{RangeMatch: tooLong},
+	})
+	return &routev3.Route{
+		Name:   r.Name + "/too-long",
+		Match:  match,
+		Action: respond(traffic.Response{Status: http.StatusRequestEntityTooLarge}),
+	}
 }

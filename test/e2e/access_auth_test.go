@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -103,13 +104,21 @@ func TestExternalAuthSendsAndCopiesWhatItLists(t *testing.T) {
 		}
 
 		r.choose(authFilter("protocol: GRPC, grpc: {allowedHeaders: [Authorization]}, forwardBody: {maxSize: 5}"))
+		user = lab.NewClient(t, accessHosts[2], r.address).With("Authorization", "Bearer good")
 		lab.Until(t, "the limit", func() bool {
 			status, _ := r.post("/admin/long", strings.NewReader("123456"))
 			return status == http.StatusRequestEntityTooLarge
 		})
-		status, _ := r.post("/admin/allowed", strings.NewReader("12345"))
+		status, _ := r.post("/admin/long", io.MultiReader(strings.NewReader(strings.Repeat("x", 100_000))))
+		if status != http.StatusRequestEntityTooLarge {
+			t.Errorf("a long body of undeclared length got %d", status)
+		}
+		status, _ = r.post("/admin/allowed", strings.NewReader("12345"))
 		if q := server.lastQuestion(); status != http.StatusOK || q.body != "12345" || q.header.Get("Content-Type") != "" {
 			t.Errorf("got %d, and the server was asked %+v", status, q)
+		}
+		if _, err := user.Path("/admin/allowed").WebSocket()(); err != nil {
+			t.Errorf("a WebSocket: %v", err)
 		}
 	})
 }
