@@ -18,7 +18,7 @@ type unserved struct {
 // checkServed gives the server's own Problems, and warns of each object that no gateway serves.
 // A Gateway's warning stands for its routes too.
 func (c *checker) checkServed() []input.Problem {
-	found := slices.Concat(c.unservedGateways(), c.unservedIstioGateways())
+	found := slices.Concat(c.unservedGateways(), c.unservedListenerSets(), c.unservedIstioGateways())
 	for _, route := range c.routeObjects {
 		if route.Kind == input.KindVirtualService {
 			found = append(found, c.unservedVirtualService(route)...)
@@ -51,11 +51,12 @@ func (c *checker) unservedGatewayRoute(route routeObject) []unserved {
 		warn("spec.parentRefs", "it has no parent, so it is not checked", "name a Gateway")
 	}
 	for _, p := range route.parents {
+		hasListeners := p.Kind == input.KindGateway || p.Kind == input.KindListenerSet
 		switch {
-		case p.Kind == input.KindGateway && c.objects[p.Ref] == nil:
+		case hasListeners && c.objects[p.Ref] == nil:
 			cause := fmt.Sprintf("%s is not among the manifests, so the route is not checked there", p.Ref)
 			warn(p.field, cause, c.fixForMissing(p.Ref))
-		case p.Kind != input.KindGateway && !c.isServed(route.Ref):
+		case !hasListeners && !c.isServed(route.Ref):
 			cause := fmt.Sprintf("a route whose parent is a %s is not served yet, so it is not checked", p.Kind)
 			warn(p.field, cause, "give it a Gateway as a parent")
 		}
@@ -134,7 +135,7 @@ func (c *checker) flagToServe(route routeObject, flags map[input.Ref]string) str
 		return ""
 	}
 	for _, p := range route.parents {
-		if flag := flags[p.Ref]; flag != "" {
+		if flag := flags[c.gatewayOf(p.Ref)]; flag != "" {
 			return flag
 		}
 	}

@@ -17,7 +17,7 @@ var ingressGroups = []string{"networking.k8s.io", "extensions"}
 var unreadRoutingKinds = map[string][]input.Kind{
 	"networking.k8s.io":           {kindIngress},
 	"extensions":                  {kindIngress},
-	"gateway.networking.k8s.io":   {"TCPRoute", "TLSRoute", "UDPRoute", "ListenerSet"},
+	"gateway.networking.k8s.io":   {"TCPRoute", "TLSRoute", "UDPRoute"},
 	"gateway.networking.x-k8s.io": {"XListenerSet"},
 	"apisix.apache.org":           {"ApisixRoute"},
 	"appmesh.k8s.aws":             {"VirtualRouter", "GatewayRoute"},
@@ -39,6 +39,7 @@ var unreadRoutingKinds = map[string][]input.Kind{
 // it is another router's, or has a slip in its apiVersion.
 var readRoutingKinds = []input.Kind{
 	input.KindRollout, input.KindGateway, input.KindHTTPRoute, input.KindGRPCRoute, input.KindVirtualService,
+	input.KindListenerSet,
 }
 
 // unreadKinds warns of each object that routes traffic, and is of a kind that is not read.

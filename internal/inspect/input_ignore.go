@@ -65,8 +65,8 @@ func (in *Input) withStandInSecrets(ignored []input.Problem, istioGateways []ist
 	return &withSecrets
 }
 
-// secretsOf lists all the Secrets that a Gateway names, or the CAs of a policy, if the Problem is that one of them
-// cannot be used.
+// secretsOf lists all the Secrets that a Gateway or a ListenerSet names, or the CAs of a policy, if the Problem is that
+// one of them cannot be used.
 func (in *Input) secretsOf(p input.Problem, istioGateways []istio.Workload) []input.Ref {
 	var secrets []input.Ref
 	gateway := in.written[p.Object]

@@ -41,6 +41,7 @@ const (
 
 	KindGatewayClass     Kind = "GatewayClass"
 	KindGateway          Kind = "Gateway"
+	KindListenerSet      Kind = "ListenerSet"
 	KindHTTPRoute        Kind = "HTTPRoute"
 	KindGRPCRoute        Kind = "GRPCRoute"
 	KindReferenceGrant   Kind = "ReferenceGrant"

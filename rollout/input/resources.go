@@ -68,6 +68,7 @@ func Resources() []Resource {
 		neededFor("listeners that choose namespaces by label", optional(KindNamespace, "", "namespaces", "v1")),
 		neededFor("Gateway objects", optional(KindGatewayClass, gateway, "gatewayclasses", "v1", "v1beta1")),
 		optional(KindGateway, gateway, "gateways", "v1", "v1beta1"),
+		neededFor("Gateways with allowedListeners", optional(KindListenerSet, gateway, "listenersets", "v1")),
 		optional(KindHTTPRoute, gateway, "httproutes", "v1", "v1beta1"),
 		optional(KindGRPCRoute, gateway, "grpcroutes", "v1", "v1alpha2"),
 		optional(KindReferenceGrant, gateway, "referencegrants", "v1", "v1beta1", "v1alpha2"),

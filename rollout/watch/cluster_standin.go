@@ -21,6 +21,9 @@ func (k *watchedKind) wantedStandIn() *input.Document {
 		return &input.Document{Meta: input.Meta{Ref: input.Ref{Kind: k.Kind}}, Spec: json.RawMessage("{}")}
 	case k.denied && k.Kind == input.KindConfigMap:
 		return &input.Document{Meta: unread, Spec: json.RawMessage(input.UnreadDenied)}
+	case k.Kind == input.KindListenerSet && !k.everListed:
+		// Even if it is denied: a Gateway that allows sets asks for them, and would lose their listeners.
+		return &input.Document{Meta: unread}
 	case k.denied:
 		return nil // The operator has turned the kind off.
 	case k.Kind == input.KindSecret:

@@ -357,6 +357,9 @@ func TestChartForOneNamespaceAndAGatewayObject(t *testing.T) {
 	if !i.can(serverAccount, "update backendtlspolicies.gateway.networking.k8s.io --subresource status -n shop") {
 		t.Error("the server cannot write a BackendTLSPolicy's status")
 	}
+	if !i.can(serverAccount, "update listenersets.gateway.networking.k8s.io --subresource status -n shop") {
+		t.Error("the server cannot write a ListenerSet's status")
+	}
 }
 
 // The two must say the same, and only the overlay is run here: Argo's chart is not in its Go module.

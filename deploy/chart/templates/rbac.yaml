@@ -24,7 +24,7 @@
   resources: [endpointslices]
   verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gateways, httproutes, grpcroutes, referencegrants, backendtlspolicies]
+  resources: [gateways, listenersets, httproutes, grpcroutes, referencegrants, backendtlspolicies]
   verbs: [list, watch]
 - apiGroups: [networking.istio.io]
   resources: [gateways, virtualservices, destinationrules]
@@ -37,7 +37,7 @@
   verbs: [create]
 {{- if .objects }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gateways/status, httproutes/status, grpcroutes/status, backendtlspolicies/status]
+  resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, backendtlspolicies/status]
   verbs: [get, update]
 {{- end }}
 {{- end }}

@@ -18,31 +18,38 @@ import (
 const namespaceNameLabel = "kubernetes.io/metadata.name"
 
 // readAllowedRoutes fills in l.kinds and l.namespaces. The fault that it returns refuses the listener.
-func (r *reader) readAllowedRoutes(g *gateway, l *listener) *fault {
+func (r *reader) readAllowedRoutes(o *owner, l *listener) *fault {
 	allowed := ptr.Deref(l.AllowedRoutes, gw.AllowedRoutes{})
-	r.readAllowedKinds(g, l, allowed.Kinds)
+	r.readAllowedKinds(o, l, allowed.Kinds)
 
-	field := l.field + ".allowedRoutes.namespaces"
 	namespaces := ptr.Deref(allowed.Namespaces, gw.RouteNamespaces{})
-	switch from := ptr.Deref(namespaces.From, gw.NamespacesFromSame); from {
-	case gw.NamespacesFromAll:
-		l.namespaces = labels.Everything()
-	case gw.NamespacesFromSame:
-		l.namespaces = labels.SelectorFromValidatedSet(labels.Set{namespaceNameLabel: g.Namespace})
-	case gw.NamespacesFromSelector:
-		selector, err := metav1.LabelSelectorAsSelector(namespaces.Selector)
-		if err != nil {
-			return newFault(field+".selector", err.Error(), "correct the selector")
-		}
-		l.namespaces = selector
-		g.needs = append(g.needs, input.Ref{Kind: input.KindNamespace})
-	default:
-		return newFault(field+".from", fmt.Sprintf("%q is not supported", from), "use Same, All or Selector")
-	}
-	return nil
+	from := ptr.Deref(namespaces.From, gw.NamespacesFromSame)
+	var f *fault
+	l.namespaces, f = o.readNamespaces(l.field+".allowedRoutes.namespaces", from, namespaces.Selector)
+	return f
 }
 
-func (r *reader) readAllowedKinds(g *gateway, l *listener, kinds []gw.RouteGroupKind) {
+// readNamespaces reads a choice of namespaces. With a fault, it selects none.
+func (o *owner) readNamespaces(
+	field string, from gw.FromNamespaces, written *metav1.LabelSelector,
+) (labels.Selector, *fault) {
+	switch from {
+	case gw.NamespacesFromAll:
+		return labels.Everything(), nil
+	case gw.NamespacesFromSame:
+		return labels.SelectorFromValidatedSet(labels.Set{namespaceNameLabel: o.Namespace}), nil
+	case gw.NamespacesFromSelector:
+		selector, err := metav1.LabelSelectorAsSelector(written)
+		if err != nil {
+			return labels.Nothing(), newFault(field+".selector", err.Error(), "correct the selector")
+		}
+		o.needs = append(o.needs, input.Ref{Kind: input.KindNamespace})
+		return selector, nil
+	}
+	return labels.Nothing(), newFault(field+".from", fmt.Sprintf("%q is not supported", from), "use Same, All or Selector")
+}
+
+func (r *reader) readAllowedKinds(o *owner, l *listener, kinds []gw.RouteGroupKind) {
 	if len(kinds) == 0 {
 		l.kinds = routeKinds
 	}
@@ -54,7 +61,7 @@ func (r *reader) readAllowedKinds(g *gateway, l *listener, kinds []gw.RouteGroup
 		}
 		cause := fmt.Sprintf("routes of kind %q are not read", written.Kind)
 		f := newFault(jsonfield.Index(l.field+".allowedRoutes.kinds", i), cause, "use HTTPRoute or GRPCRoute")
-		r.warn(GatewayFieldIgnored, g.Ref, f)
+		r.warn(GatewayFieldIgnored, o.Ref, f)
 		l.unresolved = withReason(gw.ListenerReasonInvalidRouteKinds, f)
 	}
 }

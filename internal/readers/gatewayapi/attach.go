@@ -52,15 +52,15 @@ func (r *reader) attachRoute(ref input.Ref) {
 	var parents routeStatus
 	var checked *checkedRoute
 	for i, parent := range route.parents {
-		g := r.gateways.One(referencedID(ref, parent.Namespace, parent.Name))
-		if g == nil || !namesGateway(parent) {
+		g, o := r.findParent(ref, parent)
+		if g == nil {
 			continue
 		}
 		if checked == nil {
 			checked = r.checkRoute(route, input.ID{})
 		}
 		job.route = r.checkedFor(g, checked)
-		notAttached := job.attachToParent(jsonfield.Index("spec.parentRefs", i), parent, g)
+		notAttached := job.attachToParent(jsonfield.Index("spec.parentRefs", i), parent, o)
 		if notAttached != nil {
 			r.fail(RouteNotAttached, ref, notAttached)
 		}
@@ -73,8 +73,32 @@ func (r *reader) attachRoute(ref input.Ref) {
 	}
 }
 
-func namesGateway(parent gw.ParentReference) bool {
-	return ptr.Deref(parent.Group, gw.GroupName) == gw.GroupName && ptr.Deref(parent.Kind, "Gateway") == "Gateway"
+// parentOf gives the object that a parentRef names. It is zero for one of another API group.
+func parentOf(child input.Ref, parent gw.ParentReference) input.Ref {
+	if ptr.Deref(parent.Group, gw.GroupName) != gw.GroupName {
+		return input.Ref{}
+	}
+	kind := input.Kind(ptr.Deref(parent.Kind, "Gateway"))
+	return input.Ref{Kind: kind, ID: referencedID(child, parent.Namespace, parent.Name)}
+}
+
+// findParent gives the owner that a route's parentRef names, and its Gateway. Both are nil unless that is served.
+func (r *reader) findParent(route input.Ref, parent gw.ParentReference) (*gateway, *owner) {
+	return r.findOwner(parentOf(route, parent))
+}
+
+func (r *reader) findOwner(ref input.Ref) (*gateway, *owner) {
+	switch ref.Kind {
+	case input.KindGateway:
+		if g := r.gateways.One(ref.ID); g != nil {
+			return g, &g.owner
+		}
+	case input.KindListenerSet:
+		if set := r.sets.One(ref.ID); set != nil {
+			return r.gateways.One(set.gateway), &set.owner
+		}
+	}
+	return nil, nil
 }
 
 // selectsListener tests a parentRef's sectionName and port. One that is left out fits every listener.
@@ -84,11 +108,11 @@ func selectsListener(parent gw.ParentReference, l *listener) bool {
 
 // attachToParent adds the route to each listener that the parentRef selects and that takes it. If none does,
 // it gives the fault of the listener that passed the most tests.
-func (job *attachJob) attachToParent(field string, parent gw.ParentReference, g *gateway) *fault {
+func (job *attachJob) attachToParent(field string, parent gw.ParentReference, o *owner) *fault {
 	route := job.route
 	var notAllowed, noCommonHost, hostTaken *fault
 	attached := false
-	for _, l := range g.listeners {
+	for _, l := range o.listeners {
 		if !selectsListener(parent, l) {
 			continue
 		}
@@ -111,7 +135,7 @@ func (job *attachJob) attachToParent(field string, parent gw.ParentReference, g 
 		}
 	}
 	if !attached {
-		return cmp.Or(hostTaken, noCommonHost, notAllowed, noListenerFault(field, g))
+		return cmp.Or(hostTaken, noCommonHost, notAllowed, noListenerFault(field, o))
 	}
 	if hostTaken != nil {
 		job.fail(RouteNotAttached, route.Ref, hostTaken)
@@ -120,22 +144,25 @@ func (job *attachJob) attachToParent(field string, parent gw.ParentReference, g 
 }
 
 func notAllowedFault(field string, l *listener, route input.Ref) *fault {
-	cause := fmt.Sprintf("listener %s of Gateway %s takes no %s from namespace %s",
-		l.Name, l.key.gateway, route.Kind, route.Namespace)
+	cause := fmt.Sprintf("listener %s of %s takes no %s from namespace %s",
+		l.Name, l.key.owner, route.Kind, route.Namespace)
 	const fix = "see the listener's protocol and allowedRoutes"
 	return withReason(gw.RouteReasonNotAllowedByListeners, newFault(field, cause, fix))
 }
 
 func noCommonHostFault(field string, l *listener) *fault {
-	cause := fmt.Sprintf("no hostname of the route fits %q, that of listener %s of Gateway %s",
-		l.host, l.Name, l.key.gateway)
+	cause := fmt.Sprintf("no hostname of the route fits %q, that of listener %s of %s",
+		l.host, l.Name, l.key.owner)
 	const fix = "change the route's hostnames or the listener's"
 	return withReason(gw.RouteReasonNoMatchingListenerHostname, newFault(field, cause, fix))
 }
 
-func noListenerFault(field string, g *gateway) *fault {
-	cause := fmt.Sprintf("Gateway %s has no such listener", g.ID)
-	return withReason(gw.RouteReasonNoMatchingParent, newFault(field, cause, "correct sectionName or port"))
+func noListenerFault(field string, o *owner) *fault {
+	f := newFault(field, fmt.Sprintf("%s has no such listener", o.Ref), "correct sectionName or port")
+	if o.Kind == input.KindListenerSet && len(o.listeners) == 0 {
+		f = newFault(field, fmt.Sprintf("%s is refused", o.Ref), "see that set's Problem")
+	}
+	return withReason(gw.RouteReasonNoMatchingParent, f)
 }
 
 // checkOtherKind finds an older route of the other kind on one of the hosts, as an HTTPRoute and a GRPCRoute

@@ -94,7 +94,7 @@ func (r *reader) readClientCertificate(g *gateway) {
 	g.clientCredential = "client/" + g.ID.String()
 	ref := *g.spec.TLS.Backend.ClientCertificateRef
 	id := referencedID(g.Ref, ref.Namespace, ref.Name)
-	f := r.checkCertificate(g, "spec.tls.backend.clientCertificateRef", ref, id)
+	f := r.checkCertificate(&g.owner, "spec.tls.backend.clientCertificateRef", ref, id)
 	if f == nil {
 		secret := r.Secret(id)
 		r.AddCredential(traffic.Credential{Name: g.clientCredential, Chain: secret.Chain, Key: secret.Key})

@@ -1,9 +1,9 @@
 // Package gatewayapi reads Gateway API objects as gateways and base routes. It writes the status of those that
 // belong to a GatewayClass of ours, and never a spec.
 //
-// It reads GatewayClasses, Gateways, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies, and looks up
-// the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed: what cannot be honoured is
-// refused, and a Problem names the field.
+// It reads GatewayClasses, Gateways, ListenerSets, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies,
+// and looks up the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed: what cannot be
+// honoured is refused, and a Problem names the field.
 //
 // # Stages
 //
@@ -12,18 +12,22 @@
 //
 //  1. Index what others look up: our classes (class.go), ReferenceGrants (grant.go), BackendTLSPolicies
 //     (tlspolicy.go), and the addresses of each Gateway's Service (address.go).
-//  2. Read each Gateway (gateway.go) and its listeners (listener.go, allowedroutes.go, tls.go).
+//  2. Read each Gateway (gateway.go), each ListenerSet (listenerset.go) and their listeners (listener.go,
+//     allowedroutes.go, tls.go). Choose among the sets' listeners (listenerset_merge.go), and declare the gateway.
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go).
 //  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go).
 //  5. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go, backendtls.go).
 //  6. Put the routes of each host in order (hosts.go).
-//  7. Work out the status that each object should have (status.go, conditions.go, features.go).
+//  7. Work out the status that each object should have (status.go, listenerset_status.go, conditions.go,
+//     features.go).
 //
 // The StatusWriter runs on a goroutine of its own (writer.go). It merges each status into the stored one (merge.go).
 //
 // # Words
 //
 //   - A Gateway is served if its class is ours or is one of Options.Classes. It is ours only in the first case.
+//   - The owner of a listener is the Gateway or the ListenerSet in which it is written.
+//   - A ListenerSet is settled once its listeners have been compared with those of the other owners.
 //   - A fault is what is wrong with one field. It becomes a Problem, a status condition, or both.
 //   - A refused rule answers 500, a refused listener is not served, and a refused Gateway is withheld.
 //   - A variant is one translation of a route's rules. A route with a redirect has one for each protocol and port

@@ -9,6 +9,7 @@ var supportedFeatures = []features.FeatureName{
 	features.SupportGatewayHTTPListenerIsolation,
 	features.SupportGatewayPort8080,
 	features.SupportGatewayBackendClientCertificate,
+	features.SupportListenerSet,
 	features.SupportBackendTLSPolicy,
 	features.SupportBackendTLSPolicySANValidation,
 	features.SupportReferenceGrant,

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"slices"
 
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/labels"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/age"
@@ -17,24 +17,20 @@ import (
 
 // gateway is a Gateway that is served.
 type gateway struct {
-	age.Age
-	spec         gw.GatewaySpec
-	decodeFaults []*fault
+	owner
+	spec gw.GatewaySpec
 	// ours is false for another controller's class.
-	ours      bool
-	listeners []*listener
+	ours bool
+	// setNamespaces are those whose ListenerSets it takes. It is nil if it takes none.
+	setNamespaces labels.Selector
 	// refused withholds the gateway. Taking its listeners away would turn a bad edit into an outage.
 	refused *fault
 	// clientCredential is empty if it names no certificate to show to backends. unresolved is that reference's fault.
 	clientCredential string
 	unresolved       *fault
-	// needs are the Secrets that it names, and the Namespaces if a listener chooses them by label.
-	needs []input.Ref
-	// ports holds the listeners of each open port, by their hosts.
-	ports map[gw.PortNumber]map[string]*listener
 }
 
-// readGateway is the stage that checks a Gateway and its listeners, and declares it to the Planner.
+// readGateway is the stage that checks a Gateway and its listeners.
 func (r *reader) readGateway(doc *input.Document) {
 	spec, faults := decodeSpec[gw.GatewaySpec](doc)
 	className := string(spec.GatewayClassName)
@@ -43,7 +39,7 @@ func (r *reader) readGateway(doc *input.Document) {
 		r.Advise("give the class of another vendor's Gateway as --gateway-class")
 		return
 	}
-	g := &gateway{Age: age.Of(&doc.Meta), spec: spec, decodeFaults: faults, ours: class.ours}
+	g := &gateway{owner: owner{Age: age.Of(&doc.Meta), decodeFaults: faults}, spec: spec, ours: class.ours}
 	if class.refused != nil {
 		cause := fmt.Sprintf("GatewayClass %s is refused", className)
 		f := newFault("spec.gatewayClassName", cause, "see that class's Problem")
@@ -51,10 +47,8 @@ func (r *reader) readGateway(doc *input.Document) {
 	}
 	r.readListeners(g)
 	r.readClientCertificate(g)
+	r.readAllowedListeners(g)
 	r.checkOtherFields(g)
-	g.openPorts()
-	r.addListenerHosts(g)
-	r.declare(g)
 	r.gateways.Add(doc.ID, g)
 	r.anyServed.Add(struct{}{}, struct{}{})
 }
@@ -69,15 +63,11 @@ func (r *reader) refuseGateway(g *gateway, reason gw.GatewayConditionReason, f *
 
 func (r *reader) readListeners(g *gateway) {
 	for i, spec := range g.spec.Listeners {
-		g.listeners = append(g.listeners, r.readListener(g, i, spec))
+		g.listeners = append(g.listeners, r.readListener(g, &g.owner, i, spec))
 	}
 	r.refuseConflicts(g)
-	// A fault in a listener refuses only that listener.
-	for _, f := range g.decodeFaults {
-		inListener := slices.ContainsFunc(g.listeners, func(l *listener) bool { return f.inItem(l.field) })
-		if !inListener {
-			r.refuseGateway(g, gw.GatewayReasonInvalid, f)
-		}
+	for _, f := range g.faultsOutsideListeners() {
+		r.refuseGateway(g, gw.GatewayReasonInvalid, f)
 	}
 }
 
@@ -96,51 +86,64 @@ func (r *reader) checkOtherFields(g *gateway) {
 	if f := r.checkAddresses(g); g.ours && f != nil {
 		r.warn(GatewayFieldIgnored, g.Ref, f)
 	}
-	if allowsListenerSets(spec.AllowedListeners) {
-		ignore("spec.allowedListeners", "ListenerSets are not read", "move their listeners into the Gateway")
-	}
 	if spec.DefaultScope != "" && spec.DefaultScope != gw.GatewayDefaultScopeNone {
 		ignore("spec.defaultScope", "default Gateways are not supported", "name this Gateway in each route's parentRefs")
 	}
 }
 
-func allowsListenerSets(allowed *gw.AllowedListeners) bool {
-	if allowed == nil || allowed.Namespaces == nil {
-		return false
-	}
-	return ptr.Deref(allowed.Namespaces.From, gw.NamespacesFromNone) != gw.NamespacesFromNone
+// ports holds the listeners of each open port, by their hosts.
+type ports map[gw.PortNumber]map[string]*listener
+
+// portHost is a listener's host on one port of a Gateway.
+type portHost struct {
+	gateway input.ID
+	port    gw.PortNumber
+	host    string
 }
 
-// openPorts fills in g.ports. A port is open if any of its listeners is served.
-func (g *gateway) openPorts() {
-	g.ports = map[gw.PortNumber]map[string]*listener{}
-	for _, l := range g.listeners {
-		if l.isServed() {
-			g.ports[l.Port] = map[string]*listener{}
+// declareGateway is the stage that joins a Gateway's listeners with those of its sets, and hands them to the Planner.
+func (r *reader) declareGateway(id input.ID) {
+	g := r.gateways.One(id)
+	if g == nil {
+		return
+	}
+	open := openPorts(slices.Concat(g.listeners, r.mergeSets(g)))
+	r.addListenerHosts(g, open)
+	r.declare(g, open)
+}
+
+// openPorts opens a port if any of its listeners is served.
+func openPorts(listeners []*listener) ports {
+	open := ports{}
+	for _, l := range listeners {
+		if l.isServed() && open[l.Port] == nil {
+			open[l.Port] = map[string]*listener{}
 		}
 	}
 	// A listener that is not served is listed too, or a wider listener would take the requests for its hosts.
-	for _, l := range g.listeners {
-		byHost := g.ports[l.Port]
+	for _, l := range listeners {
+		byHost := open[l.Port]
 		if byHost != nil && l.isHTTPOrHTTPS() && l.checkHostname() == nil {
 			byHost[l.host] = l
 		}
 	}
+	return open
 }
 
 // addListenerHosts marks the host of each listener on an open port, and gives it a rule that answers 404.
-func (r *reader) addListenerHosts(g *gateway) {
-	for _, byHost := range g.ports {
+func (r *reader) addListenerHosts(g *gateway, open ports) {
+	for _, byHost := range open {
 		for _, l := range byHost {
+			r.listenersByHost.Add(portHost{g.ID, l.Port, l.host}, l.key)
 			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
-			notFound := traffic.BaseRoute{Source: g.Ref, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
-			r.AddRules(g.notFoundRules(l), []readers.Rule{{BaseRoute: notFound}})
+			notFound := traffic.BaseRoute{Source: l.key.owner, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
+			r.AddRules(l.notFoundRules(), []readers.Rule{{BaseRoute: notFound}})
 		}
 	}
 }
 
 // declare adds the gateway, with one Envoy listener for each open port.
-func (r *reader) declare(g *gateway) {
+func (r *reader) declare(g *gateway, open ports) {
 	declared := traffic.Gateway{
 		Name:             g.ID.String(),
 		Withheld:         g.refused != nil,
@@ -148,10 +151,10 @@ func (r *reader) declare(g *gateway) {
 		Needs:            slices.Concat(routeNeeds, g.needs),
 		ClientCredential: g.clientCredential,
 	}
-	for _, port := range slices.Sorted(maps.Keys(g.ports)) {
+	for _, port := range slices.Sorted(maps.Keys(open)) {
 		envoyListener := traffic.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
-		for _, host := range slices.Sorted(maps.Keys(g.ports[port])) {
-			l := g.ports[port][host]
+		for _, host := range slices.Sorted(maps.Keys(open[port])) {
+			l := open[port][host]
 			if l.isHTTPS() && l.isServed() {
 				envoyListener.TLS = append(envoyListener.TLS, traffic.TLSServer{Name: host, Secrets: l.secrets})
 			}
@@ -162,6 +165,6 @@ func (r *reader) declare(g *gateway) {
 }
 
 // notFoundRules names the rule that answers 404 on a listener's host, where serveHost finds no route.
-func (g *gateway) notFoundRules(l *listener) readers.RulesID {
-	return readers.RulesID{Source: g.Ref, Variant: l.field}
+func (l *listener) notFoundRules() readers.RulesID {
+	return readers.RulesID{Source: l.key.owner, Variant: l.field}
 }

@@ -42,13 +42,16 @@ func (r *reader) serveHost(at hostKey) {
 	if r.hosts.Len(at) == 0 {
 		return
 	}
-	g := r.gateways.One(at.gateway)
-	if g == nil || at.index >= len(g.listeners) {
+	g, o := r.findOwner(at.owner)
+	if g == nil || at.index >= len(o.listeners) {
 		return
 	}
-	l := g.listeners[at.index]
+	l := o.listeners[at.index]
 	// The spec gives a request to the most specific listener alone, whatever routes the others have.
-	if g.listenerFor(l.Port, at.host) != l {
+	if taker := r.listenerFor(g.ID, l.Port, at.host); taker != l.key {
+		if l.isServed() && taker.owner.Kind == input.KindListenerSet && taker.owner != at.owner {
+			r.warnOfTakenHost(at, taker)
+		}
 		return
 	}
 	var tiers []readers.Tier
@@ -57,19 +60,37 @@ func (r *reader) serveHost(at hostKey) {
 	}
 	// A host with no route must still be placed, or its requests would go to a wider listener's routes.
 	if len(tiers) == 0 && at.host != hostname.Any {
-		tiers = []readers.Tier{{Rules: []readers.RulesID{g.notFoundRules(l)}}}
+		tiers = []readers.Tier{{Rules: []readers.RulesID{l.notFoundRules()}}}
 	}
 	r.Place(g.ID.String(), uint32(l.Port)+r.PortOffset, at.host, tiers...)
 }
 
-// listenerFor gives the most specific listener of a port that fits a host, or nil.
-func (g *gateway) listenerFor(port gw.PortNumber, host string) *listener {
+// listenerFor gives the most specific listener of a port that fits a host. It is zero if there is none.
+func (r *reader) listenerFor(gateway input.ID, port gw.PortNumber, host string) listenerKey {
 	for pattern := range hostname.Widening(host) {
-		if l := g.ports[port][pattern]; l != nil {
-			return l
+		if key := r.listenersByHost.One(portHost{gateway, port, pattern}); key != (listenerKey{}) {
+			return key
 		}
 	}
-	return nil
+	return listenerKey{}
+}
+
+// warnOfTakenHost tells the routes that lose a host to a ListenerSet. It may be another team's, so they could not know.
+func (r *reader) warnOfTakenHost(at hostKey, taker listenerKey) {
+	cause := fmt.Sprintf("%s has a more specific listener for %q, which takes all of that host's requests",
+		taker.owner, at.host)
+	f := newFault("spec.parentRefs", cause, "attach the route to that set, or have the host removed from it")
+	for _, kind := range routeKinds {
+		alsoOnTaker := map[input.Ref]bool{}
+		for _, a := range r.attached.Get(hostAndKind{hostKey{taker, at.host}, kind}) {
+			alsoOnTaker[a.Ref] = true
+		}
+		for _, a := range r.attached.Get(hostAndKind{at, kind}) {
+			if !alsoOnTaker[a.Ref] {
+				r.warn(RouteNotAttached, a.Ref, f)
+			}
+		}
+	}
 }
 
 // tiersOn gives a host's own routes, and then those of each wildcard that covers it, as Envoy tries the routes

@@ -3,19 +3,40 @@ package gatewayapi
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
+	"github.com/rollout-xds/rollout-xds/internal/age"
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// listener is one entry of a Gateway's listeners. Several may share a port.
+// owner is what a Gateway and a ListenerSet have in common.
+type owner struct {
+	age.Age
+	decodeFaults []*fault
+	listeners    []*listener
+	// needs are the Secrets that it names, and the Namespaces if it chooses some by label.
+	needs []input.Ref
+}
+
+// faultsOutsideListeners refuse the owner. A fault in a listener refuses only that listener.
+func (o *owner) faultsOutsideListeners() (faults []*fault) {
+	for _, f := range o.decodeFaults {
+		if !slices.ContainsFunc(o.listeners, func(l *listener) bool { return f.inItem(l.field) }) {
+			faults = append(faults, f)
+		}
+	}
+	return faults
+}
+
+// listener is one entry of an owner's listeners. Several may share a port.
 type listener struct {
 	gw.Listener
 	key   listenerKey
@@ -35,10 +56,10 @@ type listener struct {
 	overlap    *fault // OverlappingTLSConfig
 }
 
-// listenerKey is a Gateway, and an index into its listeners.
+// listenerKey is an owner, and an index into its listeners.
 type listenerKey struct {
-	gateway input.ID
-	index   int
+	owner input.Ref
+	index int
 }
 
 func (l *listener) isHTTPS() bool       { return l.Protocol == gw.HTTPSProtocolType }
@@ -49,34 +70,35 @@ func (l *listener) isServed() bool {
 	return l.refused == nil && !lacksCertificate
 }
 
-func (r *reader) readListener(g *gateway, index int, spec gw.Listener) *listener {
+// readListener reads one of o, which is either g or a ListenerSet of g.
+func (r *reader) readListener(g *gateway, o *owner, index int, spec gw.Listener) *listener {
 	l := &listener{
 		Listener:   spec,
-		key:        listenerKey{g.ID, index},
+		key:        listenerKey{o.Ref, index},
 		field:      jsonfield.Index("spec.listeners", index),
 		host:       strings.ToLower(string(ptr.Deref(spec.Hostname, hostname.Any))),
 		namespaces: labels.Nothing(),
 	}
 	if !l.isHTTPOrHTTPS() {
 		f := newFault(l.field+".protocol", fmt.Sprintf("the protocol %q is not supported", l.Protocol), "use HTTP or HTTPS")
-		r.refuseListener(g, l, gw.ListenerReasonUnsupportedProtocol, f)
+		r.refuseListener(l, gw.ListenerReasonUnsupportedProtocol, f)
 		return l
 	}
 	if l.Port < 1 || uint32(l.Port)+r.PortOffset > math.MaxUint16 {
 		cause := fmt.Sprintf("port %d, with an offset of %d, is not between 1 and 65535", l.Port, r.PortOffset)
 		f := newFault(l.field+".port", cause, "change the port or --port-offset")
-		r.refuseListener(g, l, gw.ListenerReasonPortUnavailable, f)
+		r.refuseListener(l, gw.ListenerReasonPortUnavailable, f)
 	}
 	var faults []*fault
-	for _, f := range g.decodeFaults {
+	for _, f := range o.decodeFaults {
 		if f.inItem(l.field) {
 			faults = append(faults, f)
 		}
 	}
-	faults = append(faults, l.checkHostname(), r.readAllowedRoutes(g, l), r.readTLS(g, l))
+	faults = append(faults, l.checkHostname(), r.readAllowedRoutes(o, l), r.readTLS(g, o, l))
 	for _, f := range faults {
 		if f != nil {
-			r.refuseListener(g, l, gw.ListenerReasonUnsupportedValue, f)
+			r.refuseListener(l, gw.ListenerReasonUnsupportedValue, f)
 		}
 	}
 	return l
@@ -90,8 +112,8 @@ func (l *listener) checkHostname() *fault {
 }
 
 // refuseListener reports every fault, and keeps the first for the status.
-func (r *reader) refuseListener(g *gateway, l *listener, reason gw.ListenerConditionReason, f *fault) {
-	r.fail(ListenerRefused, g.Ref, f)
+func (r *reader) refuseListener(l *listener, reason gw.ListenerConditionReason, f *fault) {
+	r.fail(ListenerRefused, l.key.owner, f)
 	if l.refused == nil {
 		l.refused = withReason(reason, f)
 	}
@@ -107,7 +129,7 @@ func (r *reader) refuseConflicts(g *gateway) {
 			}
 		}
 		if l.conflict != nil {
-			r.refuseListener(g, l, gw.ListenerReasonPortUnavailable, l.conflict)
+			r.refuseListener(l, gw.ListenerReasonPortUnavailable, l.conflict)
 		}
 	}
 }

@@ -146,9 +146,10 @@ func TestGatewayFields(t *testing.T) {
 		"tls: {backend: {}}": {"", 1, false},
 		"infrastructure: {parametersRef: {group: a, kind: B, name: c}}": {"GatewayRefused spec.infrastructure.parametersRef", 1, true},
 		"firewall: strict": {"GatewayRefused spec.firewall", 1, true},
-		"allowedListeners: {namespaces: {from: All}}": {"GatewayFieldIgnored spec.allowedListeners", 1, false},
-		"defaultScope: All":                           {"GatewayFieldIgnored spec.defaultScope", 1, false},
-		"addresses: [{value: 192.0.2.1}]":             {"GatewayFieldIgnored spec.addresses[0]", 1, false},
+		"allowedListeners: {namespaces: {from: All}}":  {"", 1, false},
+		"allowedListeners: {namespaces: {from: Most}}": {"GatewayRefused spec.allowedListeners.namespaces.from", 1, true},
+		"defaultScope: All":                            {"GatewayFieldIgnored spec.defaultScope", 1, false},
+		"addresses: [{value: 192.0.2.1}]":              {"GatewayFieldIgnored spec.addresses[0]", 1, false},
 	} {
 		r := read(t, cert, object("Gateway", "edge", "gatewayClassName: ours, listeners: [{name: l, "+https+"}], "+spec))
 		same(t, spec, strings.Join(problems(r), ", "), want.problem)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 )
 
@@ -20,6 +21,7 @@ type wantedStatus interface {
 type (
 	gatewayClassStatus gw.GatewayClassStatus
 	gatewayStatus      gw.GatewayStatus
+	listenerSetStatus  gw.ListenerSetStatus
 	routeStatus        []gw.RouteParentStatus
 	// policyStatus has its ancestors in the form of a route's parents, as the two are merged alike.
 	policyStatus []gw.RouteParentStatus
@@ -40,6 +42,9 @@ func (want gatewayStatus) mergeInto(stored []byte, generation int64) (json.RawMe
 		}
 		s.Listeners = listeners
 		s.Addresses = want.Addresses
+		if ptr.Deref(want.AttachedListenerSets, 0) != unknownCount {
+			s.AttachedListenerSets = want.AttachedListenerSets
+		}
 		s.Conditions = mergeConditions(s.Conditions, want.Conditions, generation)
 	})
 }
@@ -51,6 +56,20 @@ func listenerConditions(s *gw.GatewayStatus, name gw.SectionName) []metav1.Condi
 		}
 	}
 	return nil
+}
+
+func (want listenerSetStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
+	return editStatus(stored, func(s *gw.ListenerSetStatus) {
+		conditions := map[gw.SectionName][]metav1.Condition{}
+		for _, l := range s.Listeners {
+			conditions[l.Name] = l.Conditions
+		}
+		s.Listeners = slices.Clone(want.Listeners)
+		for i, l := range s.Listeners {
+			s.Listeners[i].Conditions = mergeConditions(conditions[l.Name], l.Conditions, generation)
+		}
+		s.Conditions = mergeConditions(s.Conditions, want.Conditions, generation)
+	})
 }
 
 func (want routeStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {

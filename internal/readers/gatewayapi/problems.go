@@ -15,6 +15,7 @@ const (
 	GatewayRefused          input.Code = "GatewayRefused"
 	GatewayFieldIgnored     input.Code = "GatewayFieldIgnored"
 	ListenerRefused         input.Code = "ListenerRefused"
+	ListenerSetRefused      input.Code = "ListenerSetRefused"
 	CertificateRefInvalid   input.Code = "CertificateRefInvalid"
 	RouteNotAttached        input.Code = "RouteNotAttached"
 	RouteRuleRefused        input.Code = "RouteRuleRefused"

@@ -48,6 +48,10 @@ type reader struct {
 	gateways  *flow.Index[input.ID, *gateway]
 	anyServed *flow.Index[struct{}, struct{}]
 	routes    *flow.Index[input.Ref, *route]
+	setIndexes
+
+	// listenersByHost holds the listeners of the open ports.
+	listenersByHost *flow.Index[portHost, listenerKey]
 
 	// hosts marks each host that a listener or one of its routes names.
 	hosts    *flow.Index[hostKey, struct{}]
@@ -94,7 +98,7 @@ func newTLSIndexes(g *flow.Graph) tlsIndexes {
 	}
 }
 
-// NewReader returns the reader of GatewayClasses, Gateways, HTTPRoutes and GRPCRoutes.
+// NewReader returns the reader of GatewayClasses, Gateways, ListenerSets, HTTPRoutes and GRPCRoutes.
 func NewReader(options Options) readers.Reader {
 	return func(s *readers.Stages) {
 		g := s.Graph
@@ -104,6 +108,8 @@ func NewReader(options Options) readers.Reader {
 			classes:            flow.NewIndex[string, class](g),
 			grantsByNamespace:  flow.NewIndex[string, gw.ReferenceGrantSpec](g),
 			tlsIndexes:         newTLSIndexes(g),
+			setIndexes:         newSetIndexes(g),
+			listenersByHost:    flow.NewIndex[portHost, listenerKey](g),
 			addressesByGateway: flow.NewIndex[input.ID, string](g),
 			gateways:           flow.NewIndex[input.ID, *gateway](g),
 			anyServed:          flow.NewIndex[struct{}, struct{}](g),
@@ -121,6 +127,10 @@ func NewReader(options Options) readers.Reader {
 		flow.Each(g, r.chooseTLSPolicies, r.tlsClaims)
 		flow.Each(g, r.readAddresses, s.Changes(input.KindService))
 		s.EachDocument(input.KindGateway, r.readGateway)
+		s.EachDocument(input.KindListenerSet, r.readListenerSet)
+		flow.Each(g, r.limitNamespace, r.setsByNamespace)
+		flow.Each(g, r.declareGateway, r.gateways)
+		flow.Each(g, r.settleListenerSet, r.unsettledSets)
 		for _, kind := range routeKinds {
 			s.EachDocument(kind, r.decodeRoute)
 		}

@@ -27,6 +27,7 @@ func (r *reader) addStatusStages() {
 	})
 	r.addStatusStage(input.KindGatewayClass, r.wantedForClass)
 	r.addStatusStage(input.KindGateway, r.wantedForGateway)
+	r.addStatusStage(input.KindListenerSet, r.wantedForListenerSet)
 	for _, kind := range routeKinds {
 		r.addStatusStage(kind, r.wantedForRoute)
 	}
@@ -63,20 +64,25 @@ func (r *reader) wantedForGateway(doc *input.Document) wantedStatus {
 		return nil
 	}
 	s := gatewayStatus{Addresses: statusAddresses(r.addressesOf(g))}
-	// A Gateway that is valid may still be withheld, as for one of Istio's policies.
-	var withheld *fault
-	if g.refused == nil && r.Withheld(g.ID.String()) {
-		f := newFault("", "its proxies are sent no routes", "`rollout-xds status` has the Problem")
-		withheld = withReason(gw.GatewayReasonPending, f)
-	}
+	s.AttachedListenerSets = r.countAttachedSets(g)
+	withheld := r.whyWithheld(g)
 	for _, l := range g.listeners {
 		s.Listeners = append(s.Listeners, r.listenerStatus(g, l, withheld))
 	}
-	s.Conditions = []metav1.Condition{g.acceptedCondition(), condition(programmed, r.whyNotProgrammed(g, withheld))}
+	s.Conditions = []metav1.Condition{r.acceptedCondition(g), condition(programmed, r.whyNotProgrammed(g, withheld))}
 	if g.clientCredential != "" {
 		s.Conditions = append(s.Conditions, condition(resolvedRefs, g.firstUnresolved()))
 	}
 	return s
+}
+
+// whyWithheld is for a Gateway that is valid and still withheld, as for one of Istio's policies.
+func (r *reader) whyWithheld(g *gateway) *fault {
+	if g.refused != nil || !r.Withheld(g.ID.String()) {
+		return nil
+	}
+	f := newFault("", "its proxies are sent no routes", "`rollout-xds status` has the Problem")
+	return withReason(gw.GatewayReasonPending, f)
 }
 
 // firstUnresolved is the fault of the client certificate, or else sums up those of the listeners' references.
@@ -105,8 +111,8 @@ func statusAddresses(addresses []string) (list []gw.GatewayStatusAddress) {
 }
 
 // firstListenerFault says why the first listener that is not served is not. It is nil if all are served.
-func (g *gateway) firstListenerFault() *fault {
-	for _, l := range g.listeners {
+func (o *owner) firstListenerFault() *fault {
+	for _, l := range o.listeners {
 		if !l.isServed() {
 			return withReason(gw.GatewayReasonListenersNotValid, cmp.Or(l.refused, l.unresolved))
 		}
@@ -114,11 +120,13 @@ func (g *gateway) firstListenerFault() *fault {
 	return nil
 }
 
-// acceptedCondition is true while any listener is accepted, and then still names another listener's fault.
-func (g *gateway) acceptedCondition() metav1.Condition {
+func (o *owner) servesAny() bool { return slices.ContainsFunc(o.listeners, (*listener).isServed) }
+
+// acceptedCondition is true while any listener or set is accepted, and then still names another listener's fault.
+func (r *reader) acceptedCondition(g *gateway) metav1.Condition {
 	c := condition(accepted, cmp.Or(g.refused, g.firstListenerFault()))
 	anyAccepted := slices.ContainsFunc(g.listeners, func(l *listener) bool { return l.refused == nil })
-	if g.refused == nil && anyAccepted {
+	if g.refused == nil && (anyAccepted || r.attachedSets.Has(g.ID)) {
 		c.Status = metav1.ConditionTrue
 	}
 	return c
@@ -131,7 +139,7 @@ func (r *reader) whyNotProgrammed(g *gateway, withheld *fault) *fault {
 	switch {
 	case g.refused != nil:
 		return withReason(gw.GatewayReasonInvalid, g.refused)
-	case listenerFault != nil && !slices.ContainsFunc(g.listeners, (*listener).isServed):
+	case listenerFault != nil && !g.servesAny() && !r.attachedSets.Has(g.ID):
 		return withReason(gw.GatewayReasonInvalid, listenerFault)
 	case withheld != nil:
 		return withheld
@@ -148,7 +156,10 @@ func (r *reader) whyNotProgrammed(g *gateway, withheld *fault) *fault {
 
 func (r *reader) listenerStatus(g *gateway, l *listener, withheld *fault) gw.ListenerStatus {
 	notProgrammed := withheld
-	if g.refused != nil || !l.isServed() {
+	switch {
+	case l.conflict != nil && l.key.owner.Kind == input.KindListenerSet:
+		notProgrammed = l.conflict // The conformance suite asks this of a set's listener.
+	case g.refused != nil || !l.isServed():
 		notProgrammed = withReason(gw.ListenerReasonInvalid, cmp.Or(g.refused, l.refused, l.unresolved))
 	}
 	conditions := []metav1.Condition{
@@ -188,6 +199,9 @@ func parentStatus(route *checkedRoute, parent gw.ParentReference, notAttached *f
 // wantedForRoute takes the entries that attachRoute made. If the Planner has since left the route out as too
 // large, none of them is Accepted.
 func (r *reader) wantedForRoute(doc *input.Document) wantedStatus {
+	if r.hasUnknownParent(doc.Ref) {
+		return nil
+	}
 	parents := r.routeStatuses.One(doc.Ref)
 	// A route that has left our Gateways still has entries to remove.
 	if len(parents) == 0 && !bytes.Contains(doc.Status, []byte(`"`+ControllerName+`"`)) {

@@ -13,7 +13,7 @@ import (
 
 // readTLS fills in l.secrets. The fault that it returns refuses the listener. A bad certificate does not, as
 // another may do.
-func (r *reader) readTLS(g *gateway, l *listener) *fault {
+func (r *reader) readTLS(g *gateway, o *owner, l *listener) *fault {
 	field := l.field + ".tls"
 	tls := ptr.Deref(l.TLS, gw.ListenerTLSConfig{})
 	mode := ptr.Deref(tls.Mode, gw.TLSModeTerminate)
@@ -35,9 +35,9 @@ func (r *reader) readTLS(g *gateway, l *listener) *fault {
 		return newFault("spec.tls.frontend", cause, "serve this port from another gateway")
 	}
 	for i, ref := range tls.CertificateRefs {
-		id := referencedID(g.Ref, ref.Namespace, ref.Name)
-		if f := r.checkCertificate(g, jsonfield.Index(field+".certificateRefs", i), ref, id); f != nil {
-			r.failReference(CertificateRefInvalid, g.Ref, f)
+		id := referencedID(o.Ref, ref.Namespace, ref.Name)
+		if f := r.checkCertificate(o, jsonfield.Index(field+".certificateRefs", i), ref, id); f != nil {
+			r.failReference(CertificateRefInvalid, o.Ref, f)
 			l.unresolved = f
 		} else if !slices.Contains(l.secrets, id) {
 			l.secrets = append(l.secrets, id)
@@ -58,8 +58,8 @@ func asksForClientCertificates(tls *gw.GatewayTLSConfig, port gw.PortNumber) boo
 	return tls.Frontend.Default.Validation != nil
 }
 
-// checkCertificate checks a reference to the Secret id. If the Gateway may use that, it is added to g.needs.
-func (r *reader) checkCertificate(g *gateway, field string, ref gw.SecretObjectReference, id input.ID) *fault {
+// checkCertificate checks a reference to the Secret id. If the owner may use that, it is added to o.needs.
+func (r *reader) checkCertificate(o *owner, field string, ref gw.SecretObjectReference, id input.ID) *fault {
 	invalid := func(cause, fix string) *fault {
 		return withReason(gw.ListenerReasonInvalidCertificateRef, newFault(field, cause, fix))
 	}
@@ -69,10 +69,10 @@ func (r *reader) checkCertificate(g *gateway, field string, ref gw.SecretObjectR
 		return invalid(fmt.Sprintf("a certificate cannot come from kind %q of group %q", kind, group), "name a Secret")
 	}
 	secret := input.Ref{Kind: input.KindSecret, ID: id}
-	if f := r.checkGrant(g.Ref, field, secret); f != nil {
+	if f := r.checkGrant(o.Ref, field, secret); f != nil {
 		return f
 	}
-	g.needs = append(g.needs, secret)
+	o.needs = append(o.needs, secret)
 	exists, err := r.KeyPair(id)
 	if !exists {
 		return invalid(fmt.Sprintf("there is no TLS Secret %s", id), "create it, with type kubernetes.io/tls")

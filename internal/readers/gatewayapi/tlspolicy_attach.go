@@ -71,11 +71,11 @@ func (r *reader) servicesWithPolicy(route *route) (services []input.ID) {
 
 // gatewayThatTakes is nil unless the parent is served, and has a listener for the route.
 func (r *reader) gatewayThatTakes(route *route, parent gw.ParentReference) *gateway {
-	g := r.gateways.One(referencedID(route.Ref, parent.Namespace, parent.Name))
-	if g == nil || !namesGateway(parent) {
+	g, o := r.findParent(route.Ref, parent)
+	if g == nil {
 		return nil
 	}
-	for _, l := range g.listeners {
+	for _, l := range o.listeners {
 		if selectsListener(parent, l) && r.admits(l, route.Ref) && len(commonHosts(l.host, route.hosts)) > 0 {
 			return g
 		}

@@ -88,6 +88,10 @@ func (r *reader) wantedForTLSPolicy(doc *input.Document) wantedStatus {
 	if len(ancestors) == 0 && !bytes.Contains(doc.Status, []byte(`"`+ControllerName+`"`)) {
 		return nil
 	}
+	// Some of its ancestors may lead to it only through a ListenerSet.
+	if r.setsUnknown.Has(struct{}{}) {
+		return nil
+	}
 	// A CA that this replica cannot see may well be valid.
 	if p := r.tlsPolicies.One(doc.ID); p != nil && slices.ContainsFunc(p.needs, r.Unread) {
 		return nil

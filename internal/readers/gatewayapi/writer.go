@@ -27,6 +27,7 @@ const retryAfter = 5 * time.Second
 var resourceNames = map[input.Kind]string{
 	input.KindGatewayClass:     "gatewayclasses",
 	input.KindGateway:          "gateways",
+	input.KindListenerSet:      "listenersets",
 	input.KindHTTPRoute:        "httproutes",
 	input.KindGRPCRoute:        "grpcroutes",
 	input.KindBackendTLSPolicy: "backendtlspolicies",
