@@ -19,6 +19,8 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+
+	rbacv1 "k8s.io/api/rbac/v1"
 )
 
 // Options shape a full lab. The zero value is two replicas, each with an Envoy of the default gateway.
@@ -41,6 +43,8 @@ type Options struct {
 	Spares int
 	// Binary is the rollout-xds that the replicas, the plugin and the Envoys start with, by default [Binary].
 	Binary string
+	// Rights are further ones for the replicas.
+	Rights []rbacv1.PolicyRule
 	// ServeArgs and PluginArgs are further flags.
 	ServeArgs, PluginArgs []string
 }
@@ -60,7 +64,8 @@ type Lab struct {
 	mesh       func() []*Envoy
 }
 
-// Start starts a full lab. The replicas can read everything and write Events, and nothing else.
+// Start starts a full lab. The replicas can read everything and write Events, and have no other right
+// but [Options.Rights].
 func Start(t T, o Options) *Lab {
 	t.Helper()
 	l := &Lab{Cluster: StartCluster(t, o.Cluster), failover: o.Failover, spares: make(chan string, o.Spares)}
@@ -70,7 +75,7 @@ func Start(t T, o Options) *Lab {
 		names = append(names, "spare-"+strconv.Itoa(i))
 		l.spares <- names[len(names)-1]
 	}
-	account := l.Account(t, ReadAll, WriteEvents)
+	account := l.Account(t, append([]rbacv1.PolicyRule{ReadAll, WriteEvents}, o.Rights...)...)
 	args := slices.Clone(o.ServeArgs)
 	if o.Mesh {
 		names = append(names, MeshGateway)

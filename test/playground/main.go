@@ -50,6 +50,7 @@ func start(t lab.T) *lab.Lab {
 	l := lab.Start(t, lab.Options{
 		Cluster:   lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs, lab.IstioCRDs}},
 		Peers:     true,
+		Rights:    lab.WriteGatewayStatus,
 		ServeArgs: []string{"--mesh-gateway", lab.DefaultGateway},
 	})
 	l.Behave("", "broken", lab.Behaviour{Status: http.StatusInternalServerError})
