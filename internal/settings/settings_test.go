@@ -165,9 +165,13 @@ func TestBadFileNamesLineAndCause(t *testing.T) {
 }
 
 func manualsExamples(t testing.TB) []string {
-	page, err := os.ReadFile("../../docs/gateway.md")
-	if err != nil {
-		t.Fatal(err)
+	var page []byte
+	for _, name := range []string{"gateway.md", "policies.md"} {
+		text, err := os.ReadFile("../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		page = append(page, text...)
 	}
 	var examples []string
 	for _, m := range regexp.MustCompile("(?s)```yaml\n(gateways:.*?)```").FindAllStringSubmatch(string(page), -1) {
