@@ -62,7 +62,7 @@ func randomDoc(rng *rand.Rand) doc {
 				"{}",
 				"{hosts: [a.test]}",
 				"{hosts: [a.test, '*.test'], pathPrefix: /"+name+"}",
-				"{hosts: [b.test], port: 81, sticky: {header: u}}",
+				"{hosts: [b.test], port: 81, sticky: {header: u}, policies: [p]}",
 				"{routes: [r], oops: 1}",
 				"{guard: {}, rescue: {after: 1s}, timeout: 1s}",
 				"{hosts: [a.test], guard: {sample: 50%}, rescue: {}, timeout: 5s}",
@@ -163,6 +163,8 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 			var problems []input.Problem
 			var owners map[string]map[string][]string
 			var domains map[string]string
+			var policies map[string]map[string]traffic.NamedPolicy
+			policiesRNG := rand.New(rand.NewPCG(seed, 2))
 			// A source of its own leaves each seed's objects as they are.
 			domainsRNG := rand.New(rand.NewPCG(seed, 1))
 			take := func(update Update) {
@@ -202,6 +204,10 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 					domains = randomTrustDomains(domainsRNG)
 					p.SetTrustDomains(domains)
 				}
+				if policiesRNG.IntN(10) == 0 {
+					policies = randomPolicies(policiesRNG)
+					p.SetPolicies(policies)
+				}
 				// A binding may stay under way while other changes come. Each Plan on the way must still be whole.
 				if bind != nil && rng.IntN(2) == 0 {
 					take(p.FlushBound())
@@ -226,6 +232,7 @@ func CheckIncremental(t *testing.T, options func() Options, random func(*testing
 				fresh := NewPlanner(options())
 				fresh.SetHostOwners(owners)
 				fresh.SetTrustDomains(domains)
+				fresh.SetPolicies(policies)
 				for _, object := range world {
 					fresh.Put(object)
 				}
@@ -440,4 +447,11 @@ func BenchmarkPlanner(b *testing.B) {
 		alternate("step", at(30), at(40))
 		alternate("rebind", service("s", "selector: {a: b}"), service("s", "selector: {a: c}"))
 	}
+}
+
+// randomPolicies mostly has p, which may be for another namespace or too large.
+func randomPolicies(rng *rand.Rand) map[string]map[string]traffic.NamedPolicy {
+	p := []traffic.NamedPolicy{{}, {}, {}, {Namespaces: []string{"other"}}, {Lacks: "f"}, {Bytes: 1 << 30}}[rng.IntN(6)]
+	offered := map[string]traffic.NamedPolicy{[]string{"p", "p", "p", "q"}[rng.IntN(4)]: p}
+	return map[string]map[string]traffic.NamedPolicy{"default": offered, "ns/public": offered}
 }

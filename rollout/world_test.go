@@ -352,6 +352,9 @@ func checkWhole(t testing.TB, p *Planner) {
 					if r.Rescue != nil {
 						checkRescue(t, r, known)
 					}
+					if auth := r.Policy.Auth; auth != nil && (auth.Cluster == "" || !known[string(auth.Cluster)]) {
+						t.Errorf("route %s asks the unknown %q", r.Name, auth.Cluster)
+					}
 					for _, m := range r.Mirrors {
 						if !known[string(m.Cluster)] {
 							t.Errorf("route %s mirrors to the unknown %s", r.Name, m.Cluster)
