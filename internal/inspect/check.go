@@ -62,6 +62,7 @@ func (in *Input) runChecks(o CheckOptions) Report {
 		c.checkHiddenRules(),
 		c.checkArgo(),
 		c.checkHeaders(),
+		c.checkNewPaths(),
 		c.checkPorts(),
 	)
 	// The checks above need the simulation at Before, and the walk moves it on.

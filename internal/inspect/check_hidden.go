@@ -83,6 +83,9 @@ func coversPath(wide, narrow traffic.Match) bool {
 	if wide.AnyPath() && !caselessPrefix {
 		return true
 	}
+	if wide.Path.Op == traffic.Regex && acceptsAllFrom(wide.Path.Value, "/") {
+		return true
+	}
 	return coversText(wide.Path, narrow.Path)
 }
 
@@ -114,6 +117,8 @@ func coversText(wide, narrow traffic.Text) bool {
 		return false
 	case narrow.Op == traffic.Exact || wide.Op == traffic.Prefix:
 		return explain.Accepts(wide, narrow.Value)
+	case wide.Op == traffic.Regex:
+		return !narrow.IgnoreCase && regexCovers(wide, narrow)
 	case wide.Op == traffic.Segment:
 		// The segment /a covers the prefix /a/b, but not the prefix /a, which takes /ab too.
 		staysInSegment := narrow.Op == traffic.Segment || len(narrow.Value) > len(wide.Value)

@@ -14,6 +14,7 @@ type routeObject struct {
 	parents  []parent
 	backends []backend
 	headers  []headerUse
+	newPaths []newPath
 	// unservable says why no flag would get a VirtualService served. It is empty if one might.
 	unservable string
 }

@@ -21,8 +21,22 @@ type gatewayRouteSpec struct {
 			RequestMirror struct {
 				BackendRef gatewayReference `json:"backendRef"`
 			} `json:"requestMirror"`
+			URLRewrite      pathFilter `json:"urlRewrite"`
+			RequestRedirect pathFilter `json:"requestRedirect"`
 		} `json:"filters"`
 	} `json:"rules"`
+}
+
+// pathFilter is a rewrite or a redirect.
+type pathFilter struct {
+	Path struct {
+		Full   string `json:"replaceFullPath"`
+		Prefix string `json:"replacePrefixMatch"`
+	} `json:"path"`
+}
+
+func (f pathFilter) newPath(field string) newPath {
+	return newPath{field + ".path", cmp.Or(f.Path.Full, f.Path.Prefix)}
 }
 
 // gatewayReference is a parentRef, a backendRef or a certificateRef.
@@ -52,7 +66,10 @@ func readGatewayRoute(e *manifest.Entry) routeObject {
 			}
 		}
 		backendRefs := rule.BackendRefs
-		for _, filter := range rule.Filters {
+		for j, filter := range rule.Filters {
+			field := fmt.Sprintf("spec.rules[%d].filters[%d]", i, j)
+			route.newPaths = append(route.newPaths, filter.URLRewrite.newPath(field+".urlRewrite"))
+			route.newPaths = append(route.newPaths, filter.RequestRedirect.newPath(field+".requestRedirect"))
 			backendRefs = append(backendRefs, filter.RequestMirror.BackendRef)
 		}
 		for _, backendRef := range backendRefs {

@@ -50,7 +50,12 @@ func (c *checker) unreadKinds() []input.Problem {
 			const fix = "correct apiVersion, or keep it on its own controller"
 			problems = append(problems, kindNotRead(e, "apiVersion", fix))
 		case slices.Contains(unreadRoutingKinds[e.Group], e.Kind):
-			problems = append(problems, c.unreadRoutingKind(e))
+			p := c.unreadRoutingKind(e)
+			if e.Kind == kindIngress {
+				p.Cause += describeAccessAnnotations(e)
+				p.Fix += ingressPageHint
+			}
+			problems = append(problems, p)
 		}
 	}
 	return problems

@@ -20,6 +20,7 @@ const (
 	AnalysisTemplateNotFound input.Code = "AnalysisTemplateNotFound"
 	NoGuard                  input.Code = "NoGuard"
 	DroppedHeader            input.Code = "DroppedHeader"
+	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
 
 	GatewayNotServed input.Code = "GatewayNotServed"
@@ -43,6 +44,7 @@ func Codes() []string {
 		HiddenMatch HiddenRule HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost
 		InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped
 		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
+		LiteralVariable
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
