@@ -46,6 +46,7 @@ func Codes() []string {
 		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
 		LiteralVariable
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
+		PoliciesNotApplied PolicyUnusable UnknownPolicy
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
 		StepsUnfollowed SubsetNotFound TLSPolicyNotAttached TLSPolicyRefused
