@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,13 +16,14 @@ import (
 func TestMovingFromIngressNginx(t *testing.T) {
 	t.Parallel()
 	ip := lab.IP(t)
+	settings := lab.WriteFile(t, t.TempDir(), "settings.yaml", "gateways: {}")
 	l := lab.Start(t, lab.Options{
 		Cluster: lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs}}, Replicas: 1,
-		ServeArgs: gatewayArgs(ip), PluginArgs: []string{"--max-hold=10m"},
+		ServeArgs: append(gatewayArgs(ip), "--config", settings), PluginArgs: []string{"--max-hold=10m"},
 	})
 	t.Run("the steps", func(t *testing.T) {
 		t.Parallel()
-		nginxSteps(t, l, ip)
+		nginxSteps(t, l, ip, settings)
 	})
 	t.Run("in the wrong order", func(t *testing.T) {
 		t.Parallel()
@@ -37,7 +39,7 @@ type nginxShop struct {
 	rollout lab.Rollout
 }
 
-// startNginxShop leaves the shop after step 2: the routes are there, and the Rollout names only nginx.
+// startNginxShop leaves the shop after step 1: the routes are there as converted, and the Rollout names only nginx.
 func startNginxShop(t *testing.T, l *lab.Lab, steps ...string) *nginxShop {
 	ns := l.Namespace(t)
 	s := &nginxShop{
@@ -49,7 +51,7 @@ func startNginxShop(t *testing.T, l *lab.Lab, steps ...string) *nginxShop {
 	ns.Apply(nginxData(t, "services.yaml", ns.Name)...)
 	ns.Apply(nginxData(t, "ingress.yaml", ns.Name)...)
 	ns.Apply(shopSecret(s.ca, ns.Name))
-	ns.Apply(mendedShop(t, ns.Name)...)
+	ns.Apply(withOurClass(t, nginxData(t, "ingress.converted.yaml", ns.Name))...)
 	const noPlugin = "spec: {strategy: {canary: {steps: [], trafficRouting: {plugins: null}}}}"
 	ns.Apply(lab.Merge(shopRollout(t, s.rollout, bothRouters), noPlugin))
 	s.AwaitHealthy()
@@ -102,11 +104,18 @@ func (s *nginxShop) expectSplit(stable, canary string, weight float64) {
 	}
 }
 
-func nginxSteps(t *testing.T, l *lab.Lab, ip string) {
+func nginxSteps(t *testing.T, l *lab.Lab, ip, settings string) {
 	s := startNginxShop(t, l,
 		lab.ScaleOne, lab.Header, lab.Mirror, lab.Pause, lab.Weight(20), lab.Pause, lab.Weight(60), lab.Pause)
+	lab.WriteFile(t, filepath.Dir(settings), filepath.Base(settings), shopSettings(t, s.NS.Name, unlimited...))
+	s.NS.Apply(mendedShop(t, s.NS.Name)...)
 	l.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{Gateway: s.NS.Name + "/nginx"})
 	s.Client = lab.NewClient(t, nginxHost, gatewayAddress(ip, 443)).Trusting(s.ca)
+	// A new connection, as one from before the settings would lack their filters.
+	lab.Until(t, "/admin to be closed", func() bool {
+		resp, err := s.Trusting(s.ca).Path("/admin").Do()
+		return err == nil && resp.Status == http.StatusForbidden
+	})
 	s.Await(lab.All("v1"))
 	lab.NewClient(t, nginxHost, gatewayAddress(ip, 80)).AwaitStatus(http.StatusPermanentRedirect)
 	load := s.Load()
@@ -116,6 +125,9 @@ func nginxSteps(t *testing.T, l *lab.Lab, ip string) {
 	s.apply("v2", bothRouters)
 	s.AwaitPause(3)
 	s.Canary().Expect(lab.All("v2"))
+	if got := s.Canary().Path("/admin").Send(); got.Status != http.StatusForbidden {
+		t.Errorf("the header route opened /admin: %+v", got)
+	}
 	s.expectSplit("v1", "v2", 0)
 	s.expectNginxWeight(0)
 	lab.Until(t, "a copy at the canary", func() bool {
@@ -174,7 +186,7 @@ func (s *nginxShop) goBack() {
 func nginxStepsInTheWrongOrder(t *testing.T, l *lab.Lab) {
 	s := startNginxShop(t, l, lab.Weight(20), lab.Pause)
 	s.apply("v2", bothRouters)
-	s.AwaitEvent("StepHeld")
+	s.AwaitEvent("StepHeld", "no proxy is connected")
 	s.awaitNginxWeight(20)
 	if step := s.Status().CurrentStepIndex; step != 0 {
 		t.Errorf("with no proxy, the Rollout went on to step %d", step)

@@ -2,12 +2,19 @@ package e2e
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/yaml"
 
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
@@ -66,6 +73,49 @@ func mendedShop(t *testing.T, namespace string) []string {
 	rules := nginxPageBlocks(t, nginxPage, "2. Mend the output", "yaml")[0]
 	converted[1] = lab.Merge(converted[1], underField("spec", rules))
 	return withOurClass(t, converted)
+}
+
+// unlimited keeps the rate limit out of a test's way.
+var unlimited = []string{"max_tokens: 100,", "max_tokens: 1000000,"}
+
+// shopSettings joins the examples whose policies the page's rules choose, and replaces pairs of texts in them.
+// The gateway believes X-Forwarded-For, so that a test can be several clients.
+func shopSettings(t *testing.T, namespace string, oldNew ...string) string {
+	t.Helper()
+	login := httptest.NewServer(http.HandlerFunc(serveShopLogin))
+	t.Cleanup(login.Close)
+	edits := strings.NewReplacer(append(oldNew, "timeout: 2s", "timeout: 120s", "60s", "6000000s")...)
+	type gateway struct {
+		TrustedHops int                        `json:"trustedHops"`
+		Filters     []json.RawMessage          `json:"filters"`
+		Clusters    []json.RawMessage          `json:"clusters"`
+		Policies    map[string]json.RawMessage `json:"policies"`
+	}
+	joined := gateway{TrustedHops: 1, Policies: map[string]json.RawMessage{}}
+	for _, heading := range []string{"An IP allow list", "External authorisation", "A rate limit", "A body size limit"} {
+		var example struct{ Gateways struct{ Default gateway } }
+		text := edits.Replace(settingsExample(t, "policies.md", heading, login.Listener.Addr().String()))
+		if err := yaml.Unmarshal([]byte(text), &example); err != nil {
+			t.Fatal(err)
+		}
+		joined.Filters = append(joined.Filters, example.Gateways.Default.Filters...)
+		joined.Clusters = append(joined.Clusters, example.Gateways.Default.Clusters...)
+		maps.Copy(joined.Policies, example.Gateways.Default.Policies)
+	}
+	data, err := json.Marshal(joined)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprintf(`{"gateways": {"%s/nginx": %s}}`, namespace, data)
+}
+
+// serveShopLogin answers with the status that the request's Authorization asks for, and else with 401.
+func serveShopLogin(w http.ResponseWriter, r *http.Request) {
+	status, err := strconv.Atoi(r.Header.Get("Authorization"))
+	if err != nil {
+		status = http.StatusUnauthorized
+	}
+	w.WriteHeader(status)
 }
 
 func underField(field, document string) string {
