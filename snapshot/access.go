@@ -35,7 +35,7 @@ func filterKey(filter string) string { return Reserved + ".filter." + filter }
 // filterTypes has the type of each filter that a route may need. A filter of the same name but of another type would
 // ignore the route's config too.
 func (s Settings) filterTypes() map[string]string {
-	types := map[string]string{authFilter: "composite"}
+	types := map[string]string{authFilter: "composite", forgeryFilter: "header_mutation"}
 	for _, f := range s.Filters {
 		types[f.GetName()] = TypeOf(f.GetTypedConfig())
 	}
@@ -109,7 +109,7 @@ func (b *builder) accessConfigs(p traffic.Policy, s Settings) (configs map[strin
 		}
 	}
 	if p.Auth != nil {
-		configs[authFilter] = b.authConfig(*p.Auth)
+		b.addAuth(configs, *p.Auth)
 	}
 	return configs, true
 }

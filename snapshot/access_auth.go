@@ -3,6 +3,9 @@ package snapshot
 import (
 	"math"
 	"net/http"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
@@ -12,6 +15,7 @@ import (
 	matchingv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/common/matching/v3"
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/composite/v3"
 	authzv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	headersv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -25,8 +29,10 @@ import (
 // Every listener has authFilter, which does nothing by itself. A route with an ExternalAuth gives it a whole ext_authz
 // filter to run. So a team's first ExternalAuth changes no listener, and covers the connections that are open.
 const (
-	authFilter  = Reserved + ".auth"
-	authTimeout = 10 * time.Second
+	authFilter = Reserved + ".auth"
+	// forgeryFilter removes the client's values of the headers that the server may set, in case it sets none.
+	forgeryFilter = Reserved + ".auth-headers"
+	authTimeout   = 10 * time.Second
 
 	// ownHeaders are the proxy's, and no server may write them.
 	ownHeaders = "x-rollout-.*"
@@ -34,16 +40,35 @@ const (
 	answerHeaders = "content-.*|transfer-encoding|connection|keep-alive|upgrade|date|server"
 )
 
-func (b *builder) emptyAuthFilter() *hcmv3.HttpFilter {
+// staysInRequest matches the headers that the server is always sent, or cannot set.
+var staysInRequest = regexp.MustCompile("(?i)^(host|authorization|" + ownHeaders + "|" + answerHeaders + ")$")
+
+// authFilters go on every listener.
+func (b *builder) authFilters() []*hcmv3.HttpFilter {
 	composite := b.extension(authFilter, &compositev3.Composite{})
-	return httpFilter(authFilter, b.pack(&matchingv3.ExtensionWithMatcher{ExtensionConfig: composite}))
+	return []*hcmv3.HttpFilter{
+		httpFilter(forgeryFilter, b.pack(&headersv3.HeaderMutation{})),
+		httpFilter(authFilter, b.pack(&matchingv3.ExtensionWithMatcher{ExtensionConfig: composite})),
+	}
 }
 
-// authConfig is a route's config for authFilter.
-func (b *builder) authConfig(a traffic.ExternalAuth) *anypb.Any {
+// addAuth adds a route's configs for authFilters.
+func (b *builder) addAuth(configs map[string]*anypb.Any, a traffic.ExternalAuth) {
 	run := &compositev3.ExecuteFilterAction{TypedConfig: b.extension(authFilter, b.extAuthz(a))}
 	always := &xdsmatcherv3.Matcher{OnNoMatch: b.matcherAction("run", run)}
-	return b.pack(&matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: always})
+	configs[authFilter] = b.pack(&matchingv3.ExtensionWithMatcherPerRoute{XdsMatcher: always})
+
+	removals := &headersv3.Mutations{}
+	for _, name := range a.ResponseHeaders {
+		isThis := func(other string) bool { return strings.EqualFold(name, other) }
+		if !staysInRequest.MatchString(name) && !slices.ContainsFunc(a.RequestHeaders, isThis) {
+			remove := &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_Remove{Remove: name}}
+			removals.RequestMutations = append(removals.RequestMutations, remove)
+		}
+	}
+	if len(removals.RequestMutations) > 0 {
+		configs[forgeryFilter] = b.pack(&headersv3.HeaderMutationPerRoute{Mutations: removals})
+	}
 }
 
 func (b *builder) extAuthz(a traffic.ExternalAuth) *authzv3.ExtAuthz {

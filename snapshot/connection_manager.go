@@ -134,11 +134,10 @@ func (b *builder) httpFilters(s Settings, keepsID bool) []*hcmv3.HttpFilter {
 		operators = append(operators, b.operatorFilter(f))
 	}
 	after := []*hcmv3.HttpFilter{
-		b.emptyAuthFilter(),
 		httpFilter(faultFilter, b.pack(&faultv3.HTTPFault{})),
 		httpFilter(routerFilter, b.pack(b.router(keepsID))),
 	}
-	return slices.Concat(before, operators, after)
+	return slices.Concat(before, operators, b.authFilters(), after)
 }
 
 // earlyMutation sets scopeHeader, and drops the headers that only a proxy may write.

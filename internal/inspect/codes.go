@@ -20,6 +20,7 @@ const (
 	AnalysisTemplateNotFound input.Code = "AnalysisTemplateNotFound"
 	NoGuard                  input.Code = "NoGuard"
 	DroppedHeader            input.Code = "DroppedHeader"
+	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
 
 	GatewayNotServed input.Code = "GatewayNotServed"
@@ -44,6 +45,7 @@ func Codes() []string {
 		InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped
 		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
 		ListenerSetRefused
+		LiteralVariable
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
 		PoliciesNotApplied PolicyUnusable UnknownPolicy
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed

@@ -103,6 +103,16 @@ func TestExternalAuthSendsAndCopiesWhatItLists(t *testing.T) {
 			t.Error("the refusal lacks the server's headers")
 		}
 
+		// The server sets no x-other.
+		r.choose(authFilter("protocol: HTTP, http: {allowedResponseHeaders: [X-Other, x-group, host, authorization]}"))
+		lab.Until(t, "the new list", func() bool {
+			got = user.Host(accessHosts[2]).Path("/admin/allowed").Send().Received()
+			return got.Header.Get("X-Group") == "staff"
+		})
+		if got.Header.Get("X-Other") != "" || got.Host != accessHosts[2] {
+			t.Errorf("the pod got %+v", got)
+		}
+
 		r.choose(authFilter("protocol: GRPC, grpc: {allowedHeaders: [Authorization]}, forwardBody: {maxSize: 5}"))
 		user = lab.NewClient(t, accessHosts[2], r.address).With("Authorization", "Bearer good")
 		lab.Until(t, "the limit", func() bool {
