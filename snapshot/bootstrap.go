@@ -16,10 +16,8 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	metricsv3 "github.com/envoyproxy/go-control-plane/envoy/config/metrics/v3"
-	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
 	dnscommonv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/common/dns/v3"
 	dnsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/dns/v3"
-	connectionsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/downstream_connections/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -42,6 +40,10 @@ type Proxy struct {
 	Admin, Stats netip.AddrPort
 	// TLS is nil for a plain connection.
 	TLS *ProxyTLS
+	// MemoryLimit is the container's, in bytes. Envoy sheds load as its heap nears it, unless it is 0.
+	MemoryLimit uint64
+	// TrimStats leaves out most of the statistics that Envoy has for each cluster and route table.
+	TrimStats bool
 }
 
 // Bootstrap returns Envoy's first config as JSON, and the files that it refers to, by path.
@@ -68,7 +70,7 @@ func Bootstrap(p Proxy) (config []byte, files map[string][]byte, err error) {
 		// A cluster's traffic statistics cost memory, and time for the tags, only once it has traffic.
 		DeferredStatOptions: &bootstrapv3.Bootstrap_DeferredStatOptions{EnableDeferredCreationStats: true},
 		LayeredRuntime:      &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{staticLayer()}},
-		OverloadManager:     b.overloadManager(),
+		OverloadManager:     b.overloadManager(p.MemoryLimit),
 	}
 	if p.Stats.IsValid() {
 		b.serveStats(out.StaticResources, p)
@@ -77,6 +79,9 @@ func Bootstrap(p Proxy) (config []byte, files map[string][]byte, err error) {
 			Name:           "admin",
 			LayerSpecifier: &bootstrapv3.RuntimeLayer_AdminLayer_{AdminLayer: &bootstrapv3.RuntimeLayer_AdminLayer{}},
 		})
+	}
+	if p.TrimStats {
+		out.StatsConfig.StatsMatcher = trimmedStats()
 	}
 	if p.TLS != nil {
 		files = b.secretFiles(*p.TLS)
@@ -97,14 +102,6 @@ func staticLayer() *bootstrapv3.RuntimeLayer {
 		Name:           Reserved,
 		LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: values}},
 	}
-}
-
-func (b *builder) overloadManager() *overloadv3.OverloadManager {
-	limit := &connectionsv3.DownstreamConnectionsConfig{MaxActiveDownstreamConnections: maxLoad}
-	return &overloadv3.OverloadManager{ResourceMonitors: []*overloadv3.ResourceMonitor{{
-		Name:       "envoy.resource_monitors.global_downstream_max_connections",
-		ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: b.pack(limit)},
-	}}}
 }
 
 func grpcSource(api corev3.ApiConfigSource_ApiType, servers []string) *corev3.ApiConfigSource {

@@ -17,7 +17,7 @@ import (
 )
 
 // Envoy calls itself ready even if it rejected its listeners. So each probe must also pass startingScript,
-// until that has once seen all listeners active, and any Istio identity read.
+// until that has once seen all listeners active, any Istio identity read, and room in the heap.
 const (
 	startingFilter = Reserved + ".starting"
 	// startingKey is the percentage of probes that run the script. It is a runtime key because all
@@ -33,6 +33,7 @@ var (
 	listenerStatsPath  = "/stats?filter=" + url.QueryEscape(`^listener_manager\.`)
 	// Envoy has these only while some cluster uses the identity. In a statistic's name, a colon becomes an underscore.
 	identityStatsPath = "/stats?filter=" + url.QueryEscape(`^sds\.`+Reserved+`_istio-.*\.update_success$`)
+	overloadStatsPath = "/stats?filter=" + url.QueryEscape(`^overload\.`+refuseRequests+`\.active$`)
 )
 
 // startingScript learns from the scopes which listeners should exist, as Envoy forgets a rejection at the next LDS
@@ -48,6 +49,8 @@ local function check(request)
   local active = admin(request, "GET", "/listeners")
   local identity = admin(request, "GET", "` + identityStatsPath + `")
   if identity:find("update_success: 0") then error("the files of the Istio identity have not been read", 0) end
+  local overload = admin(request, "GET", "` + overloadStatsPath + `")
+  if overload:find("active: 1") then error("the heap is too near the memory limit to take requests", 0) end
 
   local scopes = admin(request, "GET", "` + wildcardScopesPath + `")
   local due = false

@@ -15,7 +15,7 @@ func TestReadinessOfAGatewayThatStartsWithNoListener(t *testing.T) {
 	t.Parallel()
 	server, address := serve(t, traffic.Plan{}, nil)
 	stats := lab.IP(t) + ":29902"
-	e := startEnvoy(t, snapshot.Proxy{Servers: []string{address}, Stats: netip.MustParseAddrPort(stats)})
+	e := startEnvoy(t, snapshot.Proxy{Servers: []string{address}, Stats: netip.MustParseAddrPort(stats), TrimStats: true})
 	e.AwaitReady()
 	expect := func(when string, want int) {
 		t.Helper()

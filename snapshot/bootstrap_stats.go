@@ -41,6 +41,7 @@ func (b *builder) serveStats(static *bootstrapv3.Bootstrap_StaticResources, p Pr
 		Name:                  "stats",
 		Address:               ipAddress(p.Stats),
 		IgnoreGlobalConnLimit: true,
+		BypassOverloadManager: true,
 		FilterChains:          []*listenerv3.FilterChain{{Filters: b.networkFilters(manager)}},
 	})
 }

@@ -10,16 +10,24 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
 const defaultEnvoyAdmin = "127.0.0.1:9901"
 
+// memoryLimitVariable is how the chart gives --memory-limit, as an older image would refuse the flag.
+const memoryLimitVariable = "PROXY_MEMORY_LIMIT"
+
+// leastMemoryLimit catches a forgotten unit. Envoy would start, and refuse every request.
+const leastMemoryLimit = 1 << 20
+
 type bootstrapFlags struct {
 	proxy                snapshot.Proxy
 	tls                  snapshot.ProxyTLS
 	admin, stats, output string
+	memoryLimit          string
 }
 
 func bootstrapCommand() *cobra.Command {
@@ -48,6 +56,9 @@ certificates. They go beside --output, or else beside the certificate.`,
 	flags.StringVar(&f.admin, "envoy-admin-address", defaultEnvoyAdmin,
 		"`IP:PORT` of Envoy's admin API; keep it on loopback")
 	flags.StringVar(&f.stats, "stats-address", "", "`IP:PORT` that serves only /ready and /stats/prometheus")
+	flags.StringVar(&f.memoryLimit, "memory-limit", "",
+		"Envoy's memory limit, a `SIZE` such as 512Mi, near which it sheds load (default: $"+memoryLimitVariable+")")
+	flags.BoolVar(&f.proxy.TrimStats, "trim-stats", false, "keep only the main statistics of each cluster")
 	flags.StringVar(&f.tls.Cert, "tls-cert", "", "the proxy's certificate `FILE`")
 	flags.StringVar(&f.tls.Key, "tls-key", "", "the proxy's private key `FILE`")
 	flags.StringVar(&f.tls.CA, "tls-ca", "",
@@ -99,8 +110,20 @@ func (f *bootstrapFlags) parseProxy() (proxy snapshot.Proxy, err error) {
 			return proxy, usagef("--stats-address %q is not IP:PORT", f.stats)
 		}
 	}
+	proxy.MemoryLimit, err = parseMemoryLimit(cmp.Or(f.memoryLimit, os.Getenv(memoryLimitVariable), "0"))
+	if err != nil {
+		return proxy, err
+	}
 	proxy.TLS, err = proxyTLS(f.tls, f.output)
 	return proxy, err
+}
+
+func parseMemoryLimit(text string) (uint64, error) {
+	size, err := resource.ParseQuantity(text)
+	if err != nil || (!size.IsZero() && size.Value() < leastMemoryLimit) {
+		return 0, usagef("--memory-limit %q: give a size such as 512Mi or 2Gi, or 0 for no limit", text)
+	}
+	return uint64(size.Value()), nil
 }
 
 // proxyTLS makes the paths absolute. It does not open the files: they may be mounted only where Envoy runs.

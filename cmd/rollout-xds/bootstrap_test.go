@@ -22,6 +22,8 @@ func TestBootstrapFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                                  `"api_type": "DELTA_GRPC"`,
 		"--sotw":                            `"api_type": "GRPC"`,
+		"--memory-limit 1Gi":                `"max_heap_size_bytes": "1073741824"`,
+		"--trim-stats":                      `"stats_matcher"`,
 		"--gateway team/edge":               `"cluster": "team/edge"`,
 		"--envoy-admin-address 127.0.0.1:0": `"port_value": 0`,
 	} {
@@ -31,6 +33,10 @@ func TestBootstrapFlags(t *testing.T) {
 	}
 	for args, want := range map[string]string{
 		"--xds-address server":               "is not HOST:PORT",
+		"--memory-limit 512":                 "give a size",
+		"--memory-limit 512m":                "give a size",
+		"--memory-limit 1GB":                 "give a size",
+		"--memory-limit=-1Gi":                "give a size",
 		"--gateway=":                         "cannot be empty",
 		"--envoy-admin-address localhost:80": "is not IP:PORT",
 		"--stats-address 9902":               "is not IP:PORT",

@@ -40,6 +40,8 @@ type trafficOptions struct {
 	// envoy is the tool, settings are the gateway's fields, and config is the Rollout's.
 	envoy, settings, config string
 	routes                  []string
+	// bootstrap has further flags of "rollout-xds bootstrap".
+	bootstrap []string
 	// pods belong to the revision that their Version names. With v2 among them, that has the weight.
 	pods   []*lab.Backend
 	weight int
@@ -71,7 +73,7 @@ func startTraffic(t testing.TB, o trafficOptions) *trafficRig {
 		Serve: lab.ServeOptions{Args: []string{
 			"--bind-address", ip, "--port-offset", "21000", "--gateway-class", "ours", "--config", settings,
 		}},
-		Envoy: lab.EnvoyOptions{Gateway: "default/edge", Tool: o.envoy},
+		Envoy: lab.EnvoyOptions{Gateway: "default/edge", Tool: o.envoy, BootstrapArgs: o.bootstrap},
 	})
 	r.Replica.AwaitStatus(t, "", "all up to date")
 	r.client = lab.NewClient(t, trafficHost, r.address)
