@@ -84,9 +84,14 @@ func (c expiringTLS) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthIn
 	}
 	if accepted, ok := raw.(*connection); ok {
 		accepted.mustQueue = true
+		accepted.certificateExpiry = firstExpiry(auth.(credentials.TLSInfo).State.VerifiedChains[0])
 	}
 	expiry := time.AfterFunc(time.Until(leaf.NotAfter), func() { _ = raw.Close() })
 	return expiringConn{conn, expiry}, auth, nil
+}
+
+func firstExpiry(chain []*x509.Certificate) time.Time {
+	return slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 }
 
 type expiringConn struct {

@@ -19,6 +19,8 @@ type connection struct {
 	// stream from one that is half open.
 	lastRead atomic.Int64
 	ticket   ticket
+	// certificateExpiry is set by the TLS handshake, before any stream starts.
+	certificateExpiry time.Time
 	// mustQueue makes the next Read wait in the connectionQueue. Only the reading goroutine uses it.
 	mustQueue bool
 }

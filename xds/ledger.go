@@ -23,6 +23,8 @@ type ProxyState struct {
 	Heard  time.Time `json:"heard,omitzero"`
 	// Until is when a lost proxy leaves the ledger.
 	Until time.Time `json:"until,omitzero"`
+	// CertificateExpiry is when the certificate that it connected with, or that one's CA, expires. It is zero without TLS.
+	CertificateExpiry time.Time `json:"-"`
 	// Keeps says that a lost proxy has the tables that were asked about.
 	Keeps bool `json:"keeps,omitempty"`
 	// Unserved says why the proxy gets no config.
@@ -163,6 +165,7 @@ func (p *proxy) describeStream() ProxyState {
 	}
 	if p.conn != nil {
 		state.Heard = time.Unix(0, p.conn.lastRead.Load())
+		state.CertificateExpiry = p.conn.certificateExpiry
 	}
 	if p.delta {
 		state.Protocol = "delta"

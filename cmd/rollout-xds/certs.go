@@ -27,7 +27,8 @@ func certsCommand() *cobra.Command {
 		Long: `Make certificates for the server and for each gateway, as files or as Secrets.
 
 Each run issues new certificates and keys. An existing CA and admin token are kept, so
-running it again renews: the server and Envoy pick up the new files without a restart.`,
+running it again renews: the server and Envoy pick up the new files without a restart.
+If one gateway's cannot be written, the others still are, and the exit status is 1.`,
 		Example: `  rollout-xds certs --out pki --host xds.example.com --gateway edge --gateway mesh
   rollout-xds certs --secrets rollout-xds --namespace rollout-xds --host rollout-xds.rollout-xds.svc`,
 		Args: cobra.NoArgs,

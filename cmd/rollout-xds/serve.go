@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/certs"
 	"github.com/rollout-xds/rollout-xds/internal/control"
 	"github.com/rollout-xds/rollout-xds/internal/event"
 	"github.com/rollout-xds/rollout-xds/internal/explain"
@@ -149,6 +150,9 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 		Turned:  f.gateways.status.Turned,
 	})
 	r.meter = telemetry.NewMeter(r.loop)
+	if trust.xds != nil {
+		r.meter.CertificateExpiry = func() time.Time { return certs.Expiry(trust.xds) }
+	}
 	r.trials = telemetry.NewTrials(r.loop)
 	if err := f.loadSettings(r.loop, r.builtIn); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-# A Prometheus rule file. With the Prometheus Operator, this is the spec of a PrometheusRule.
+# A Prometheus rule file. Edit it in deploy/monitoring: "make manifests" copies it for the chart's PrometheusRule.
 groups:
   - name: rollout-xds
     rules:
@@ -69,3 +69,25 @@ groups:
         annotations:
           summary: Version {{ $labels.version }} of {{ $labels.namespace }}/{{ $labels.rollout }} fails {{ $value | humanizePercentage }} of its requests.
           description: Its role is {{ $labels.role }}. Abort the Rollout if that is the canary.
+  - name: rollout-xds-upkeep
+    rules:
+      - alert: RolloutXDSCertificateExpiring
+        expr: rollout_xds_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of replica {{ $labels.instance }} expires in {{ $value | humanizeDuration }}.
+          description: No proxy can connect after that. Find out why it was not renewed, from the certs Job or cert-manager.
+      - alert: RolloutXDSProxyCertificateExpiring
+        expr: min by (gateway) (rollout_xds_proxy_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of gateway {{ $labels.gateway }}, or its CA, expires in {{ $value | humanizeDuration }}.
+          description: Its proxies get no config after that. Renew it. This alert ends when they reconnect, within two hours.
+      - alert: RolloutXDSProxyShortOfMemory
+        expr: max_over_time(envoy_overload_envoy_resource_monitors_fixed_heap_pressure[5m]) >= 70
+        labels: {severity: warning}
+        annotations:
+          summary: The heap of proxy {{ $labels.instance }} has reached {{ $value }}% of its memory limit.
+          description: It resets large streams from 70%, and answers 503 from 80%. Raise the limit, or add proxies.

@@ -64,6 +64,18 @@ func TestRenewKeepsTheCAAndTheToken(t *testing.T) {
 	}
 }
 
+func TestRenewGoesOnPastAGateway(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, "gateways"), 0o755))
+	must(t, os.WriteFile(filepath.Join(dir, "gateways/edge"), []byte("not a folder"), 0o600))
+	_, err := Renew(t.Context(), Folder(dir), request)
+	read(t, dir, "gateways/shop/public/tls.crt")
+	read(t, dir, "admin/token")
+	if err == nil || !strings.Contains(err.Error(), "gateway edge is not renewed") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestHalfACAIsNotReplaced(t *testing.T) {
 	dir := t.TempDir()
 	renew(t, dir)

@@ -26,6 +26,12 @@ func (f Files) ServerConfig(log *zap.Logger) (*tls.Config, error) {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: r.config}, nil
 }
 
+// Expiry is that of the certificate which a config from ServerConfig would show now.
+func Expiry(server *tls.Config) time.Time {
+	current, _ := server.GetConfigForClient(nil) // A reloader returns no error.
+	return current.Certificates[0].Leaf.NotAfter
+}
+
 type reloader struct {
 	files Files
 	log   *zap.Logger

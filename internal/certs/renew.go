@@ -3,6 +3,7 @@ package certs
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -48,7 +49,7 @@ type Request struct {
 }
 
 // Renew issues new certificates, and keeps the CA and the admin token if the store has them.
-// It returns the places that it wrote, also with an error.
+// It goes on past a gateway that fails. It returns the places that it wrote, also with an error.
 func Renew(ctx context.Context, store Store, request Request) (written []string, err error) {
 	r := renewal{store: store}
 	err = r.run(ctx, request)
@@ -66,10 +67,6 @@ func (r *renewal) run(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
-	storedAdmin, err := r.store.load(ctx, owner{role: roleAdmin})
-	if err != nil {
-		return err
-	}
 	ca, err := r.ensureAuthority(ctx, Pair{Cert: storedCA[caCert], Key: storedCA[caKey]})
 	if err != nil {
 		return err
@@ -80,20 +77,35 @@ func (r *renewal) run(ctx context.Context, request Request) error {
 	if err != nil {
 		return err
 	}
+	// If the CA is new, the gateways must not move to it without the server.
 	if err := r.save(ctx, owner{role: roleServer}, tlsContents(ca, pair)); err != nil {
 		return err
 	}
+	var failed []error
 	for _, gateway := range request.Gateways {
-		pair, err := IssueGateway(ca, gateway, until)
-		if err != nil {
-			return err
-		}
-		if err := r.save(ctx, owner{role: roleGateway, gateway: gateway}, tlsContents(ca, pair)); err != nil {
-			return err
+		if err := r.renewGateway(ctx, ca, gateway, until); err != nil {
+			failed = append(failed, fmt.Errorf("gateway %s is not renewed: %w", gateway, err))
 		}
 	}
+	failed = append(failed, r.ensureToken(ctx, ca))
+	return errors.Join(failed...)
+}
 
-	token := storedAdmin[tokenFile]
+func (r *renewal) renewGateway(ctx context.Context, ca Pair, gateway string, until time.Time) error {
+	pair, err := IssueGateway(ca, gateway, until)
+	if err != nil {
+		return err
+	}
+	return r.save(ctx, owner{role: roleGateway, gateway: gateway}, tlsContents(ca, pair))
+}
+
+// ensureToken saves the stored token, or else a new one, beside the CA's certificate.
+func (r *renewal) ensureToken(ctx context.Context, ca Pair) error {
+	stored, err := r.store.load(ctx, owner{role: roleAdmin})
+	if err != nil {
+		return err
+	}
+	token := stored[tokenFile]
 	if len(token) == 0 {
 		token = []byte(rand.Text())
 	}

@@ -101,36 +101,46 @@ func (s Secrets) load(ctx context.Context, o owner) (contents, error) {
 	return secret.Data, nil
 }
 
-// save uses server-side apply, as only then can the right to create be limited to these names.
 func (s Secrets) save(ctx context.Context, o owner, c contents) (written []string, err error) {
 	home, name := s.place(o)
 	namespaces := []string{home}
 	if o.role == roleAdmin {
 		namespaces = append(namespaces, s.ClientNamespaces...)
 	}
+	var failed []error
 	for _, namespace := range namespaces {
-		secret := &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: namespace,
-				Name:      name,
-				Labels:    map[string]string{"app.kubernetes.io/name": "rollout-xds"},
-			},
-			Data: c,
+		err := s.apply(ctx, newSecret(namespace, name, o, c))
+		if err == nil {
+			written = append(written, "Secret "+namespace+"/"+name)
+			continue
 		}
-		if c[tlsCert] != nil {
-			secret.Type = corev1.SecretTypeTLS
+		failed = append(failed, fmt.Errorf("writing Secret %s/%s: %w", namespace, name, err))
+		if namespace == home {
+			break // A client must not get a token that the server lacks.
 		}
-		if o.role == roleCA {
-			secret.Immutable = new(true) // If two runs each make a CA at once, the second then fails.
-		}
-		if err := s.apply(ctx, secret); err != nil {
-			return written, fmt.Errorf("writing Secret %s/%s: %w", namespace, name, err)
-		}
-		written = append(written, "Secret "+namespace+"/"+name)
 	}
-	return written, nil
+	return written, errors.Join(failed...)
 }
 
+func newSecret(namespace, name string, o owner, c contents) *corev1.Secret {
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace,
+			Name:      name,
+			Labels:    map[string]string{"app.kubernetes.io/name": "rollout-xds"},
+		},
+		Data: c,
+	}
+	if c[tlsCert] != nil {
+		secret.Type = corev1.SecretTypeTLS
+	}
+	if o.role == roleCA {
+		secret.Immutable = new(true) // If two runs each make a CA at once, the second then fails.
+	}
+	return secret
+}
+
+// apply is server-side, as only then can the right to create be limited to these names.
 func (s Secrets) apply(ctx context.Context, secret *corev1.Secret) error {
 	secret.APIVersion = "v1"
 	secret.Kind = "Secret"

@@ -50,6 +50,9 @@ func (c *Count) add(other Count) {
 
 // Meter holds the request counts of this replica's proxies. It is safe for concurrent use.
 type Meter struct {
+	// CertificateExpiry gives that of the replica's own certificate. It is nil without TLS. Set it before Mount.
+	CertificateExpiry func() time.Time
+
 	source  Source
 	start   time.Time
 	settled prometheus.Histogram

@@ -98,6 +98,7 @@ func (c collector) Collect(ch chan<- prometheus.Metric) {
 	}
 	c.proxies(out, states)
 	c.problems(out)
+	c.certificates(out)
 }
 
 // totals returns a copy, so that a scrape does not hold up load reports.

@@ -86,11 +86,12 @@ func busy(t *testing.T) *replica {
 	state.Split = []traffic.Share{{Group: "h1", Weight: 1000}}
 	state.Served = []traffic.Placement{{Gateway: "empty"}, {Gateway: "edge"}}
 	r.proxies = []xds.ProxyState{
-		{Gateway: "edge", Connected: true},
-		{Gateway: "edge", Connected: true, Behind: 2},
+		{Gateway: "edge", Connected: true, CertificateExpiry: time.Unix(300, 0)},
+		{Gateway: "edge", Connected: true, Behind: 2, CertificateExpiry: time.Unix(200, 0)},
 		{Gateway: "edge", Connected: true, Behind: 1, Rejected: []xds.Rejection{{}}},
-		{Gateway: "edge", Behind: 1},
+		{Gateway: "edge", Behind: 1, CertificateExpiry: time.Unix(100, 0)},
 	}
+	r.CertificateExpiry = func() time.Time { return time.Unix(400, 0) }
 	problem := input.Problem{Code: "Bad", Severity: input.Error, Object: input.Ref{Kind: input.KindRollout, ID: cart}}
 	r.problems = []input.Problem{problem, problem, {Code: "Odd", Severity: input.Warning}}
 	r.Settled(3 * time.Millisecond)
@@ -120,6 +121,8 @@ func TestGauges(t *testing.T) {
 		`{code="Bad",kind="Rollout",name="cart",severity="error"} 2`,
 		`{code="Odd",kind="",name="",namespace="",severity="warning"} 1`)
 	r.expectSeries("event_to_ack_seconds_sum", " 0.003")
+	r.expectSeries("certificate_expiry_timestamp_seconds", " 400")
+	r.expectSeries("proxy_certificate_expiry_timestamp_seconds", `{gateway="edge"} 200`)
 	r.expectSeries("ready", " 1")
 	r.cutOff = true
 	r.expectSeries("ready", " 0")

@@ -34,7 +34,7 @@ global: {scrape_interval: 2s, evaluation_interval: 1s}
 rule_files: [%q]
 scrape_configs:
   - {job_name: rollout-xds, static_configs: [{targets: [%s]}]}
-  - {job_name: envoy, metrics_path: /stats/prometheus, params: {filter: [upstream_rq_time]}, static_configs: [{targets: [%s]}]}
+  - {job_name: envoy, metrics_path: /stats/prometheus, static_configs: [{targets: [%s]}]}
 `, monitoringFile("alerts.yaml"), strings.Join(servers, ", "), strings.Join(proxies, ", ")))
 	lab.StartProcess(t, lab.Command{
 		Name: "prometheus", Path: lab.Tool(t, "prometheus"), Ready: lab.Answers("http://" + address + "/-/ready"),
@@ -79,7 +79,10 @@ func TestDashboardAndAlerts(t *testing.T) {
 	t.Parallel()
 	f := lab.StartFiles(
 		t,
-		lab.FilesOptions{Serve: lab.ServeOptions{Gateways: lab.Gateways(t, lab.DefaultGateway, "empty", "picky")}},
+		lab.FilesOptions{
+			Serve: lab.ServeOptions{Gateways: lab.Gateways(t, lab.DefaultGateway, "empty", "picky")},
+			Envoy: lab.EnvoyOptions{BootstrapArgs: []string{"--trim-stats"}},
+		},
 	)
 	prometheus := startPrometheus(t, []*lab.Replica{f.Replica}, []*lab.Envoy{f.Envoy})
 	prometheus.await(t, "rollout_xds_event_to_ack_seconds_count") // a rate needs a sample from before the events
@@ -189,6 +192,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 		"RolloutXDSSlowAcknowledgements": strings.NewReplacer("> 1", "> 0"),
 	}
 	const down = "RolloutXDSDown"
+	// TestAlertsOfUpkeep has the second group.
 	for _, rule := range alerts.Groups[0].Rules {
 		if r := turned[rule.Alert]; r != nil {
 			await(r.Replace(rule.Expr))
