@@ -16,7 +16,7 @@ func copyCommand() *cobra.Command {
 		Long: `Copy this program to a file, or into a folder as rollout-xds.
 
 The image has no shell, so an init container uses this to hand the plugin to Argo's controller.`,
-		Example: "  rollout-xds copy /plugins/rollout-xds",
+		Example: "  rollout-xds copy /opt/rollout-xds/rollout-xds",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(_ *cobra.Command, args []string) error { return copySelf(args[0]) },
 	}

@@ -30,7 +30,7 @@ func pluginCommand() *cobra.Command {
 		Example: `  # In the ConfigMap argo-rollouts-config:
   trafficRouterPlugins: |
     - name: rollout-xds/envoy
-      location: file:///plugins/rollout-xds
+      location: file:///opt/rollout-xds/rollout-xds
       args: [plugin, --server=http://rollout-xds-peers.rollout-xds.svc:18080]`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context()) },
