@@ -63,5 +63,6 @@ lint: $(BIN)/golangci-lint ## Run gofmt, go vet and golangci-lint
 
 tools: $(TEST_TOOLS) $(BIN)/golangci-lint ## Fetch every tool that the tests and the lab use
 
-manifests: $(BIN)/helm ## Render deploy/manifests/rollout-xds.yaml from the Helm chart
+manifests: $(BIN)/helm ## Render deploy/manifests/rollout-xds.yaml from the Helm chart, and copy the alerts into that
+	cp deploy/monitoring/alerts.yaml deploy/chart/files/alerts.yaml
 	$(BIN)/helm template rollout-xds deploy/chart --namespace rollout-xds > deploy/manifests/rollout-xds.yaml

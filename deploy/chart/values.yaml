@@ -3,6 +3,8 @@ image:
   # Defaults to the chart's appVersion.
   tag: ""
 imagePullSecrets: []
+# Labels for every object and pod. They never reach a selector, and those that the chart selects by are ignored.
+commonLabels: {}
 
 # Watch only this namespace, with a Role in place of a ClusterRole.
 watchNamespace: ""
@@ -34,25 +36,51 @@ server:
   readSecrets: true
   resources:
     requests: {cpu: 100m, memory: 128Mi}
+  podLabels: {}
   podAnnotations: {}
+  # Further volumes of the pod, and mounts of its main container.
+  extraVolumes: []
+  extraVolumeMounts: []
   # Merged into the pod's spec: nodeSelector, tolerations, affinity, priorityClassName and so on.
+  # Its containers, initContainers, volumes and imagePullSecrets are added to the chart's.
   podSpec: {}
 
 proxy:
   image: docker.io/envoyproxy/envoy:distroless-v1.40.0
-  # null leaves the number to an autoscaler.
+  # null leaves the number to an autoscaler of your own.
   replicas: 2
+  # A HorizontalPodAutoscaler, in place of `replicas`. Read docs/installation.md before you turn it on under load.
+  autoscaling:
+    enabled: false
+    minReplicas: 2
+    maxReplicas: 10
+    # Of Envoy's CPU request.
+    targetCPUUtilizationPercentage: 70
+    # These replace the CPU target.
+    metrics: []
+    # Merged over the chart's, which removes one proxy a minute at most.
+    behavior: {}
   # Envoy's worker threads.
   concurrency: 2
+  # Further arguments of Envoy, such as [--log-level, debug].
+  extraArgs: []
+  # Keep only the main statistics of each cluster; see docs/metrics.md.
+  trimStats: false
   # The Service's ports. For a Gateway object, those of its listeners.
   ports: [80]
   service:
     type: ClusterIP
+    # Local keeps the peer's address, which trustedRanges needs. A ClusterIP does not use it.
+    externalTrafficPolicy: ""
     annotations: {}
-    # Merged into the Service's spec: externalTrafficPolicy, loadBalancerSourceRanges and so on.
+    # Merged into the Service's spec: loadBalancerSourceRanges, loadBalancerClass and so on.
     spec: {}
+  # NetworkPolicy peers that may probe /ready on port 9902, such as a balancer's {ipBlock: {cidr: 10.0.8.0/24}}.
+  # They can read the statistics too.
+  readyFrom: []
   # A stopping proxy serves on while the load balancer notices, and then waits for its connections.
   drain: {delaySeconds: 10, timeoutSeconds: 15}
+  # Set limits.memory: Envoy sheds load as its heap nears that, or else the node's memory.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   # An identity in an Istio mesh. Read docs/mutual-tls.md before you set it on a gateway that is in use.
@@ -60,6 +88,8 @@ proxy:
   istio: ""
   podLabels: {}
   podAnnotations: {}
+  extraVolumes: []
+  extraVolumeMounts: []
   podSpec: {}
 
 # Set these three to null on OpenShift, which assigns its own.
@@ -80,5 +110,10 @@ networkPolicy:
 
 # A ServiceMonitor for the server and a PodMonitor for the proxies.
 serviceMonitor:
+  enabled: false
+  labels: {}
+
+# The alerts of deploy/monitoring/alerts.yaml, as a PrometheusRule.
+prometheusRule:
   enabled: false
   labels: {}

@@ -6,9 +6,9 @@ metadata:
   name: rollout-xds-gateway-default
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
     rollout-xds/proxy: rollout-xds-gateway-default
 spec:
   podSelector:
@@ -35,9 +35,9 @@ metadata:
   name: rollout-xds
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: server
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   podSelector:
     matchLabels:
@@ -73,9 +73,9 @@ metadata:
   name: rollout-xds-gateway-default
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
     rollout-xds/proxy: rollout-xds-gateway-default
 spec:
   maxUnavailable: 1
@@ -94,9 +94,9 @@ metadata:
   name: rollout-xds
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: server
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -113,9 +113,9 @@ metadata:
   name: rollout-xds-certs
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: certs
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 ---
 # Source: rollout-xds/templates/rbac.yaml
 apiVersion: v1
@@ -124,9 +124,9 @@ metadata:
   name: rollout-xds
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: server
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 ---
 # Source: rollout-xds/templates/server.yaml
 apiVersion: v1
@@ -135,9 +135,9 @@ metadata:
   name: rollout-xds
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: server
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 data:
   settings.yaml: |
     gateways: {}
@@ -283,9 +283,9 @@ metadata:
   name: rollout-xds-gateway-default
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
     rollout-xds/proxy: rollout-xds-gateway-default
 spec:
   type: ClusterIP
@@ -304,9 +304,9 @@ metadata:
   name: rollout-xds
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: server
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   selector:
     app.kubernetes.io/name: rollout-xds
@@ -324,9 +324,9 @@ metadata:
   name: rollout-xds-peers
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: peers
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -344,9 +344,9 @@ metadata:
   name: rollout-xds-gateway-default
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: proxy
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
     rollout-xds/proxy: rollout-xds-gateway-default
 spec:
   replicas: 2
@@ -361,12 +361,121 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: rollout-xds
-        app.kubernetes.io/instance: "rollout-xds"
         app.kubernetes.io/component: proxy
+        app.kubernetes.io/instance: rollout-xds
+        app.kubernetes.io/name: rollout-xds
         rollout-xds/proxy: rollout-xds-gateway-default
     spec:
+      automountServiceAccountToken: false
+      containers:
+      - args:
+        - --config-path
+        - /run/rollout-xds/envoy.json
+        - --concurrency
+        - "2"
+        - --file-flush-interval-msec
+        - "1000"
+        - --drain-strategy
+        - immediate
+        - --disable-hot-restart
+        command:
+        - /usr/local/bin/envoy
+        image: docker.io/envoyproxy/envoy:distroless-v1.40.0
+        lifecycle:
+          preStop:
+            exec:
+              command:
+              - /run/rollout-xds/rollout-xds
+              - drain
+              - --envoy-admin-address=127.0.0.1:9901
+              - --delay=10s
+              - --timeout=15s
+        name: envoy
+        ports:
+        - containerPort: 9902
+          name: stats
+        - containerPort: 10000
+        readinessProbe:
+          failureThreshold: 2
+          httpGet:
+            path: /ready
+            port: stats
+          periodSeconds: 2
+          timeoutSeconds: 2
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /run/rollout-xds
+          name: run
+          readOnly: true
+        - mountPath: /etc/rollout-xds/tls
+          name: tls
+          readOnly: true
       enableServiceLinks: false
+      initContainers:
+      - args:
+        - copy
+        - /run/rollout-xds/rollout-xds
+        image: registry.example.com/rollout-xds:0.1.0
+        name: copy
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /run/rollout-xds
+          name: run
+      - args:
+        - bootstrap
+        - --output=/run/rollout-xds/envoy.json
+        - --gateway=default
+        - --id=$(POD_NAME)
+        - --xds-address=rollout-xds.rollout-xds.svc:18000
+        - --envoy-admin-address=127.0.0.1:9901
+        - --stats-address=0.0.0.0:9902
+        - --tls-cert=/etc/rollout-xds/tls/tls.crt
+        - --tls-key=/etc/rollout-xds/tls/tls.key
+        - --tls-ca=/etc/rollout-xds/tls/ca.crt
+        env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: PROXY_MEMORY_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              containerName: envoy
+              divisor: "1"
+              resource: limits.memory
+        image: registry.example.com/rollout-xds:0.1.0
+        name: bootstrap
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /run/rollout-xds
+          name: run
       securityContext:
         fsGroup: 65532
         runAsGroup: 65532
@@ -374,6 +483,7 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      terminationGracePeriodSeconds: 30
       topologySpreadConstraints:
       - labelSelector:
           matchLabels:
@@ -384,97 +494,12 @@ spec:
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
-      automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 30
-      initContainers:
-        # Envoy's image has no shell, so its preStop hook is a copy of rollout-xds.
-        - name: copy
-          image: registry.example.com/rollout-xds:0.1.0
-          args: [copy, /run/rollout-xds/rollout-xds]
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: run, mountPath: /run/rollout-xds}
-        - name: bootstrap
-          image: registry.example.com/rollout-xds:0.1.0
-          args:
-            - bootstrap
-            - --output=/run/rollout-xds/envoy.json
-            - --gateway=default
-            - --id=$(POD_NAME)
-            - --xds-address=rollout-xds.rollout-xds.svc:18000
-            - --envoy-admin-address=127.0.0.1:9901
-            - --stats-address=0.0.0.0:9902
-            - --tls-cert=/etc/rollout-xds/tls/tls.crt
-            - --tls-key=/etc/rollout-xds/tls/tls.key
-            - --tls-ca=/etc/rollout-xds/tls/ca.crt
-          env:
-            - name: POD_NAME
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: run, mountPath: /run/rollout-xds}
-      containers:
-        - name: envoy
-          image: docker.io/envoyproxy/envoy:distroless-v1.40.0
-          command: [/usr/local/bin/envoy]
-          args:
-            - --config-path
-            - /run/rollout-xds/envoy.json
-            - --concurrency
-            - "2"
-            - --file-flush-interval-msec
-            - "1000"
-            # Otherwise a connection keeps its old filters for up to ten minutes after a change of settings.
-            - --drain-strategy
-            - immediate
-            - --disable-hot-restart
-          ports:
-            - {name: stats, containerPort: 9902}
-            - {containerPort: 10000}
-          # A new proxy is ready once it serves all its listeners, so settings that Envoy rejects stop
-          # a rolling update. One that has been ready stays so until it is drained.
-          readinessProbe:
-            httpGet: {path: /ready, port: stats}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: 2
-          lifecycle:
-            preStop:
-              exec:
-                command:
-                  - /run/rollout-xds/rollout-xds
-                  - drain
-                  - --envoy-admin-address=127.0.0.1:9901
-                  - --delay=10s
-                  - --timeout=15s
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: run, mountPath: /run/rollout-xds, readOnly: true}
-            - {name: tls, mountPath: /etc/rollout-xds/tls, readOnly: true}
       volumes:
-        - {name: run, emptyDir: {}}
-        - {name: tls, secret: {secretName: rollout-xds-gateway-default}}
+      - emptyDir: {}
+        name: run
+      - name: tls
+        secret:
+          secretName: rollout-xds-gateway-default
 ---
 # Source: rollout-xds/templates/server.yaml
 apiVersion: apps/v1
@@ -483,9 +508,9 @@ metadata:
   name: rollout-xds
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: server
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   replicas: 2
   strategy:
@@ -498,10 +523,70 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: rollout-xds
-        app.kubernetes.io/instance: "rollout-xds"
         app.kubernetes.io/component: server
+        app.kubernetes.io/instance: rollout-xds
+        app.kubernetes.io/name: rollout-xds
     spec:
+      containers:
+      - args:
+        - serve
+        - --xds-address=0.0.0.0:18000
+        - --admin-address=0.0.0.0:18080
+        - --peers=http://rollout-xds-peers.rollout-xds.svc:18080
+        - --tls-cert=/etc/rollout-xds/tls/tls.crt
+        - --tls-key=/etc/rollout-xds/tls/tls.key
+        - --tls-ca=/etc/rollout-xds/tls/ca.crt
+        - --token-file=/etc/rollout-xds/admin/token
+        - --config=/etc/rollout-xds/settings/settings.yaml
+        - --port-offset=10000
+        - --gateway=default=0.0.0.0:10000
+        env:
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        image: registry.example.com/rollout-xds:0.1.0
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /healthz
+            port: admin
+            scheme: HTTP
+          timeoutSeconds: 5
+        name: server
+        ports:
+        - containerPort: 18000
+          name: xds
+        - containerPort: 18080
+          name: admin
+        readinessProbe:
+          failureThreshold: 2
+          httpGet:
+            path: /readyz
+            port: admin
+            scheme: HTTP
+          periodSeconds: 2
+          timeoutSeconds: 2
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - mountPath: /etc/rollout-xds/tls
+          name: tls
+          readOnly: true
+        - mountPath: /etc/rollout-xds/admin
+          name: admin
+          readOnly: true
+        - mountPath: /etc/rollout-xds/settings
+          name: settings
+          readOnly: true
       enableServiceLinks: false
       securityContext:
         fsGroup: 65532
@@ -510,6 +595,7 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      serviceAccountName: rollout-xds
       topologySpreadConstraints:
       - labelSelector:
           matchLabels:
@@ -519,75 +605,65 @@ spec:
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
-      serviceAccountName: rollout-xds
-      containers:
-        - name: server
-          image: registry.example.com/rollout-xds:0.1.0
-          args:
-            - serve
-            - --xds-address=0.0.0.0:18000
-            - --admin-address=0.0.0.0:18080
-            - --peers=http://rollout-xds-peers.rollout-xds.svc:18080
-            - --tls-cert=/etc/rollout-xds/tls/tls.crt
-            - --tls-key=/etc/rollout-xds/tls/tls.key
-            - --tls-ca=/etc/rollout-xds/tls/ca.crt
-            - --token-file=/etc/rollout-xds/admin/token
-            - --config=/etc/rollout-xds/settings/settings.yaml
-            - --port-offset=10000
-            - --gateway=default=0.0.0.0:10000
-          env:
-            - name: POD_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-          ports:
-            - {name: xds, containerPort: 18000}
-            - {name: admin, containerPort: 18080}
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin, scheme: HTTP}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: 2
-          livenessProbe:
-            httpGet: {path: /healthz, port: admin, scheme: HTTP}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          resources:
-            requests:
-              cpu: 100m
-              memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: tls, mountPath: /etc/rollout-xds/tls, readOnly: true}
-            - {name: admin, mountPath: /etc/rollout-xds/admin, readOnly: true}
-            - {name: settings, mountPath: /etc/rollout-xds/settings, readOnly: true}
       volumes:
-        - {name: tls, secret: {secretName: rollout-xds-server}}
-        - {name: admin, secret: {secretName: rollout-xds-admin}}
-        - {name: settings, configMap: {name: rollout-xds}}
+      - name: tls
+        secret:
+          secretName: rollout-xds-server
+      - name: admin
+        secret:
+          secretName: rollout-xds-admin
+      - configMap:
+          name: rollout-xds
+        name: settings
 ---
 # Source: rollout-xds/templates/certs-job.yaml
 # A Job cannot be edited, so its name changes with its spec.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: rollout-xds-certs-98d92b77
+  name: rollout-xds-certs-f3b6ba5d
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: certs
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   backoffLimit: 10
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: rollout-xds
-        app.kubernetes.io/instance: "rollout-xds"
         app.kubernetes.io/component: certs
+        app.kubernetes.io/instance: rollout-xds
+        app.kubernetes.io/name: rollout-xds
     spec:
+      containers:
+      - args:
+        - certs
+        - --secrets=rollout-xds
+        - --namespace=rollout-xds
+        - --client-namespace=argo-rollouts
+        - --valid-for=2160h
+        - --host=rollout-xds.rollout-xds.svc
+        - --host=rollout-xds-peers.rollout-xds.svc
+        - --host=localhost
+        - --gateway=default
+        image: registry.example.com/rollout-xds:0.1.0
+        name: certs
+        resources:
+          limits:
+            cpu: 500m
+            memory: 128Mi
+          requests:
+            cpu: 10m
+            memory: 32Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
       enableServiceLinks: false
+      restartPolicy: OnFailure
       securityContext:
         fsGroup: 65532
         runAsGroup: 65532
@@ -596,27 +672,6 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       serviceAccountName: rollout-xds-certs
-      restartPolicy: OnFailure
-      containers:
-        - name: certs
-          image: registry.example.com/rollout-xds:0.1.0
-          args:
-            - certs
-            - --secrets=rollout-xds
-            - --namespace=rollout-xds
-            - --client-namespace=argo-rollouts
-            - --valid-for=2160h
-            - --host=rollout-xds.rollout-xds.svc
-            - --host=rollout-xds-peers.rollout-xds.svc
-            - --host=localhost
-            - --gateway=default
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {cpu: 500m, memory: 128Mi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
 ---
 # Source: rollout-xds/templates/certs-job.yaml
 apiVersion: batch/v1
@@ -625,9 +680,9 @@ metadata:
   name: rollout-xds-certs
   namespace: "rollout-xds"
   labels:
-    app.kubernetes.io/name: rollout-xds
-    app.kubernetes.io/instance: "rollout-xds"
     app.kubernetes.io/component: certs
+    app.kubernetes.io/instance: rollout-xds
+    app.kubernetes.io/name: rollout-xds
 spec:
   schedule: 17 10 * * 2
   concurrencyPolicy: Replace
@@ -638,11 +693,38 @@ spec:
       template:
         metadata:
           labels:
-            app.kubernetes.io/name: rollout-xds
-            app.kubernetes.io/instance: "rollout-xds"
             app.kubernetes.io/component: certs
+            app.kubernetes.io/instance: rollout-xds
+            app.kubernetes.io/name: rollout-xds
         spec:
+          containers:
+          - args:
+            - certs
+            - --secrets=rollout-xds
+            - --namespace=rollout-xds
+            - --client-namespace=argo-rollouts
+            - --valid-for=2160h
+            - --host=rollout-xds.rollout-xds.svc
+            - --host=rollout-xds-peers.rollout-xds.svc
+            - --host=localhost
+            - --gateway=default
+            image: registry.example.com/rollout-xds:0.1.0
+            name: certs
+            resources:
+              limits:
+                cpu: 500m
+                memory: 128Mi
+              requests:
+                cpu: 10m
+                memory: 32Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+              readOnlyRootFilesystem: true
           enableServiceLinks: false
+          restartPolicy: OnFailure
           securityContext:
             fsGroup: 65532
             runAsGroup: 65532
@@ -651,24 +733,3 @@ spec:
             seccompProfile:
               type: RuntimeDefault
           serviceAccountName: rollout-xds-certs
-          restartPolicy: OnFailure
-          containers:
-            - name: certs
-              image: registry.example.com/rollout-xds:0.1.0
-              args:
-                - certs
-                - --secrets=rollout-xds
-                - --namespace=rollout-xds
-                - --client-namespace=argo-rollouts
-                - --valid-for=2160h
-                - --host=rollout-xds.rollout-xds.svc
-                - --host=rollout-xds-peers.rollout-xds.svc
-                - --host=localhost
-                - --gateway=default
-              resources:
-                requests: {cpu: 10m, memory: 32Mi}
-                limits: {cpu: 500m, memory: 128Mi}
-              securityContext:
-                allowPrivilegeEscalation: false
-                readOnlyRootFilesystem: true
-                capabilities: {drop: [ALL]}

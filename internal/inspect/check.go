@@ -63,6 +63,7 @@ func (in *Input) runChecks(o CheckOptions) Report {
 		c.checkArgo(),
 		c.checkHeaders(),
 		c.checkPorts(),
+		in.checkTrustedRanges(),
 	)
 	// The checks above need the simulation at Before, and the walk moves it on.
 	walks := sim.walk()

@@ -21,6 +21,7 @@ const (
 	NoGuard                  input.Code = "NoGuard"
 	DroppedHeader            input.Code = "DroppedHeader"
 	PortNotHTTP              input.Code = "PortNotHTTP"
+	PeerAddressHidden        input.Code = "PeerAddressHidden"
 
 	GatewayNotServed input.Code = "GatewayNotServed"
 	RouteNotServed   input.Code = "RouteNotServed"
@@ -44,6 +45,7 @@ func Codes() []string {
 		InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped
 		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
+		PeerAddressHidden
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
 		StepsUnfollowed SubsetNotFound TLSPolicyNotAttached TLSPolicyRefused

@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -36,11 +35,16 @@ func read(t *testing.T, path string) string {
 
 func helm(t *testing.T, verb, values string, args ...string) lab.Result {
 	t.Helper()
+	return helmOn(t, file("deploy/chart"), verb, values, args...)
+}
+
+func helmOn(t *testing.T, chart, verb, values string, args ...string) lab.Result {
+	t.Helper()
 	args = append(
 		[]string{
 			verb,
 			home,
-			file("deploy/chart"),
+			chart,
 			"--namespace",
 			home,
 			"--values",
@@ -83,6 +87,10 @@ type installation struct {
 }
 
 func install(t *testing.T, c *lab.Cluster, values string) *installation {
+	return installChart(t, c, file("deploy/chart"), values)
+}
+
+func installChart(t *testing.T, c *lab.Cluster, chart, values string) *installation {
 	c.Apply(
 		t,
 		"",
@@ -91,7 +99,7 @@ func install(t *testing.T, c *lab.Cluster, values string) *installation {
 	)
 	// The lab's kubelet leaves another node's pods alone, as the test runs these itself.
 	values = lab.Merge(values, "{server: {podSpec: {nodeName: test}}, proxy: {podSpec: {nodeName: test}}}")
-	if got := helm(t, "install", values, "--kubeconfig", c.Kubeconfig); got.Status != 0 {
+	if got := helmOn(t, chart, "install", values, "--kubeconfig", c.Kubeconfig); got.Status != 0 {
 		t.Fatalf("helm install: %s", got.Stderr)
 	}
 	i := &installation{Cluster: c, t: t, listener: lab.IP(t) + ":21000"}
@@ -182,34 +190,17 @@ func (i *installation) startArgo() {
 			kept = append(kept, document)
 		}
 	}
-	dir := lab.TempDir(t)
-	lab.WriteFile(t, dir, "install.yaml", strings.Join(kept, "---\n"))
-	lab.WriteFile(t, dir, "plugin/kustomization.yaml", read(t, file("deploy/argo/kustomization.yaml")))
-	lab.WriteFile(
-		t,
-		dir,
-		"kustomization.yaml",
-		"namespace: argo-rollouts\nresources: [install.yaml]\ncomponents: [plugin]\n",
-	)
-
-	var deployment appsv1.Deployment
-	var config corev1.ConfigMap
-	for _, document := range separator.Split(lab.Output(t, lab.Tool(t, "kubectl"), "kustomize", dir), -1) {
-		switch {
-		case strings.Contains(document, "\nkind: Deployment\n"):
-			check(t, yaml.Unmarshal([]byte(document), &deployment))
-		case strings.Contains(document, "trafficRouterPlugins"):
-			check(t, yaml.Unmarshal([]byte(document), &config))
-		default:
-			i.Apply(t, "argo-rollouts", document)
-		}
-	}
+	deployment, config, others := withComponent(t, strings.Join(kept, "---\n"))
+	i.Apply(t, "argo-rollouts", others...)
 	argo := i.admit("argo-rollouts", lab.IP(t), deployment.Spec.Template)
-	config.Data["trafficRouterPlugins"] = strings.Join(
-		argo.localize(strings.Split(config.Data["trafficRouterPlugins"], "\n")),
-		"\n",
-	)
-	_, err := i.Core.CoreV1().ConfigMaps("argo-rollouts").Create(t.Context(), &config, metav1.CreateOptions{})
+	plugins, err := pluginsOf(config)
+	check(t, err)
+	plugins[0].Location = argo.replacer.Replace(plugins[0].Location)
+	plugins[0].Args = argo.localize(plugins[0].Args)
+	list, err := yaml.Marshal(plugins)
+	check(t, err)
+	config.Data["trafficRouterPlugins"] = string(list)
+	_, err = i.Core.CoreV1().ConfigMaps("argo-rollouts").Create(t.Context(), &config, metav1.CreateOptions{})
 	check(t, err)
 	lab.Until(
 		t,
@@ -356,19 +347,5 @@ func TestChartForOneNamespaceAndAGatewayObject(t *testing.T) {
 	}
 	if !i.can(serverAccount, "update backendtlspolicies.gateway.networking.k8s.io --subresource status -n shop") {
 		t.Error("the server cannot write a BackendTLSPolicy's status")
-	}
-}
-
-// The two must say the same, and only the overlay is run here: Argo's chart is not in its Go module.
-func TestArgoValuesMatchTheOverlay(t *testing.T) {
-	values, overlay := read(t, file("deploy/argo/values.yaml")), read(t, file("deploy/argo/kustomization.yaml"))
-	_, version, _ := strings.Cut(read(t, file("deploy/chart/Chart.yaml")), "appVersion: ")
-	if version, _, _ = strings.Cut(version, "\n"); !strings.Contains(values, "rollout-xds:"+version+"\n") {
-		t.Errorf("the plugin's image is not the chart's, %s", version)
-	}
-	for line := range strings.Lines(values) {
-		if line = strings.TrimSpace(line); strings.Contains(line, "rollout-xds") && !strings.Contains(overlay, line+"\n") {
-			t.Errorf("the overlay lacks %s", line)
-		}
 	}
 }

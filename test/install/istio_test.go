@@ -166,7 +166,7 @@ settings: {gateways: {agent: {istioTrustDomain: shop.example}, staged: {istioCer
 func TestTheChartsProxyReachesASidecar(t *testing.T) {
 	t.Parallel()
 	const folder = "/etc/istio-output-certs"
-	values := "{proxy: {istio: agent, concurrency: 1}}"
+	values := "{proxy: {istio: agent, concurrency: 1, trimStats: true}}"
 	i := install(t, lab.StartCluster(t, lab.ClusterOptions{}), values)
 	i.runCertsJob()
 	proxy := i.podOf(home, "rollout-xds-gateway-default", lab.IP(t))

@@ -56,6 +56,7 @@ func newPod(t *testing.T, c *lab.Cluster, n network, namespace, ip string, spec 
 	if spec.ServiceAccountName != "" {
 		p.env = append(p.env, "KUBECONFIG="+c.KubeconfigOf(t, namespace, spec.ServiceAccountName))
 	}
+	p.env = append(p.env, limitVariables(spec)...)
 	dirs := map[string]string{}
 	for _, v := range spec.Volumes {
 		dirs[v.Name] = lab.TempDir(t)
@@ -86,6 +87,25 @@ func newPod(t *testing.T, c *lab.Cluster, n network, namespace, ip string, spec 
 		p.run(commandOf(t, container))
 	}
 	return p
+}
+
+// limitVariables are those that the kubelet would fill in from a container's limit.
+func limitVariables(spec corev1.PodSpec) (env []string) {
+	limits := map[string]corev1.ResourceList{}
+	for _, c := range spec.Containers {
+		limits[c.Name] = c.Resources.Limits
+	}
+	for _, c := range spec.InitContainers {
+		for _, v := range c.Env {
+			if v.ValueFrom == nil || v.ValueFrom.ResourceFieldRef == nil {
+				continue
+			}
+			ref := v.ValueFrom.ResourceFieldRef
+			limit := limits[ref.ContainerName][corev1.ResourceName(strings.TrimPrefix(ref.Resource, "limits."))]
+			env = append(env, v.Name+"="+strconv.FormatInt(limit.Value()/ref.Divisor.Value(), 10))
+		}
+	}
+	return env
 }
 
 func secret(t *testing.T, c *lab.Cluster, namespace, name string) map[string][]byte {

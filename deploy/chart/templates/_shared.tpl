@@ -9,24 +9,18 @@ app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
 
-{{- define "rollout-xds.containerSecurity" -}}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{/* Takes (list $ OWN MORE...): OWN as YAML, and maps. Adds commonLabels and then MORE, less those that select. */}}
+{{- define "rollout-xds.allLabels" -}}
+{{- $labels := deepCopy ((first .).Values.commonLabels | default dict) }}
+{{- range slice . 2 }}{{ $labels = mergeOverwrite $labels (. | default dict) }}{{ end }}
+{{- $labels = omit $labels "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/component" }}
+{{- $labels = omit $labels "rollout-xds/proxy" "gateway.networking.k8s.io/gateway-name" }}
+{{- toYaml (mergeOverwrite $labels (fromYaml (index . 1))) }}
 {{- end }}
 
-{{/* What every pod's spec starts with. Takes (list $ PODSPEC LABELS); with LABELS, replicas spread. */}}
-{{- define "rollout-xds.podSpec" -}}
-{{- $values := (first .).Values }}
-{{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
-{{- $spec := dict "enableServiceLinks" false "securityContext" (merge $security ($values.podSecurityContext | default dict)) }}
-{{- with $values.imagePullSecrets }}{{ $_ := set $spec "imagePullSecrets" . }}{{ end }}
-{{- with last . }}
-{{- $spread := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" (fromYaml .)) }}
-{{- $_ := set $spec "topologySpreadConstraints" (list $spread) }}
-{{- end }}
-{{- toYaml (mergeOverwrite $spec (deepCopy (index . 1 | default dict))) }}
+{{/* Takes (list $ COMPONENT). The labels of an object, and never a selector. */}}
+{{- define "rollout-xds.objectLabels" -}}
+{{ include "rollout-xds.allLabels" (list (first .) (include "rollout-xds.labels" .)) }}
 {{- end }}
 
 {{/* The gateways with their defaults filled in, as YAML under the key "all". */}}
@@ -50,9 +44,23 @@ securityContext:
 {{- $_ = set $seen "mesh" true }}
 {{- $_ = set $g "service" (merge (dict "type" "ClusterIP") (.service | default dict)) }}
 {{- end }}
+{{- $_ = set $g "service" (include "rollout-xds.service" (list $g.service .mesh) | fromYaml) }}
 {{- $all = append $all $g }}
 {{- end }}
 {{- toYaml (dict "all" $all) }}
+{{- end }}
+
+{{/* Takes (list SERVICE MESH). A gateway's `service`, with all that the values decide of the Service under `spec`. */}}
+{{- define "rollout-xds.service" -}}
+{{- $service := first . }}
+{{- $given := $service.spec | default dict }}
+{{- $spec := merge (omit $given "selector" "ports") (dict "type" $service.type) }}
+{{- if and (last .) (ne $spec.type "ClusterIP") }}{{ fail "gateways: the mesh gateway serves internal names, so its Service must be a ClusterIP" }}{{ end }}
+{{- /* The API server refuses the policy on a ClusterIP, which may have it from `proxy`. */}}
+{{- if and $service.externalTrafficPolicy (or (ne $spec.type "ClusterIP") $spec.externalIPs) }}
+{{- $spec = merge $spec (pick $service "externalTrafficPolicy") }}
+{{- end }}
+{{- toYaml (dict "annotations" $service.annotations "spec" $spec "ignored" (pick $given "selector" "ports" | keys | sortAlpha)) }}
 {{- end }}
 
 {{/* The names in the server's certificate. localhost is for kubectl port-forward. */}}
@@ -64,7 +72,7 @@ securityContext:
 {{- define "rollout-xds.role" }}
 {{- $ := first . }}
 {{- $kind := index . 1 }}
-{{- $metadata := dict "name" (index . 3) "labels" (include "rollout-xds.labels" (list $ "rbac") | fromYaml) }}
+{{- $metadata := dict "name" (index . 3) "labels" (include "rollout-xds.objectLabels" (list $ "rbac") | fromYaml) }}
 {{- with index . 2 }}{{ $_ := set $metadata "namespace" . }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -6,6 +6,7 @@ kind: Certificate
 metadata:
   name: {{ .Release.Name }}-server
   namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "rollout-xds.objectLabels" (list . "certs") | nindent 4 }}
 spec:
   secretName: {{ .Release.Name }}-server
   dnsNames: {{ include "rollout-xds.hosts" . | splitList " " | toJson }}
@@ -19,6 +20,7 @@ kind: Certificate
 metadata:
   name: {{ .resource }}
   namespace: {{ quote .namespace }}
+  labels: {{- include "rollout-xds.objectLabels" (list $ "certs") | nindent 4 }}
 spec:
   secretName: {{ .resource }}
   uris: ["spiffe://rollout-xds/gateway/{{ .name }}"]

@@ -1,37 +1,42 @@
+{{- define "rollout-xds.certsPod" -}}
+serviceAccountName: {{ .Release.Name }}-certs
+restartPolicy: OnFailure
+containers:
+  - name: certs
+    image: {{ include "rollout-xds.image" . }}
+    args:
+      - certs
+      - --secrets={{ .Release.Name }}
+      - --namespace={{ .Release.Namespace }}
+      - --client-namespace={{ .Values.argoNamespace }}
+      - --valid-for=2160h
+      {{- range include "rollout-xds.hosts" . | splitList " " }}
+      - --host={{ . }}
+      {{- end }}
+      {{- range .Values.gateways }}
+      - --gateway={{ .name }}
+      {{- end }}
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
+      limits: {cpu: 500m, memory: 128Mi}
+    {{- include "rollout-xds.containerSecurity" . | nindent 4 }}
+{{- end }}
+
 {{- /* Helm's own genCA would make new certificates at every Argo CD sync, which renders with no cluster. */}}
 {{- define "rollout-xds.certsJob" -}}
+{{- /* It runs where the replicas do, but a sidecar of theirs would keep it from ending. */}}
+{{- $podSpec := omit (.Values.server.podSpec | default dict) "containers" }}
+{{- $values := dict "podSpec" $podSpec "extraVolumes" .Values.server.extraVolumes -}}
 backoffLimit: 10
 template:
   metadata:
-    labels: {{- include "rollout-xds.labels" (list . "certs") | nindent 6 }}
-  spec:
-    {{- include "rollout-xds.podSpec" (list . .Values.server.podSpec "") | nindent 4 }}
-    serviceAccountName: {{ .Release.Name }}-certs
-    restartPolicy: OnFailure
-    containers:
-      - name: certs
-        image: {{ include "rollout-xds.image" . }}
-        args:
-          - certs
-          - --secrets={{ .Release.Name }}
-          - --namespace={{ .Release.Namespace }}
-          - --client-namespace={{ .Values.argoNamespace }}
-          - --valid-for=2160h
-          {{- range include "rollout-xds.hosts" . | splitList " " }}
-          - --host={{ . }}
-          {{- end }}
-          {{- range .Values.gateways }}
-          - --gateway={{ .name }}
-          {{- end }}
-        resources:
-          requests: {cpu: 10m, memory: 32Mi}
-          limits: {cpu: 500m, memory: 128Mi}
-        {{- include "rollout-xds.containerSecurity" . | nindent 8 }}
+    labels: {{- include "rollout-xds.objectLabels" (list . "certs") | nindent 6 }}
+  spec: {{- include "rollout-xds.podSpec" (list . (include "rollout-xds.certsPod" .) $values "") | nindent 4 }}
 {{- end }}
 
 {{- if eq .Values.certificates.source "job" }}
 {{- $name := print .Release.Name "-certs" }}
-{{- $labels := include "rollout-xds.labels" (list . "certs") }}
+{{- $labels := include "rollout-xds.objectLabels" (list . "certs") }}
 {{- $job := include "rollout-xds.certsJob" . }}
 apiVersion: v1
 kind: ServiceAccount

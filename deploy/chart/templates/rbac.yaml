@@ -66,7 +66,7 @@ kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "rollout-xds.labels" (list . "server") | nindent 4 }}
+  labels: {{- include "rollout-xds.objectLabels" (list . "server") | nindent 4 }}
 
 {{- $options := dict "objects" $objects "secrets" .Values.server.readSecrets }}
 {{- $namespaced := include "rollout-xds.namespacedRules" $options }}

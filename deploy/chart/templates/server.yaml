@@ -1,6 +1,6 @@
 {{- $name := .Release.Name }}
-{{- $labels := include "rollout-xds.labels" (list . "server") }}
-{{- $scheme := ternary "HTTPS" "HTTP" .Values.server.adminTLS }}
+{{- $selector := include "rollout-xds.labels" (list . "server") }}
+{{- $labels := include "rollout-xds.objectLabels" (list . "server") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -12,72 +12,15 @@ spec:
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- $selector | nindent 6 }}
   template:
     metadata:
-      labels: {{- $labels | nindent 8 }}
+      labels: {{- include "rollout-xds.allLabels" (list . $selector .Values.server.podLabels) | nindent 8 }}
       {{- with .Values.server.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- include "rollout-xds.podSpec" (list . .Values.server.podSpec $labels) | nindent 6 }}
-      serviceAccountName: {{ $name }}
-      containers:
-        - name: server
-          image: {{ include "rollout-xds.image" . }}
-          args:
-            - serve
-            - --xds-address=0.0.0.0:18000
-            - --admin-address=0.0.0.0:18080
-            - --peers={{ lower $scheme }}://{{ $name }}-peers.{{ .Release.Namespace }}.svc:18080
-            - --tls-cert=/etc/rollout-xds/tls/tls.crt
-            - --tls-key=/etc/rollout-xds/tls/tls.key
-            - --tls-ca=/etc/rollout-xds/tls/ca.crt
-            - --token-file=/etc/rollout-xds/admin/token
-            - --config=/etc/rollout-xds/settings/settings.yaml
-            - --port-offset=10000
-            {{- if .Values.server.adminTLS }}
-            - --admin-tls
-            {{- end }}
-            {{- with .Values.watchNamespace }}
-            - --namespace={{ . }}
-            {{- end }}
-            {{- range (include "rollout-xds.gateways" . | fromYaml).all }}
-            {{- if not .object }}
-            - --gateway={{ .name }}=0.0.0.0:10000
-            {{- end }}
-            {{- if .mesh }}
-            - --mesh-gateway={{ .name }}
-            {{- end }}
-            {{- end }}
-            {{- range .Values.server.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
-          env:
-            - name: POD_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-          ports:
-            - {name: xds, containerPort: 18000}
-            - {name: admin, containerPort: 18080}
-          readinessProbe:
-            httpGet: {path: /readyz, port: admin, scheme: {{ $scheme }}}
-            periodSeconds: 2
-            timeoutSeconds: 2
-            failureThreshold: 2
-          livenessProbe:
-            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
-            timeoutSeconds: 5
-            failureThreshold: 6
-          resources: {{- toYaml .Values.server.resources | nindent 12 }}
-          {{- include "rollout-xds.containerSecurity" . | nindent 10 }}
-          volumeMounts:
-            - {name: tls, mountPath: /etc/rollout-xds/tls, readOnly: true}
-            - {name: admin, mountPath: /etc/rollout-xds/admin, readOnly: true}
-            - {name: settings, mountPath: /etc/rollout-xds/settings, readOnly: true}
-      volumes:
-        - {name: tls, secret: {secretName: {{ $name }}-server}}
-        - {name: admin, secret: {secretName: {{ $name }}-admin}}
-        - {name: settings, configMap: {name: {{ $name }}}}
+      {{- include "rollout-xds.podSpec" (list . (include "rollout-xds.serverPod" .) .Values.server $selector) | nindent 6 }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -96,7 +39,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
 spec:
-  selector: {{- $labels | nindent 4 }}
+  selector: {{- $selector | nindent 4 }}
   ports:
     - {name: xds, port: 18000, targetPort: xds}
     - {name: admin, port: 18080, targetPort: admin}
@@ -107,11 +50,11 @@ kind: Service
 metadata:
   name: {{ $name }}-peers
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "rollout-xds.labels" (list . "peers") | nindent 4 }}
+  labels: {{- include "rollout-xds.objectLabels" (list . "peers") | nindent 4 }}
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
-  selector: {{- $labels | nindent 4 }}
+  selector: {{- $selector | nindent 4 }}
   ports:
     - {name: admin, port: 18080, targetPort: admin}
 ---
@@ -125,7 +68,7 @@ spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- $selector | nindent 6 }}
 {{- if .Values.networkPolicy.enabled }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -136,7 +79,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 spec:
   podSelector:
-    matchLabels: {{- $labels | nindent 6 }}
+    matchLabels: {{- $selector | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
     {{- with (include "rollout-xds.gateways" . | fromYaml).all }}
@@ -152,7 +95,7 @@ spec:
     - ports: [{port: 18080}]
       from:
         - podSelector:
-            matchLabels: {{- $labels | nindent 14 }}
+            matchLabels: {{- $selector | nindent 14 }}
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: {{ quote .Values.argoNamespace }}}
         {{- with .Values.networkPolicy.monitoringFrom }}
