@@ -22,6 +22,7 @@ const (
 	DroppedHeader            input.Code = "DroppedHeader"
 	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
+	PeerAddressHidden        input.Code = "PeerAddressHidden"
 
 	GatewayNotServed input.Code = "GatewayNotServed"
 	RouteNotServed   input.Code = "RouteNotServed"
@@ -47,6 +48,7 @@ func Codes() []string {
 		ListenerSetRefused
 		LiteralVariable
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
+		PeerAddressHidden
 		PoliciesNotApplied PolicyUnusable UnknownPolicy
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService

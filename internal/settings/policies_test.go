@@ -53,8 +53,11 @@ func TestAPolicyThatWouldNotProtectIsABadFile(t *testing.T) {
 }
 
 func TestWhatThePlannerLearnsOfPolicies(t *testing.T) {
-	file := mustParse(t, withPolicies(`{own: {rbac: {}, namespaces: shop}, closed: {rbac: {`+wrapperType+`}, namespaces: []},
-      lost: {rbca: {}}}`))
+	file := mustParse(
+		t,
+		withPolicies(`{own: {rbac: {}, namespaces: shop}, closed: {rbac: {`+wrapperType+`}, namespaces: []},
+      lost: {rbca: {}}}`),
+	)
 	want := map[string]traffic.NamedPolicy{
 		"own":    {Filters: []string{"rbac"}, Namespaces: []string{"shop"}, Bytes: 4},
 		"closed": {Filters: []string{"rbac"}, Namespaces: []string{}, Bytes: 4},
@@ -64,7 +67,8 @@ func TestWhatThePlannerLearnsOfPolicies(t *testing.T) {
 		t.Error(diff)
 	}
 	warnings := file.Unused([]traffic.Gateway{{Name: "default"}})
-	if len(warnings) != 1 || !strings.HasPrefix(warnings[0].String(), "f.yaml:4: warning PolicyUnusable: gateways.default.policies.lost.rbca") {
+	if len(warnings) != 1 ||
+		!strings.HasPrefix(warnings[0].String(), "f.yaml:4: warning PolicyUnusable: gateways.default.policies.lost.rbca") {
 		t.Errorf("got %v", warnings)
 	}
 }

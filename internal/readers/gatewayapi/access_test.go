@@ -12,10 +12,10 @@ func withAuth(fields string) string {
 
 func TestExternalAuthIsRead(t *testing.T) {
 	for fields, want := range map[string]traffic.ExternalAuth{
-		"protocol: HTTP":                          {},
-		"protocol: HTTP, http: {path: /}":         {},
-		"protocol: HTTP, http: {path: check/}":    {PathPrefix: "/check"},
-		"protocol: GRPC, forwardBody: {}":         {GRPC: true},
+		"protocol: HTTP":                       {},
+		"protocol: HTTP, http: {path: /}":      {},
+		"protocol: HTTP, http: {path: check/}": {PathPrefix: "/check"},
+		"protocol: GRPC, forwardBody: {}":      {GRPC: true},
 		"protocol: GRPC, grpc: {allowedHeaders: [a]}, forwardBody: {maxSize: 9}": {GRPC: true, RequestHeaders: []string{"a"}, MaxBody: 9},
 	} {
 		route := read(t, httpRoute("r", withAuth("backendRef: {name: web, port: 80}, "+fields))).Routes[0]
@@ -27,11 +27,11 @@ func TestExternalAuthIsRead(t *testing.T) {
 func TestARuleWithNoUsableAuthServerAnswers500(t *testing.T) {
 	const field = " spec.rules[0].filters[0].externalAuth"
 	for fields, want := range map[string]string{
-		"protocol: HTTP":                                                       "BackendRefInvalid" + field + ".backendRef",
-		"protocol: HTTP, backendRef: {name: web, port: 99}":                    "BackendRefInvalid" + field + ".backendRef",
-		"protocol: HTTP, backendRef: {namespace: other, name: web, port: 80}":  "RefNotPermitted" + field + ".backendRef",
-		"protocol: HTTP, grpc: {}, backendRef: {name: web, port: 80}":          "RouteRuleRefused" + field,
-		"protocol: HTTP, htp: {}, backendRef: {name: web, port: 80}":           "RouteRuleRefused" + field + ".htp",
+		"protocol: HTTP": "BackendRefInvalid" + field + ".backendRef",
+		"protocol: HTTP, backendRef: {name: web, port: 99}":                                  "BackendRefInvalid" + field + ".backendRef",
+		"protocol: HTTP, backendRef: {namespace: other, name: web, port: 80}":                "RefNotPermitted" + field + ".backendRef",
+		"protocol: HTTP, grpc: {}, backendRef: {name: web, port: 80}":                        "RouteRuleRefused" + field,
+		"protocol: HTTP, htp: {}, backendRef: {name: web, port: 80}":                         "RouteRuleRefused" + field + ".htp",
 		`protocol: HTTP, http: {path: "/a?b"}, backendRef: {name: web, port: 80}`:            "RouteRuleRefused spec.rules[0]",
 		`protocol: HTTP, http: {allowedHeaders: ["a b"]}, backendRef: {name: web, port: 80}`: "RouteRuleRefused spec.rules[0]",
 	} {
