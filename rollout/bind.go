@@ -90,6 +90,8 @@ type bindIndexes struct {
 	// resolveRules and claimConfigHosts.
 	ruleSets  *flow.Index[readers.RulesID, []*rule]
 	summaries *flow.Index[readers.RulesID, *ruleSetSummary]
+	// standIns replace a rule set that is over a limit.
+	standIns *flow.Index[readers.RulesID, []*rule]
 	// resolveRules: by route object, the Rollouts behind each of its rules.
 	ruleRollouts *flow.Index[input.Ref, ruleRollouts]
 	// resolveRules: by Rollout, the names of the rules that lead to it, and a mark if one of them is trusted.
@@ -123,6 +125,7 @@ func newBindIndexes(g *flow.Graph) bindIndexes {
 		clientCredentials: flow.NewIndex[string, string](g),
 		usedCredentials:   flow.NewIndex[credentialID, struct{}](g),
 		unreadKinds:       flow.NewIndex[struct{}, input.Kind](g),
+		standIns:          flow.NewIndex[readers.RulesID, []*rule](g),
 		ruleSets:          flow.NewIndex[readers.RulesID, []*rule](g),
 		summaries:         flow.NewIndex[readers.RulesID, *ruleSetSummary](g),
 		ruleRollouts:      flow.NewIndex[input.Ref, ruleRollouts](g),

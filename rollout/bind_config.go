@@ -108,6 +108,7 @@ func (b *binder) addConfigRule(p *catalog.Profile, variant string, lane laneID) 
 		rollouts: []rolloutOfRule{{id: p.Ref.ID, trusted: true}},
 	}
 	r.policy.Named = p.Config.Policies
+	r.protected = len(p.Config.Policies) > 0 || p.Config.PoliciesUnread
 	if p.Config.PoliciesUnread {
 		r.refuse()
 	}

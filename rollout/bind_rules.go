@@ -30,9 +30,10 @@ type rule struct {
 	// rollouts are those that its backends lead to, even where it answers by itself.
 	rollouts []rolloutOfRule
 
-	// rank and onOwnHost are as in readers.Rule.
+	// rank, onOwnHost and protected are as in readers.Rule.
 	rank      readers.Rank
 	onOwnHost *traffic.Redirect
+	protected bool
 	// cost is that of one copy. See package cost.
 	cost int
 }
@@ -95,8 +96,8 @@ func (b *binder) resolveRules(id readers.RulesID) {
 	given := b.read.PlacedRules(id)
 	problems := report.List{Object: id.Source}
 	var rules []*rule
-	for i := range given {
-		if r := b.resolveRule(&given[i], &problems); r != nil {
+	for _, one := range b.withoutManaged(given, &problems) {
+		if r := b.resolveRule(&one, &problems); r != nil {
 			rules = append(rules, r)
 		}
 	}
@@ -114,9 +115,6 @@ func (b *binder) resolveRules(id readers.RulesID) {
 // resolveRule is nil for a rule that is not served.
 func (b *binder) resolveRule(given *readers.Rule, problems *report.List) *rule {
 	route := given.BaseRoute
-	if b.objects.IsManaged(&route) {
-		return nil
-	}
 	r := &rule{
 		name:      ruleName(route.Source, cmp.Or(route.Name, strings.TrimPrefix(route.Field, "spec."))),
 		source:    route.Source,
@@ -125,6 +123,7 @@ func (b *binder) resolveRule(given *readers.Rule, problems *report.List) *rule {
 		policy:    route.Policy,
 		rank:      given.Rank,
 		onOwnHost: given.OnOwnHost,
+		protected: given.Protected,
 	}
 	b.resolveBackends(&route, r, problems)
 
@@ -184,4 +183,7 @@ func (b *binder) addRuleSet(id readers.RulesID, rules []*rule, summary ruleSetSu
 	}
 	b.ruleSets.Add(id, rules)
 	b.summaries.Add(id, &summary)
+	if standIns := standInsFor(rules); len(standIns) > 0 {
+		b.standIns.Add(id, standIns)
+	}
 }

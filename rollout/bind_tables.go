@@ -55,6 +55,9 @@ func (b *binder) rulesOf(group hostGroup, tls gatewayTLS) []*rule {
 			tierStart = len(rules)
 		}
 		if b.isOverLimit(c) {
+			for _, r := range b.standIns.One(c.rules) {
+				rules = append(rules, r.onHost(group.hosts[0], c.hostPort))
+			}
 			continue
 		}
 		for _, r := range b.ruleSets.One(c.rules) {

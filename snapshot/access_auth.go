@@ -78,6 +78,8 @@ func (b *builder) extAuthz(a traffic.ExternalAuth) *authzv3.ExtAuthz {
 		StatusOnError: &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable},
 		// The server is a team's, and the proxy everyone's.
 		ValidateMutations: true,
+		// A refusal would count as an answer of the revision that the request was meant for.
+		ChargeClusterResponseStats: wrapperspb.Bool(false),
 	}
 	if a.MaxBody > 0 {
 		out.WithRequestBody = &authzv3.BufferSettings{MaxRequestBytes: a.MaxBody}

@@ -37,6 +37,8 @@ type Rule struct {
 	Rank Rank
 	// OnOwnHost, if set, replaces the redirect on an exact host. It is given that host's name.
 	OnOwnHost *traffic.Redirect
+	// Protected is set if it asks for a policy or an authorisation server, even where it is refused and has neither.
+	Protected bool
 }
 
 // RedirectOn is the redirect that OnOwnHost makes on a host. It is nil where the rule's own Policy stands.

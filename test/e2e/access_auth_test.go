@@ -48,6 +48,9 @@ func externalAuthHolds(t *testing.T, envoy lab.EnvoyOptions, filter string) {
 		before.expect(host, "/admin/denied", http.StatusForbidden)
 		before.expect(host, "/open", http.StatusOK)
 	}
+	if refusals := r.Envoy.Stat(t, "cluster.rollout", "upstream_rq_4xx"); refusals != 0 {
+		t.Errorf("%d refusals count as answers of the Rollout's pods", refusals)
+	}
 
 	status, got := r.post("/admin/allowed", strings.NewReader("[1, 2, 3]"))
 	for name, want := range map[string]string{

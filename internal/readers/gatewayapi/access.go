@@ -3,6 +3,7 @@ package gatewayapi
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/config"
+	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -20,6 +22,35 @@ const (
 	policyGroup = "rollout-xds.io"
 	policyKind  = "Policy"
 )
+
+func asksForProtection(spec gw.HTTPRouteRule) bool {
+	protects := func(f gw.HTTPRouteFilter) bool {
+		return f.ExtensionRef != nil || f.Type == gw.HTTPRouteFilterExtensionRef ||
+			f.ExternalAuth != nil || f.Type == gw.HTTPRouteFilterExternalAuth
+	}
+	onBackend := func(ref gw.HTTPBackendRef) bool { return slices.ContainsFunc(ref.Filters, protects) }
+	return slices.ContainsFunc(spec.Filters, protects) || slices.ContainsFunc(spec.BackendRefs, onBackend)
+}
+
+// promoteUnreadMatches puts a match that may have lost a condition ahead of all that it could have outranked. With the
+// rank of what is left, an open rule would get the requests that it was to protect. It precedes the actions' faults.
+func (r *rule) promoteUnreadMatches() {
+	// In the ranks of both kinds of route, the path has the first two places.
+	const pathPlace, conditionsPlace = 0, 2
+	for i := range r.matches {
+		field := jsonfield.Index(r.field+".matches", i)
+		for _, f := range r.faults {
+			inRule := strings.TrimPrefix(f.field, r.field+".")
+			switch {
+			case strings.HasPrefix(f.field, field+".headers["), strings.HasPrefix(f.field, field+".queryParams["):
+				r.matches[i].rank[conditionsPlace] = math.MaxInt
+			case f.inItem(field), f.field == r.field, !strings.Contains(inRule, "."):
+				// An unknown field of the rule itself may be its matches, misspelt.
+				r.matches[i].rank[pathPlace] = math.MaxInt
+			}
+		}
+	}
+}
 
 func (r *rule) readExtensionRef(field string, ref *gw.LocalObjectReference) {
 	if ref.Group != policyGroup || ref.Kind != policyKind {

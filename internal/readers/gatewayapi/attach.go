@@ -231,7 +231,7 @@ func (r *route) attachmentOn(l *listener) attachment {
 func (route *checkedRoute) rulesOn(l *listener) (rules []readers.Rule) {
 	for _, rule := range route.checkedRules {
 		for _, m := range rule.matches {
-			out := readers.Rule{Rank: m.rank}
+			out := readers.Rule{Rank: m.rank, Protected: rule.protected}
 			out.BaseRoute = traffic.BaseRoute{
 				Source: route.Ref,
 				Field:  rule.field,

@@ -26,7 +26,9 @@ type rule struct {
 	mirrorRefs     []backendRef
 	// authRefs has the server of its ExternalAuth, if any.
 	authRefs []backendRef
-	faults   []*fault
+	// protected is set even if the filter that asks for protection cannot be read.
+	protected bool
+	faults    []*fault
 }
 
 // backendRef is a backend or a mirror that has not been looked up yet.
@@ -76,6 +78,10 @@ func (r *rule) refuse(field, cause, fix string) {
 // readActions reads what a rule does with the requests that it matches.
 func (r *rule) readActions(spec gw.HTTPRouteRule) {
 	r.name = string(ptr.Deref(spec.Name, ""))
+	r.protected = asksForProtection(spec)
+	if r.protected {
+		r.promoteUnreadMatches()
+	}
 	r.readFilters(spec.Filters)
 	for i, ref := range spec.BackendRefs {
 		r.readBackendRef(jsonfield.Index(r.field+".backendRefs", i), ref)

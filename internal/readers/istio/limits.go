@@ -78,6 +78,20 @@ func limitVirtualService(object input.Ref, spec json.RawMessage) (json.RawMessag
 	return rest, size{pastLimit: p}
 }
 
+// limitProtectedVirtualService also keeps as many hosts as the limit allows, for they must answer 500.
+func limitProtectedVirtualService(object input.Ref, spec json.RawMessage) (json.RawMessage, size) {
+	rest, counted := limitVirtualService(object, spec)
+	if counted.pastLimit == nil {
+		return rest, counted
+	}
+	vs := decodeLoosely[struct{ Hosts, ExportTo []string }](spec)
+	place := decodeLoosely[map[string][]string](rest)
+	place["hosts"] = vs.Hosts[:min(len(vs.Hosts), maxHosts)]
+	place["exportTo"] = vs.ExportTo
+	rest, _ = json.Marshal(place)
+	return rest, counted
+}
+
 func measureRule(text json.RawMessage) (routes, destinations int) {
 	rule := decodeLoosely[struct {
 		Match          json.RawMessage

@@ -13,6 +13,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 const (
@@ -76,4 +77,36 @@ func (c policyChoice) of(rule string) []string {
 	names := slices.Concat(c.byRule[""], c.byRule[rule])
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// isMade is true even of a choice that cannot be read.
+func (c policyChoice) isMade() bool { return len(c.byRule) > 0 || len(c.problems) > 0 }
+
+// covers reports whether a rule may be meant to have a policy.
+func (c policyChoice) covers(rule string) bool {
+	return len(c.byRule[""]) > 0 || len(c.byRule[rule]) > 0 || len(c.problems) > 0
+}
+
+// checkPolicyChoice refuses every rule if the choice cannot be followed.
+func (job *virtualServiceJob) checkPolicyChoice() {
+	choice := job.vs.policies
+	if len(choice.problems) > 0 {
+		job.refusesAll = true
+		job.inUse.Add(choice.problems...)
+	}
+	for _, rule := range job.vs.spec.Http {
+		if rule.Name == "" || len(choice.byRule[rule.Name]) == 0 || !job.isManaged(rule) {
+			continue
+		}
+		job.refusesAll = true
+		cause := fmt.Sprintf("%q is a managed route, which cannot have policies of its own, so every rule answers 500",
+			rule.Name)
+		job.inUse.Fail(InvalidIstioField, policiesField, cause, "choose them for the rules that it goes before")
+	}
+}
+
+// refuseEverything stands in for rules that are past a limit. Their requests must not fall to another object's.
+func (job *virtualServiceJob) refuseEverything(*virtualHost) []readers.Rule {
+	route := traffic.BaseRoute{Source: job.vs.Ref, Field: "spec.http", Policy: refusal()}
+	return []readers.Rule{{BaseRoute: route, Protected: true}}
 }

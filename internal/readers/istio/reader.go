@@ -3,6 +3,7 @@ package istio
 import (
 	networking "istio.io/api/networking/v1alpha3"
 
+	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -102,7 +103,11 @@ func (r *reader) decodeDestinationRule(doc *input.Document) {
 }
 
 func (r *reader) decodeVirtualService(doc *input.Document) {
-	vs := decode[*networking.VirtualService](r, doc, limitVirtualService)
+	limit := limitVirtualService
+	if len(config.PolicyAnnotations(&doc.Meta)) > 0 {
+		limit = limitProtectedVirtualService
+	}
+	vs := decode[*networking.VirtualService](r, doc, limit)
 	vs.policies = readPolicyChoice(&doc.Meta, vs.spec.Http)
 	r.virtualServices.Add(doc.ID, vs)
 	r.subsets.addDestinations(vs)

@@ -52,8 +52,7 @@ func (r *reader) readVirtualService(id input.ID) {
 		settings:   map[destinationKey]destinationSettings{},
 		clientTLS:  map[clientTLSKey]*clientTLS{},
 	}
-	job.refusesAll = job.refusesAll || len(vs.policies.problems) > 0
-	job.inUse.Add(vs.policies.problems...)
+	job.checkPolicyChoice()
 	job.inUse.Add(vs.problems.At("spec", "spec.http[")...)
 	virtualHosts := job.findVirtualHosts()
 	if !job.ours {
@@ -67,21 +66,29 @@ func (r *reader) readVirtualService(id input.ID) {
 		r.reportInUse(*p)
 		r.pastLimit.Add(id, p)
 		r.Advise("mend its VirtualService, if that has the Problem " + string(p.Code))
+		if vs.policies.isMade() {
+			job.place(virtualHosts, job.refuseEverything)
+		}
 		return
 	}
+	job.place(virtualHosts, job.rulesOn)
+	r.reportInUse(job.inUse.List...)
+}
+
+// place attaches the VirtualService to its hosts, and asks for the rules once for each variant.
+func (job *virtualServiceJob) place(virtualHosts []*virtualHost, rulesOn func(*virtualHost) []readers.Rule) {
 	for _, answer := range job.answers {
-		r.attached.Add(answer.at, attachment{server: answer.server})
+		job.attached.Add(answer.at, attachment{server: answer.server})
 	}
 	translated := map[readers.RulesID]bool{}
 	for _, at := range virtualHosts {
-		rules := readers.RulesID{Source: vs.Ref, Variant: at.variant()}
+		rules := readers.RulesID{Source: job.vs.Ref, Variant: at.variant()}
 		if !translated[rules] {
 			translated[rules] = true
-			r.AddRules(rules, job.rulesOn(at))
+			job.AddRules(rules, rulesOn(at))
 		}
-		r.attached.Add(at.hostKey, attachment{rules: rules, order: mergeOrderOf(vs, at)})
+		job.attached.Add(at.hostKey, attachment{rules: rules, order: mergeOrderOf(job.vs, at)})
 	}
-	r.reportInUse(job.inUse.List...)
 }
 
 // partField finds the match that a field is in, or else its rule.
@@ -120,7 +127,7 @@ func (job *virtualServiceJob) rulesOn(at *virtualHost) (rules []readers.Rule) {
 			if catchAll && !hasEmptyPrefix(match) {
 				rank = readers.Rank{-1}
 			}
-			rules = append(rules, readers.Rule{BaseRoute: *route, Rank: rank})
+			rules = append(rules, readers.Rule{BaseRoute: *route, Rank: rank, Protected: job.vs.policies.covers(rule.Name)})
 			// A refused rule may take every request only because a condition was left out.
 			if catchAll && !job.refuses(problems, route.Field) {
 				if appliesEverywhere(match) {
