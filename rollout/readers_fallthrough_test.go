@@ -84,7 +84,7 @@ func routesWith(t *testing.T, object string, policyBytes int) string {
 	}})
 	gateway := "default/edge"
 	if strings.Contains(object, "VirtualService") {
-		gateway = workload.ID.String()
+		gateway = workload.String()
 	}
 	p.SetPolicies(map[string]map[string]traffic.NamedPolicy{gateway: {"staff": {Bytes: policyBytes}}})
 	for _, o := range file.Objects {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -154,5 +155,18 @@ func TestExternalAuthOutlivesOneOfItsPods(t *testing.T) {
 			r.awaitAdmin(r.client, http.StatusForbidden)
 			r.expectAllowed(r.client.With("Authorization", "Bearer good"))
 		})
+	}
+}
+
+func TestExternalAuthAsksOnlyTheStablePodsOfARollout(t *testing.T) {
+	t.Parallel()
+	filter := strings.Replace(authFilter("protocol: HTTP, http: {path: /check}"), "authz", "app", 1)
+	r := startAccess(t, lab.EnvoyOptions{}, noSettings, filter)
+	r.expectAllowed(r.client)
+	isQuestion := func(got lab.Received) bool { return strings.HasPrefix(got.Path, "/check/") }
+	stable := slices.ContainsFunc(r.stable.Received(), isQuestion)
+	canary := slices.ContainsFunc(r.canary.Received(), isQuestion)
+	if !stable || canary {
+		t.Errorf("stable was asked: %v, and the canary: %v", stable, canary)
 	}
 }
