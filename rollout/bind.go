@@ -84,6 +84,9 @@ type bindIndexes struct {
 	withheld *flow.Index[string, struct{}]
 	// chooseGateway notes each one's ClientCredential.
 	clientCredentials *flow.Index[string, string]
+	// chooseGateway notes the listeners with TLS, and their servers by name.
+	tlsPorts   *flow.Index[readers.ListenerID, tlsPort]
+	tlsServers *flow.Index[readers.ListenerHost, tlsServer]
 	// noteUnreadGateways and withholdUnread list the kinds for lack of which some routes are unknown.
 	unreadKinds *flow.Index[struct{}, input.Kind]
 
@@ -108,7 +111,7 @@ type bindIndexes struct {
 	shadows         *flow.Index[input.Ref, *shadow]
 	hostUses        *flow.Index[input.ID, *hostUse]
 	serviceClusters *flow.Index[input.ID, serviceCluster]
-	// buildTable marks the credentials that it needs.
+	// buildTable and chooseGateway mark the credentials that they need.
 	usedCredentials *flow.Index[credentialID, struct{}]
 	// assignProblems: by Rollout.
 	rolloutProblems *flow.Index[input.ID, rolloutProblems]
@@ -121,6 +124,8 @@ func newBindIndexes(g *flow.Graph) bindIndexes {
 		problems:          flow.NewIndex[input.Ref, input.Problem](g),
 		withheld:          flow.NewIndex[string, struct{}](g),
 		clientCredentials: flow.NewIndex[string, string](g),
+		tlsPorts:          flow.NewIndex[readers.ListenerID, tlsPort](g),
+		tlsServers:        flow.NewIndex[readers.ListenerHost, tlsServer](g),
 		usedCredentials:   flow.NewIndex[credentialID, struct{}](g),
 		unreadKinds:       flow.NewIndex[struct{}, input.Kind](g),
 		ruleSets:          flow.NewIndex[readers.RulesID, []*rule](g),

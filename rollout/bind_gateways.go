@@ -64,6 +64,7 @@ func (b *binder) chooseGateway(name string) {
 		// Each listener has a wildcard table, even with no host in it.
 		b.tableHosts.Add(tableID{name, tableName(l.Port, hostname.Any)}, hostGroup{port: l.Port})
 		g.certificates = append(g.certificates, b.certificatesOf(l)...)
+		b.noteTLSServers(name, l)
 	}
 	b.result.gateways[name] = g
 }

@@ -68,7 +68,7 @@ func (b *binder) addHost(at readers.ListenerHost, claims []claim) {
 			text = append(text, at.Host...)
 		}
 	}
-	hash := sha256.Sum256(text)
+	hash := sha256.Sum256(b.appendAdmission(text, at))
 	b.hostsByClaims.Add(claimsHash{at.Gateway, [16]byte(hash[:])}, group)
 }
 

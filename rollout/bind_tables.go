@@ -10,13 +10,15 @@ import (
 
 // boundTable is a table with its rules in order. compose makes a Table of it.
 type boundTable struct {
-	port  uint32
-	hosts []boundHost
+	port   uint32
+	hosts  []boundHost
+	others *traffic.Admission
 }
 
 type boundHost struct {
-	names []string
-	rules []*rule
+	names     []string
+	rules     []*rule
+	admission *traffic.Admission
 }
 
 // buildTable is the stage that puts a table's rules in order, and notes what they need of Rollouts and Services.
@@ -27,10 +29,14 @@ func (b *binder) buildTable(id tableID) {
 		return
 	}
 	table := &boundTable{port: groups[0].port}
+	listener := readers.ListenerID{Gateway: id.gateway, Port: table.port}
+	if isWildcardTable(id.name) {
+		table.others = b.admissionOfOthers(listener)
+	}
 	tls := b.tlsOf(id.gateway)
 	for _, group := range groups {
 		if rules := b.rulesOf(group, tls); len(rules) > 0 {
-			table.hosts = append(table.hosts, boundHost{group.hosts, rules})
+			table.hosts = append(table.hosts, boundHost{group.hosts, rules, b.admissionOf(listener, group.hosts)})
 		}
 	}
 	if len(table.hosts) == 0 && !isWildcardTable(id.name) {

@@ -18,9 +18,9 @@ func compose(
 	traffics map[input.ID]rolloutTraffic,
 	renamed renamedClusters,
 ) traffic.Table {
-	table := traffic.Table{Name: name, Port: bound.port, Hosts: []traffic.Host{}}
+	table := traffic.Table{Name: name, Port: bound.port, Hosts: []traffic.Host{}, Others: bound.others}
 	for _, h := range bound.hosts {
-		host := traffic.Host{Names: h.names, Routes: []traffic.Route{}}
+		host := traffic.Host{Names: h.names, Routes: []traffic.Route{}, Admission: h.admission}
 		for _, r := range h.rules {
 			host.Routes = composer{r, traffics, renamed}.appendRoutes(host.Routes)
 		}

@@ -8,7 +8,6 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
-	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -72,10 +71,9 @@ func (b *builder) listenerFilter(name string, config message) *listenerv3.Listen
 
 // filterChains serve the peers in trusted, or all others if that is empty.
 func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3.CidrRange) []*listenerv3.FilterChain {
-	filters := b.networkFilters(b.connectionManager(l.Port, s, trusted))
 	if len(l.TLS) == 0 {
 		return []*listenerv3.FilterChain{{
-			Filters:          filters,
+			Filters:          b.networkFilters(b.connectionManager(l.Port, s, trusted)),
 			FilterChainMatch: &listenerv3.FilterChainMatch{SourcePrefixRanges: trusted},
 		}}
 	}
@@ -85,15 +83,13 @@ func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3
 		if server.Name != hostname.Any {
 			match.ServerNames = []string{server.Name}
 		}
-		tls := &tlsv3.CommonTlsContext{AlpnProtocols: []string{"h2", "http/1.1"}}
-		for _, id := range server.Secrets {
-			source := &tlsv3.SdsSecretConfig{Name: id.String(), SdsConfig: overADS}
-			tls.TlsCertificateSdsSecretConfigs = append(tls.TlsCertificateSdsSecretConfigs, source)
-		}
+		manager := b.connectionManager(l.Port, s, trusted)
+		b.labelRequests(manager, server, l.Isolated)
+		b.forwardClient(manager, server.Clients)
 		chains = append(chains, &listenerv3.FilterChain{
-			Filters:                       filters,
+			Filters:                       b.networkFilters(manager),
 			FilterChainMatch:              match,
-			TransportSocket:               b.tlsSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: tls}),
+			TransportSocket:               b.tlsSocket(serverTLS(server)),
 			TransportSocketConnectTimeout: durationpb.New(time.Minute),
 		})
 	}

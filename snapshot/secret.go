@@ -22,10 +22,10 @@ func certificate(c traffic.Certificate) *tlsv3.Secret {
 	})
 }
 
-// credentialName keeps the secrets of clusters apart from those of listeners, whose names have no colon.
+// credentialName keeps credentials apart from certificates, whose names have no colon.
 func credentialName(name string) string { return "backend:" + name }
 
-// credential is a CA or a key pair, for the clusters that name it.
+// credential is a CA or a key pair, for the clusters or listeners that name it.
 func credential(c traffic.Credential) *tlsv3.Secret {
 	name := credentialName(c.Name)
 	switch {

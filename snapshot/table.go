@@ -36,7 +36,7 @@ func table(t traffic.Table, s Settings) (xds.Resource, error) {
 	out := &routev3.RouteConfiguration{
 		Name:                     t.Name,
 		TypedPerFilterConfig:     skippedFilters(t),
-		RequestHeadersToRemove:   []string{scopeHeader},
+		RequestHeadersToRemove:   append([]string{scopeHeader}, labelsToRemove(t)...),
 		IgnorePortInHostMatching: true,
 	}
 	if s.RevisionHeader != "" {
@@ -52,7 +52,7 @@ func table(t traffic.Table, s Settings) (xds.Resource, error) {
 		out.VirtualHosts = append(out.VirtualHosts, &routev3.VirtualHost{
 			Name:    t.Name,
 			Domains: []string{"*"},
-			Routes:  []*routev3.Route{notFound},
+			Routes:  append(misdirectedRoutes([]string{"*"}, t.Others), notFound),
 		})
 	}
 	if longest := longestBody(t); longest > defaultBodyLimit {
@@ -63,7 +63,7 @@ func table(t traffic.Table, s Settings) (xds.Resource, error) {
 }
 
 func (b *builder) virtualHost(table string, h traffic.Host, s Settings) *routev3.VirtualHost {
-	host := &routev3.VirtualHost{Name: table, Domains: h.Names}
+	host := &routev3.VirtualHost{Name: table, Domains: h.Names, Routes: misdirectedRoutes(h.Names, h.Admission)}
 	defaults := hostDefaults{retriesByHeader: retriesByHeader(h.Routes), idleTimeout: s.streamIdleTimeout()}
 	if defaults.retriesByHeader {
 		setRetryHeader(host)

@@ -14,14 +14,7 @@ import (
 
 // Authority gives the CAs of a ConfigMap or a Secret, as PEM that Envoy takes. The error completes "the object ...".
 func (o *Objects) Authority(ref input.Ref) ([]byte, error) {
-	o.Changes(ref.Kind).Read(ref.ID)
-	var written []byte
-	if configMap := o.configMaps[ref.ID]; configMap != nil && ref.Kind == input.KindConfigMap {
-		written = []byte(configMap.CA.Value())
-	}
-	if secret := o.secrets[ref.ID]; secret != nil && ref.Kind == input.KindSecret {
-		written = secret.CA
-	}
+	written := o.writtenCA(ref)
 	switch {
 	case len(written) > 0:
 		return cleanBundle(written)
@@ -31,6 +24,17 @@ func (o *Objects) Authority(ref input.Ref) ([]byte, error) {
 		return nil, fmt.Errorf("is unknown, as objects of kind %s cannot be read", ref.Kind)
 	}
 	return nil, errors.New("does not exist, or has no ca.crt")
+}
+
+func (o *Objects) writtenCA(ref input.Ref) []byte {
+	o.Changes(ref.Kind).Read(ref.ID)
+	if configMap := o.configMaps[ref.ID]; configMap != nil && ref.Kind == input.KindConfigMap {
+		return []byte(configMap.CA.Value())
+	}
+	if secret := o.secrets[ref.ID]; secret != nil && ref.Kind == input.KindSecret {
+		return secret.CA
+	}
+	return nil
 }
 
 // pemCertificate is laxer than package pem, which passes over a certificate in silence if it is indented, if YAML has

@@ -43,20 +43,25 @@ type istioServer struct {
 		Protocol string `json:"protocol"`
 	} `json:"port"`
 	TLS struct {
-		Mode            string   `json:"mode"`
-		CredentialName  string   `json:"credentialName"`
-		CredentialNames []string `json:"credentialNames"`
+		Mode                 string   `json:"mode"`
+		CredentialName       string   `json:"credentialName"`
+		CredentialNames      []string `json:"credentialNames"`
+		CACertCredentialName string   `json:"caCertCredentialName"`
 	} `json:"tls"`
 }
 
 func (s istioServer) servable() bool {
 	switch strings.ToUpper(s.Port.Protocol) {
 	case "HTTP", "HTTP2", "GRPC":
-		return s.TLS.Mode == "" || s.TLS.Mode == "SIMPLE"
+		return s.TLS.Mode == "" || s.endsTLS()
 	case "HTTPS":
-		return s.TLS.Mode == "SIMPLE"
+		return s.endsTLS()
 	}
 	return false
+}
+
+func (s istioServer) endsTLS() bool {
+	return s.TLS.Mode == "SIMPLE" || s.TLS.Mode == "MUTUAL" || s.TLS.Mode == "OPTIONAL_MUTUAL"
 }
 
 // credentials names the Secrets of all servers.
@@ -72,7 +77,7 @@ func (g istioGatewaySpec) credentials() []string {
 }
 
 // noHTTPFix is for a Gateway that no flag would serve.
-const noHTTPFix = "it has no port for HTTP, or for HTTPS with only a server certificate, so keep it where it is"
+const noHTTPFix = "it has no port for HTTP, or for HTTPS that it ends with a Secret's certificate, so keep it where it is"
 
 // unservedGateways finds the Gateway API Gateways whose class is not served.
 func (c *checker) unservedGateways() []unserved {

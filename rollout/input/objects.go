@@ -180,6 +180,8 @@ type Secret struct {
 	Chain []byte
 	Key   PrivateKey
 	CA    []byte
+	// IstioCA is the key cacert, where CA is from another.
+	IstioCA []byte
 	// HasCRL says that a list of revoked certificates comes with the CA.
 	HasCRL bool
 }

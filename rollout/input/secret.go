@@ -59,8 +59,10 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 		chain = firstOf(text.IstioChain, data.IstioChain)
 		key = firstOf(text.IstioKey, data.IstioKey)
 	}
-	ca := cmp.Or(firstOf(text.CA, data.CA), firstOf(text.IstioCA, data.IstioCA))
-	if chain == "" && ca == "" {
+	istioCA := firstOf(text.IstioCA, data.IstioCA)
+	ca := cmp.Or(firstOf(text.CA, data.CA), istioCA)
+	// Istio looks for no other CA if NAME-cacert exists, even with none in it.
+	if chain == "" && ca == "" && !strings.HasSuffix(m.Name, "-cacert") {
 		return nil, nil
 	}
 	secret := &Secret{Meta: m}
@@ -71,6 +73,9 @@ func slimSecret(m Meta, in *wireSecret) (Object, error) {
 	if ca != "" {
 		secret.CA = []byte(ca)
 		secret.HasCRL = cmp.Or(firstOf(text.CRL, data.CRL), firstOf(text.IstioCRL, data.IstioCRL)) != ""
+	}
+	if istioCA != "" && istioCA != ca {
+		secret.IstioCA = []byte(istioCA)
 	}
 	return secret, nil
 }

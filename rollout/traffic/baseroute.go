@@ -24,13 +24,17 @@ type Listener struct {
 	Port    uint32 `json:"port"`
 	// TLS is empty for plain HTTP.
 	TLS []TLSServer `json:"tls,omitempty"`
+	// Isolated answers 421 if a request's host belongs to another of TLS than its SNI name does. Without it, that
+	// happens only between servers whose Clients differ.
+	Isolated bool `json:"isolated,omitempty"`
 }
 
 // TLSServer picks certificates by SNI. No two on a listener share a name.
 type TLSServer struct {
 	// Name is a host, "*.suffix", or "*" for the default.
-	Name    string     `json:"name"`
-	Secrets []input.ID `json:"secrets"`
+	Name    string      `json:"name"`
+	Secrets []input.ID  `json:"secrets"`
+	Clients ClientCheck `json:"clients,omitzero"`
 }
 
 // BaseRoute is one match of one rule on one host, before any step is laid over it.

@@ -56,7 +56,7 @@ type BackendTLS struct {
 // IsIstio reports whether the proxy shows its Istio identity, to some pods at least.
 func (t BackendTLS) IsIstio() bool { return t.Mode == IstioTLS || t.Mode == SidecarTLS }
 
-// Credential is a bundle of CAs or a key pair, for a BackendTLS. It has either content or paths.
+// Credential is a bundle of CAs or a key pair, for a BackendTLS or a ClientCheck. It has either content or paths.
 type Credential struct {
 	// Name must stay the same while the content is rotated, and differ from that of any other content.
 	Name string `json:"name"`

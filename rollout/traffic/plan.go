@@ -10,7 +10,7 @@ type Plan struct {
 	Clusters     []Cluster     `json:"clusters,omitempty"`
 	Endpoints    []Endpoints   `json:"endpoints,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`
-	// Credentials are those that the clusters' policies name.
+	// Credentials are those that the clusters' policies and the listeners' ClientChecks name.
 	Credentials []Credential `json:"credentials,omitempty"`
 }
 
@@ -39,6 +39,8 @@ type Table struct {
 	Port uint32 `json:"port"`
 	// Hosts has one entry, but for the wildcard table, which may have any number.
 	Hosts []Host `json:"hosts"`
+	// Others is the Admission of the hosts that no table has. Only the wildcard table may have one.
+	Others *Admission `json:"others,omitempty"`
 }
 
 // Host is a list of routes; the first match wins, and none gives 404.
@@ -47,6 +49,8 @@ type Host struct {
 	// depends on the Host's port has a condition on :authority.
 	Names  []string `json:"names"`
 	Routes []Route  `json:"routes"`
+	// Admission is nil on a listener without TLS.
+	Admission *Admission `json:"admission,omitempty"`
 }
 
 // RouteKind tells base routes from the two kinds of managed route.

@@ -13,6 +13,25 @@ import (
 
 func refusal() traffic.Policy { return readers.Respond(http.StatusInternalServerError) }
 
+func (s *serverHost) notFoundRoute() traffic.BaseRoute {
+	source := input.Ref{Kind: input.KindIstioGateway, ID: s.declaredBy}
+	return traffic.BaseRoute{Source: source, Field: s.field, Policy: readers.Respond(http.StatusNotFound)}
+}
+
+// firstNotFound picks the earliest server's, if any has one.
+func firstNotFound(attached []attachment) []readers.RulesID {
+	var first *serverHost
+	for _, a := range attached {
+		if a.server != nil && a.server.notFound != nil && (first == nil || a.server.index < first.index) {
+			first = a.server
+		}
+	}
+	if first == nil {
+		return nil
+	}
+	return []readers.RulesID{*first.notFound}
+}
+
 // httpsRedirect skips a request whose TLS ended at a load balancer, which would otherwise be redirected for ever.
 // A client cannot forge the header: Envoy overwrites it for a peer that it does not trust.
 func httpsRedirect(gateway input.Ref, field string) traffic.BaseRoute {

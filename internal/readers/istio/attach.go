@@ -123,7 +123,7 @@ func (job *virtualServiceJob) attach(found map[hostKey]*virtualHost, hosts []str
 			if s.refusal != nil || s.redirect != nil {
 				job.answers = append(job.answers, serverAnswer{s, key})
 			}
-			if s.refusal != nil {
+			if s.refusal != nil || (s.hasTLS && job.checkAt(key) != s.check) {
 				continue
 			}
 			attached = true

@@ -62,9 +62,10 @@ var supportedFields = map[protoreflect.Name]string{
 		"ringHash maglev minimumRingSize ~*",
 	"HTTPCookie": "name path ttl attributes ~*",
 
-	"Gateway":           "servers selector",
-	"Server":            "port hosts tls name",
-	"ServerTLSSettings": "httpsRedirect mode credentialName credentialNames minProtocolVersion maxProtocolVersion",
+	"Gateway": "servers selector",
+	"Server":  "port hosts tls name",
+	"ServerTLSSettings": "httpsRedirect mode credentialName credentialNames minProtocolVersion maxProtocolVersion " +
+		"caCertCredentialName subjectAltNames verifyCertificateSpki verifyCertificateHash insecureSkipVerify",
 }
 
 // decoded is as much of an object's spec as could be read, and what is wrong with the rest.

@@ -33,6 +33,12 @@ type serverHost struct {
 	listens bool
 	// refusal, if any, is given in place of every route, and redirect ahead of them.
 	refusal, redirect *readers.RulesID
+	// check is the ID of its ClientCheck.
+	check string
+	// notFound, if any, follows the routes. It keeps the host's requests from a wider server with another check.
+	notFound *readers.RulesID
+	// field locates the server.
+	field string
 }
 
 func (s *serverHost) admitsAll() bool { return s.admits == allNamespaces }
@@ -44,8 +50,8 @@ type gatewayBuilder struct {
 	gateway   traffic.Gateway
 	listeners map[uint32]*traffic.Listener
 	servers   []*serverHost
-	// certificates holds the Secrets of each host that has some.
-	certificates map[hostKey][]input.ID
+	// tlsServers holds the TLS of each host that has some.
+	tlsServers map[hostKey]traffic.TLSServer
 }
 
 // readGateways is the stage that declares our gateways. It is one job, as each server depends on all that are older.
@@ -81,11 +87,11 @@ func (r *reader) newGatewayBuilder(w *Workload) *gatewayBuilder {
 		{Kind: input.KindDestinationRule},
 	}
 	return &gatewayBuilder{
-		reader:       r,
-		workload:     w,
-		gateway:      traffic.Gateway{Name: w.String(), Needs: needs},
-		listeners:    map[uint32]*traffic.Listener{},
-		certificates: map[hostKey][]input.ID{},
+		reader:     r,
+		workload:   w,
+		gateway:    traffic.Gateway{Name: w.String(), Needs: needs},
+		listeners:  map[uint32]*traffic.Listener{},
+		tlsServers: map[hostKey]traffic.TLSServer{},
 	}
 }
 
@@ -119,8 +125,9 @@ func (b *gatewayBuilder) addServer(
 		writtenPort: writtenPort,
 		index:       len(b.servers),
 		hasTLS:      spec.Tls != nil,
+		field:       field,
 	})
-	secrets, secure := b.readTLS(problems, spec, field)
+	tls, secure := b.readTLS(problems, spec, field)
 
 	older := b.listeners[port]
 	conflicts := older != nil && secure != (len(older.TLS) > 0)
@@ -128,6 +135,10 @@ func (b *gatewayBuilder) addServer(
 		const cause = "an older server has this port with another protocol"
 		problems.Fail(IstioServerConflict, field+".port", cause, "give HTTP and HTTPS a port each")
 		return
+	}
+
+	if !problems.Failed(field) {
+		b.refuseOtherCheck(problems, hosts, tls.Clients, field)
 	}
 
 	var refused, redirect *readers.RulesID
@@ -138,7 +149,7 @@ func (b *gatewayBuilder) addServer(
 		warnOfMappedPort(problems, writtenPort, port, field)
 		listener := b.listen(port)
 		if secure {
-			b.addCertificates(problems, listener, hosts, secrets, field)
+			b.addTLSServers(problems, listener, hosts, tls, field)
 		} else if spec.Tls.GetHttpsRedirect() {
 			redirect = b.addAnswer(b.workload, httpsRedirect(source, field))
 		}
@@ -162,6 +173,9 @@ func (b *gatewayBuilder) listen(port uint32) *traffic.Listener {
 func (b *gatewayBuilder) finish() {
 	for _, s := range b.servers {
 		s.listens = b.listeners[s.port] != nil
+		if s.refusal == nil && b.checksOtherThanWider(s) {
+			s.notFound = b.addAnswer(b.workload, s.notFoundRoute())
+		}
 		b.indexServerHost(s)
 	}
 	for _, port := range slices.Sorted(maps.Keys(b.listeners)) {
@@ -180,7 +194,7 @@ func (r *reader) indexServerHost(s *serverHost) {
 	r.serversByHost.Add(s.hostKey, s)
 	// A host that is kept for one namespace is redirected only once a VirtualService attaches to it.
 	alwaysRedirects := s.redirect != nil && s.admitsAll()
-	if s.refusal != nil || alwaysRedirects {
+	if s.refusal != nil || s.notFound != nil || alwaysRedirects {
 		r.attached.Add(s.hostKey, attachment{server: s})
 	}
 }

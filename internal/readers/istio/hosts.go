@@ -28,13 +28,14 @@ type attachment struct {
 }
 
 // serveHost is the stage that places all that is attached to one host: a server's refusal, then its
-// redirect to HTTPS, and then the VirtualServices' rules.
+// redirect to HTTPS, then the VirtualServices' rules, and last a server's 404.
 func (r *reader) serveHost(at hostKey) {
 	attached := r.attached.Get(at)
 	if len(attached) == 0 {
 		return
 	}
 	redirect := firstRedirect(attached)
+	notFound := firstNotFound(attached)
 	virtualServices := slices.DeleteFunc(attached, func(a attachment) bool { return a.server != nil })
 	slices.SortFunc(virtualServices, func(a, b attachment) int { return a.order.compare(b.order) })
 	var rules []readers.RulesID
@@ -45,5 +46,6 @@ func (r *reader) serveHost(at hostKey) {
 		readers.Tier{Rules: r.refusalAt(at)},
 		readers.Tier{Rules: redirect},
 		readers.Tier{Rules: rules},
+		readers.Tier{Rules: notFound},
 	)
 }

@@ -18,11 +18,12 @@ var (
 	secureProtocols = []string{"HTTPS", "HTTP2", "GRPC"}
 )
 
-// readTLS checks a server's protocol, and finds the certificates of one that terminates TLS.
+// readTLS checks a server's protocol, and finds the certificates and the clients of one that terminates TLS.
 // secure is false only for plain HTTP.
 func (b *gatewayBuilder) readTLS(
 	problems *readers.Collector, spec *networking.Server, field string,
-) (secrets []input.ID, secure bool) {
+) (server traffic.TLSServer, secure bool) {
+	checkClientFields(problems, spec.Tls, field)
 	protocol := strings.ToUpper(spec.Port.Protocol)
 	mode := spec.Tls.GetMode()
 	// PASSTHROUGH is the zero value, so it is also the mode of a server that gives none.
@@ -32,17 +33,19 @@ func (b *gatewayBuilder) readTLS(
 		if protocol == "GRPC-WEB" {
 			failUnsupported(problems, field+".port.protocol", "the protocol "+protocol)
 		}
-		return nil, false
+		return server, false
 	case !slices.Contains(secureProtocols, protocol):
 		what := fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.Protocol)
 		failUnsupported(problems, field+".port.protocol", what)
-		return nil, true
-	case mode != networking.ServerTLSSettings_SIMPLE:
+		return server, true
+	case mode != networking.ServerTLSSettings_SIMPLE && !isMutual(mode):
 		failUnsupported(problems, field+".tls.mode", "the mode "+mode.String())
-		return nil, true
+		return server, true
 	}
 	checkTLSVersions(problems, spec.Tls, field)
-	return b.readCredentials(problems, spec.Tls, field), true
+	server.Secrets = b.readCredentials(problems, spec.Tls, field)
+	server.Clients = b.readClientCheck(problems, spec, field, server.Secrets[0])
+	return server, true
 }
 
 // checkTLSVersions compares a server's bounds with our listeners, which speak TLS 1.2 and 1.3.
@@ -82,16 +85,19 @@ func (b *gatewayBuilder) readCredentials(
 	return secrets
 }
 
-// addCertificates gives a server's Secrets to each of its hosts that has none from an older server.
-func (b *gatewayBuilder) addCertificates(
-	problems *readers.Collector, listener *traffic.Listener, hosts []*serverHost, secrets []input.ID, server string,
+// addTLSServers gives a server's TLS to each of its hosts that has none from an older server.
+func (b *gatewayBuilder) addTLSServers(
+	problems *readers.Collector, listener *traffic.Listener, hosts []*serverHost, tls traffic.TLSServer, server string,
 ) {
+	check := tls.Clients.ID()
 	for _, s := range hosts {
-		older, taken := b.certificates[s.hostKey]
+		s.check = check
+		older, taken := b.tlsServers[s.hostKey]
 		if !taken {
-			b.certificates[s.hostKey] = secrets
-			listener.TLS = append(listener.TLS, traffic.TLSServer{Name: s.host, Secrets: secrets})
-		} else if !slices.Equal(older, secrets) {
+			tls.Name = s.host
+			b.tlsServers[s.hostKey] = tls
+			listener.TLS = append(listener.TLS, tls)
+		} else if !slices.Equal(older.Secrets, tls.Secrets) {
 			cause := fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host)
 			problems.Warn(IstioServerConflict, server+".tls", cause, "name the same Secret in both")
 		}
