@@ -116,6 +116,8 @@ func printAnswer(out statusPrinter, a explain.Answer) {
 		say(yellow, "Answer", "%d to %s: the path has an escaped slash", a.Status, a.Path)
 	case a.Route == nil && a.Status == http.StatusBadRequest:
 		say(yellow, "Answer", "%d: the gateway's settings refuse the request", a.Status)
+	case a.Route == nil && a.Status == http.StatusMisdirectedRequest:
+		say(yellow, "Answer", "%d: the Host is not served on a connection to the URL's host", a.Status)
 	case a.Route == nil:
 		say(yellow, "Answer", "%d: no route matches", a.Status)
 	case a.Route.Policy.Respond != nil:

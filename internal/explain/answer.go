@@ -62,6 +62,10 @@ func (c candidate) answer(server Server, req *parsedRequest) Answer {
 		}
 		return a
 	}
+	if c.isMisdirected() {
+		a.Status = http.StatusMisdirectedRequest
+		return a
+	}
 	for _, route := range c.routes {
 		if reason := req.mismatch(route.Match); reason != "" {
 			a.Skipped = append(a.Skipped, Skipped{Route: route.Name, Reason: reason})

@@ -85,6 +85,9 @@ func bestCandidates(server Server, r Request) (best []candidate, otherHosts []st
 				// Envoy does not look up the host, so any listener answers.
 				host = cmp.Or(host, hostname.Any)
 			}
+			if host == "" && (candidate{listener: listener, req: req}).isMisdirected() {
+				host = serverFor(listener, req.host).Name
+			}
 			fit := fitOf(listener, req)
 			if host == "" || fit < bestFit {
 				continue
@@ -168,7 +171,7 @@ func unknownHostNote(host string, served []string) string {
 
 // notes say why a real request may get another answer from this listener.
 func (c candidate) notes(req *parsedRequest) []string {
-	var notes []string
+	notes := c.tlsNotes()
 	if req.tls && len(c.listener.TLS) == 0 {
 		const format = "port %d of gateway %s has no TLS, so this is the answer behind a balancer that ends it"
 		notes = append(notes, fmt.Sprintf(format, c.listener.Port, c.gateway.Name))

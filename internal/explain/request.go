@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
@@ -33,6 +34,8 @@ type parsedRequest struct {
 	port uint32
 	// host is in lower case, and has no port.
 	host string
+	// sni is the URL's host, whatever the Host header says. It is empty for an IP address.
+	sni  string
 	path string
 	// query is empty, or starts with "?".
 	query string
@@ -71,8 +74,15 @@ func (r Request) parse(settings snapshot.Settings) (*parsedRequest, error) {
 		req.port = uint32(port)
 	}
 	req.setAuthority(u.Host)
+	if !valid.IsIP(u.Hostname()) {
+		req.sni = req.host
+	}
 	if err := req.addHeaders(r.Headers, settings); err != nil {
 		return nil, err
+	}
+	// Such a URL says nothing of the handshake, which a balancer in front may make.
+	if !req.tls {
+		req.sni = req.host
 	}
 	req.setPath(u, settings)
 	return req, nil

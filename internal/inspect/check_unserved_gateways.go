@@ -20,6 +20,7 @@ type gatewaySpec struct {
 		Backend struct {
 			ClientCertificateRef gatewayReference `json:"clientCertificateRef"`
 		} `json:"backend"`
+		Frontend frontendSpec `json:"frontend"`
 	} `json:"tls"`
 }
 

@@ -36,7 +36,7 @@ func Codes() []string {
 	return strings.Fields(`
 		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
 		BackendTLSDiffers BackendTLSUnusable CannotGuard
-		CACertificateRefInvalid
+		CACertificateRefInvalid ClientsNotVerified
 		CannotRescue CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound
 		DroppedHeader DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored
 		GatewayNameTaken GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid

@@ -83,6 +83,9 @@ func (in *Input) secretsOf(p input.Problem, istioGateways []istio.Workload) []in
 			}
 		}
 	case gatewayapi.CACertificateRefInvalid:
+		if p.Object.Kind == input.KindGateway {
+			return specOf[gatewaySpec](gateway).TLS.Frontend.authorities(p.Object.Namespace)
+		}
 		for _, ref := range specOf[tlsPolicySpec](in.written[p.Object]).Validation.CACertificateRefs {
 			secrets = append(secrets, refTo(ref.Kind, p.Object.Namespace, ref.Name))
 		}
@@ -90,6 +93,7 @@ func (in *Input) secretsOf(p input.Problem, istioGateways []istio.Workload) []in
 		if p.Object.Kind == input.KindDestinationRule {
 			return in.credentialsOfRule(p.Object, istioGateways)
 		}
+		secrets = specOf[istioGatewaySpec](gateway).authorities(istioGateways)
 		// Istio looks for a credential in the namespace of the gateway's pods.
 		for _, name := range specOf[istioGatewaySpec](gateway).credentials() {
 			for _, workload := range istioGateways {

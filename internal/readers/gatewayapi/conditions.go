@@ -17,11 +17,12 @@ const (
 const (
 	conflicted       = "Conflicted"
 	overlapping      = "OverlappingTLSConfig"
+	insecureFrontend = "InsecureFrontendValidationMode"
 	partiallyInvalid = "PartiallyInvalid"
 )
 
 // optionalConditions are removed when they are not wanted. A Gateway has resolvedRefs only with a client certificate.
-var optionalConditions = []string{conflicted, overlapping, partiallyInvalid, resolvedRefs}
+var optionalConditions = []string{conflicted, overlapping, insecureFrontend, partiallyInvalid, resolvedRefs}
 
 // condition is true unless there is a fault.
 func condition(conditionType string, f *fault) metav1.Condition {

@@ -28,6 +28,7 @@ type gateway struct {
 	// clientCredential is empty if it names no certificate to show to backends. unresolved is that reference's fault.
 	clientCredential string
 	unresolved       *fault
+	frontend         frontend
 }
 
 // readGateway is the stage that checks a Gateway and its listeners.
@@ -45,6 +46,7 @@ func (r *reader) readGateway(doc *input.Document) {
 		f := newFault("spec.gatewayClassName", cause, "see that class's Problem")
 		r.refuseGateway(g, gw.GatewayReasonInvalidParameters, f)
 	}
+	r.readFrontend(g)
 	r.readListeners(g)
 	r.readClientCertificate(g)
 	r.readAllowedListeners(g)
@@ -156,7 +158,9 @@ func (r *reader) declare(g *gateway, open ports) {
 		for _, host := range slices.Sorted(maps.Keys(open[port])) {
 			l := open[port][host]
 			if l.isHTTPS() && l.isServed() {
-				envoyListener.TLS = append(envoyListener.TLS, traffic.TLSServer{Name: host, Secrets: l.secrets})
+				server := traffic.TLSServer{Name: host, Secrets: l.secrets, Clients: g.frontend.onPort(port).check}
+				envoyListener.TLS = append(envoyListener.TLS, server)
+				envoyListener.Isolated = true
 			}
 		}
 		declared.Listeners = append(declared.Listeners, envoyListener)

@@ -24,6 +24,7 @@ const (
 	TLSPolicyRefused        input.Code = "TLSPolicyRefused"
 	TLSPolicyNotAttached    input.Code = "TLSPolicyNotAttached"
 	CACertificateRefInvalid input.Code = "CACertificateRefInvalid"
+	ClientsNotVerified      input.Code = "ClientsNotVerified"
 	RefNotPermitted         input.Code = "RefNotPermitted"
 	ReferenceGrantIgnored   input.Code = "ReferenceGrantIgnored"
 )

@@ -73,6 +73,7 @@ func (r *reader) wantedForGateway(doc *input.Document) wantedStatus {
 	if g.clientCredential != "" {
 		s.Conditions = append(s.Conditions, condition(resolvedRefs, g.firstUnresolved()))
 	}
+	s.Conditions = appendErrorCondition(s.Conditions, insecureFrontend, g.frontend.insecure)
 	return s
 }
 

@@ -30,9 +30,6 @@ func (r *reader) readTLS(g *gateway, o *owner, l *listener) *fault {
 	case len(tls.Options) > 0:
 		// Ignoring an option is not safe, as it may ask for client certificates, for example.
 		return newFault(field+".options", "no TLS option is supported", "remove them")
-	case asksForClientCertificates(g.spec.TLS, l.Port):
-		cause := fmt.Sprintf("listener %s asks for client certificates, which cannot be checked", l.Name)
-		return newFault("spec.tls.frontend", cause, "serve this port from another gateway")
 	}
 	for i, ref := range tls.CertificateRefs {
 		id := referencedID(o.Ref, ref.Namespace, ref.Name)
@@ -43,19 +40,8 @@ func (r *reader) readTLS(g *gateway, o *owner, l *listener) *fault {
 			l.secrets = append(l.secrets, id)
 		}
 	}
+	r.applyFrontend(g, l)
 	return nil
-}
-
-func asksForClientCertificates(tls *gw.GatewayTLSConfig, port gw.PortNumber) bool {
-	if tls == nil || tls.Frontend == nil {
-		return false
-	}
-	for _, p := range tls.Frontend.PerPort {
-		if p.Port == port {
-			return p.TLS.Validation != nil
-		}
-	}
-	return tls.Frontend.Default.Validation != nil
 }
 
 // checkCertificate checks a reference to the Secret id. If the owner may use that, it is added to o.needs.
