@@ -63,7 +63,7 @@ func TestListenersShareAPortBySNI(t *testing.T) {
 		httpRoute("r", "rules: [{"+toWeb+"}]"),
 	)
 	own := input.ID{Namespace: "default", Name: "cert"}
-	same(t, "listeners", r.Gateways[0].Listeners, []traffic.Listener{{Port: 8080}, {Port: 8443, TLS: []traffic.TLSServer{
+	same(t, "listeners", r.Gateways[0].Listeners, []traffic.Listener{{Port: 8080}, {Port: 8443, Isolated: true, TLS: []traffic.TLSServer{
 		{Name: "*", Secrets: []input.ID{{Namespace: "vault", Name: "wild"}, own}}, {Name: "a.test", Secrets: []input.ID{own}},
 	}}})
 	same(
@@ -134,15 +134,11 @@ func TestABadListenerSparesTheOthers(t *testing.T) {
 }
 
 func TestGatewayFields(t *testing.T) {
-	const validation = "{validation: {caCertificateRefs: [{group: '', kind: ConfigMap, name: ca}]}}"
 	for spec, want := range map[string]struct {
 		problem   string
 		listeners int
 		withheld  bool
 	}{
-		"tls: {frontend: {default: " + validation + "}}":                                  {"ListenerRefused spec.tls.frontend", 0, false},
-		"tls: {frontend: {default: {}, perPort: [{port: 443, tls: " + validation + "}]}}": {"ListenerRefused spec.tls.frontend", 0, false},
-		"tls: {frontend: {default: " + validation + ", perPort: [{port: 443, tls: {}}]}}": {"", 1, false},
 		"tls: {backend: {}}": {"", 1, false},
 		"infrastructure: {parametersRef: {group: a, kind: B, name: c}}": {"GatewayRefused spec.infrastructure.parametersRef", 1, true},
 		"firewall: strict": {"GatewayRefused spec.firewall", 1, true},

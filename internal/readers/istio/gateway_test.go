@@ -47,7 +47,7 @@ func TestServers(t *testing.T) {
 	objects := load(t, web, gatewayWith(`
   {port: {number: 80, protocol: HTTP}, hosts: ["*.test"], tls: {httpsRedirect: true}},
   {port: {number: 443, protocol: HTTPS}, hosts: ["*.test"], tls: {mode: SIMPLE, credentialName: cert}},
-  {port: {number: 443, protocol: HTTPS}, hosts: [admin.test], tls: {mode: MUTUAL, credentialName: cert}},
+  {port: {number: 443, protocol: HTTPS}, hosts: [admin.test], tls: {mode: ISTIO_MUTUAL}},
   {port: {number: 444, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: elsewhere}},
   {port: {number: 443, protocol: HTTP}, hosts: ["*"]},
   {port: {number: 5432, protocol: TCP}, hosts: ["*"]},
