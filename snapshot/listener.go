@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -8,6 +10,8 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -71,9 +75,11 @@ func (b *builder) listenerFilter(name string, config message) *listenerv3.Listen
 
 // filterChains serve the peers in trusted, or all others if that is empty.
 func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3.CidrRange) []*listenerv3.FilterChain {
+	filters := b.networkFilters(b.connectionManager(l.Port, s, trusted))
+	filters = slices.Insert(filters, 0, b.noteFilters(s))
 	if len(l.TLS) == 0 {
 		return []*listenerv3.FilterChain{{
-			Filters:          b.networkFilters(b.connectionManager(l.Port, s, trusted)),
+			Filters:          filters,
 			FilterChainMatch: &listenerv3.FilterChainMatch{SourcePrefixRanges: trusted},
 		}}
 	}
@@ -83,17 +89,30 @@ func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3
 		if server.Name != hostname.Any {
 			match.ServerNames = []string{server.Name}
 		}
-		manager := b.connectionManager(l.Port, s, trusted)
-		b.labelRequests(manager, server, l.Isolated)
-		b.forwardClient(manager, server.Clients)
+		own := &hcmv3.HttpConnectionManager{}
+		b.labelRequests(own, server, l.Isolated)
+		b.forwardClient(own, server.Clients)
 		chains = append(chains, &listenerv3.FilterChain{
-			Filters:                       b.networkFilters(manager),
+			Filters:                       b.extendManager(filters, own),
 			FilterChainMatch:              match,
 			TransportSocket:               b.tlsSocket(serverTLS(server)),
 			TransportSocketConnectTimeout: durationpb.New(time.Minute),
 		})
 	}
 	return chains
+}
+
+// extendManager adds fields to the connection manager, which is the last of the filters. Joining two encodings merges
+// their messages, so the large part that all chains have in common is encoded only once.
+func (b *builder) extendManager(filters []*listenerv3.Filter, more *hcmv3.HttpConnectionManager) []*listenerv3.Filter {
+	filters = slices.Clone(filters)
+	manager := proto.CloneOf(filters[len(filters)-1])
+	filters[len(filters)-1] = manager
+	config := manager.GetTypedConfig()
+	joined, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(config.Value, more)
+	b.err = errors.Join(b.err, err)
+	config.Value = joined
+	return filters
 }
 
 func (b *builder) tlsSocket(context message) *corev3.TransportSocket {

@@ -45,6 +45,7 @@ func Codes() []string {
 		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
 		ListenerSetRefused
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
+		PoliciesNotApplied PolicyUnusable UnknownPolicy
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
 		StepsUnfollowed SubsetNotFound TLSPolicyNotAttached TLSPolicyRefused
