@@ -128,8 +128,11 @@ func TestWhichClientsAnIstioServerLetsIn(t *testing.T) {
 			"dns":      {mutualTLS + ", subjectAltNames: [alice.test, a@b.test, 192.0.2.1]", "alice"},
 			"uri":      {optional + ", subjectAltNames: ['spiffe://test/bob']", "bob"},
 			"hash":     {mutualTLS + fmt.Sprintf(", verifyCertificateHash: ['%X']", sha256.Sum256(alice.Leaf.Raw)), "alice"},
-			"spki":     {mutualTLS + ", verifyCertificateSpki: ['" + base64.StdEncoding.EncodeToString(keyHash[:]) + "']", "alice"},
-			"other":    {mutualTLS + ", caCertCredentialName: 'configmap://default/other'", "stranger"},
+			"spki": {
+				mutualTLS + ", verifyCertificateSpki: ['" + base64.StdEncoding.EncodeToString(keyHash[:]) + "']",
+				"alice",
+			},
+			"other": {mutualTLS + ", caCertCredentialName: 'configmap://default/other'", "stranger"},
 		}
 		var hostsAndTLS []string
 		for host, s := range servers {

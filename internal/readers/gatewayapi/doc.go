@@ -13,7 +13,8 @@
 //  1. Index what others look up: our classes (class.go), ReferenceGrants (grant.go), BackendTLSPolicies
 //     (tlspolicy.go), and the addresses of each Gateway's Service (address.go).
 //  2. Read each Gateway (gateway.go), each ListenerSet (listenerset.go) and their listeners (listener.go,
-//     allowedroutes.go, tls.go). Choose among the sets' listeners (listenerset_merge.go), and declare the gateway.
+//     allowedroutes.go, tls.go, frontend.go). Choose among the sets' listeners (listenerset_merge.go), and declare
+//     the gateway.
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go,
 //     access.go).
 //  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go).

@@ -63,9 +63,18 @@ func TestListenersShareAPortBySNI(t *testing.T) {
 		httpRoute("r", "rules: [{"+toWeb+"}]"),
 	)
 	own := input.ID{Namespace: "default", Name: "cert"}
-	same(t, "listeners", r.Gateways[0].Listeners, []traffic.Listener{{Port: 8080}, {Port: 8443, Isolated: true, TLS: []traffic.TLSServer{
-		{Name: "*", Secrets: []input.ID{{Namespace: "vault", Name: "wild"}, own}}, {Name: "a.test", Secrets: []input.ID{own}},
-	}}})
+	same(
+		t,
+		"listeners",
+		r.Gateways[0].Listeners,
+		[]traffic.Listener{{Port: 8080}, {Port: 8443, Isolated: true, TLS: []traffic.TLSServer{
+			{
+				Name:    "*",
+				Secrets: []input.ID{{Namespace: "vault", Name: "wild"}, own},
+			},
+			{Name: "a.test", Secrets: []input.ID{own}},
+		}}},
+	)
 	same(
 		t,
 		"hosts",

@@ -9,7 +9,7 @@
 // NewReader adds them in this order, which is also one in which to read the files. Begin with reader.go.
 //
 //  1. Decode each Gateway, DestinationRule and VirtualService (decode.go, limits.go).
-//  2. Merge the Gateways that select each Workload into one gateway (workload.go, gateway.go, tls.go).
+//  2. Merge the Gateways that select each Workload into one gateway (workload.go, gateway.go, tls.go, mutual.go).
 //  3. Translate each VirtualService (virtualservice.go). Find its virtual hosts (attach.go), and read its
 //     matches (match.go), what each rule does (rule.go, headers.go) and its backends (destination.go), to
 //     which DestinationRules apply (destinationrule.go, trafficpolicy.go): their TLS (clienttls.go, credentials.go),

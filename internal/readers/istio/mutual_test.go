@@ -52,10 +52,22 @@ func TestAServerWhoseClientsCannotBeCheckedIsRefused(t *testing.T) {
 	const mutual = "mode: MUTUAL, credentialName: both, "
 	const simple = "mode: SIMPLE, credentialName: both, "
 	pair := keyPair(t)
-	objects := append(credentials(t), load(t, web, shop("{"+toWeb+"}"),
-		secret("istio-system/emptied", "tls.crt", string(pair.Chain), "tls.key", string(pair.Key), "ca.crt", string(pair.Chain)),
+	objects := append(credentials(t), load(
+		t,
+		web,
+		shop("{"+toWeb+"}"),
+		secret(
+			"istio-system/emptied",
+			"tls.crt",
+			string(pair.Chain),
+			"tls.key",
+			string(pair.Key),
+			"ca.crt",
+			string(pair.Chain),
+		),
 		secret("istio-system/emptied-cacert", "ca.pem", "misnamed"),
-		secret("istio-system/inline-list", "ca.crt", string(pair.Chain)+"-----BEGIN X509 CRL-----"))...)
+		secret("istio-system/inline-list", "ca.crt", string(pair.Chain)+"-----BEGIN X509 CRL-----"),
+	)...)
 	for tls, want := range map[string]string{
 		"mode: MUTUAL, credentialName: pair":                               "CredentialNotFound .credentialName",
 		"mode: OPTIONAL_MUTUAL, credentialNames: [pair, both]":             "CredentialNotFound .credentialNames",
