@@ -153,7 +153,7 @@ type bindInput struct {
 	rollouts     map[input.ID]*input.Rollout
 	hostOwners   *map[string]map[string][]string
 	trustDomains *map[string]string
-	policies     *map[string]map[string]traffic.NamedPolicy
+	policies *map[string]map[string]traffic.NamedPolicy
 }
 
 func newBindInput() *bindInput {

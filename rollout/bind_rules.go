@@ -48,9 +48,7 @@ func (r *rule) isTrustedBy(id input.ID) bool {
 }
 
 // allBackends are all that need a cluster.
-func (r *rule) allBackends() []ruleBackend {
-	return slices.Concat(r.backends, r.mirrors, r.authServers)
-}
+func (r *rule) allBackends() []ruleBackend { return slices.Concat(r.backends, r.mirrors, r.authServers) }
 
 // followingBackend finds the rule's backend that follows a Rollout's steps.
 func (r *rule) followingBackend(id input.ID) (ruleBackend, bool) {

@@ -21,7 +21,7 @@
 // A request meets them in this order. A listener's HTTP connection manager (connection_manager.go) picks
 // the host's table by its scope. The table tests the request against each route (route.go, match.go).
 // The route applies its policy (policy.go) and picks a cluster by weight, and the cluster picks an endpoint.
-// On a listener with TLS (listener_tls.go), the table first turns away a request on the wrong connection (admission.go).
+// With TLS (listener_tls.go), the table first turns away a request on the wrong connection (admission.go).
 //
 // In an update, a route may also report its tries (guard.go), and have a second route in front of it (rescue.go).
 // So may one with the default retries (retry.go), and one that leads to HTTP/2 pods (websocket.go). The latter sends

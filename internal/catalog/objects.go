@@ -22,8 +22,8 @@ type Objects struct {
 
 	trustDomains       map[string]string
 	trustDomainsChange *flow.Signal[struct{}]
-	policies           map[string]map[string]traffic.NamedPolicy
-	policiesChange     *flow.Signal[struct{}]
+	policies map[string]map[string]traffic.NamedPolicy
+	policiesChange *flow.Signal[struct{}]
 
 	// keyPairs keeps what Validate said of a Secret, as that takes a millisecond.
 	keyPairs map[input.ID]error
@@ -54,7 +54,7 @@ func New(g *flow.Graph) *Objects {
 		anyChange:   flow.NewSignal[struct{}](g),
 
 		trustDomainsChange: flow.NewSignal[struct{}](g),
-		policiesChange:     flow.NewSignal[struct{}](g),
+		policiesChange: flow.NewSignal[struct{}](g),
 	}
 	o.indexRollouts()
 	return o

@@ -78,7 +78,7 @@ func (g istioGatewaySpec) credentials() []string {
 }
 
 // noHTTPFix is for a Gateway that no flag would serve.
-const noHTTPFix = "it has no port for HTTP, or for HTTPS that it ends with a Secret's certificate, so keep it where it is"
+const noHTTPFix = "it has no port for HTTP, or for HTTPS with a Secret's certificate, so keep it where it is"
 
 // unservedGateways finds the Gateway API Gateways whose class is not served.
 func (c *checker) unservedGateways() []unserved {

@@ -23,8 +23,8 @@ type Policy struct {
 	Fault *Fault `json:"fault,omitempty"`
 
 	// Named are the policies of the gateway's settings that a request must pass, and Auth is asked after them.
-	Named []string      `json:"policies,omitempty"`
-	Auth  *ExternalAuth `json:"externalAuth,omitempty"`
+	Named []string `json:"policies,omitempty"`
+	Auth *ExternalAuth `json:"externalAuth,omitempty"`
 }
 
 // Response is a fixed answer.

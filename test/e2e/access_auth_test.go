@@ -78,10 +78,7 @@ func TestExternalAuthSendsAndCopiesWhatItLists(t *testing.T) {
 		r := startAccess(t, envoy, noSettings, "")
 		server := startAuthServer(t)
 		r.Write("authz.yaml", server.manifests())
-		user := r.client.With("Authorization", "Bearer good").
-			With("Cookie", "a=b").
-			With("X-Other", "c").
-			With("X-User", "root")
+		user := r.client.With("Authorization", "Bearer good").With("Cookie", "a=b").With("X-Other", "c").With("X-User", "root")
 		expectSent := func(path, cookie string) lab.Received {
 			t.Helper()
 			got := user.Path("/admin/allowed?q=1").AwaitStatus(http.StatusOK).Received()
@@ -125,10 +122,7 @@ func TestExternalAuthOutlivesOneOfItsPods(t *testing.T) {
 			r := startAccess(t, lab.EnvoyOptions{}, noSettings, filter)
 			server := startAuthServer(t)
 			// Nothing listens at the second address.
-			r.Write(
-				"authz.yaml",
-				strings.Replace(server.manifests(), "endpoints: [", "endpoints: [{addresses: ["+lab.IP(t)+"]}, ", 1),
-			)
+			r.Write("authz.yaml", strings.Replace(server.manifests(), "endpoints: [", "endpoints: [{addresses: ["+lab.IP(t)+"]}, ", 1))
 			r.awaitAdmin(r.client, http.StatusForbidden)
 			r.expectAllowed(r.client.With("Authorization", "Bearer good"))
 		})

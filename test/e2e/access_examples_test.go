@@ -26,11 +26,7 @@ func TestTheManualsJWTPolicy(t *testing.T) {
 	t.Parallel()
 	const key = "a key of thirty-two bytes, or so"
 	keys := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintf(
-			w,
-			`{"keys": [{"kty": "oct", "alg": "HS256", "k": %q}]}`,
-			base64.RawURLEncoding.EncodeToString([]byte(key)),
-		)
+		fmt.Fprintf(w, `{"keys": [{"kty": "oct", "alg": "HS256", "k": %q}]}`, base64.RawURLEncoding.EncodeToString([]byte(key)))
 	}))
 	t.Cleanup(keys.Close)
 	example := strings.Replace(policyExample(t, "JWT", keys.Listener.Addr().String()), "timeout: 2s", "timeout: 120s", 1)

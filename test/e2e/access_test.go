@@ -103,9 +103,7 @@ func TestNoEditOfTheSettingsOpensARoute(t *testing.T) {
 			"{authz: {}}", "{rbac: {}}").Replace(loginExample(t, startAuthServer(t)))
 		r.configure(login)
 		r.awaitAdmin(r.client.With("Authorization", "Bearer good"), http.StatusOK)
-		r.configure(
-			strings.ReplaceAll(strings.Replace(staff, "name: rbac", "name: other", 1), "\n        rbac:", "\n        other:"),
-		)
+		r.configure(strings.ReplaceAll(strings.Replace(staff, "name: rbac", "name: other", 1), "\n        rbac:", "\n        other:"))
 		r.awaitAdmin(member, http.StatusOK)
 
 		r.configure(strings.Replace(staff, "name: rbac", "name: other", 1))

@@ -33,8 +33,8 @@ type checkedRoute struct {
 // checkedRule is a rule whose backends have been looked up.
 type checkedRule struct {
 	*rule
-	backends   []traffic.Backend
-	mirrors    []traffic.MirrorBackend
+	backends []traffic.Backend
+	mirrors  []traffic.MirrorBackend
 	authServer *traffic.Backend
 	// errorStatus, if set, is the HTTP status that answers in place of all that the rule says.
 	errorStatus uint32

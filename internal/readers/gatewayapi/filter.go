@@ -27,8 +27,8 @@ func filterFields(f gw.HTTPRouteFilter) map[gw.HTTPRouteFilterType]bool {
 		gw.HTTPRouteFilterURLRewrite:             f.URLRewrite != nil,
 		gw.HTTPRouteFilterRequestMirror:          f.RequestMirror != nil,
 		gw.HTTPRouteFilterCORS:                   f.CORS != nil,
-		gw.HTTPRouteFilterExtensionRef:           f.ExtensionRef != nil,
-		gw.HTTPRouteFilterExternalAuth:           f.ExternalAuth != nil,
+		gw.HTTPRouteFilterExtensionRef: f.ExtensionRef != nil,
+		gw.HTTPRouteFilterExternalAuth: f.ExternalAuth != nil,
 	}
 }
 

@@ -26,7 +26,7 @@ type rule struct {
 	mirrorRefs     []backendRef
 	// authRefs has the server of its ExternalAuth, if any.
 	authRefs []backendRef
-	faults   []*fault
+	faults         []*fault
 }
 
 // backendRef is a backend or a mirror that has not been looked up yet.
