@@ -35,7 +35,7 @@ func filterKey(filter string) string { return Reserved + ".filter." + filter }
 // filterTypes has the type of each filter that a route may need. A filter of the same name but of another type would
 // ignore the route's config too.
 func (s Settings) filterTypes() map[string]string {
-	types := map[string]string{authFilter: "composite"}
+	types := map[string]string{authFilter: "composite", forgeryFilter: "header_mutation"}
 	for _, f := range s.Filters {
 		types[f.GetName()] = TypeOf(f.GetTypedConfig())
 	}
@@ -89,6 +89,9 @@ func (b *builder) protect(routes []*routev3.Route, r traffic.Route, rule string,
 		route.TypedPerFilterConfig = maps.Clone(configs)
 		maps.Copy(route.TypedPerFilterConfig, own)
 	}
+	if auth := r.Policy.Auth; auth != nil && auth.MaxBody > 0 {
+		routes = slices.Insert(routes, 0, tooLongForAuth(r))
+	}
 	return append(routes, refusal)
 }
 
@@ -106,7 +109,7 @@ func (b *builder) accessConfigs(p traffic.Policy, s Settings) (configs map[strin
 		}
 	}
 	if p.Auth != nil {
-		configs[authFilter] = b.authConfig(*p.Auth)
+		b.addAuth(configs, *p.Auth)
 	}
 	return configs, true
 }

@@ -127,6 +127,7 @@ func skippedFilters(t traffic.Table) map[string]*anypb.Any {
 	skipped[corsFilter] = disabled
 	skipped[faultFilter] = disabled
 	skipped[authFilter] = disabled
+	skipped[forgeryFilter] = disabled
 	for _, h := range t.Hosts {
 		for _, r := range h.Routes {
 			if r.Policy.CORS != nil {
@@ -137,6 +138,7 @@ func skippedFilters(t traffic.Table) map[string]*anypb.Any {
 			}
 			if r.Policy.Auth != nil {
 				delete(skipped, authFilter)
+				delete(skipped, forgeryFilter)
 			}
 		}
 	}

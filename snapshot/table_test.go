@@ -335,7 +335,7 @@ func TestAHostSkipsOnlyTheFiltersThatItDoesNotUse(t *testing.T) {
 	s.host("fault", plain, fault)
 	s.table(port, []string{"*"}, traffic.Host{Names: []string{"*"}, Routes: []traffic.Route{plain, cors, fault}})
 	e := proxy(t, s.Plan, snapshot.Proxy{})
-	for host, want := range map[string]int{"plain": 3, "cors": 2, "fault": 2} {
+	for host, want := range map[string]int{"plain": 5, "cors": 4, "fault": 4} {
 		if got := strings.Count(e.Table(t, host), `"disabled":true`); got != want {
 			t.Errorf("%s skips %d filters, want %d", host, got, want)
 		}

@@ -52,7 +52,7 @@ type Config struct {
 	Rescue        *traffic.Rescue
 	// Policies are the named ones for the rules that the config itself makes, sorted. With PoliciesUnread the choice
 	// is not known, and those rules answer 500.
-	Policies []string
+	Policies       []string
 	PoliciesUnread bool
 	// Backend fills in the parts of a policy that a rule's backend leaves unsaid. It has no TLS.
 	Backend traffic.ClusterPolicy

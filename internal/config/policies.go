@@ -20,7 +20,8 @@ func (p *parser) setPolicies(v value) error {
 	}
 	if err != nil {
 		p.PoliciesUnread = true
-		return fmt.Errorf("%w, so the hosts answer 500", err)
+		p.failValue(v, err, "write it as in policies: [staff-only]; the hosts answer 500 until then")
+		return nil
 	}
 	slices.Sort(names)
 	p.Policies = slices.Compact(names)

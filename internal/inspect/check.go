@@ -62,7 +62,9 @@ func (in *Input) runChecks(o CheckOptions) Report {
 		c.checkHiddenRules(),
 		c.checkArgo(),
 		c.checkHeaders(),
+		c.checkNewPaths(),
 		c.checkPorts(),
+		in.checkTrustedRanges(),
 	)
 	// The checks above need the simulation at Before, and the walk moves it on.
 	walks := sim.walk()

@@ -20,7 +20,9 @@ const (
 	AnalysisTemplateNotFound input.Code = "AnalysisTemplateNotFound"
 	NoGuard                  input.Code = "NoGuard"
 	DroppedHeader            input.Code = "DroppedHeader"
+	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
+	PeerAddressHidden        input.Code = "PeerAddressHidden"
 
 	GatewayNotServed input.Code = "GatewayNotServed"
 	RouteNotServed   input.Code = "RouteNotServed"
@@ -44,7 +46,9 @@ func Codes() []string {
 		InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped
 		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
 		ListenerSetRefused
+		LiteralVariable
 		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
+		PeerAddressHidden
 		PoliciesNotApplied PolicyUnusable UnknownPolicy
 		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
 		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService

@@ -34,7 +34,7 @@ func readGateway(name, n node, builtIn []string) gateway {
 		"hostOwners":     g.readOwners,
 		"filters":        g.readFilters,
 		"clusters":       g.readClusters,
-		"policies": func(n node) { policies = n },
+		"policies":       func(n node) { policies = n },
 		"tracing": func(n node) {
 			g.Tracing = &hcmv3.HttpConnectionManager_Tracing{}
 			n.message(g.Tracing.ProtoReflect())

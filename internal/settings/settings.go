@@ -38,8 +38,8 @@ type gateway struct {
 	snapshot.Settings
 	owners      map[string][]string
 	trustDomain string
-	policies map[string]traffic.NamedPolicy
-	warnings []input.Problem
+	policies    map[string]traffic.NamedPolicy
+	warnings    []input.Problem
 	line        int
 }
 

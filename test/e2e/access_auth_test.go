@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -78,7 +79,10 @@ func TestExternalAuthSendsAndCopiesWhatItLists(t *testing.T) {
 		r := startAccess(t, envoy, noSettings, "")
 		server := startAuthServer(t)
 		r.Write("authz.yaml", server.manifests())
-		user := r.client.With("Authorization", "Bearer good").With("Cookie", "a=b").With("X-Other", "c").With("X-User", "root")
+		user := r.client.With("Authorization", "Bearer good").
+			With("Cookie", "a=b").
+			With("X-Other", "c").
+			With("X-User", "root")
 		expectSent := func(path, cookie string) lab.Received {
 			t.Helper()
 			got := user.Path("/admin/allowed?q=1").AwaitStatus(http.StatusOK).Received()
@@ -102,14 +106,32 @@ func TestExternalAuthSendsAndCopiesWhatItLists(t *testing.T) {
 			t.Error("the refusal lacks the server's headers")
 		}
 
+		// The server sets no x-other.
+		r.choose(authFilter("protocol: HTTP, http: {allowedResponseHeaders: [X-Other, x-group, host, authorization]}"))
+		lab.Until(t, "the new list", func() bool {
+			got = user.Host(accessHosts[2]).Path("/admin/allowed").Send().Received()
+			return got.Header.Get("X-Group") == "staff"
+		})
+		if got.Header.Get("X-Other") != "" || got.Host != accessHosts[2] {
+			t.Errorf("the pod got %+v", got)
+		}
+
 		r.choose(authFilter("protocol: GRPC, grpc: {allowedHeaders: [Authorization]}, forwardBody: {maxSize: 5}"))
+		user = lab.NewClient(t, accessHosts[2], r.address).With("Authorization", "Bearer good")
 		lab.Until(t, "the limit", func() bool {
 			status, _ := r.post("/admin/long", strings.NewReader("123456"))
 			return status == http.StatusRequestEntityTooLarge
 		})
-		status, _ := r.post("/admin/allowed", strings.NewReader("12345"))
+		status, _ := r.post("/admin/long", io.MultiReader(strings.NewReader(strings.Repeat("x", 100_000))))
+		if status != http.StatusRequestEntityTooLarge {
+			t.Errorf("a long body of undeclared length got %d", status)
+		}
+		status, _ = r.post("/admin/allowed", strings.NewReader("12345"))
 		if q := server.lastQuestion(); status != http.StatusOK || q.body != "12345" || q.header.Get("Content-Type") != "" {
 			t.Errorf("got %d, and the server was asked %+v", status, q)
+		}
+		if _, err := user.Path("/admin/allowed").WebSocket()(); err != nil {
+			t.Errorf("a WebSocket: %v", err)
 		}
 	})
 }
@@ -122,7 +144,10 @@ func TestExternalAuthOutlivesOneOfItsPods(t *testing.T) {
 			r := startAccess(t, lab.EnvoyOptions{}, noSettings, filter)
 			server := startAuthServer(t)
 			// Nothing listens at the second address.
-			r.Write("authz.yaml", strings.Replace(server.manifests(), "endpoints: [", "endpoints: [{addresses: ["+lab.IP(t)+"]}, ", 1))
+			r.Write(
+				"authz.yaml",
+				strings.Replace(server.manifests(), "endpoints: [", "endpoints: [{addresses: ["+lab.IP(t)+"]}, ", 1),
+			)
 			r.awaitAdmin(r.client, http.StatusForbidden)
 			r.expectAllowed(r.client.With("Authorization", "Bearer good"))
 		})

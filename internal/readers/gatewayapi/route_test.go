@@ -113,8 +113,8 @@ func TestRedirectsUseThePublicPort(t *testing.T) {
 func TestABadRuleAnswers500AndSparesTheNext(t *testing.T) {
 	const rewrite = "{type: URLRewrite, urlRewrite: {path: {type: ReplacePrefixMatch, replacePrefixMatch: /}}}"
 	for rule, field := range map[string]string{
-		"filters: [{type: ExtensionRef, extensionRef: {group: a, kind: Auth, name: b}}]":                     ".filters[0]",
-		"filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP}}]":                                    ".filters[0]",
+		"filters: [{type: ExtensionRef, extensionRef: {group: a, kind: Auth, name: b}}]":                     ".filters[0].extensionRef",
+		"filters: [{type: ExternalAuth, externalAuth: {protocol: SMTP}}]":                                    ".filters[0].externalAuth",
 		"filters: [{type: Teleport}]":                                                                        ".filters[0]",
 		"filters: [{type: CORS}]":                                                                            ".filters[0]",
 		"filters: [{type: CORS, cors: {}, urlRewrite: {}}]":                                                  ".filters[0]",
