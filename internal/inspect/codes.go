@@ -37,23 +37,19 @@ const (
 func Codes() []string {
 	return strings.Fields(`
 		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
-		BackendTLSDiffers BackendTLSUnusable CannotGuard
-		CACertificateRefInvalid ClientsNotVerified
-		CannotRescue CertificateRefInvalid CredentialNotFound DestinationNotFound DestinationRuleNotFound
-		DroppedHeader DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored
-		GatewayNameTaken GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid
-		HiddenMatch HiddenRule HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost
-		InvalidIstioField InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped
-		IstioRouteNotFound IstioServerConflict KindNotRead KindUnreadable ListenerRefused MissingPort NoCanaryPods
-		ListenerSetRefused
-		LiteralVariable
-		NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed ObjectUndecodable PathTaken
-		PeerAddressHidden
-		PoliciesNotApplied PolicyUnusable UnknownPolicy
-		PortNotHTTP RefNotPermitted ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed
-		RouteRuleRefused SettingsInvalid SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService
-		StepsUnfollowed SubsetNotFound TLSPolicyNotAttached TLSPolicyRefused
-		TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
-		UnknownIstioField UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule UnservableRule
-		UnsupportedIstioField UnusableBackend VerdictUnread VirtualServiceNotFound VirtualServiceNotServed`)
+		BackendTLSDiffers BackendTLSUnusable CACertificateRefInvalid CannotGuard CannotRescue CertificateRefInvalid
+		ClientsNotVerified CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader
+		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken
+		GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid HiddenMatch HiddenRule
+		HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost InvalidIstioField
+		InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound
+		IstioServerConflict KindNotRead KindUnreadable ListenerRefused ListenerSetRefused LiteralVariable
+		MissingPort NoCanaryPods NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed
+		ObjectUndecodable PathTaken PeerAddressHidden PoliciesNotApplied PolicyUnusable PortNotHTTP RefNotPermitted
+		ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed RouteRuleRefused SettingsInvalid
+		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService StepsUnfollowed SubsetNotFound
+		TLSPolicyNotAttached TLSPolicyRefused TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
+		UnknownIstioField UnknownPolicy UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule
+		UnservableRule UnsupportedIstioField UnusableBackend VerdictUnread VirtualServiceNotFound
+		VirtualServiceNotServed`)
 }
