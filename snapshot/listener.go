@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -9,7 +10,8 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	proxyprotocolv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/proxy_protocol/v3"
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
-	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -87,19 +89,30 @@ func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3
 		if server.Name != hostname.Any {
 			match.ServerNames = []string{server.Name}
 		}
-		tls := &tlsv3.CommonTlsContext{AlpnProtocols: []string{"h2", "http/1.1"}}
-		for _, id := range server.Secrets {
-			source := &tlsv3.SdsSecretConfig{Name: id.String(), SdsConfig: overADS}
-			tls.TlsCertificateSdsSecretConfigs = append(tls.TlsCertificateSdsSecretConfigs, source)
-		}
+		own := &hcmv3.HttpConnectionManager{}
+		b.labelRequests(own, server, l.Isolated)
+		b.forwardClient(own, server.Clients)
 		chains = append(chains, &listenerv3.FilterChain{
-			Filters:                       filters,
+			Filters:                       b.extendManager(filters, own),
 			FilterChainMatch:              match,
-			TransportSocket:               b.tlsSocket(&tlsv3.DownstreamTlsContext{CommonTlsContext: tls}),
+			TransportSocket:               b.tlsSocket(serverTLS(server)),
 			TransportSocketConnectTimeout: durationpb.New(time.Minute),
 		})
 	}
 	return chains
+}
+
+// extendManager adds fields to the connection manager, which is the last of the filters. Joining two encodings merges
+// their messages, so the large part that all chains have in common is encoded only once.
+func (b *builder) extendManager(filters []*listenerv3.Filter, more *hcmv3.HttpConnectionManager) []*listenerv3.Filter {
+	filters = slices.Clone(filters)
+	manager := proto.CloneOf(filters[len(filters)-1])
+	filters[len(filters)-1] = manager
+	config := manager.GetTypedConfig()
+	joined, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(config.Value, more)
+	b.err = errors.Join(b.err, err)
+	config.Value = joined
+	return filters
 }
 
 func (b *builder) tlsSocket(context message) *corev3.TransportSocket {
