@@ -314,7 +314,7 @@ func (p *proxy) listen(name text, body []byte) error {
 	if len(listener.FilterChains) == 0 || len(listener.FilterChains[0].Filters) == 0 {
 		return errors.New("a listener has no filter")
 	}
-	if err := listener.FilterChains[0].Filters[0].GetTypedConfig().UnmarshalTo(&manager); err != nil {
+	if err := managerOf(&listener).UnmarshalTo(&manager); err != nil {
 		return err
 	}
 	if rds := manager.GetRds(); rds != nil {

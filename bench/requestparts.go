@@ -97,7 +97,7 @@ func copyConfig(t lab.T, envoy *lab.Envoy, a *app) *copied {
 	}
 	listeners := dumped[*adminv3.ListenersConfigDump_DynamicListener](t, envoy, "dynamic_listeners")
 	check(t, listeners[0].ActiveState.Listener.UnmarshalTo(c.listener))
-	check(t, c.listener.FilterChains[0].Filters[0].GetTypedConfig().UnmarshalTo(c.manager))
+	check(t, managerOf(c.listener).UnmarshalTo(c.manager))
 	clusters := dumped[*adminv3.ClustersConfigDump_DynamicCluster](t, envoy, "dynamic_active_clusters")
 	check(t, clusters[0].Cluster.UnmarshalTo(c.cluster))
 	for _, entry := range dumped[*adminv3.RoutesConfigDump_DynamicRouteConfig](t, envoy, "dynamic_route_configs") {
@@ -137,7 +137,7 @@ func (c *copied) bootstrap(t lab.T, ip, host string) string {
 		c.manager.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: c.table}
 	}
 	c.listener.Address = socket(ip, staticPort)
-	check(t, c.listener.FilterChains[0].Filters[0].GetTypedConfig().MarshalFrom(c.manager))
+	check(t, managerOf(c.listener).MarshalFrom(c.manager))
 	// The log of tries names the server's cluster, and sends it nothing.
 	server := &clusterv3.Cluster{Name: snapshot.Reserved}
 	text, err := protojson.Marshal(&bootstrapv3.Bootstrap{
@@ -167,4 +167,10 @@ func startCopies(t lab.T, envoy *lab.Envoy, a *app) (copies []*requester) {
 	}
 	start("the copy without all these", requestParts...)
 	return copies
+}
+
+// managerOf gives the config of a listener's connection manager, which is its last network filter.
+func managerOf(l *listenerv3.Listener) *anypb.Any {
+	filters := l.FilterChains[0].Filters
+	return filters[len(filters)-1].GetTypedConfig()
 }

@@ -38,6 +38,9 @@ type gatewayUse struct {
 // isFollowed reports whether any served rule follows the steps.
 func (b *binding) isFollowed() bool { return b.trustedRules.routes > 0 || b.neighbourRules.routes > 0 }
 
+// isRefused says that no rule follows the steps, and that an error gives the cause.
+func (b *binding) isRefused() bool { return !b.isFollowed() && report.HasError(b.problems) }
+
 // bindRollout is the stage that gathers a Rollout's binding. It has none unless it has our config, or a rule or
 // a Problem names it.
 func (b *binder) bindRollout(id input.ID) {

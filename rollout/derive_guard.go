@@ -146,7 +146,7 @@ func (d *deriver) guardObstacle() (cause, fix string) {
 	case r.isBlueGreen() && !d.binding.hasTrustedLane(func(laneSpec) bool { return true }):
 		return "only rules of other namespaces lead here, and the guard does not count their requests",
 			"set hosts, or give it a rule in its namespace"
-	case r.isBlueGreen():
+	case r.isBlueGreen(), d.binding.isRefused():
 		return "", ""
 	case d.binding.trustedRules.routes == 0:
 		return "no rule of the Rollout's own follows the steps, so the guard has nothing to compare",

@@ -27,6 +27,8 @@ func (d *deriver) checkRescue(s *traffic.State) {
 	case r.isBlueGreen():
 		warn("blue-green has no canary to rescue", "remove rescue")
 		return
+	case d.binding.isRefused():
+		return
 	case !d.binding.isFollowed():
 		warn("no rule follows the steps, so there is no split to rescue",
 			"set hosts, or give a rule both the stable and the canary backend")

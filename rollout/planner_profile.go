@@ -31,7 +31,7 @@ func profileSource(v view, object *input.Rollout) *catalog.ProfileSource {
 		Services:          r.namedServices(),
 		Routing:           r.Routing(),
 		Arms:              r.arms(),
-		PolicyAnnotations: config.PolicyAnnotations(&r.Meta),
+		PolicyFields: config.PolicyFields(&r.Meta),
 	}
 	if text, ok := r.Annotations[input.ConfigAnnotation]; ok {
 		source.Annotation = &text

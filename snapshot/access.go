@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -32,22 +33,29 @@ const (
 // filterKey names a filter in a connection's filter state, and in the metadata of the routes that need it.
 func filterKey(filter string) string { return Reserved + ".filter." + filter }
 
-// filterTypes has the type of each filter that a route may need. A filter of the same name but of another type would
-// ignore the route's config too.
-func (s Settings) filterTypes() map[string]string {
-	types := map[string]string{authFilter: "composite", forgeryFilter: "header_mutation"}
+// A filter's note is its type, as one of the same name but of another type would ignore a route's config too. It ends
+// in isConfigured if the filter has any config of its own. A policy of {} relies on that, and a bare filter lets all pass.
+const isConfigured = "configured"
+
+// filterNotes has the note of each filter that a route may need.
+func (s Settings) filterNotes() map[string]string {
+	notes := map[string]string{authFilter: "composite;", forgeryFilter: "header_mutation;"}
 	for _, f := range s.Filters {
-		types[f.GetName()] = TypeOf(f.GetTypedConfig())
+		note := TypeOf(f.GetTypedConfig()) + ";"
+		if len(f.GetTypedConfig().GetValue()) > 0 {
+			note += isConfigured
+		}
+		notes[f.GetName()] = note
 	}
-	return types
+	return notes
 }
 
-// noteFilters is the network filter that writes filterTypes into each connection's state.
+// noteFilters is the network filter that writes filterNotes into each connection's state.
 func (b *builder) noteFilters(s Settings) *listenerv3.Filter {
-	types := s.filterTypes()
+	notes := s.filterNotes()
 	config := &setstatev3.Config{}
-	for _, name := range slices.Sorted(maps.Keys(types)) {
-		text := &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(literal(types[name]))}
+	for _, name := range slices.Sorted(maps.Keys(notes)) {
+		text := &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(literal(notes[name]))}
 		config.OnNewConnection = append(config.OnNewConnection, &statev3.FilterStateValue{
 			Key:        &statev3.FilterStateValue_ObjectKey{ObjectKey: filterKey(name)},
 			FactoryKey: "envoy.string",
@@ -71,14 +79,18 @@ func (b *builder) protect(routes []*routev3.Route, r traffic.Route, rule string,
 	if !ok {
 		return []*routev3.Route{refusal}
 	}
-	types := s.filterTypes()
+	notes := s.filterNotes()
 	marks := metadata(ruleNamespace, label{ruleKey, rule})
 	var needed []*matcherv3.FilterStateMatcher
 	for _, filter := range slices.Sorted(maps.Keys(configs)) {
-		if types[filter] == "" {
+		if notes[filter] == "" {
 			return []*routev3.Route{refusal}
 		}
-		needed = append(needed, hasFilterState(filterKey(filter), types[filter]))
+		note := notes[filter]
+		if configs[filter] != nil {
+			note = strings.TrimSuffix(note, isConfigured)
+		}
+		needed = append(needed, filterStateStarts(filterKey(filter), note))
 		marks = joinMetadata(marks, metadata(filterKey(filter)))
 	}
 	maps.DeleteFunc(configs, func(_ string, config *anypb.Any) bool { return config == nil })
@@ -114,11 +126,11 @@ func (b *builder) accessConfigs(p traffic.Policy, s Settings) (configs map[strin
 	return configs, true
 }
 
-func hasFilterState(key, value string) *matcherv3.FilterStateMatcher {
+func filterStateStarts(key, value string) *matcherv3.FilterStateMatcher {
 	return &matcherv3.FilterStateMatcher{
 		Key: key,
 		Matcher: &matcherv3.FilterStateMatcher_StringMatch{
-			StringMatch: stringMatcher(traffic.Text{Op: traffic.Exact, Value: value}),
+			StringMatch: stringMatcher(traffic.Text{Op: traffic.Prefix, Value: value}),
 		},
 	}
 }

@@ -180,6 +180,6 @@ func (p statusPrinter) backends(policies []string) {
 
 func (p statusPrinter) policies(names []string) {
 	if len(names) > 0 {
-		p.row(unstyled, "Policies", "%s", strings.Join(names, ", "))
+		p.row(unstyled, "Policies", "%s (each on one rule or more)", strings.Join(names, ", "))
 	}
 }

@@ -54,8 +54,8 @@ type ProfileSource struct {
 	Arms     []Arm
 	// Annotation is the text of our config, or nil.
 	Annotation *string
-	// PolicyAnnotations are the keys of those that seem to choose policies, as a Rollout's cannot.
-	PolicyAnnotations []string
+	// PolicyFields are the annotations and labels that seem to choose policies, as a Rollout's cannot.
+	PolicyFields []string
 }
 
 // Arm is a template of an experiment step, and the name that the step gives its Service, if any.
@@ -77,7 +77,7 @@ type Profile struct {
 func newProfile(source *ProfileSource) *Profile {
 	problems := report.List{Object: source.Ref}
 	p := &Profile{ProfileSource: source, Config: config.Read(source.Annotation, source.Routing, &problems)}
-	p.Config.RefuseAnnotations(source.PolicyAnnotations, &problems)
+	p.Config.RefuseFields(source.PolicyFields, &problems)
 	p.readReferences()
 	p.checkPlugins(&problems)
 	p.checkPort(&problems)

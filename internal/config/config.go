@@ -110,6 +110,7 @@ func Read(annotation *string, routing input.TrafficRouting, problems *report.Lis
 			p.read(data)
 		}
 	}
+	p.RefuseFields(outdentedPolicies(routing), problems)
 	p.completeSubsets(routing.Istio)
 	return p.Config
 }

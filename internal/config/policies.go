@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -33,27 +34,43 @@ func meansPolicies(key string) bool {
 	return strings.HasPrefix(strings.ToLower(key), "polic") || spelling.Nearest(key, []string{"policies"}) != ""
 }
 
-// PoliciesAnnotation chooses a VirtualService's policies.
-const PoliciesAnnotation = "rollout-xds/policies"
+// PoliciesAnnotation chooses a VirtualService's policies, and PoliciesField locates it.
+const (
+	PoliciesAnnotation = "rollout-xds/policies"
+	PoliciesField      = "metadata.annotations." + PoliciesAnnotation
+)
 
-// PolicyAnnotations lists the keys of an object that are PoliciesAnnotation, or may be meant as that.
-func PolicyAnnotations(meta *input.Meta) []string {
-	var keys []string
-	for key := range meta.Annotations {
-		domain, name, _ := strings.Cut(key, "/")
-		if strings.HasPrefix(domain, "rollout-xds") && meansPolicies(name) {
-			keys = append(keys, key)
+// PolicyFields locates each annotation or label of an object that is PoliciesAnnotation, or may be meant as that.
+func PolicyFields(meta *input.Meta) []string {
+	var fields []string
+	add := func(parent string, values map[string]string) {
+		for key := range values {
+			domain, name, _ := strings.Cut(key, "/")
+			if strings.HasPrefix(domain, "rollout-xds") && meansPolicies(name) {
+				fields = append(fields, parent+key)
+			}
 		}
 	}
-	slices.Sort(keys)
-	return keys
+	add("metadata.annotations.", meta.Annotations)
+	add("metadata.labels.", meta.Labels)
+	slices.Sort(fields)
+	return fields
 }
 
-// RefuseAnnotations is for a Rollout with PolicyAnnotations, whose owner thinks its hosts protected.
-func (c *Config) RefuseAnnotations(keys []string, problems *report.List) {
-	for _, key := range keys {
+// RefuseFields is for a Rollout that chooses policies in the wrong place. Its owner thinks its hosts protected.
+func (c *Config) RefuseFields(fields []string, problems *report.List) {
+	for _, field := range fields {
 		c.PoliciesUnread = true
-		problems.Fail(input.CodeUnknownField, "metadata.annotations."+key,
-			"only a VirtualService chooses policies so, and the Rollout's hosts answer 500", policiesFix)
+		problems.Fail(input.CodeUnknownField, field, "policies cannot be chosen here, so the hosts answer 500", policiesFix)
 	}
+}
+
+// outdentedPolicies finds those that have become a plugin's name. The API server takes any name there.
+func outdentedPolicies(routing input.TrafficRouting) (fields []string) {
+	for _, name := range slices.Sorted(maps.Keys(routing.Plugins)) {
+		if !strings.Contains(name, "/") && meansPolicies(name) {
+			fields = append(fields, RoutingField+".plugins."+name)
+		}
+	}
+	return fields
 }

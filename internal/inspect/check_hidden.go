@@ -16,7 +16,7 @@ type hiddenRoute struct {
 	by    traffic.Route
 }
 
-// checkHiddenRules finds the rules that lead to a Rollout, and that no request reaches on any host.
+// checkHiddenRules finds the rules that lead to a Rollout or have a policy, and that no request reaches on any host.
 func (c *checker) checkHiddenRules() []input.Problem {
 	var hidden []hiddenRoute
 	// The routes of one rule share its name.
@@ -24,7 +24,7 @@ func (c *checker) checkHiddenRules() []input.Problem {
 	reachedRollouts := map[input.ID]bool{}
 	for _, routes := range c.sim.hostRoutes() {
 		for i, route := range routes {
-			if route.Rollout.Name == "" {
+			if route.Rollout.Name == "" && !route.Policy.Protects() {
 				continue
 			}
 			hides := func(earlier traffic.Route) bool { return covers(earlier.Match, route.Match) }
@@ -49,16 +49,28 @@ func (c *checker) checkHiddenRules() []input.Problem {
 	return problems
 }
 
-// problem is only a warning if requests reach the Rollout by another rule.
+// problem is only a warning if requests reach the Rollout by another rule, which is as well protected.
 func (h hiddenRoute) problem(rolloutIsReached bool) input.Problem {
 	const fix = "change their order, or narrow the first"
 	field := ruleField(h.route.Name)
 	cause := fmt.Sprintf("%s comes first and takes every request that %s would", h.by.Name, h.route.Name)
-	if rolloutIsReached {
+	if h.isBypassed() {
+		return newError(h.route.Source, HiddenRule, field, cause+", without its policies", fix)
+	}
+	if rolloutIsReached || h.route.Rollout.Name == "" {
 		return newWarning(h.route.Source, HiddenRule, field, cause, fix)
 	}
 	cause += ", so no request reaches Rollout " + h.route.Rollout.String()
 	return newError(h.route.Source, HiddenRule, field, cause, fix)
+}
+
+// isBypassed reports whether requests reach a backend with less protection than the hidden rule asks for.
+func (h hiddenRoute) isBypassed() bool {
+	asked := h.route.Policy
+	given := h.by.Policy
+	isLacking := func(name string) bool { return !slices.Contains(given.Named, name) }
+	lacksAuth := asked.Auth != nil && given.Auth == nil
+	return len(h.by.Split) > 0 && (lacksAuth || slices.ContainsFunc(asked.Named, isLacking))
 }
 
 // ruleField finds the field of a rule that has no name: its route's name then ends in one such as "/rules[2]".

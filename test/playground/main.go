@@ -15,8 +15,8 @@ import (
 func main() {
 	lab.Main(func(t lab.T) {
 		fmt.Println("Starting Kubernetes, Argo Rollouts, two replicas of rollout-xds and two Envoys...")
-		l := start(t)
 		dir := filepath.Join(lab.Root(), "bin")
+		l := start(t, lab.WriteFile(t, dir, "lab-settings.yaml", "gateways: {}\n"))
 		env := lab.WriteFile(t, dir, "lab.env", environment(t, l))
 		t.Cleanup(func() { _ = os.Remove(env) })
 		fmt.Printf(`
@@ -46,12 +46,12 @@ docs/tutorial.md goes on from there. Ctrl-C ends the lab.
 	})
 }
 
-func start(t lab.T) *lab.Lab {
+func start(t lab.T, settings string) *lab.Lab {
 	l := lab.Start(t, lab.Options{
 		Cluster:   lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs, lab.IstioCRDs}},
 		Peers:     true,
 		Rights:    lab.WriteGatewayStatus,
-		ServeArgs: []string{"--mesh-gateway", lab.DefaultGateway},
+		ServeArgs: []string{"--mesh-gateway", lab.DefaultGateway, "--config", settings},
 	})
 	l.Behave("", "broken", lab.Behaviour{Status: http.StatusInternalServerError})
 	l.Behave("", "unready", lab.Behaviour{Unready: true})

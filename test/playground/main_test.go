@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheLabWritesGatewayStatus(t *testing.T) {
-	l := start(t)
+	l := start(t, lab.WriteFile(t, lab.TempDir(t), "settings.yaml", "gateways: {}"))
 	l.Apply(t, "default", `
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass

@@ -28,7 +28,7 @@ export function rolloutView(rollout, counts, series) {
       dim([rollout.strategy === "blueGreen" ? "Blue-green" : "Canary", ...places].join(" · ")),
       // A pause's message only repeats the phase.
       rollout.message && rollout.phase !== "Paused" && dim(`Argo: ${rollout.message}`),
-      rollout.policies && dim(`Policies: ${rollout.policies.join(", ")}`),
+      rollout.policies && dim(`Policies: ${rollout.policies.join(", ")} (each on one rule or more)`),
       rollout.backends?.map((policy) => dim(`Backend: ${policy}`)),
       rollout.notes?.map(dim),
       troublesOf(rollout, counts).map(({ text, tone }) => h(`p.trouble.${tone}`, null, text))),

@@ -114,8 +114,8 @@ func (r *reader) withPoliciesOf(g *gateway, route *checkedRoute) *checkedRoute {
 
 // refusePoliciesAnnotation is for the owner who has copied a VirtualService's, and thinks the route protected.
 func (r *route) refusePoliciesAnnotation(meta *input.Meta) {
-	for _, key := range config.PolicyAnnotations(meta) {
-		const fix = "choose policies with an ExtensionRef filter, and remove the annotation"
-		r.faults = append(r.faults, newFault("metadata.annotations."+key, "only a VirtualService chooses policies so", fix))
+	for _, field := range config.PolicyFields(meta) {
+		const fix = "choose policies with an ExtensionRef filter, and remove this"
+		r.faults = append(r.faults, newFault(field, "policies cannot be chosen here", fix))
 	}
 }

@@ -10,14 +10,13 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
-	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 const (
-	policiesField = "metadata.annotations." + config.PoliciesAnnotation
+	policiesField = config.PoliciesField
 	policiesForm  = "write it as in: rate-limit, admin=staff-only"
 
 	// maxChoices bounds the entries of the annotation.
@@ -39,9 +38,9 @@ func readPolicyChoice(meta *input.Meta, rules []*networking.HTTPRoute) policyCho
 		problems.Fail(InvalidIstioField, field, cause+", so every rule answers 500", fix)
 		return policyChoice{problems: problems.List}
 	}
-	for _, key := range config.PolicyAnnotations(meta) {
-		if key != config.PoliciesAnnotation {
-			return fail("metadata.annotations."+key, "there is no such annotation", spelling.Suggest(config.PoliciesAnnotation))
+	for _, field := range config.PolicyFields(meta) {
+		if field != policiesField {
+			return fail(field, "policies cannot be chosen here", "use the annotation "+config.PoliciesAnnotation)
 		}
 	}
 	isSeparator := func(c rune) bool { return c == ',' || c == '\n' }

@@ -104,7 +104,7 @@ func (r *reader) decodeDestinationRule(doc *input.Document) {
 
 func (r *reader) decodeVirtualService(doc *input.Document) {
 	limit := limitVirtualService
-	if len(config.PolicyAnnotations(&doc.Meta)) > 0 {
+	if len(config.PolicyFields(&doc.Meta)) > 0 {
 		limit = limitProtectedVirtualService
 	}
 	vs := decode[*networking.VirtualService](r, doc, limit)
