@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 # Argo's list of plugins is one string, which a patch would replace. So ours becomes its first line, and yours must be
-# a list with one "- " at the start of a line for each plugin.
+# a list with one "- " at the start of a line for each plugin, and no "---", after which Argo reads nothing.
 configMapGenerator:
   - name: rollout-xds-plugin
     options:
@@ -21,6 +21,13 @@ replacements:
         fieldPaths: [data.trafficRouterPlugins]
         options: {create: true, delimiter: "\n", index: -1}
 patches:
+  # Without this, the replacement would silently do nothing if the ConfigMap were missing, or its data null.
+  - patch: |
+      apiVersion: v1
+      kind: ConfigMap
+      metadata:
+        name: argo-rollouts-config
+      data: {}
   # Mounts are merged by their path, and other plugins have /plugins.
   - patch: |
       apiVersion: apps/v1

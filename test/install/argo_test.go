@@ -24,8 +24,7 @@ func pluginsOf(config corev1.ConfigMap) (plugins []argoPlugin, err error) {
 	return plugins, err
 }
 
-// withComponent gives Argo's controller and its ConfigMap, and all other documents, after our component.
-func withComponent(t *testing.T, manifests string) (d appsv1.Deployment, config corev1.ConfigMap, others []string) {
+func buildWithComponent(t *testing.T, manifests string) lab.Result {
 	dir := lab.TempDir(t)
 	lab.WriteFile(t, dir, "install.yaml", manifests)
 	lab.WriteFile(t, dir, "plugin/kustomization.yaml", read(t, file("deploy/argo/kustomization.yaml")))
@@ -35,8 +34,16 @@ func withComponent(t *testing.T, manifests string) (d appsv1.Deployment, config 
 		"kustomization.yaml",
 		"{namespace: argo-rollouts, resources: [install.yaml], components: [plugin]}",
 	)
-	built := lab.Output(t, lab.Tool(t, "kubectl"), "--kubeconfig", lab.WriteFile(t, dir, "none", ""), "kustomize", dir)
-	for document := range strings.SplitSeq(built, "\n---\n") {
+	return lab.Run(t, lab.Tool(t, "kubectl"), "--kubeconfig", lab.WriteFile(t, dir, "none", ""), "kustomize", dir)
+}
+
+// withComponent gives Argo's controller and its ConfigMap, and all other documents, after our component.
+func withComponent(t *testing.T, manifests string) (d appsv1.Deployment, config corev1.ConfigMap, others []string) {
+	built := buildWithComponent(t, manifests)
+	if built.Status != 0 {
+		t.Fatal(built.Stderr)
+	}
+	for document := range strings.SplitSeq(built.Stdout, "\n---\n") {
 		switch {
 		case strings.Contains(document, "\nkind: Deployment\n"):
 			check(t, yaml.Unmarshal([]byte(document), &d))
@@ -87,6 +94,20 @@ spec:
 	expect(t, "their mount", slices.ContainsFunc(pod.Containers[0].VolumeMounts, isTheirs), true)
 	expect(t, "their init container and volume", strings.Count(names(pod), "theirs"), 2)
 	expect(t, "other objects", others, nil)
+}
+
+// A replacement does nothing, and says nothing, if its target is missing or null.
+func TestTheComponentNeverLeavesOutOurPlugin(t *testing.T) {
+	t.Parallel()
+	_, config, _ := withComponent(t, strings.Replace(bareArgo, "-config}", "-config}, data: null", 1))
+	plugins, err := pluginsOf(config)
+	check(t, err)
+	expect(t, "plugins", len(plugins), 1)
+
+	got := buildWithComponent(t, strings.Replace(bareArgo, "argo-rollouts-config", "other", 1))
+	if got.Status == 0 || !strings.Contains(got.Stderr, "argo-rollouts-config") {
+		t.Errorf("with no ConfigMap: %+v", got)
+	}
 }
 
 // Argo does not start with a list that it cannot parse, which is better than to start without a plugin.
