@@ -93,6 +93,48 @@ gateways: [{name: default}, {name: hasty, podSpec: {terminationGracePeriodSecond
 	}
 }
 
+// The API server refuses a pod that mounts a volume which it lacks.
+func TestTheJobLeavesOutAnInitContainerThatNeedsTheServersVolumes(t *testing.T) {
+	t.Parallel()
+	chart := render(t, `
+server:
+  extraVolumes: [{name: extra, emptyDir: {}}]
+  podSpec:
+    volumes: [{name: mine, emptyDir: {}}]
+    initContainers:
+    - {name: lint, volumeMounts: [{name: extra, mountPath: /a}, {name: settings, mountPath: /b}]}
+    - {name: own, volumeMounts: [{name: extra, mountPath: /a}, {name: mine, mountPath: /b}]}`)
+	server := object[appsv1.Deployment](chart, "Deployment", home).Spec.Template.Spec
+	job := object[batchv1.CronJob](chart, "CronJob", "rollout-xds-certs").Spec.JobTemplate.Spec.Template.Spec
+	expect(t, "server", names(server), "lint own server tls admin settings mine extra")
+	expect(t, "job", names(job), "own certs mine extra")
+}
+
+// A key is null once all the lines under it are comments.
+func TestNullValuesAreDefaults(t *testing.T) {
+	t.Parallel()
+	const values = `
+settings:
+proxy: {service: {type: null}}
+gateways: [{name: default, podSpec: {automountServiceAccountToken: null}}]`
+	chart := render(t, values)
+	expect(t, "type", object[corev1.Service](chart, "Service", defaultProxy).Spec.Type, corev1.ServiceTypeClusterIP)
+	expect(t, "token", chart.proxy("default").Spec.AutomountServiceAccountToken, new(false))
+	expect(t, "a warning", strings.Contains(notes(t, values), "WARNING"), false)
+}
+
+// service.spec was the last release's only place for the policy.
+func TestAGatewaysTrafficPolicyGoesOverThatOfAll(t *testing.T) {
+	t.Parallel()
+	chart := render(t, `
+proxy: {service: {type: LoadBalancer, spec: {externalTrafficPolicy: Cluster}}}
+gateways: [{name: local, service: {externalTrafficPolicy: Local}}, {name: default}]`)
+	for name, want := range map[string]string{"local": "Local", "default": "Cluster"} {
+		service := object[corev1.Service](chart, "Service", "rollout-xds-gateway-"+name)
+		expect(t, name, string(service.Spec.ExternalTrafficPolicy), want)
+	}
+}
+
 func TestValuesThatCannotWorkAreRefused(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{

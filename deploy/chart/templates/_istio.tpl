@@ -37,7 +37,7 @@ annotations: {}
 
 {{/* The settings file. A gateway with Istio's agent gets istioCertificates, unless the values set that. */}}
 {{- define "rollout-xds.settings" -}}
-{{- $settings := deepCopy .Values.settings }}
+{{- $settings := deepCopy (.Values.settings | default dict) }}
 {{- range (include "rollout-xds.gateways" . | fromYaml).all }}
 {{- if eq .istio "agent" }}
 {{- $gateways := $settings.gateways | default dict }}

@@ -11,9 +11,7 @@
 serviceAccountName: {{ .resource }}
 {{- end }}
 {{- $given := .podSpec | default dict }}
-{{- if not (hasKey $given "automountServiceAccountToken") }}
-automountServiceAccountToken: false
-{{- end }}
+automountServiceAccountToken: {{ $given.automountServiceAccountToken | default false }}
 terminationGracePeriodSeconds: {{ max (include "rollout-xds.drainSeconds" .) $given.terminationGracePeriodSeconds }}
 initContainers:
   # Envoy's image has no shell, so its preStop hook is a copy of rollout-xds.

@@ -44,6 +44,10 @@ app.kubernetes.io/component: {{ last . }}
 {{- $_ = set $seen "mesh" true }}
 {{- $_ = set $g "service" (merge (dict "type" "ClusterIP") (.service | default dict)) }}
 {{- end }}
+{{- /* A gateway's own policy goes over one that `proxy` has in service.spec. */}}
+{{- if (.service).externalTrafficPolicy }}
+{{- $_ = unset ($g.service.spec | default dict) "externalTrafficPolicy" }}
+{{- end }}
 {{- $_ = set $g "service" (include "rollout-xds.service" (list $g.service .mesh) | fromYaml) }}
 {{- $all = append $all $g }}
 {{- end }}
@@ -54,7 +58,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "rollout-xds.service" -}}
 {{- $service := first . }}
 {{- $given := $service.spec | default dict }}
-{{- $spec := merge (omit $given "selector" "ports") (dict "type" $service.type) }}
+{{- $spec := merge (omit $given "selector" "ports") (dict "type" ($service.type | default "ClusterIP")) }}
 {{- if and (last .) (ne $spec.type "ClusterIP") }}{{ fail "gateways: the mesh gateway serves internal names, so its Service must be a ClusterIP" }}{{ end }}
 {{- /* The API server refuses the policy on a ClusterIP, which may have it from `proxy`. */}}
 {{- if and $service.externalTrafficPolicy (or (ne $spec.type "ClusterIP") $spec.externalIPs) }}

@@ -6,7 +6,7 @@
 WARNING: server.podSpec.serviceAccountName is not used, as the chart gives its rights to its own accounts.
 {{- end }}
 {{- range $g := (include "rollout-xds.gateways" . | fromYaml).all }}
-{{- $settings := get ($.Values.settings.gateways | default dict) .name | default dict }}
+{{- $settings := get (($.Values.settings).gateways | default dict) .name | default dict }}
 {{- $external := or (ne .service.spec.type "ClusterIP") .service.spec.externalIPs }}
 {{- $local := eq (.service.spec.externalTrafficPolicy | default "") "Local" }}
 {{- if and $settings.trustedRanges $external (not $local) (not $settings.proxyProtocol) }}

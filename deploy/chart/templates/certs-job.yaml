@@ -22,11 +22,30 @@ containers:
     {{- include "rollout-xds.containerSecurity" . | nindent 4 }}
 {{- end }}
 
+{{/*
+Takes `server`. The Job runs where the replicas do, but without their sidecars, which would keep it from ending,
+and without an init container that mounts one of the chart's volumes, which it lacks.
+*/}}
+{{- define "rollout-xds.certsValues" -}}
+{{- $given := .podSpec | default dict }}
+{{- $volumes := dict }}
+{{- range concat ($given.volumes | default list) (.extraVolumes | default list) }}
+{{- $_ := set $volumes .name true }}
+{{- end }}
+{{- $kept := list }}
+{{- range $given.initContainers }}
+{{- $fits := true }}
+{{- range .volumeMounts }}{{ $fits = and $fits (hasKey $volumes .name) }}{{ end }}
+{{- if $fits }}{{ $kept = append $kept . }}{{ end }}
+{{- end }}
+{{- $podSpec := omit $given "containers" "initContainers" }}
+{{- with $kept }}{{ $_ := set $podSpec "initContainers" . }}{{ end }}
+{{- toYaml (dict "podSpec" $podSpec "extraVolumes" .extraVolumes) }}
+{{- end }}
+
 {{- /* Helm's own genCA would make new certificates at every Argo CD sync, which renders with no cluster. */}}
 {{- define "rollout-xds.certsJob" -}}
-{{- /* It runs where the replicas do, but a sidecar of theirs would keep it from ending. */}}
-{{- $podSpec := omit (.Values.server.podSpec | default dict) "containers" }}
-{{- $values := dict "podSpec" $podSpec "extraVolumes" .Values.server.extraVolumes -}}
+{{- $values := include "rollout-xds.certsValues" .Values.server | fromYaml -}}
 backoffLimit: 10
 template:
   metadata:
