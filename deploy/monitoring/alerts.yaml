@@ -84,9 +84,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The certificate of gateway {{ $labels.gateway }}, or its CA, expires in {{ $value | humanizeDuration }}.
-          description: Its proxies get no config after that. Renew it. This alert ends when they reconnect, within two hours.
+          description: Its proxies get no config after that. Renew it. This alert ends when they reconnect, in about two hours.
       - alert: RolloutXDSProxyShortOfMemory
-        expr: max_over_time(envoy_overload_envoy_resource_monitors_fixed_heap_pressure[5m]) >= 70
+        # Other products' Envoys have this gauge too, but no cluster of that name.
+        expr: |
+          max_over_time(envoy_overload_envoy_resource_monitors_fixed_heap_pressure[5m]) >= 70
+          and on (job, instance) max_over_time(envoy_cluster_membership_healthy{envoy_cluster_name="rollout-xds"}[5m])
         labels: {severity: warning}
         annotations:
           summary: The heap of proxy {{ $labels.instance }} has reached {{ $value }}% of its memory limit.
