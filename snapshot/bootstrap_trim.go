@@ -34,6 +34,8 @@ func trimmedStats() *metricsv3.StatsMatcher {
 		statsMatching(`(sds|listener)\..*`),
 		// Directly after the cluster's name, as Envoy has copies of these under "external" and "internal".
 		statsMatching(`cluster\..*/[^./]+\.upstream_rq_(time|\dxx)`),
+		// The global rate limit counts only under the route's cluster.
+		statsMatching(`cluster\..*\.ratelimit\..*`),
 	}
 	for _, name := range keptOfACluster {
 		kept = append(kept, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Suffix{Suffix: "." + name}})

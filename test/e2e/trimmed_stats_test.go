@@ -69,6 +69,28 @@ func TestTrimmedStatisticsKeepWhatIsNamed(t *testing.T) {
 	})
 }
 
+// The global rate limit has no statistics but those under the name of the route's cluster.
+func TestTrimmedStatisticsKeepThoseOfTheRateLimit(t *testing.T) {
+	const settings = `
+  clusters: [{name: limiter}],
+  filters: [{name: limit, typed_config: {
+    "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimit,
+    domain: all,
+    rate_limits: [{actions: [{generic_key: {descriptor_value: all}}]}],
+    rate_limit_service: {grpc_service: {envoy_grpc: {cluster_name: limiter}}}}}]`
+	t.Parallel()
+	r := startTraffic(t, trafficOptions{
+		settings:  settings,
+		routes:    []string{trafficRoute(trafficHost, trafficRule("/", toHTTP1))},
+		pods:      []*lab.Backend{lab.StartBackend(t, "v1")},
+		bootstrap: []string{"--trim-stats"},
+	})
+	r.client.AwaitStatus(http.StatusOK)
+	if scrape := r.Envoy.Get(t, "/stats/prometheus"); !strings.Contains(scrape, "ratelimit_error{") {
+		t.Errorf("a limiter with no endpoint left no error:\n%s", r.Envoy.Get(t, "/stats?filter=ratelimit"))
+	}
+}
+
 // TestDashboardAndAlerts has trimmed statistics too.
 func TestTrimmedStatisticsLeaveReportsProbesAndDrain(t *testing.T) {
 	onBothEnvoys(t, func(t *testing.T, envoy string) {
