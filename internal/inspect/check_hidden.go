@@ -51,7 +51,7 @@ func (c *checker) checkHiddenRules() []input.Problem {
 
 // problem is only a warning if requests reach the Rollout by another rule.
 func (h hiddenRoute) problem(rolloutIsReached bool) input.Problem {
-	const fix = "change their order, or narrow the first"
+	fix := h.fix()
 	field := ruleField(h.route.Name)
 	cause := fmt.Sprintf("%s comes first and takes every request that %s would", h.by.Name, h.route.Name)
 	if rolloutIsReached {
@@ -59,6 +59,14 @@ func (h hiddenRoute) problem(rolloutIsReached bool) input.Problem {
 	}
 	cause += ", so no request reaches Rollout " + h.route.Rollout.String()
 	return newError(h.route.Source, HiddenRule, field, cause, fix)
+}
+
+func (h hiddenRoute) fix() string {
+	regexOverOther := h.by.Match.Path.Op == traffic.Regex && h.route.Match.Path.Op != traffic.Regex
+	if regexOverOther && h.by.Source.Kind == input.KindHTTPRoute {
+		return "narrow the regex or make it a PathPrefix, as it goes before any prefix whatever their order"
+	}
+	return "change their order, or narrow the first"
 }
 
 // ruleField finds the field of a rule that has no name: its route's name then ends in one such as "/rules[2]".

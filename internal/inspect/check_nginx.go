@@ -28,7 +28,8 @@ func describeAccessAnnotations(ingress *manifest.Entry) string {
 	_ = manifest.Decode(ingress, &object)
 	var found []string
 	for _, name := range accessAnnotations {
-		if _, isSet := object.Metadata.Annotations["nginx.ingress.kubernetes.io/"+name]; isSet {
+		value := object.Metadata.Annotations["nginx.ingress.kubernetes.io/"+name]
+		if value != "" && value != "false" {
 			found = append(found, name)
 		}
 	}
