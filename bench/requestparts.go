@@ -14,6 +14,7 @@ import (
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/rollout-xds/rollout-xds/snapshot"
 	"github.com/rollout-xds/rollout-xds/test/lab"
@@ -51,6 +52,10 @@ var requestParts = []part{
 	{"the Lua filter", withoutFilter("scope")},
 	{"the CORS filter", withoutFilter("cors")},
 	{"the fault filter", withoutFilter("fault")},
+	{"the filters of ExternalAuth", func(c *copied) {
+		withoutFilter("auth")(c)
+		withoutFilter("auth-headers")(c)
+	}},
 	{"the guard's log of tries", func(c *copied) {
 		router := c.manager.HttpFilters[len(c.manager.HttpFilters)-1]
 		router.GetTypedConfig().Value = nil

@@ -51,7 +51,7 @@ func (c *checker) checkHiddenRules() []input.Problem {
 
 // problem is only a warning if requests reach the Rollout by another rule, which is as well protected.
 func (h hiddenRoute) problem(rolloutIsReached bool) input.Problem {
-	const fix = "change their order, or narrow the first"
+	fix := h.fix()
 	field := ruleField(h.route.Name)
 	cause := fmt.Sprintf("%s comes first and takes every request that %s would", h.by.Name, h.route.Name)
 	if h.isBypassed() {
@@ -71,6 +71,14 @@ func (h hiddenRoute) isBypassed() bool {
 	isLacking := func(name string) bool { return !slices.Contains(given.Named, name) }
 	lacksAuth := asked.Auth != nil && given.Auth == nil
 	return len(h.by.Split) > 0 && (lacksAuth || slices.ContainsFunc(asked.Named, isLacking))
+}
+
+func (h hiddenRoute) fix() string {
+	regexOverOther := h.by.Match.Path.Op == traffic.Regex && h.route.Match.Path.Op != traffic.Regex
+	if regexOverOther && h.by.Source.Kind == input.KindHTTPRoute {
+		return "narrow the regex or make it a PathPrefix, as it goes before any prefix whatever their order"
+	}
+	return "change their order, or narrow the first"
 }
 
 // ruleField finds the field of a rule that has no name: its route's name then ends in one such as "/rules[2]".
