@@ -20,18 +20,18 @@ func profileSource(v view, object *input.Rollout) *catalog.ProfileSource {
 	r := argoRollout{object}
 	template := r.template(v)
 	source := &catalog.ProfileSource{
-		Ref:               r.Ref,
-		Created:           r.Created,
-		MatchLabels:       r.selector(template).MatchLabels,
-		PodLabels:         template.Labels,
-		PodAnnotations:    template.Annotations,
-		Ports:             portsOf(template.Containers),
-		RoleLabels:        r.roleLabelNames(),
-		BlueGreen:         r.isBlueGreen(),
-		Services:          r.namedServices(),
-		Routing:           r.Routing(),
-		Arms:              r.arms(),
-		PolicyFields: config.PolicyFields(&r.Meta),
+		Ref:            r.Ref,
+		Created:        r.Created,
+		MatchLabels:    r.selector(template).MatchLabels,
+		PodLabels:      template.Labels,
+		PodAnnotations: template.Annotations,
+		Ports:          portsOf(template.Containers),
+		RoleLabels:     r.roleLabelNames(),
+		BlueGreen:      r.isBlueGreen(),
+		Services:       r.namedServices(),
+		Routing:        r.Routing(),
+		Arms:           r.arms(),
+		PolicyFields:   config.PolicyFields(&r.Meta),
 	}
 	if text, ok := r.Annotations[input.ConfigAnnotation]; ok {
 		source.Annotation = &text

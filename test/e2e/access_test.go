@@ -159,10 +159,14 @@ func TestRulesMovedIntoABareFilterOpenNoOldConnection(t *testing.T) {
 	onSlowDrainingEnvoys(t, func(t *testing.T, envoy lab.EnvoyOptions) {
 		r := startAccess(t, envoy, policyExample(t, "Policies by route", ""), policyFilter("staff-only"))
 		before := r.connect()
-		r.configure(settingsOfDefault(`policies: {staff-only: {rbac: {}}}, filters: [{name: rbac, disabled: true, typed_config: {
-			"@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC, rules: {action: ALLOW}}}]`))
+		r.configure(
+			settingsOfDefault(`policies: {staff-only: {rbac: {}}}, filters: [{name: rbac, disabled: true, typed_config: {
+			"@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC, rules: {action: ALLOW}}}]`),
+		)
 		r.awaitAdmin(r.client.With("x-team", "staff"), http.StatusForbidden)
-		lab.Until(t, "both tables", func() bool { return !strings.Contains(r.Envoy.Get(t, "/config_dump?resource=dynamic_route_configs"), "x-team") })
+		lab.Until(t, "both tables", func() bool {
+			return !strings.Contains(r.Envoy.Get(t, "/config_dump?resource=dynamic_route_configs"), "x-team")
+		})
 		for _, host := range accessHosts {
 			before.expect(host, "/admin/denied", http.StatusInternalServerError)
 		}
