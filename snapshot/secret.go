@@ -2,6 +2,9 @@ package snapshot
 
 import (
 	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"path"
 	"strconv"
 	"strings"
@@ -16,10 +19,29 @@ import (
 
 // certificate is a TLS certificate with its key, for the listeners that name it.
 func certificate(c traffic.Certificate) *tlsv3.Secret {
-	return keyPair(c.Secret.String(), &tlsv3.TlsCertificate{
-		CertificateChain: inlineBytes(c.Chain),
-		PrivateKey:       inlineBytes(c.Key),
-	})
+	return inlineKeyPair(c.Secret.String(), c.Chain, c.Key)
+}
+
+func inlineKeyPair(name string, chain, key []byte) *tlsv3.Secret {
+	chain, key = plainPEM(chain, key)
+	return keyPair(name, &tlsv3.TlsCertificate{CertificateChain: inlineBytes(chain), PrivateKey: inlineBytes(key)})
+}
+
+// plainPEM writes a key pair anew, as Go has read and checked it. Envoy reads PEM more strictly. It keeps a secret that
+// it has rejected, and then rejects the whole listener for any new filter chain that names it.
+func plainPEM(chain, key []byte) (plainChain, plainKey []byte) {
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return chain, key
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	if err != nil {
+		return chain, key
+	}
+	for _, der := range pair.Certificate {
+		plainChain = append(plainChain, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+	}
+	return plainChain, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
 }
 
 // credentialName keeps credentials apart from certificates, whose names have no colon.
@@ -36,7 +58,7 @@ func credential(c traffic.Credential) *tlsv3.Secret {
 	case len(c.CA) > 0:
 		return authority(name, &tlsv3.CertificateValidationContext{TrustedCa: inlineBytes(c.CA)})
 	}
-	return keyPair(name, &tlsv3.TlsCertificate{CertificateChain: inlineBytes(c.Chain), PrivateKey: inlineBytes(c.Key)})
+	return inlineKeyPair(name, c.Chain, c.Key)
 }
 
 func secret(s *tlsv3.Secret) (xds.Resource, error) {

@@ -2,6 +2,7 @@ package input
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/rsa"
 	"crypto/tls"
@@ -10,6 +11,7 @@ import (
 	"encoding/asn1"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -86,6 +88,11 @@ func withoutBOM(text string) []byte { return []byte(strings.ReplaceAll(text, "\u
 // tlsFeature is the extension by which a certificate demands a stapled OCSP response.
 var tlsFeature = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 24}
 
+var keyUsage = asn1.ObjectIdentifier{2, 5, 29, 15}
+
+// certificateStart also finds the certificates that package pem passes over in silence.
+var certificateStart = regexp.MustCompile(`(?m)^-----BEGIN CERTIFICATE-----`)
+
 // Validate says why Envoy would refuse the key pair. The error holds no part of the key.
 func (s *Secret) Validate() error {
 	pair, err := tls.X509KeyPair(s.Chain, s.Key)
@@ -100,21 +107,41 @@ func (s *Secret) Validate() error {
 			return fmt.Errorf("certificate %d of tls.crt does not parse (%w)", i+1, err)
 		}
 	}
-	switch key := leaf.PublicKey.(type) {
-	case *rsa.PublicKey:
-		if bits := key.N.BitLen(); bits < 2048 {
-			return fmt.Errorf("the RSA key has %d bits, and Envoy needs 2048 or more", bits)
-		}
-	case *ecdsa.PublicKey:
-		if curve := key.Params(); curve.BitSize < 256 {
-			return fmt.Errorf("the key is on curve %s, and Envoy needs P-256, P-384 or P-521", curve.Name)
-		}
+	if len(certificateStart.FindAllIndex(s.Chain, -1)) > len(pair.Certificate) {
+		return errors.New("tls.crt has a certificate that is cut short, or is not PEM")
+	}
+	if err := validateKey(pair.PrivateKey, leaf); err != nil {
+		return err
 	}
 	if leaf.Subject.CommonName == "" && len(leaf.DNSNames)+len(leaf.IPAddresses)+len(leaf.URIs) == 0 {
 		return errors.New("the certificate has neither a common name nor an alternative name")
 	}
-	if slices.ContainsFunc(leaf.Extensions, func(e pkix.Extension) bool { return e.Id.Equal(tlsFeature) }) {
+	if hasExtension(leaf, tlsFeature) {
 		return errors.New("the certificate demands OCSP stapling, which is not supported")
 	}
 	return nil
+}
+
+func validateKey(private crypto.PrivateKey, leaf *x509.Certificate) error {
+	switch key := private.(type) {
+	case *rsa.PrivateKey:
+		if bits := key.N.BitLen(); bits < 2048 {
+			return fmt.Errorf("the RSA key has %d bits, and Envoy needs 2048 or more", bits)
+		}
+		if len(key.Primes) > 2 {
+			return fmt.Errorf("the RSA key has %d primes, and Envoy needs 2", len(key.Primes))
+		}
+	case *ecdsa.PrivateKey:
+		if curve := key.Params(); curve.BitSize < 256 {
+			return fmt.Errorf("the key is on curve %s, and Envoy needs P-256, P-384 or P-521", curve.Name)
+		}
+		if hasExtension(leaf, keyUsage) && leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0 {
+			return errors.New("the certificate's key usage lacks digitalSignature, which Envoy needs for an ECDSA key")
+		}
+	}
+	return nil
+}
+
+func hasExtension(c *x509.Certificate, id asn1.ObjectIdentifier) bool {
+	return slices.ContainsFunc(c.Extensions, func(e pkix.Extension) bool { return e.Id.Equal(id) })
 }

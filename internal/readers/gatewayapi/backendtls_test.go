@@ -250,10 +250,8 @@ func TestACanaryNeverGetsPlainTextBesideAStableWithAPolicy(t *testing.T) {
 }
 
 func TestTheClientCertificate(t *testing.T) {
-	secret := func(namespace string, key []byte) string {
-		const format = "{apiVersion: v1, kind: Secret, metadata: {namespace: %s, name: me}, stringData: {tls.crt: %q, tls.key: %q}}"
-		return fmt.Sprintf(format, namespace, backendCA.Cert, key)
-	}
+	own := func(namespace string) string { return secret(namespace, "me", p256, p256, "me.test") }
+	noKey := fmt.Sprintf("{apiVersion: v1, kind: Secret, metadata: {name: me}, stringData: {tls.crt: %q}}", backendCA.Cert)
 	gateway := func(id, ref string) string {
 		return object("Gateway", id, "gatewayClassName: ours, listeners: [{name: http, port: 80, protocol: HTTP}],"+
 			"tls: {backend: {clientCertificateRef: {"+ref+"}}}")
@@ -273,7 +271,7 @@ func TestTheClientCertificate(t *testing.T) {
 		"valid":      {"name: me", nil, shown, " ResolvedRefs", ""},
 		"missing":    {"name: gone", nil, "500", invalid, "CertificateRefInvalid"},
 		"other kind": {"name: me, kind: ConfigMap", nil, "500", invalid, "CertificateRefInvalid"},
-		"no key":     {"name: me", []string{secret("default", nil)}, "500", invalid, "CertificateRefInvalid"},
+		"no key":     {"name: me", []string{noKey}, "500", invalid, "CertificateRefInvalid"},
 		"grant":      {abroad, []string{grant}, shown, " ResolvedRefs", ""},
 		"no grant, though another Gateway uses it": {
 			abroad, []string{gateway("other/own", "name: me")}, "500", "!ResolvedRefs:RefNotPermitted", "RefNotPermitted",
@@ -281,7 +279,7 @@ func TestTheClientCertificate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			manifests := []string{
-				gateway("edge", c.ref), secret("default", backendCA.Key), secret("other", backendCA.Key),
+				gateway("edge", c.ref), own("default"), own("other"),
 				policyOn("p", "name: web, sectionName: http", wellMade),
 				httpRoute("r", "rules: [{matches: [{path: {value: /a}}], "+toWeb+"}, {backendRefs: [{name: web, port: 81}]}]"),
 			}

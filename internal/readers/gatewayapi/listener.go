@@ -48,6 +48,8 @@ type listener struct {
 	namespaces labels.Selector
 	// secrets are the certificates that can be used.
 	secrets []input.ID
+	// secretsSize is what they count as towards the limits on sets.
+	secretsSize int
 
 	// Each of these decides one condition of the listener's status.
 	refused    *fault // Accepted

@@ -16,6 +16,8 @@ const (
 	maxSetListeners = 1_000
 	// maxNamespaceListeners keeps one team from using up the rest. The Gateway's own namespace is exempt.
 	maxNamespaceListeners = 200
+	// chainBytesPerListener makes a long tls.crt count as several, as Envoy parses it anew for each filter chain.
+	chainBytesPerListener = 16 << 10
 )
 
 // gatewayNamespace is a Gateway, and the namespace of some of its sets.
@@ -39,7 +41,7 @@ func byPrecedence(a, b contender) int {
 }
 
 // size is what a listener counts as towards the limits.
-func (l *listener) size() int { return max(1, len(l.secrets)) }
+func (l *listener) size() int { return max(1, l.secretsSize) }
 
 // limitNamespace is the stage that passes on as many of one namespace's listeners as it may have. So the rest cost
 // nothing when another team edits its set.
@@ -88,7 +90,8 @@ func (r *reader) mergeSets(g *gateway) (served []*listener) {
 
 func tooManyFault(l *listener, who string, limit int) *fault {
 	cause := fmt.Sprintf("%s may add %d listeners or certificates to a Gateway, and older sets go first", who, limit)
-	f := newFault(l.field, cause, "remove some, use a wildcard hostname, or use another Gateway")
+	const fix = "remove some, shorten a tls.crt of 16 KiB or more, use a wildcard hostname, or use another Gateway"
+	f := newFault(l.field, cause, fix)
 	return withReason(gw.ListenerEntryReasonTooManyListeners, f)
 }
 

@@ -280,3 +280,20 @@ func TestAPolicysAncestorIsTheSetsGateway(t *testing.T) {
 		object("BackendTLSPolicy", "p", "targetRefs: [{group: '', kind: Service, name: web}]"))
 	same(t, "ancestor", r.statusOf("p").(policyStatus)[0].ParentRef, ancestorEntry(edgeRef.ID).ParentRef)
 }
+
+func TestALongCertificateCountsAsSeveralListeners(t *testing.T) {
+	// In PEM, these come to between nine and ten times chainBytesPerListener.
+	names := slices.Repeat([]string{strings.Repeat("a", 53) + ".test"}, 1900)
+	var listeners []string
+	for i := range 30 {
+		const format = "{name: l%d, port: 443, protocol: HTTPS, hostname: h%[1]d.test, tls: {certificateRefs: [{name: long}]}}"
+		listeners = append(listeners, fmt.Sprintf(format, i))
+	}
+	set := setWith("team/s", strings.Join(listeners, ","))
+	r := readWith(t, Options{PortOffset: 10000}, sharedGateway, secret("team", "long", p256, p256, names...), set)
+	reasons := map[string]int{}
+	for _, l := range r.statusOf("s").(listenerSetStatus).Listeners {
+		reasons[l.Conditions[0].Reason]++
+	}
+	same(t, "reasons", reasons, map[string]int{"Accepted": 20, "TooManyListeners": 10})
+}

@@ -38,6 +38,7 @@ func (r *reader) readTLS(g *gateway, o *owner, l *listener) *fault {
 			l.unresolved = f
 		} else if !slices.Contains(l.secrets, id) {
 			l.secrets = append(l.secrets, id)
+			l.secretsSize += 1 + len(r.Secret(id).Chain)/chainBytesPerListener
 		}
 	}
 	r.applyFrontend(g, l)
