@@ -1,7 +1,8 @@
 package rollout
 
 import (
-	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
@@ -9,7 +10,7 @@ import (
 )
 
 // tlsPort is a listener with TLS.
-type tlsPort struct{ isolated bool }
+type tlsPort struct{ isolated, checksDiffer bool }
 
 // tlsServer is as much of a TLSServer as a table needs. The zero value is no server.
 type tlsServer struct{ name, check string }
@@ -19,7 +20,8 @@ func (b *binder) noteTLSServers(gateway string, l traffic.Listener) {
 	if len(l.TLS) == 0 {
 		return
 	}
-	b.tlsPorts.Add(readers.ListenerID{Gateway: gateway, Port: l.Port}, tlsPort{l.Isolated})
+	checksDiffer := slices.ContainsFunc(l.TLS, func(s traffic.TLSServer) bool { return s.Clients != l.TLS[0].Clients })
+	b.tlsPorts.Add(readers.ListenerID{Gateway: gateway, Port: l.Port}, tlsPort{l.Isolated, checksDiffer})
 	for _, server := range l.TLS {
 		b.tlsServers.Add(listenerHost(gateway, l.Port, server.Name), tlsServer{server.Name, server.Clients.ID()})
 		if server.Clients.CA != "" {
@@ -38,18 +40,22 @@ func (b *binder) serverOf(at readers.ListenerID, host string) tlsServer {
 	return tlsServer{}
 }
 
-// appendAdmission adds what hosts must have in common to share their routes. Exact hosts may differ in their
-// servers, or a route on many listeners would be copied for each.
+// appendAdmission adds what hosts must have in common to share their routes: the check, and any wildcard
+// server. Those with a server of their own may share, or a route on many listeners would be copied for each.
 func (b *binder) appendAdmission(text []byte, at readers.ListenerHost) []byte {
 	if !b.tlsPorts.Has(at.ListenerID) {
 		return text
 	}
 	server := b.serverOf(at.ListenerID, at.Host)
 	text = append(text, server.check...)
-	if hostname.IsWildcard(at.Host) && b.tlsPorts.One(at.ListenerID).isolated {
-		text = fmt.Append(text, " ", server.name)
+	if !b.tlsPorts.One(at.ListenerID).isolated {
+		return text
 	}
-	return text
+	// The server "*" adds nothing, so its tables keep the names that earlier releases gave them.
+	if suffix, isWildcard := strings.CutPrefix(server.name, "*"); isWildcard {
+		return append(text, suffix...)
+	}
+	return append(text, " own"...)
 }
 
 // admissionOf is for hosts that share their routes. It is nil on a listener without TLS.
@@ -58,7 +64,9 @@ func (b *binder) admissionOf(at readers.ListenerID, hosts []string) *traffic.Adm
 		return nil
 	}
 	admission := &traffic.Admission{Check: b.serverOf(at, hosts[0]).check}
-	if b.tlsPorts.One(at).isolated {
+	port := b.tlsPorts.One(at)
+	admission.PlainHost = port.checksDiffer && hostname.IsWildcard(hosts[0])
+	if port.isolated {
 		for _, host := range hosts {
 			admission.Servers = append(admission.Servers, b.serverOf(at, host).name)
 		}

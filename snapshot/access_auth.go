@@ -73,7 +73,8 @@ func (b *builder) addAuth(configs map[string]*anypb.Any, a traffic.ExternalAuth)
 
 func (b *builder) extAuthz(a traffic.ExternalAuth) *authzv3.ExtAuthz {
 	out := &authzv3.ExtAuthz{
-		AllowedHeaders: headerNames(a.RequestHeaders),
+		AllowedHeaders:    headerNames(a.RequestHeaders),
+		DisallowedHeaders: anyLabel(),
 		// Envoy's 403 would look like a refusal.
 		StatusOnError: &typev3.HttpStatus{Code: typev3.StatusCode_ServiceUnavailable},
 		// The server is a team's, and the proxy everyone's.

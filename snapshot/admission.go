@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,11 +24,16 @@ import (
 // them: every listener first drops all of x-envoy-*, as those of earlier releases did.
 const (
 	// serverLabel is SERVER/AUTHORITY: and sniLabel is SNI/AUTHORITY:. The colon ends a host with or without a port.
-	serverLabel = "x-envoy-rollout-server"
-	sniLabel    = "x-envoy-rollout-sni"
+	serverLabel = labelPrefix + "server"
+	sniLabel    = labelPrefix + "sni"
 	// checkLabel is the ID of the ClientCheck.
-	checkLabel = "x-envoy-rollout-check"
+	checkLabel = labelPrefix + "check"
+
+	labelPrefix = "x-envoy-rollout-"
 )
+
+// plainHost is a name or an address, and perhaps a port. Envoy has dropped one trailing dot by then.
+const plainHost = `(?i)([-\w]+(\.[-\w]+)*|\[[0-9a-f:.]+\])(:\d*)?`
 
 var connectionLabels = []string{serverLabel, sniLabel, checkLabel}
 
@@ -66,6 +72,12 @@ func labelsToRemove(t traffic.Table) []string {
 	return nil
 }
 
+// anyLabel keeps them from an authorisation server, which is asked before a table removes them.
+func anyLabel() *matcherv3.ListStringMatcher {
+	label := stringMatcher(traffic.Text{Op: traffic.Prefix, Value: labelPrefix})
+	return &matcherv3.ListStringMatcher{Patterns: []*matcherv3.StringMatcher{label}}
+}
+
 // misdirectedRoutes go ahead of a host's own, and answer 421 on the connections that it does not admit.
 func misdirectedRoutes(names []string, a *traffic.Admission) []*routev3.Route {
 	if a == nil {
@@ -80,6 +92,10 @@ func misdirectedRoutes(names []string, a *traffic.Admission) []*routev3.Route {
 		})
 	}
 	routes := []*routev3.Route{misdirected(otherCheck)}
+	if a.PlainHost {
+		text := traffic.Text{Op: traffic.Regex, Value: plainHost}
+		routes = append(routes, misdirected(headerMatcher(traffic.Condition{Name: ":authority", Text: text, Invert: true})))
+	}
 	if len(a.Servers) == 0 {
 		return routes
 	}
@@ -105,7 +121,20 @@ func outsideOwnServer(names, servers []string) *routev3.Route {
 			conditions = append(conditions, lacksPrefix(serverLabel, servers[i]+"/"+name+":"))
 		}
 	}
+	// A host that leaves or joins a shared table uses it for a moment without being one of its names.
+	if len(names) > 1 {
+		conditions = append(conditions, asksForOneOf(names))
+	}
 	return misdirected(conditions...)
+}
+
+func asksForOneOf(hosts []string) *routev3.HeaderMatcher {
+	var quoted []string
+	for _, host := range hosts {
+		quoted = append(quoted, regexp.QuoteMeta(host))
+	}
+	text := traffic.Text{Op: traffic.Regex, Value: "(?i)(?:" + strings.Join(quoted, "|") + ")(?::.*)?"}
+	return headerMatcher(traffic.Condition{Name: ":authority", Text: text})
 }
 
 // outsideWildcard passes a connection to the server, or to a wider one with an SNI name that fits this one.

@@ -70,4 +70,7 @@ type Admission struct {
 	Servers []string `json:"servers,omitempty"`
 	// Check is the ID of the ClientCheck that the connection must have been opened with.
 	Check string `json:"check,omitempty"`
+	// PlainHost refuses a Host such as "a.test.." or "a.test:1:2". It would fall to a wildcard, and the pods could
+	// still take it for a host with another Check.
+	PlainHost bool `json:"plainHost,omitempty"`
 }

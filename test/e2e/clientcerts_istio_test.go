@@ -81,7 +81,13 @@ func TestAMutualServersHostsAreReachedThroughNoOtherServer(t *testing.T) {
 					r.expect("SNI "+sni, visit, written, http.StatusMisdirectedRequest, forged)
 				}
 			}
-			r.expect("SNI "+sni, visit, "a.test", http.StatusOK)
+			// A pod could take each of these for a checked host.
+			for _, odd := range []string{"admin.test..", "y.in.test..:443", "y.in.test:1:2", "y.in.test:]", "admin.test,a"} {
+				r.expect("SNI "+sni, visit, odd, http.StatusMisdirectedRequest)
+			}
+			for _, plain := range []string{"a.test", "A_1.test.:443", "192.0.2.1", "[2001:DB8::1]:443"} {
+				r.expect("SNI "+sni, visit, plain, http.StatusOK)
+			}
 			r.expect("SNI "+sni, visit, "open.in.test", http.StatusOK)
 		}
 		r.expectExplained(443, "open.test", "admin.test", http.StatusMisdirectedRequest)
@@ -113,6 +119,8 @@ func TestWhichClientsAnIstioServerLetsIn(t *testing.T) {
 		clients := map[string]certs.Pair{
 			"alice":    ca.Issue("alice.test"),
 			"bob":      ca.Issue("bob.test", "spiffe://test/bob"),
+			"mail":     ca.Issue("mail.test", "a@b.test"),
+			"ip":       ca.Issue("ip.test", "192.0.2.1"),
 			"stranger": otherCA.Issue("alice.test"),
 			"nobody":   {},
 		}
@@ -123,9 +131,9 @@ func TestWhichClientsAnIstioServerLetsIn(t *testing.T) {
 		keyHash := sha256.Sum256(alice.Leaf.RawSubjectPublicKeyInfo)
 		const optional = "mode: OPTIONAL_MUTUAL, credentialName: cert"
 		servers := map[string]struct{ tls, letsIn string }{
-			"plain":    {mutualTLS, "alice bob"},
-			"optional": {optional, "alice bob nobody"},
-			"dns":      {mutualTLS + ", subjectAltNames: [alice.test, a@b.test, 192.0.2.1]", "alice"},
+			"plain":    {mutualTLS, "alice bob mail ip"},
+			"optional": {optional, "alice bob mail ip nobody"},
+			"dns":      {mutualTLS + ", subjectAltNames: [alice.test, a@b.test, 192.0.2.1]", "alice mail ip"},
 			"uri":      {optional + ", subjectAltNames: ['spiffe://test/bob']", "bob"},
 			"hash":     {mutualTLS + fmt.Sprintf(", verifyCertificateHash: ['%X']", sha256.Sum256(alice.Leaf.Raw)), "alice"},
 			"spki": {

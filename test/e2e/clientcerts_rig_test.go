@@ -30,7 +30,7 @@ type httpsRig struct {
 func startHTTPSRig(t *testing.T, o lab.FilesOptions) httpsRig {
 	t.Helper()
 	ip := lab.IP(t)
-	o.Serve.Args = gatewayArgs(ip)
+	o.Serve.Args = append(gatewayArgs(ip), o.Serve.Args...)
 	o.Files["backends.yaml"] = istioBackends(t, "a", "b")
 	return httpsRig{lab.StartFiles(t, o), t, ip}
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/url"
 	"strings"
 	"time"
@@ -34,7 +35,8 @@ func NewAuthority(t T) Authority {
 	return Authority{sign(t, template, nil), t}
 }
 
-// Issue makes a certificate for a server or a client. Each name is a host or a URI, and the first is its common name.
+// Issue makes a certificate for a server or a client. Each name is a host, a URI, an IP address or an email
+// address, and the first is its common name.
 func (a Authority) Issue(names ...string) certs.Pair {
 	a.t.Helper()
 	template := &x509.Certificate{
@@ -43,13 +45,18 @@ func (a Authority) Issue(names ...string) certs.Pair {
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	for _, name := range names {
-		if !strings.Contains(name, "://") {
+		switch ip := net.ParseIP(name); {
+		case ip != nil:
+			template.IPAddresses = append(template.IPAddresses, ip)
+		case strings.Contains(name, "://"):
+			uri, err := url.Parse(name)
+			must(a.t, err)
+			template.URIs = append(template.URIs, uri)
+		case strings.Contains(name, "@"):
+			template.EmailAddresses = append(template.EmailAddresses, name)
+		default:
 			template.DNSNames = append(template.DNSNames, name)
-			continue
 		}
-		uri, err := url.Parse(name)
-		must(a.t, err)
-		template.URIs = append(template.URIs, uri)
 	}
 	return sign(a.t, template, new(keyPair(a.t, a.Pair)))
 }

@@ -23,6 +23,8 @@ type Visitor struct {
 	Sessions tls.ClientSessionCache
 	// MaxVersion defaults to TLS 1.3.
 	MaxVersion uint16
+	// Preface goes before the handshake, as a PROXY header does.
+	Preface string
 }
 
 // Visit is one HTTP/1.1 connection, which no transport can replace unseen.
@@ -42,8 +44,18 @@ func (v Visitor) Dial() (Visit, error) {
 			return &pair, err
 		}
 	}
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: Patience}, "tcp", v.Addr, config)
-	return Visit{conn}, err
+	plain, err := net.DialTimeout("tcp", v.Addr, Patience)
+	if err != nil {
+		return Visit{}, err
+	}
+	_ = plain.SetDeadline(time.Now().Add(Patience))
+	fmt.Fprint(plain, v.Preface)
+	conn := tls.Client(plain, config)
+	if err := conn.Handshake(); err != nil {
+		_ = plain.Close()
+		return Visit{}, err
+	}
+	return Visit{conn}, nil
 }
 
 // Open gives a connection that lasts until the test ends.
