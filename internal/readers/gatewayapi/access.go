@@ -54,7 +54,7 @@ func (r *rule) promoteUnreadMatches() {
 
 func (r *rule) readExtensionRef(field string, ref *gw.LocalObjectReference) {
 	if ref.Group != policyGroup || ref.Kind != policyKind {
-		cause := fmt.Sprintf("an extension of kind %q in group %q is not supported", ref.Kind, ref.Group)
+		cause := fmt.Sprintf("an ExtensionRef to kind %q in group %q is not supported", ref.Kind, ref.Group)
 		r.refuse(field, cause, "to choose a policy, write group: "+policyGroup+" and kind: "+policyKind)
 		return
 	}
