@@ -170,3 +170,27 @@ func TestExternalAuthAsksOnlyTheStablePodsOfARollout(t *testing.T) {
 		t.Errorf("stable was asked: %v, and the canary: %v", stable, canary)
 	}
 }
+
+func TestExternalAuthFollowsItsServersBackendTLSPolicy(t *testing.T) {
+	t.Parallel()
+	r := startAccess(t, lab.EnvoyOptions{}, noSettings, plainAuthFilters["HTTP"])
+	ca := lab.NewAuthority(t)
+	server := lab.StartBackend(t, "authz")
+	server.ServeTLS(lab.ServerTLS(t, ca.Issue("authz.internal")))
+	objects := (&authServer{ip: server.IP}).manifests()
+	policyFor := func(hostname string) string {
+		return strings.Replace(tlsPolicyFor(hostname, "ca"), "Service, name: stable", "Service, name: authz", 1)
+	}
+
+	r.Write("authz.yaml", objects, lab.CAConfigMap("default", "ca", ca), policyFor("authz.internal"))
+	r.awaitAdmin(r.client, http.StatusOK)
+	r.Write("authz.yaml", objects, lab.CAConfigMap("default", "ca", ca), policyFor("other.internal"))
+	r.awaitAdmin(r.client, http.StatusServiceUnavailable)
+	r.Write("authz.yaml", objects, policyFor("authz.internal"))
+	r.awaitAdmin(r.client, http.StatusInternalServerError)
+	for _, got := range server.Received() {
+		if got.TLS == nil {
+			t.Errorf("the server was asked in plain text: %+v", got)
+		}
+	}
+}
