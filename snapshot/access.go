@@ -34,7 +34,8 @@ const (
 func filterKey(filter string) string { return Reserved + ".filter." + filter }
 
 // A filter's note is its type, as one of the same name but of another type would ignore a route's config too. It ends
-// in isConfigured if the filter has any config of its own. A policy of {} relies on that, and a bare filter lets all pass.
+// in isConfigured if the filter has any config of its own. A policy of {} relies on that: a bare filter lets
+// every request pass.
 const isConfigured = "configured"
 
 // filterNotes has the note of each filter that a route may need.
