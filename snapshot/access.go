@@ -38,25 +38,33 @@ func filterKey(filter string) string { return Reserved + ".filter." + filter }
 // every request pass.
 const isConfigured = "configured"
 
-// filterNotes has the note of each filter that a route may need.
-func (s Settings) filterNotes() map[string]string {
-	notes := map[string]string{authFilter: "composite;", forgeryFilter: "header_mutation;"}
-	for _, f := range s.Filters {
+var ownNotes = map[string]string{authFilter: "composite;", forgeryFilter: "header_mutation;"}
+
+// filterNote is empty if the listener has no such filter.
+func (s Settings) filterNote(name string) string {
+	for _, f := range slices.Backward(s.Filters) {
+		if f.GetName() != name {
+			continue
+		}
 		note := TypeOf(f.GetTypedConfig()) + ";"
 		if len(f.GetTypedConfig().GetValue()) > 0 {
 			note += isConfigured
 		}
-		notes[f.GetName()] = note
+		return note
 	}
-	return notes
+	return ownNotes[name]
 }
 
-// noteFilters is the network filter that writes filterNotes into each connection's state.
+// noteFilters is the network filter that writes each filter's note into each connection's state.
 func (b *builder) noteFilters(s Settings) *listenerv3.Filter {
-	notes := s.filterNotes()
+	names := slices.Collect(maps.Keys(ownNotes))
+	for _, f := range s.Filters {
+		names = append(names, f.GetName())
+	}
+	slices.Sort(names)
 	config := &setstatev3.Config{}
-	for _, name := range slices.Sorted(maps.Keys(notes)) {
-		text := &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(literal(notes[name]))}
+	for _, name := range slices.Compact(names) {
+		text := &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(literal(s.filterNote(name)))}
 		config.OnNewConnection = append(config.OnNewConnection, &statev3.FilterStateValue{
 			Key:        &statev3.FilterStateValue_ObjectKey{ObjectKey: filterKey(name)},
 			FactoryKey: "envoy.string",
@@ -80,14 +88,13 @@ func (b *builder) protect(routes []*routev3.Route, r traffic.Route, rule string,
 	if !ok {
 		return []*routev3.Route{refusal}
 	}
-	notes := s.filterNotes()
 	marks := metadata(ruleNamespace, label{ruleKey, rule})
 	var needed []*matcherv3.FilterStateMatcher
 	for _, filter := range slices.Sorted(maps.Keys(configs)) {
-		if notes[filter] == "" {
+		note := s.filterNote(filter)
+		if note == "" {
 			return []*routev3.Route{refusal}
 		}
-		note := notes[filter]
 		if configs[filter] != nil {
 			note = strings.TrimSuffix(note, isConfigured)
 		}

@@ -62,8 +62,7 @@ func (b *builder) addAuth(configs map[string]*anypb.Any, a traffic.ExternalAuth)
 	for _, name := range a.ResponseHeaders {
 		isThis := func(other string) bool { return strings.EqualFold(name, other) }
 		if !staysInRequest.MatchString(name) && !slices.ContainsFunc(a.RequestHeaders, isThis) {
-			remove := &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_Remove{Remove: name}}
-			removals.RequestMutations = append(removals.RequestMutations, remove)
+			removals.RequestMutations = append(removals.RequestMutations, removeMutation(name))
 		}
 	}
 	if len(removals.RequestMutations) > 0 {

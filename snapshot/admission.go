@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
@@ -58,8 +57,7 @@ func (b *builder) setEarlyHeaders(m *hcmv3.HttpConnectionManager, name string, h
 	}
 	config := &earlyv3.HeaderMutation{}
 	for _, header := range headers {
-		action := &mutationv3.HeaderMutation_Append{Append: header}
-		config.Mutations = append(config.Mutations, &mutationv3.HeaderMutation{Action: action})
+		config.Mutations = append(config.Mutations, writeMutation(header))
 	}
 	m.EarlyHeaderMutationExtensions = append(m.EarlyHeaderMutationExtensions, b.extension(Reserved+"."+name, config))
 }

@@ -146,12 +146,11 @@ func earlyMutation(port uint32, trustedPeer, keepsID bool) *earlyv3.HeaderMutati
 		{Action: &mutationv3.HeaderMutation_RemoveOnMatch_{RemoveOnMatch: &mutationv3.HeaderMutation_RemoveOnMatch{
 			KeyMatcher: stringMatcher(traffic.Text{Op: traffic.Prefix, Value: "x-envoy-"}),
 		}}},
-		{Action: &mutationv3.HeaderMutation_Append{Append: setHeader(scopeHeader, scopeName(port, "%REQ(:authority)%"))}},
+		writeMutation(setHeader(scopeHeader, scopeName(port, "%REQ(:authority)%"))),
 	}
 	remove := []string{mirrorHeader, markHeader}
 	if keepsID {
-		ownID := &mutationv3.HeaderMutation_Append{Append: setHeader(ownIDHeader, "%UNIQUE_ID%")}
-		mutations = append(mutations, &mutationv3.HeaderMutation{Action: ownID})
+		mutations = append(mutations, writeMutation(setHeader(ownIDHeader, "%UNIQUE_ID%")))
 	} else {
 		remove = append(remove, "x-request-id", ownIDHeader)
 	}
@@ -159,7 +158,7 @@ func earlyMutation(port uint32, trustedPeer, keepsID bool) *earlyv3.HeaderMutati
 		remove = append(remove, "x-forwarded-for")
 	}
 	for _, name := range remove {
-		mutations = append(mutations, &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_Remove{Remove: name}})
+		mutations = append(mutations, removeMutation(name))
 	}
 	return &earlyv3.HeaderMutation{Mutations: mutations}
 }

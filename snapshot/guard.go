@@ -58,8 +58,8 @@ func markOf(r traffic.Route) string {
 
 // markCopy edits the headers of a copy that the guard judges.
 func markCopy(r traffic.Route) []*mutationv3.HeaderMutation {
-	mark := &mutationv3.HeaderMutation_Append{Append: setHeader(markHeader, literal(markOf(r)))}
-	return []*mutationv3.HeaderMutation{markMirror[0], {Action: mark}}
+	mark := writeMutation(setHeader(markHeader, literal(markOf(r))))
+	return []*mutationv3.HeaderMutation{markMirror[0], mark}
 }
 
 // router reports each marked try when it ends, and now and then while it waits.

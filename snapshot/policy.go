@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	delayv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/fault/v3"
@@ -136,6 +137,15 @@ func setHeader(name, format string) *corev3.HeaderValueOption {
 		Header:       &corev3.HeaderValue{Key: name, Value: format},
 		AppendAction: corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
 	}
+}
+
+// writeMutation and removeMutation are header edits in the form that filters and mirrors take.
+func writeMutation(header *corev3.HeaderValueOption) *mutationv3.HeaderMutation {
+	return &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_Append{Append: header}}
+}
+
+func removeMutation(name string) *mutationv3.HeaderMutation {
+	return &mutationv3.HeaderMutation{Action: &mutationv3.HeaderMutation_Remove{Remove: name}}
 }
 
 func addHeaders(e traffic.HeaderEdits) []*corev3.HeaderValueOption {

@@ -21,9 +21,7 @@ const (
 	noCluster = Reserved + "-invalid-backend"
 )
 
-var markMirror = []*mutationv3.HeaderMutation{{
-	Action: &mutationv3.HeaderMutation_Append{Append: setHeader(mirrorHeader, "true")},
-}}
+var markMirror = []*mutationv3.HeaderMutation{writeMutation(setHeader(mirrorHeader, "true"))}
 
 // hostDefaults is what a route gets from its virtual host and its listener, unless it says otherwise.
 type hostDefaults struct {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	networking "istio.io/api/networking/v1alpha3"
 
@@ -49,7 +48,7 @@ func readPolicyChoice(meta *input.Meta, rules []*networking.HTTPRoute) policyCho
 		return fail(policiesField, fmt.Sprintf("it has more entries than the limit of %d", maxChoices), "split the object")
 	}
 	for _, entry := range entries {
-		entry = strings.TrimFunc(entry, unicode.IsSpace)
+		entry = strings.TrimSpace(entry)
 		rule, policy := splitChoice(entry)
 		isNamed := func(r *networking.HTTPRoute) bool { return r.GetName() == rule }
 		switch {
