@@ -5,6 +5,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -17,6 +18,7 @@ import (
 type binder struct {
 	graph   *flow.Graph
 	options Options
+	mesh    *mesh.Gateway
 	objects *catalog.Objects
 	// read is what the readers have found.
 	read *readers.Output
@@ -34,10 +36,12 @@ type binder struct {
 // newBinder adds the stages in the order in which they run.
 func newBinder(options Options) *binder {
 	g := &flow.Graph{}
+	objects := catalog.New(g, options.mesh())
 	b := &binder{
 		graph:            g,
 		options:          options,
-		objects:          catalog.New(g),
+		mesh:             &objects.Mesh,
+		objects:          objects,
 		read:             readers.NewOutput(g),
 		bindIndexes:      newBindIndexes(g),
 		rollouts:         map[input.ID]*input.Rollout{},
@@ -55,10 +59,13 @@ func newBinder(options Options) *binder {
 	flow.Each(g, b.withholdUnread, b.read.Gateways)
 	// bind_rules.go: find what the backends of each rule set stand for.
 	flow.Each(g, b.resolveRules, b.read.Rules)
-	// bind_config.go: make rule sets and claims of each Rollout's config.
+	// bind_config.go and bind_internal.go: make rule sets and claims of each Rollout's config.
 	flow.Each(g, b.claimConfigHosts, rollouts)
 	// bind_hosts.go: order each host's claims, and refuse those that may not have it.
 	flow.Each(g, b.admitClaims, b.read.Claims)
+	// bind_owners.go: keep internal names from other namespaces' wildcards.
+	flow.Once(g, b.addReservedRules)
+	flow.Each(g, b.reserveInternalNames, rollouts, b.objects.Changes(input.KindService))
 	// bind_share.go: give the hosts their tables.
 	flow.Each(g, b.assignTables, b.hostsByClaims)
 	// bind_limits.go: refuse an object whose rules would cost too much.
@@ -70,7 +77,7 @@ func newBinder(options Options) *binder {
 	// bind_problems.go: hand each object's Problems to the Rollouts that they touch.
 	flow.Each(g, b.assignProblems, b.read.Problems, b.problems)
 	// bind_uses.go and bind_rollout.go: gather what derive needs of each Rollout and Service.
-	flow.Each(g, b.bindRollout, rollouts, b.ruleNames, b.hostUses, b.rolloutProblems)
+	flow.Each(g, b.bindRollout, rollouts, b.ruleNames, b.hostUses, b.rolloutProblems, b.read.PassedOver)
 	flow.Each(g, b.bindService, b.serviceClusters)
 	return b
 }
@@ -101,8 +108,11 @@ type bindIndexes struct {
 	ruleNames      *flow.Index[input.ID, string]
 	hasTrustedRule *flow.Index[input.ID, struct{}]
 
-	// admitClaims.
+	// admitClaims and reserveInternalNames.
 	hostsByClaims *flow.Index[claimsHash, hostGroup]
+	// admitClaims keeps those that it admits on the mesh gateway, and a mark for each wildcard host there.
+	meshClaims    *flow.Index[readers.ListenerHost, claim]
+	meshWildcards *flow.Index[struct{}, struct{}]
 	// assignTables. ruleCopies is by the object that the rules are from.
 	tableHosts *flow.Index[tableID, hostGroup]
 	ruleCopies *flow.Index[input.Ref, ruleSetCopies]
@@ -137,6 +147,8 @@ func newBindIndexes(g *flow.Graph) bindIndexes {
 		ruleNames:         flow.NewIndex[input.ID, string](g),
 		hasTrustedRule:    flow.NewIndex[input.ID, struct{}](g),
 		hostsByClaims:     flow.NewIndex[claimsHash, hostGroup](g),
+		meshClaims:        flow.NewIndex[readers.ListenerHost, claim](g),
+		meshWildcards:     flow.NewIndex[struct{}, struct{}](g),
 		tableHosts:        flow.NewIndex[tableID, hostGroup](g),
 		ruleCopies:        flow.NewIndex[input.Ref, ruleSetCopies](g),
 		notInherited:      flow.NewIndex[input.Ref, struct{}](g),

@@ -174,8 +174,9 @@ func podsOf(p *catalog.Profile, backend traffic.Backend, service *input.Service,
 		family:   service.Family,
 		policy:   newPolicyID(backend.Policy),
 	}}
-	// A subset with a hash holds nothing but a Rollout's pods.
-	if backend.Labels[input.HashLabel] == "" {
+	// A subset with a hash holds nothing but a Rollout's pods. An alias keeps the EndpointSlices that it had when it
+	// became one, and nothing updates them.
+	if backend.Labels[input.HashLabel] == "" && !service.ExternalName {
 		pods.foreign = newServiceBackend(backend, service, port)
 	}
 	return pods

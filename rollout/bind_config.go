@@ -3,7 +3,6 @@ package rollout
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
@@ -13,19 +12,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// internalSuffixes follow NAME.NAMESPACE in the three forms of an internal name.
-var internalSuffixes = []string{".svc.cluster.local", ".svc", ""}
-
-// shortName is the shortest form of an internal name.
-func shortName(host string) string {
-	for _, suffix := range internalSuffixes {
-		host = strings.TrimSuffix(host, suffix)
-	}
-	return host
-}
-
-// claimConfigHosts is the stage that claims the hosts that a Rollout's config names. With none, it claims the
-// Rollout's internal names, unless a route object serves the Rollout.
+// claimConfigHosts is the stage that claims the hosts that a Rollout's config names, and its internal names.
 func (b *binder) claimConfigHosts(id input.ID) {
 	p := b.objects.Profile(id)
 	if p == nil || !p.Config.Exists() || p.Config.PlaceUnknown {
@@ -33,23 +20,31 @@ func (b *binder) claimConfigHosts(id input.ID) {
 	}
 	c := &p.Config
 	if c.NamesHosts() {
-		gateway := b.configGateway(p, cmp.Or(c.Gateway, "default"))
-		if gateway != nil && len(c.Hosts) > 0 {
-			rules := b.addConfigRule(p, "hosts", oneBackendLane(catalog.BothSides, b.allPods(p, c.Port)))
-			b.claimOnListeners(gateway, c.Hosts, readers.Claim{Rules: rules})
-			b.needTLSOfServices(p, gateway)
-		}
+		b.claimHosts(p)
+	}
+	if !b.mesh.Exists() {
 		return
 	}
-	mesh := b.options.MeshGateway
-	if mesh == "" || b.hasTrustedRule.Has(id) {
+	isRouted := c.NamesHosts() || b.hasTrustedRule.Has(id)
+	if c.Gateway != "" && !isRouted {
+		b.configGateway(p, c.Gateway) // for its Problem
+	}
+	if c.HasInternalNames(b.mesh.Name, isRouted) {
+		b.claimInternalNames(p)
+	}
+}
+
+func (b *binder) claimHosts(p *catalog.Profile) {
+	c := &p.Config
+	gateway := b.configGateway(p, cmp.Or(c.Gateway, "default"))
+	if gateway == nil || len(c.Hosts) == 0 {
 		return
 	}
-	gateway := b.configGateway(p, cmp.Or(c.Gateway, mesh))
-	if gateway != nil && gateway.Name == mesh {
-		b.claimInternalNames(p, gateway)
-		b.needTLSOfServices(p, gateway)
-	}
+	id := readers.RulesID{Source: p.Ref, Variant: "hosts"}
+	r, summary := newConfigRule(p, "hosts", c.PathPrefix, oneBackendLane(catalog.BothSides, b.allPods(p, c.Port)))
+	b.addRuleSet(id, []*rule{r}, summary)
+	b.claimOnListeners(gateway, c.Hosts, readers.Claim{Rules: id})
+	b.needTLSOfServices(p, gateway)
 }
 
 // configGateway reports a name that no built-in gateway has, and is then nil.
@@ -73,36 +68,12 @@ func (b *binder) configGateway(p *catalog.Profile, name string) *traffic.Gateway
 	return nil
 }
 
-// claimInternalNames claims those of the Rollout's own name, and of each Service that it names.
-func (b *binder) claimInternalNames(p *catalog.Profile, mesh *traffic.Gateway) {
-	sides := maps.Clone(p.Services)
-	// The Rollout's own name follows the steps, even where its stable Service has that name too.
-	if sides[p.Ref.Name] != catalog.CanarySide {
-		sides[p.Ref.Name] = catalog.BothSides
-	}
-	for name, side := range sides {
-		service := b.serviceOf(p, name)
-		backend := traffic.Backend{Service: input.ID{Namespace: p.Ref.Namespace, Name: name}}
-		if p.SideOf(backend, service) == catalog.PinnedSide {
-			side = catalog.PinnedSide
-		}
-		var hosts []string
-		for _, suffix := range internalSuffixes {
-			hosts = append(hosts, name+"."+p.Ref.Namespace+suffix)
-		}
-		for hostPort, pods := range b.internalPorts(p, service) {
-			rules := b.addConfigRule(p, name+":"+hostPort, oneBackendLane(side, pods))
-			b.claimOnListeners(mesh, hosts, readers.Claim{Rules: rules, HostPort: hostPort})
-		}
-	}
-}
-
-// addConfigRule adds a rule set of one rule, by which a Rollout's config leads to its pods.
-func (b *binder) addConfigRule(p *catalog.Profile, variant string, lane laneID) readers.RulesID {
+// newConfigRule makes the rule by which a field of a Rollout's config leads to its pods, to be a rule set by itself.
+func newConfigRule(p *catalog.Profile, field, prefix string, lane laneID) (*rule, ruleSetSummary) {
 	r := &rule{
 		name:     ruleName(p.Ref, ""),
 		source:   p.Ref,
-		field:    p.Config.Field("hosts"),
+		field:    p.Config.Field(field),
 		policy:   traffic.Policy{Timeout: p.Config.Timeout, NoIdleTimeout: p.Config.NoIdleTimeout},
 		backends: []ruleBackend{{rollout: p.Ref.ID, lane: lane, weight: 1}},
 		rollouts: []rolloutOfRule{{id: p.Ref.ID, trusted: true}},
@@ -112,15 +83,12 @@ func (b *binder) addConfigRule(p *catalog.Profile, variant string, lane laneID) 
 	if p.Config.PoliciesUnread {
 		r.refuse()
 	}
-	prefix := p.Config.PathPrefix
 	summary := ruleSetSummary{created: p.Created, priority: wholeHostPriority, pathPrefix: prefix}
 	if prefix != "/" {
 		r.match.Path = traffic.Text{Op: traffic.Segment, Value: prefix}
 		summary.priority = len(prefix)
 	}
-	id := readers.RulesID{Source: p.Ref, Variant: variant}
-	b.addRuleSet(id, []*rule{r}, summary)
-	return id
+	return r, summary
 }
 
 func (b *binder) claimOnListeners(gateway *traffic.Gateway, hosts []string, claim readers.Claim) {
@@ -179,42 +147,4 @@ func (b *binder) serviceOf(p *catalog.Profile, name string) *input.Service {
 		return nil
 	}
 	return b.objects.Service(id)
-}
-
-// internalPorts says where each port in a Host header leads; "" stands for any other port, and for none.
-// The numbers are the Service's where there is one, else the containers'.
-func (b *binder) internalPorts(p *catalog.Profile, service *input.Service) map[string]backendPods {
-	ports := map[string]backendPods{}
-	fallback := b.allPods(p, p.Config.Port)
-	if service != nil && len(service.Ports) > 0 {
-		for i, servicePort := range service.Ports {
-			backend := traffic.Backend{Service: service.ID, Policy: b.configPolicy(p, service, servicePort)}
-			pods := podsOf(p, backend, service, servicePort)
-			ports[portText(servicePort.Number)] = pods
-			if isDefaultPort(p, i, servicePort) {
-				fallback = pods
-			}
-			// The Service's selector counts even if none of its ports is the default.
-			fallback.filter.labels = pods.filter.labels
-		}
-	} else {
-		for _, declared := range p.Ports {
-			number := portText(declared.Number)
-			ports[number] = b.allPods(p, number)
-		}
-	}
-	// With a single port there is nothing to tell apart.
-	if len(ports) == 1 {
-		clear(ports)
-	}
-	ports[""] = fallback
-	return ports
-}
-
-// isDefaultPort is true of the port that the config names. If it names none, it is true of the first and of port 80.
-func isDefaultPort(p *catalog.Profile, index int, servicePort input.ServicePort) bool {
-	if p.Config.Port != "" {
-		return leadsToPort(p, servicePort, p.Config.Port)
-	}
-	return index == 0 || servicePort.Number == 80
 }

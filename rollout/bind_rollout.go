@@ -1,13 +1,16 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -51,7 +54,8 @@ func (b *binder) bindRollout(id input.ID) {
 	if p == nil {
 		return
 	}
-	if !p.Config.Exists() && len(ruleNames) == 0 && len(assigned) == 0 {
+	asksToBeServed := p.Config.Exists() || b.read.PassedOver.Has(id)
+	if !asksToBeServed && len(ruleNames) == 0 && len(assigned) == 0 {
 		return
 	}
 
@@ -73,7 +77,7 @@ func (b *binder) bindRollout(id input.ID) {
 	}
 
 	b.checkUnread(p, &problems)
-	if len(bound.gateways) == 0 && p.Config.Exists() {
+	if len(bound.gateways) == 0 && asksToBeServed {
 		// When nothing at all is served, the cause is rarely a rule's name.
 		b.reportNotServed(p, &problems)
 	} else {
@@ -83,6 +87,7 @@ func (b *binder) bindRollout(id input.ID) {
 		bound.checkRescuedRules(uses, &problems)
 		bound.checkTimeout(&problems)
 		bound.checkPoliciesApply(&problems)
+		b.checkInternalNames(bound, &problems)
 	}
 	bound.policies = sortedSet(bound.policies)
 	bound.notes = sortedSet(bound.notes)
@@ -128,12 +133,20 @@ func (b *binder) reportNotServed(p *catalog.Profile, problems *report.List) {
 	if report.HasError(problems.Problems) {
 		return
 	}
+	const cause = "no gateway serves this Rollout"
+	if reasons := b.read.PassedOver.Get(p.Ref.ID); len(reasons) > 0 {
+		first := slices.MinFunc(reasons, func(x, y readers.PassedOver) int { return cmp.Compare(x.Cause, y.Cause) })
+		problems.Fail(input.CodeNotServed, cmp.Or(p.Config.Root, config.RoutingField), cause+": "+first.Cause, first.Fix)
+		return
+	}
 	ways := []string{"set hosts", "make it the backend of a route object"}
 	ways = append(ways, sortedSet(b.read.Advice.Get(struct{}{}))...)
-	if b.options.MeshGateway == "" {
+	if !b.mesh.Exists() {
 		ways = append(ways, "serve internal names with --mesh-gateway")
+	} else if !p.Config.HasInternalNames(b.mesh.Name, false) {
+		ways = append(ways, "set internal: true")
 	}
-	problems.Fail(input.CodeNotServed, p.Config.Root, "no gateway serves this Rollout", strings.Join(ways, ", or "))
+	problems.Fail(input.CodeNotServed, p.Config.Root, cause, strings.Join(ways, ", or "))
 }
 
 // checkRuleNames tests the config's routes against the names of the rules that lead to the Rollout, which are sorted.

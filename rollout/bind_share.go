@@ -10,6 +10,7 @@ import (
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 // Hosts with the same rules share a table if there are more than fewHosts, or if their copies would
@@ -138,18 +139,20 @@ func shouldShare(tables int, claims []admittedClaim) bool {
 	return tables > fewHosts || tables*tableCost > cheapCopies
 }
 
-// unsharedGroups gives each of the sorted hosts a group of its own, but the three forms of an internal name get one.
+// unsharedGroups gives each of the sorted hosts a group of its own, but the forms of an internal name get one.
 func (b *binder) unsharedGroups(gateway string, hosts []string) [][]string {
 	var groups [][]string
-	indexOf := map[string]int{}
+	indexOf := map[input.ID]int{}
 	for _, host := range hosts {
-		// The short form sorts first, so its group is there by now.
-		i, hasShortForm := indexOf[shortName(host)]
-		if hasShortForm && gateway == b.options.MeshGateway && !hostname.IsWildcard(host) {
+		var named input.ID
+		if b.mesh.Is(gateway) && !hostname.IsWildcard(host) {
+			named = b.mesh.Parse(host)
+		}
+		if i, found := indexOf[named]; found && named.Name != "" {
 			groups[i] = append(groups[i], host)
 			continue
 		}
-		indexOf[host] = len(groups)
+		indexOf[named] = len(groups)
 		groups = append(groups, []string{host})
 	}
 	return groups

@@ -94,7 +94,11 @@ func (r *rule) onHost(host, hostPort string) *rule {
 	}
 	fitted := *r
 	if hostPort != "" {
-		hasPort := traffic.Condition{Name: ":authority", Text: traffic.Text{Op: traffic.Regex, Value: ".*:" + hostPort}}
+		regex := ".*:" + hostPort
+		if hostPort == readers.NoPort {
+			regex = "[^:]*"
+		}
+		hasPort := traffic.Condition{Name: ":authority", Text: traffic.Text{Op: traffic.Regex, Value: regex}}
 		fitted.match.Headers = append(slices.Clip(r.match.Headers), hasPort)
 	}
 	if redirect != nil {

@@ -45,7 +45,7 @@ func (b *binder) needsOf(gateway string) []input.Ref {
 	for _, d := range declared {
 		needs = append(needs, d.Needs...)
 	}
-	if gateway == b.options.MeshGateway {
+	if b.mesh.Is(gateway) {
 		needs = append(needs, catalog.MeshNeeds...)
 	}
 	if b.usesSlices.Has(gateway) {

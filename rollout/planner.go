@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -17,9 +18,20 @@ type Options struct {
 	Gateways []traffic.Gateway
 	// MeshGateway is the built-in gateway that serves internal names, if any.
 	MeshGateway string
-	Readers     []Reader
+	// MeshShortNames is the namespace whose internal names the mesh gateway also serves with no namespace, if any.
+	MeshShortNames string
+	Readers        []Reader
 	// Staged is for this module's own readers. They come after the Readers.
 	Staged []readers.Reader
+}
+
+func (o *Options) mesh() mesh.Gateway {
+	for _, g := range o.Gateways {
+		if g.Name == o.MeshGateway {
+			return mesh.Gateway{Gateway: g, ShortNames: o.MeshShortNames}
+		}
+	}
+	return mesh.Gateway{}
 }
 
 // Update is what a Flush found. Every slice is sorted.

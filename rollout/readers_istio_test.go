@@ -36,7 +36,7 @@ func TestIncrementalEqualsFreshWithTrafficPolicies(t *testing.T) {
 			MeshGateway: mesh.Name,
 			Staged: []readers.Reader{
 				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}),
-				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
+				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}}),
 			},
 		}
 	}

@@ -31,7 +31,7 @@ func checkIncrementalWithReaders(t *testing.T, draw func(dice) string) {
 			MeshGateway: mesh.Name,
 			Staged: []readers.Reader{
 				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}, Status: gatewayapi.NewStatusWriter()}),
-				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}, Mesh: mesh}),
+				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}}),
 			},
 		}
 	}

@@ -290,10 +290,13 @@ func served(p *Planner, gateway, host string) string {
 	return strings.Join(lines, " | ")
 }
 
+// codes leaves out the warning that any Rollout with hosts or a route has here, as there is a mesh gateway.
 func codes(problems []input.Problem) string {
 	var names []string
 	for _, p := range problems {
-		names = append(names, string(p.Code))
+		if p.Code != codeInternalNameNotServed {
+			names = append(names, string(p.Code))
+		}
 	}
 	return strings.Join(names, " ")
 }

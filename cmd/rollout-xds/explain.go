@@ -83,7 +83,8 @@ func (f *explainFlags) explain(cmd *cobra.Command) (explain.Explanation, error) 
 		e, err := in.Explain(f.request, f.stage)
 		return e, stepError(cmd, in, f.stage, err)
 	}
-	for _, name := range []string{"step", "ignore", "config", "namespace", "gateway", "mesh-gateway"} {
+	offlineOnly := []string{"step", "ignore", "config", "namespace", "gateway", "mesh-gateway", "mesh-short-names"}
+	for _, name := range offlineOnly {
 		if cmd.Flags().Changed(name) {
 			return explain.Explanation{}, usagef("--%s needs -f: a server explains only what it serves now", name)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
@@ -20,6 +21,7 @@ import (
 type gatewayFlags struct {
 	builtIn        []string
 	mesh           string
+	shortNames     string
 	bindAddress    string
 	portOffset     uint16
 	classes        []string
@@ -34,6 +36,8 @@ func (f *gatewayFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.builtIn, "gateway", []string{"default=0.0.0.0:10000"},
 		"a built-in gateway, and where its proxies listen, as `NAME=HOST:PORT`; repeatable")
 	flags.StringVar(&f.mesh, "mesh-gateway", "", "the `NAME` of the built-in gateway that serves internal names")
+	flags.StringVar(&f.shortNames, "mesh-short-names", "",
+		"the `NAMESPACE` whose Services the mesh gateway also serves by their short names, such as stock")
 	flags.StringArrayVar(&f.classes, "gateway-class", nil,
 		"also serve the Gateways of another controller's class `NAME`, writing no status; repeatable")
 	flags.StringArrayVar(&f.istio, "istio-gateway", nil,
@@ -72,10 +76,25 @@ func (f *gatewayFlags) builtInGateways() ([]traffic.Gateway, error) {
 		return nil, usagef("--mesh-gateway %q: no --gateway has that name; add --gateway %s=0.0.0.0:10000",
 			f.mesh, f.mesh)
 	}
+	if err := f.checkShortNames(); err != nil {
+		return nil, err
+	}
 	if _, err := netip.ParseAddr(f.bindAddress); err != nil {
 		return nil, usagef("--bind-address %q: not an IP address", f.bindAddress)
 	}
 	return gateways, nil
+}
+
+func (f *gatewayFlags) checkShortNames() error {
+	switch {
+	case f.shortNames == "":
+		return nil
+	case f.mesh == "":
+		return usagef("--mesh-short-names %q: there is no mesh gateway; add --mesh-gateway", f.shortNames)
+	case len(validation.IsDNS1123Label(f.shortNames)) > 0:
+		return usagef("--mesh-short-names %q: give the name of one namespace", f.shortNames)
+	}
+	return nil
 }
 
 // options gives the Planner its gateways and Readers.
@@ -84,7 +103,7 @@ func (f *gatewayFlags) options() (rollout.Options, error) {
 	if err != nil {
 		return rollout.Options{}, err
 	}
-	istioOptions, err := f.istioOptions(gateways)
+	istioOptions, err := f.istioOptions()
 	if err != nil {
 		return rollout.Options{}, err
 	}
@@ -95,14 +114,11 @@ func (f *gatewayFlags) options() (rollout.Options, error) {
 		Status:      f.status,
 	})
 	readers := []readers.Reader{gatewayAPI, istio.NewReader(istioOptions)}
-	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, Staged: readers}, nil
+	return rollout.Options{Gateways: gateways, MeshGateway: f.mesh, MeshShortNames: f.shortNames, Staged: readers}, nil
 }
 
-func (f *gatewayFlags) istioOptions(builtIn []traffic.Gateway) (istio.Options, error) {
+func (f *gatewayFlags) istioOptions() (istio.Options, error) {
 	o := istio.Options{BindAddress: f.bindAddress, PortOffset: uint32(f.portOffset), IgnorePolicies: f.ignorePolicies}
-	if i := slices.IndexFunc(builtIn, func(g traffic.Gateway) bool { return g.Name == f.mesh }); i >= 0 {
-		o.Mesh = builtIn[i]
-	}
 	values := f.istio
 	if len(values) == 0 {
 		values = []string{istio.DefaultWorkload}

@@ -59,7 +59,7 @@ func (f *manifestFlags) read(cmd *cobra.Command) (*inspect.Input, inspect.CheckO
 	if err != nil {
 		return nil, inspect.CheckOptions{}, err
 	}
-	istio, err := f.gateways.istioOptions(nil)
+	istio, err := f.gateways.istioOptions()
 	return in, inspect.CheckOptions{IstioGateways: istio.Workloads, Ignore: ignore}, err
 }
 

@@ -5,12 +5,16 @@ import (
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/flow"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Objects holds the Services, Secrets, ConfigMaps, Documents and Profiles. What it returns must not be modified.
 type Objects struct {
+	// Mesh never changes.
+	Mesh mesh.Gateway
+
 	graph *flow.Graph
 
 	profiles   map[input.ID]*Profile
@@ -38,8 +42,9 @@ type Objects struct {
 }
 
 // New adds its stages to the graph, so call it before adding any that use it.
-func New(g *flow.Graph) *Objects {
+func New(g *flow.Graph, meshGateway mesh.Gateway) *Objects {
 	o := &Objects{
+		Mesh:        meshGateway,
 		graph:       g,
 		profiles:    map[input.ID]*Profile{},
 		services:    map[input.ID]*input.Service{},

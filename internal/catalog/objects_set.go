@@ -104,6 +104,7 @@ func (o *Objects) sameService(a, b *input.Service) bool {
 	return hasLabels(a.Selector, b.Selector) &&
 		hasLabels(b.Selector, a.Selector) &&
 		a.ExternalName == b.ExternalName &&
+		a.NamesService == b.NamesService &&
 		a.Family == b.Family &&
 		slices.Equal(a.Ports, b.Ports) &&
 		slices.Equal(a.OtherPorts, b.OtherPorts) &&

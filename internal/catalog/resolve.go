@@ -25,7 +25,7 @@ func (o *Objects) Resolve(backend traffic.Backend) (input.ServicePort, BackendFa
 	if service == nil {
 		return input.ServicePort{}, NoSuchService
 	}
-	if service.ExternalName {
+	if o.leadsOutside(service) || (service.ExternalName && len(o.RolloutsOf(backend)) != 1) {
 		return input.ServicePort{}, ExternalService
 	}
 	i := slices.IndexFunc(service.Ports, func(p input.ServicePort) bool { return p.Number == backend.Port })

@@ -16,6 +16,8 @@ type rolloutIndexes struct {
 	selected *flow.Index[input.ID, *Profile]
 	// isSelected marks each Rollout that is among the selected.
 	isSelected *flow.Index[input.ID, struct{}]
+	// aliases holds, by Rollout, the ExternalName Services that select it alone, and that it does not name.
+	aliases *flow.Index[input.ID, input.ID]
 	// listing holds, by route object, the Rollouts that list it by name.
 	listing *flow.Index[input.Ref, *Profile]
 }
@@ -29,6 +31,7 @@ func (o *Objects) indexRollouts() {
 		naming:     flow.NewIndex[input.ID, *Profile](g),
 		selected:   flow.NewIndex[input.ID, *Profile](g),
 		isSelected: flow.NewIndex[input.ID, struct{}](g),
+		aliases:    flow.NewIndex[input.ID, input.ID](g),
 		listing:    flow.NewIndex[input.Ref, *Profile](g),
 	}
 	flow.Each(g, o.indexRollout, o.Changes(input.KindRollout))
@@ -59,7 +62,7 @@ func (o *Objects) indexRollout(id input.ID) {
 // followSelector is the stage that finds the Rollouts whose pods a Service selects, if none names it.
 func (o *Objects) followSelector(id input.ID) {
 	service := o.Service(id)
-	if service == nil || service.ExternalName || o.rollouts.naming.Len(id) > 0 {
+	if service == nil || o.leadsOutside(service) || o.rollouts.naming.Len(id) > 0 {
 		return
 	}
 	label, ok := o.rarestLabel(service)
@@ -73,6 +76,33 @@ func (o *Objects) followSelector(id input.ID) {
 		o.rollouts.selected.Add(id, p)
 		o.rollouts.isSelected.Add(p.Ref.ID, struct{}{})
 	}
+	if service.ExternalName && len(found) == 1 {
+		o.rollouts.aliases.Add(found[0].Ref.ID, id)
+	}
+}
+
+// leadsOutside is true of an ExternalName Service, unless it may be an alias.
+func (o *Objects) leadsOutside(service *input.Service) bool {
+	mayBeAlias := o.Mesh.Exists() && service.NamesService && len(service.Selector) > 0
+	return service.ExternalName && !mayBeAlias
+}
+
+// Aliases lists the Services that send a Rollout's callers to the mesh gateway. Such a Service is an ExternalName
+// for another Service, and has kept its selector. It still means the Rollout's pods: its external name is not followed.
+func (o *Objects) Aliases(p *Profile) []input.ID {
+	if !o.Mesh.Exists() {
+		return nil
+	}
+	aliases := o.rollouts.aliases.Get(p.Ref.ID)
+	for name := range p.Services {
+		id := input.ID{Namespace: p.Ref.Namespace, Name: name}
+		service := o.Service(id)
+		if service != nil && service.ExternalName && !o.leadsOutside(service) && o.LeadsTo(id, p) {
+			aliases = append(aliases, id)
+		}
+	}
+	slices.SortFunc(aliases, input.ID.Compare)
+	return aliases
 }
 
 // rarestLabel picks the label of a selector that the fewest Rollouts have. Any other would give the same result.

@@ -39,4 +39,9 @@ func (o *Objects) isDenied(kind input.Kind) bool {
 var GatewayKinds = []input.Kind{input.KindGatewayClass, input.KindGateway, input.KindIstioGateway}
 
 // MeshNeeds are the Needs of the built-in gateway that serves internal names.
-var MeshNeeds = []input.Ref{{Kind: input.KindVirtualService}, {Kind: input.KindDestinationRule}}
+var MeshNeeds = []input.Ref{
+	{Kind: input.KindHTTPRoute},
+	{Kind: input.KindGRPCRoute},
+	{Kind: input.KindVirtualService},
+	{Kind: input.KindDestinationRule},
+}

@@ -36,6 +36,8 @@ type Config struct {
 	PathPrefix string
 	Port       string
 	Gateway    string
+	// Internal says whether the internal names are served. It is nil if the config leaves that to the default.
+	Internal *bool
 	// Routes names the rules that follow the steps. With none, all do.
 	Routes []string
 	// HeaderMatch is "any", "all" or empty.
@@ -79,6 +81,15 @@ func (c *Config) Exists() bool { return c.Root != "" }
 
 // NamesHosts is true even if none of them is valid.
 func (c *Config) NamesHosts() bool { return c.written["hosts"] != "" }
+
+// HasInternalNames says whether the mesh gateway serves them. By default they are only for a Rollout with no other
+// way in: isRouted says that it has hosts, or that a route object of its own leads to it.
+func (c *Config) HasInternalNames(meshGateway string, isRouted bool) bool {
+	if c.Internal != nil {
+		return *c.Internal
+	}
+	return !isRouted && cmp.Or(c.Gateway, meshGateway) == meshGateway
+}
 
 // Field locates a field of the config in the Rollout, for a Problem. It is Root for one that is not written.
 func (c *Config) Field(name string) string { return cmp.Or(c.written[name], c.Root) }

@@ -32,6 +32,7 @@ var fields = []field{
 	{name: "pathPrefix", example: "/cart", set: (*parser).setPathPrefix, places: true},
 	{name: "port", example: "http", set: (*parser).setPort},
 	{name: "gateway", example: "default", set: (*parser).setGateway, places: true},
+	{name: "internal", example: "true", set: (*parser).setInternal},
 	{name: "headerMatch", example: "any", set: (*parser).setHeaderMatch},
 	{name: "sticky", example: "{header: x-user}", set: (*parser).setSticky},
 	{name: "minProxies", example: "2, or by gateway as in {default: 2}", set: (*parser).setMinProxies},
@@ -118,6 +119,18 @@ func (p *parser) setGateway(v value) error {
 		return err
 	}
 	p.Gateway = gateway
+	return nil
+}
+
+func (p *parser) setInternal(v value) error {
+	internal, err := decode[bool](v.data)
+	if err != nil {
+		return err
+	}
+	// Only the right spelling opens anything: "external" is as near to it as any typo.
+	if !internal || strings.HasSuffix(v.field, ".internal") {
+		p.Internal = &internal
+	}
 	return nil
 }
 

@@ -47,6 +47,6 @@ func (in *Input) readRouteObjects() []routeObject {
 }
 
 func (r routeObject) isOnlyForMesh() bool {
-	isNotMesh := func(p parent) bool { return p.Kind != kindMesh }
+	isNotMesh := func(p parent) bool { return p.Kind != kindMesh && p.Kind != input.KindService }
 	return len(r.parents) > 0 && !slices.ContainsFunc(r.parents, isNotMesh)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -56,9 +57,12 @@ func (c *checker) unservedGatewayRoute(route routeObject) []unserved {
 		case hasListeners && c.objects[p.Ref] == nil:
 			cause := fmt.Sprintf("%s is not among the manifests, so the route is not checked there", p.Ref)
 			warn(p.field, cause, c.fixForMissing(p.Ref))
-		case !hasListeners && !c.isServed(route.Ref):
-			cause := fmt.Sprintf("a route whose parent is a %s is not served yet, so it is not checked", p.Kind)
-			warn(p.field, cause, "give it a Gateway as a parent")
+		case p.Kind == input.KindService && c.options.MeshGateway == "":
+			const cause = "this parent is a Service, and there is no mesh gateway, so the route is not checked there"
+			warn(p.field, cause, "to serve it, pass "+c.meshFlag())
+		case !hasListeners && !c.isServed(route.Ref) && !c.serverReports(route.Ref, gatewayapi.RouteNotAttached):
+			cause := fmt.Sprintf("the route is not served for this %s, so it is not checked", p.Kind)
+			warn(p.field, cause, `give it a Gateway as a parent, or a Service of the group ""`)
 		}
 	}
 	return found

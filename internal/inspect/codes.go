@@ -41,13 +41,14 @@ func Codes() []string {
 		ClientsNotVerified CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader
 		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken
 		GatewayNotServed GatewayRefused GatewayWithheld GatewayWithoutProxy HeaderMatchUnsaid HiddenMatch HiddenRule
-		HostContested HostTaken IgnoredIstioField IngressNotServed InvalidConfig InvalidHost InvalidIstioField
+		HostContested HostTaken IgnoredIstioField IngressNotServed InternalNameExposed InternalNameNotServed
+		InvalidConfig InvalidHost InvalidIstioField
 		InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound
 		IstioServerConflict KindNotRead KindUnreadable ListenerRefused ListenerSetRefused LiteralVariable
 		MissingPort NoCanaryPods NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed
 		ObjectUndecodable PathTaken PeerAddressHidden PoliciesNotApplied PolicyUnusable PortNotHTTP RefNotPermitted
 		ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed RouteRuleRefused SettingsInvalid
-		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService StepsUnfollowed SubsetNotFound
+		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService ShortNameAmbiguous StepsUnfollowed SubsetNotFound
 		TLSPolicyNotAttached TLSPolicyRefused TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
 		UnknownIstioField UnknownPolicy UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule
 		UnservableRule UnsupportedIstioField UnusableBackend VerdictUnread VirtualServiceNotFound

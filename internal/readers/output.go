@@ -25,6 +25,8 @@ type Output struct {
 	Claims   *flow.Index[ListenerHost, Claim]
 	Problems *flow.Index[input.Ref, input.Problem]
 	Advice   *flow.Index[struct{}, string]
+	// PassedOver is by Rollout.
+	PassedOver *flow.Index[input.ID, PassedOver]
 	// Credentials are by name.
 	Credentials *flow.Index[string, traffic.Credential]
 
@@ -57,6 +59,7 @@ func NewOutput(g *flow.Graph) *Output {
 		Claims:      flow.NewIndex[ListenerHost, Claim](g),
 		Problems:    flow.NewIndex[input.Ref, input.Problem](g),
 		Advice:      flow.NewIndex[struct{}, string](g),
+		PassedOver:  flow.NewIndex[input.ID, PassedOver](g),
 		Credentials: flow.NewIndex[string, traffic.Credential](g),
 		portTLS:     flow.NewIndex[NamedPort, traffic.BackendTLS](g),
 		Listeners:   flow.NewIndex[ListenerID, int](g),
@@ -126,6 +129,12 @@ type ListenerHost struct {
 	ListenerID
 	Host string
 }
+
+// PassedOver says why a route object that leads to a Rollout is not served.
+type PassedOver struct{ Cause, Fix string }
+
+// NoPort is the HostPort of a Claim for the requests whose Host header has none.
+const NoPort = "none"
 
 // Claim asks for a rule set on a host.
 type Claim struct {

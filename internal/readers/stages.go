@@ -112,17 +112,21 @@ func (s *Stages) GatewaysOf(id RulesID) []string { return s.out.placed.Get(id) }
 // Place gives all of a Reader's rules on one host, which is as in a BaseRoute. The tiers are tried in turn.
 // It does nothing on a listener that is another Reader's, or that does not exist.
 func (s *Stages) Place(gateway string, port uint32, host string, tiers ...Tier) {
-	listener := ListenerID{gateway, port}
-	allowed := s.out.Listeners.Get(listener)
+	name, hostPort := hostname.SplitPort(host)
+	s.PlaceOnPort(ListenerHost{ListenerID{gateway, port}, name}, hostPort, tiers...)
+}
+
+// PlaceOnPort is Place with the Claim's HostPort given apart.
+func (s *Stages) PlaceOnPort(at ListenerHost, hostPort string, tiers ...Tier) {
+	allowed := s.out.Listeners.Get(at.ListenerID)
 	if !slices.Contains(allowed, s.reader) && !slices.Contains(allowed, BuiltIn) {
 		return
 	}
-	name, hostPort := hostname.SplitPort(host)
 	position := 0
 	for i, tier := range tiers {
 		for _, id := range tier.Rules {
-			s.out.placed.Add(id, gateway)
-			s.out.Claims.Add(ListenerHost{listener, name}, Claim{
+			s.out.placed.Add(id, at.Gateway)
+			s.out.Claims.Add(at, Claim{
 				Rules:     id,
 				HostPort:  hostPort,
 				Inherited: tier.Inherited,
@@ -144,6 +148,9 @@ func (s *Stages) Report(problems ...input.Problem) {
 
 // Advise says how objects that were passed over could be served. A Rollout that nothing serves is told.
 func (s *Stages) Advise(advice string) { s.out.Advice.Add(struct{}{}, advice) }
+
+// PassOver gives the cause of NotServed, should nothing else serve a Rollout. That holds even for one with no config.
+func (s *Stages) PassOver(rollout input.ID, why PassedOver) { s.out.PassedOver.Add(rollout, why) }
 
 // TooLarge gives the Problem of an object whose rules are left out, as they cost too much. It is nil for any other.
 func (s *Stages) TooLarge(object input.Ref) *input.Problem { return s.out.TooLarge.One(object) }

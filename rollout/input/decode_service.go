@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"k8s.io/utils/ptr"
 
@@ -11,12 +12,13 @@ import (
 )
 
 type serviceSpec struct {
-	Type       string            `json:"type"`
-	Selector   map[string]string `json:"selector"`
-	ClusterIP  string            `json:"clusterIP"`
-	ClusterIPs []string          `json:"clusterIPs"`
-	IPFamilies []string          `json:"ipFamilies"`
-	Ports      []struct {
+	Type         string            `json:"type"`
+	ExternalName string            `json:"externalName"`
+	Selector     map[string]string `json:"selector"`
+	ClusterIP    string            `json:"clusterIP"`
+	ClusterIPs   []string          `json:"clusterIPs"`
+	IPFamilies   []string          `json:"ipFamilies"`
+	Ports        []struct {
 		Name        string      `json:"name"`
 		Number      uint16      `json:"port"`
 		Protocol    string      `json:"protocol"`
@@ -36,6 +38,7 @@ type serviceStatus struct {
 
 func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
 	s := &Service{Meta: m, Selector: in.Spec.Selector, ExternalName: in.Spec.Type == "ExternalName"}
+	s.NamesService = s.ExternalName && isServiceName(in.Spec.ExternalName)
 	if len(in.Spec.IPFamilies) > 0 {
 		s.Family = in.Spec.IPFamilies[0]
 	} else if valid.IsIP(in.Spec.ClusterIP) {
@@ -60,6 +63,12 @@ func slimService(m Meta, in *wire[serviceSpec, serviceStatus]) (Object, error) {
 	}
 	s.Addresses = serviceAddresses(&in.Spec, &in.Status)
 	return s, nil
+}
+
+// isServiceName is true of NAME.NAMESPACE.svc, in any cluster domain.
+func isServiceName(name string) bool {
+	labels := strings.Split(name, ".")
+	return len(labels) > 2 && labels[2] == "svc"
 }
 
 func serviceAddresses(spec *serviceSpec, status *serviceStatus) []string {

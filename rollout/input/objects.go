@@ -143,6 +143,8 @@ type Service struct {
 	// OtherPorts are the names of those that are not TCP.
 	OtherPorts   []string
 	ExternalName bool
+	// NamesService says that the external name is that of another Service in the cluster.
+	NamesService bool
 	// Addresses are the load balancer's IPs or host names, else the cluster IPs.
 	Addresses []string
 	// Family is the first of its IP families, IPv4 or IPv6. It is empty where a manifest does not say.

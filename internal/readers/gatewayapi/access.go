@@ -98,9 +98,9 @@ func (r *reader) checkAuthServer(route *checkedRoute, rule *checkedRule) {
 }
 
 // withPoliciesOf notes, for the status alone, a policy that a Gateway cannot give. The Planner refuses the rule.
-func (r *reader) withPoliciesOf(g *gateway, route *checkedRoute) *checkedRoute {
+func (r *reader) withPoliciesOf(gateway string, route *checkedRoute) *checkedRoute {
 	for _, rule := range route.rules {
-		unusable := r.CheckPolicies(g.ID.String(), route.Namespace, rule.policy.Named)
+		unusable := r.CheckPolicies(gateway, route.Namespace, rule.policy.Named)
 		if unusable == nil {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 
 	"k8s.io/utils/ptr"
 	gw "sigs.k8s.io/gateway-api/apis/v1"
@@ -49,23 +50,28 @@ func (r *reader) attachRoute(ref input.Ref) {
 		return
 	}
 	job := &attachJob{reader: r, attachedTo: map[*listener]bool{}, addedVariants: map[string]bool{}}
+	checked := sync.OnceValue(func() *checkedRoute { return r.checkRoute(route, input.ID{}) })
 	var parents routeStatus
-	var checked *checkedRoute
 	for i, parent := range route.parents {
-		g, o := r.findParent(ref, parent)
-		if g == nil {
-			continue
+		field := jsonfield.Index("spec.parentRefs", i)
+		var notAttached *fault
+		switch g, o := r.findParent(ref, parent); {
+		case g != nil:
+			job.route = r.checkedFor(g, checked())
+			notAttached = job.attachToParent(field, parent, o)
+			if g.ours {
+				parents = append(parents, parentStatus(r.withPoliciesOf(g.ID.String(), job.route), parent, notAttached))
+			}
+		case isService(parent) && r.Mesh.Exists():
+			job.route = checked()
+			notAttached = job.attachToService(field, parent)
+			parents = append(parents, parentStatus(r.withPoliciesOf(r.Mesh.Name, job.route), parent, notAttached))
+			r.passOver(route, notAttached)
+		case isService(parent):
+			r.passOver(route, noMeshGateway)
 		}
-		if checked == nil {
-			checked = r.checkRoute(route, input.ID{})
-		}
-		job.route = r.checkedFor(g, checked)
-		notAttached := job.attachToParent(jsonfield.Index("spec.parentRefs", i), parent, o)
 		if notAttached != nil {
 			r.fail(RouteNotAttached, ref, notAttached)
-		}
-		if g.ours {
-			parents = append(parents, parentStatus(r.withPoliciesOf(g, job.route), parent, notAttached))
 		}
 	}
 	if len(parents) > 0 {
@@ -193,8 +199,8 @@ func (job *attachJob) checkOtherKind(field string, l *listener, hosts []string) 
 	return nil
 }
 
-// attachToListener hands the route's rules to the Planner, and its attachments to serveHost.
-func (job *attachJob) attachToListener(l *listener, hosts []string) {
+// addRulesOn hands the route's rules to the Planner, as they read on a listener.
+func (job *attachJob) addRulesOn(l *listener) attachment {
 	route := job.route
 	a := route.attachmentOn(l)
 	if route.onlyFor != (input.ID{}) {
@@ -204,10 +210,16 @@ func (job *attachJob) attachToListener(l *listener, hosts []string) {
 		job.addedVariants[a.variant] = true
 		job.AddRules(readers.RulesID{Source: route.Ref, Variant: a.variant}, route.rulesOn(l))
 	}
+	return a
+}
+
+// attachToListener hands the route's attachments to serveHost.
+func (job *attachJob) attachToListener(l *listener, hosts []string) {
+	a := job.addRulesOn(l)
 	for _, host := range hosts {
 		at := hostKey{l.key, host}
 		job.hosts.Add(at, struct{}{})
-		job.attached.Add(hostAndKind{at, route.Kind}, a)
+		job.attached.Add(hostAndKind{at, job.route.Kind}, a)
 	}
 	job.routesOnListener.Add(l.key, struct{}{})
 	job.attachedTo[l] = true

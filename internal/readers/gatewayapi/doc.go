@@ -1,5 +1,5 @@
 // Package gatewayapi reads Gateway API objects as gateways and base routes. It writes the status of those that
-// belong to a GatewayClass of ours, and never a spec.
+// belong to a GatewayClass of ours or to the mesh gateway, and never a spec.
 //
 // It reads GatewayClasses, Gateways, ListenerSets, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies,
 // and looks up the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed: what cannot be
@@ -18,8 +18,9 @@
 //  3. Decode each route, with no look at any other object (route.go, rule.go, match.go, filter.go, redirect.go,
 //     access.go).
 //  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go).
-//  5. Attach each route to its listeners (attach.go), and check its backendRefs (backend.go, backendtls.go).
-//  6. Put the routes of each host in order (hosts.go).
+//  5. Attach each route to its listeners (attach.go) or to the ports of a Service (mesh.go), and check its backendRefs
+//     (backend.go, backendtls.go).
+//  6. Put the routes of each host in order (hosts.go), and those of each Service (mesh.go).
 //  7. Work out the status that each object should have (status.go, listenerset_status.go, conditions.go,
 //     features.go).
 //

@@ -59,6 +59,10 @@ type reader struct {
 	// routesOnListener has a mark for each attached route, which the listener's status counts.
 	routesOnListener *flow.Index[listenerKey, struct{}]
 
+	// parentServices marks each Service that a route is attached to.
+	parentServices *flow.Index[input.ID, struct{}]
+	onService      *flow.Index[portAndKind, attachment]
+
 	routeStatuses *flow.Index[input.Ref, routeStatus]
 	// anyUnread has a mark while a kind that statuses depend on cannot be read.
 	anyUnread *flow.Index[struct{}, struct{}]
@@ -117,6 +121,8 @@ func NewReader(options Options) readers.Reader {
 			hosts:              flow.NewIndex[hostKey, struct{}](g),
 			attached:           flow.NewIndex[hostAndKind, attachment](g),
 			routesOnListener:   flow.NewIndex[listenerKey, struct{}](g),
+			parentServices:     flow.NewIndex[input.ID, struct{}](g),
+			onService:          flow.NewIndex[portAndKind, attachment](g),
 			routeStatuses:      flow.NewIndex[input.Ref, routeStatus](g),
 			anyUnread:          flow.NewIndex[struct{}, struct{}](g),
 		}
@@ -139,11 +145,12 @@ func NewReader(options Options) readers.Reader {
 		flow.Each(g, r.attachTLSPolicy, r.tlsPolicies)
 		flow.Each(g, r.attachRoute, r.routes)
 		flow.Each(g, r.serveHost, r.hosts)
+		flow.Each(g, r.serveService, r.parentServices)
 		if options.Status != nil {
 			r.addStatusStages()
 		}
 	}
 }
 
-// servesAny reports whether any Gateway is served. If none is, all routes and grants are for other controllers.
+// servesAny reports whether any Gateway is served. If none is, a route is ours only if its parent is a Service.
 func (r *reader) servesAny() bool { return r.anyServed.Has(struct{}{}) }

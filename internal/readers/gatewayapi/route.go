@@ -33,7 +33,7 @@ type routeSpec struct {
 // decodeRoute is the stage that decodes an HTTPRoute or a GRPCRoute. It reports nothing, as the route may
 // be for another controller. attachRoute does.
 func (r *reader) decodeRoute(doc *input.Document) {
-	if r.servesAny() {
+	if r.servesAny() || hasServiceParent(doc) {
 		r.routes.Add(doc.Ref, newRoute(doc))
 	}
 }

@@ -38,7 +38,7 @@ func (r *reader) chooseTLSPolicies(service input.ID) {
 	}
 }
 
-// serviceUse says that a route of a Gateway leads to a Service.
+// serviceUse says that a route of a Gateway leads to a Service. The zero Gateway is the mesh gateway.
 type serviceUse struct{ service, gateway input.ID }
 
 // noteServiceUses is the stage that finds the Gateways on which a route leads to a Service that a policy names.
@@ -52,6 +52,9 @@ func (r *reader) noteServiceUses(ref input.Ref) {
 		for _, parent := range route.parents {
 			if g := r.gatewayThatTakes(route, parent); g != nil {
 				r.serviceUses.Add(serviceUse{service, g.ID}, struct{}{})
+			}
+			if r.Mesh.Exists() && isService(parent) {
+				r.serviceUses.Add(serviceUse{service: service}, struct{}{})
 			}
 		}
 	}
@@ -121,8 +124,12 @@ func (r *reader) attachTLSPolicy(id input.ID) {
 		r.reportTLSPolicy(p)
 	}
 	for gateway := range notAttached {
+		name := gateway.String()
+		if gateway == (input.ID{}) {
+			name = r.Mesh.Name
+		}
 		for _, ref := range p.needs {
-			r.Need(gateway.String(), ref)
+			r.Need(name, ref)
 		}
 	}
 	r.chooseAncestors(p, notAttached)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -69,7 +70,7 @@ func (job *virtualServiceJob) attachToGateways(hosts []string) map[hostKey]*virt
 	found := map[hostKey]*virtualHost{}
 	attached := map[input.ID]bool{}
 	for i, name := range job.vs.spec.Gateways {
-		if name == mesh {
+		if name == meshName {
 			continue
 		}
 		id := GatewayID(name, job.vs.Namespace)
@@ -153,7 +154,7 @@ func (at *virtualHost) addServer(s *serverHost) {
 
 func (job *virtualServiceJob) attachToMesh(hosts []string) []*virtualHost {
 	vs := job.vs
-	if job.Mesh.Name == "" || !isForMesh(vs) {
+	if !job.Mesh.Exists() || !isForMesh(vs) {
 		return nil
 	}
 	job.ours = true
@@ -170,7 +171,7 @@ func isForMesh(vs *virtualServiceDoc) bool {
 		// No gateways means the mesh, unless the list is empty because it did not decode.
 		return !vs.problems.Failed("spec.gateways")
 	}
-	return slices.Contains(vs.spec.Gateways, mesh)
+	return slices.Contains(vs.spec.Gateways, meshName)
 }
 
 // meshVirtualHosts serves each host under all of its names. Where a Service has several ports, the
@@ -193,13 +194,12 @@ func (job *virtualServiceJob) meshVirtualHosts(hosts []string) (found []*virtual
 		names := []string{host}
 		var ports []input.ServicePort
 		if id, ok := serviceID(host); ok && strings.HasSuffix(host, clusterSuffix) && id.Name != "*" {
-			partial := partialHosts(id)
-			names = []string{partial[0], partial[1], host}
+			names = job.Mesh.Names(id)
 			if service := job.Service(id); service != nil {
 				ports = service.Ports
 			}
 		}
-		defaultPort := defaultMeshPort(ports)
+		defaultPort := mesh.DefaultPort(ports)
 		for _, name := range names {
 			if len(ports) > 1 {
 				for _, port := range ports {
@@ -210,13 +210,4 @@ func (job *virtualServiceJob) meshVirtualHosts(hosts []string) (found []*virtual
 		}
 	}
 	return found
-}
-
-func defaultMeshPort(ports []input.ServicePort) int32 {
-	const httpPort = 80
-	hasHTTPPort := slices.ContainsFunc(ports, func(p input.ServicePort) bool { return p.Number == httpPort })
-	if hasHTTPPort || len(ports) == 0 {
-		return httpPort
-	}
-	return ports[0].Number
 }

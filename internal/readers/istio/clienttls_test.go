@@ -22,8 +22,8 @@ const ingress = "istio-system/ingressgateway"
 func withIdentity(t *testing.T, gateways ...string) rollout.Options {
 	o := options(t)
 	all := only(o)
-	all.Gateways = []traffic.Gateway{o.Mesh, {Name: "default", Listeners: []traffic.Listener{{Port: 10000}}}}
-	all.MeshGateway = o.Mesh.Name
+	all.Gateways = []traffic.Gateway{inside, {Name: "default", Listeners: []traffic.Listener{{Port: 10000}}}}
+	all.MeshGateway = inside.Name
 	domains := map[string]string{}
 	for _, name := range gateways {
 		domains[name] = "cluster.local"

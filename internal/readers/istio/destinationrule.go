@@ -8,6 +8,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -16,7 +17,7 @@ import (
 func ruleHost(rule *destinationRuleDoc) string {
 	host := fullHost(rule.spec.Host, rule.Namespace)
 	if id, ok := serviceID(host); ok && id.Name != "*" && strings.Contains(host, ".svc.") {
-		return serviceHost(id)
+		return mesh.FullName(id)
 	}
 	return host
 }
@@ -71,7 +72,7 @@ func (job *virtualServiceJob) ruleHostsFor(writtenHost string, service input.ID,
 			job.warnOfPartialHost(partial, service, client)
 		}
 	}
-	return slices.AppendSeq(hosts, hostname.Widening(serviceHost(service)))
+	return slices.AppendSeq(hosts, hostname.Widening(mesh.FullName(service)))
 }
 
 // warnOfPartialHost warns of the DestinationRules that seem to apply to a Service, and do not.
@@ -83,7 +84,7 @@ func (job *virtualServiceJob) warnOfPartialHost(partial string, service input.ID
 			continue
 		}
 		cause := fmt.Sprintf(format, partial, service)
-		fix := "write " + serviceHost(service) + " if it should be"
+		fix := "write " + mesh.FullName(service) + " if it should be"
 		job.inUse.Add(newCollector(rule.Ref).New(input.Warning, IgnoredIstioField, "spec.host", cause, fix))
 	}
 }
@@ -92,7 +93,7 @@ func (job *virtualServiceJob) warnOfPartialHost(partial string, service input.ID
 // VirtualServices, whose gateways are no Workloads. So only the rules that are exported to all count.
 func (r *reader) disablesTLS(service input.ID, port int32) bool {
 	for _, namespace := range []string{service.Namespace, rootNamespace} {
-		for host := range hostname.Widening(serviceHost(service)) {
+		for host := range hostname.Widening(mesh.FullName(service)) {
 			rules := r.destinationRulesIn(namespace, host, &Workload{}, false)
 			if len(rules) == 0 {
 				continue

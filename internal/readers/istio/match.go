@@ -18,7 +18,7 @@ func appliesOn(m *networking.HTTPMatchRequest, at *virtualHost, namespace string
 		return false
 	}
 	leadsHere := func(name string) bool {
-		if name == mesh {
+		if name == meshName {
 			return at.onMesh()
 		}
 		return slices.Contains(at.gateways, GatewayID(name, namespace))

@@ -14,8 +14,8 @@ import (
 
 const (
 	clusterSuffix = ".svc.cluster.local"
-	// mesh is the gateway name that stands for sidecars.
-	mesh = "mesh"
+	// meshName is the gateway name that stands for sidecars.
+	meshName = "mesh"
 	// rootNamespace holds the objects that apply to the whole mesh.
 	rootNamespace = "istio-system"
 
@@ -51,11 +51,6 @@ func serviceID(host string) (input.ID, bool) {
 		return input.ID{}, false
 	}
 	return input.ID{Namespace: parts[1], Name: parts[0]}, true
-}
-
-// serviceHost is a Service's full name.
-func serviceHost(service input.ID) string {
-	return service.Name + "." + service.Namespace + clusterSuffix
 }
 
 // partialHosts are the names of a Service that DNS completes, and Istio does not.

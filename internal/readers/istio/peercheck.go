@@ -131,22 +131,24 @@ func withSubsetLabels(pods input.Template, subset map[string]string) input.Templ
 	return pods
 }
 
-// checkConfig is the stage that checks a Rollout which our config serves: on its own hosts or, if no route
-// leads to it, on its internal names.
+// checkConfig is the stage that checks a Rollout which our config serves, on its own hosts or its internal names.
 func (c *peerCheck) checkConfig(id input.ID) {
 	profile := c.Profile(id)
 	if profile == nil || !profile.Config.Exists() || !c.policies.exist() {
 		return
 	}
 	config := &profile.Config
-	if len(config.Hosts) == 0 && c.routed.Has(id) {
+	var gateways []string
+	if config.NamesHosts() {
+		gateways = append(gateways, cmp.Or(config.Gateway, "default"))
+	}
+	if config.HasInternalNames(c.Mesh.Name, config.NamesHosts() || c.routed.Has(id)) {
+		gateways = append(gateways, cmp.Or(c.Mesh.Name, "default"))
+	}
+	if len(gateways) == 0 {
 		return
 	}
-	gateway := cmp.Or(config.Gateway, c.Mesh.Name)
-	if config.NamesHosts() {
-		gateway = cmp.Or(config.Gateway, "default")
-	}
-	from := caller{anonymous: c.firstAnonymous(cmp.Or(gateway, "default"))}
+	from := caller{anonymous: c.firstAnonymous(gateways...)}
 	if c.disablesTLSForConfig(profile) {
 		from.tls = traffic.NoTLS
 	}

@@ -7,14 +7,11 @@ import (
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
-	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // Options say which gateways Istio's objects can attach to.
 type Options struct {
-	Workloads []Workload
-	// Mesh is the built-in gateway that serves VirtualServices for mesh, or zero.
-	Mesh        traffic.Gateway
+	Workloads   []Workload
 	BindAddress string
 	PortOffset  uint32
 	// IgnorePolicies serves a gateway even though an AuthorizationPolicy or RequestAuthentication applies to it.

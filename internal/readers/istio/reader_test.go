@@ -81,9 +81,13 @@ func only(o Options) rollout.Options {
 	return rollout.Options{Staged: []readers.Reader{NewReader(o)}}
 }
 
+// inside is the mesh gateway.
+var inside = traffic.Gateway{Name: "inside", Listeners: []traffic.Listener{{Port: 15000}}}
+
 func read(o Options, objects []input.Object) rollout.Reading {
 	all := only(o)
-	all.Gateways = []traffic.Gateway{o.Mesh}
+	all.Gateways = []traffic.Gateway{inside}
+	all.MeshGateway = inside.Name
 	return readertest.ReadOnce(all, objects)
 }
 
@@ -94,8 +98,7 @@ func options(t *testing.T) Options {
 		t.Fatal(err)
 	}
 	w.Implied = true
-	inside := traffic.Gateway{Name: "inside", Listeners: []traffic.Listener{{Port: 15000}}}
-	return Options{Workloads: []Workload{w}, Mesh: inside, BindAddress: "127.0.0.1"}
+	return Options{Workloads: []Workload{w}, BindAddress: "127.0.0.1"}
 }
 
 // describe gives a route as "PORT HOST PATH -> what it does".
@@ -666,10 +669,8 @@ func TestNamesInARollout(t *testing.T) {
 		},
 	})
 
-	o := options(t)
-	o.Mesh = traffic.Gateway{}
-	got := read(
-		o,
+	got := readertest.ReadOnce(
+		only(options(t)),
 		load(
 			t,
 			web,

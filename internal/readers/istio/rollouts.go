@@ -66,8 +66,8 @@ func (r *reader) checkVirtualService(
 		checkName(problems, IstioRouteNotFound, field, vs.String()+" has no HTTP route", name, names)
 	}
 	// If a Rollout has a config of ours, the Planner reports that nothing serves it.
-	onlyForMesh := len(vs.spec.Gateways) == 0 || slices.Equal(vs.spec.Gateways, []string{mesh})
-	if !profile.Config.Exists() && onlyForMesh && r.Mesh.Name == "" {
+	onlyForMesh := len(vs.spec.Gateways) == 0 || slices.Equal(vs.spec.Gateways, []string{meshName})
+	if !profile.Config.Exists() && onlyForMesh && !r.Mesh.Exists() {
 		cause := vs.String() + " is only for the mesh, and there is no mesh gateway"
 		const fix = "if it should be served, pass --mesh-gateway or add a Gateway to it"
 		problems.Warn(VirtualServiceNotServed, ref.Field+".name", cause, fix)

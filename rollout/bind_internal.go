@@ -1,0 +1,157 @@
+package rollout
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
+	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/report"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
+)
+
+const (
+	codeInternalNameNotServed input.Code = "InternalNameNotServed"
+	codeShortNameAmbiguous    input.Code = "ShortNameAmbiguous"
+)
+
+// claimInternalNames claims those of the Rollout's own name, of each Service that it names, and of its aliases.
+func (b *binder) claimInternalNames(p *catalog.Profile) {
+	gateway := &b.mesh.Gateway
+	for name, side := range b.internalSides(p) {
+		id := input.ID{Namespace: p.Ref.Namespace, Name: name}
+		service := b.serviceOf(p, name)
+		if p.SideOf(traffic.Backend{Service: id}, service) == catalog.PinnedSide {
+			side = catalog.PinnedSide
+		}
+		for hostPort, pods := range b.internalPorts(p, service) {
+			rules := readers.RulesID{Source: p.Ref, Variant: name + ":" + hostPort}
+			b.addInternalRule(rules, p, oneBackendLane(side, pods))
+			b.claimOnListeners(gateway, b.mesh.Names(id), readers.Claim{Rules: rules, HostPort: hostPort})
+		}
+		if service != nil {
+			b.read.UsePortTLS(gateway.Name, id)
+		}
+	}
+	b.needTLSOfServices(p, gateway)
+}
+
+// internalSides says which revisions each of a Rollout's internal names leads to.
+func (b *binder) internalSides(p *catalog.Profile) map[string]catalog.Side {
+	sides := map[string]catalog.Side{}
+	for _, alias := range b.objects.Aliases(p) {
+		sides[alias.Name] = catalog.BothSides
+	}
+	maps.Copy(sides, p.Services)
+	// The Rollout's own name follows the steps, even where its stable Service has that name too.
+	if sides[p.Ref.Name] != catalog.CanarySide {
+		sides[p.Ref.Name] = catalog.BothSides
+	}
+	return sides
+}
+
+func (b *binder) addInternalRule(id readers.RulesID, p *catalog.Profile, lane laneID) {
+	c := &p.Config
+	prefix := c.PathPrefix
+	if c.NamesHosts() {
+		prefix = "/" // That prefix is the Rollout's share of its hosts.
+	}
+	r, summary := newConfigRule(p, "internal", prefix, lane)
+	if c.Internal != nil {
+		summary.priority = wholeHostPriority // A route object may have the same name, and goes first.
+	}
+	b.addRuleSet(id, []*rule{r}, summary)
+}
+
+// internalPorts says where each port in a Host header leads; "" stands for any other port, and for none.
+// The numbers are the Service's where there is one, else the containers'.
+func (b *binder) internalPorts(p *catalog.Profile, service *input.Service) map[string]backendPods {
+	ports := map[string]backendPods{}
+	fallback := b.allPods(p, p.Config.Port)
+	if service != nil && len(service.Ports) > 0 {
+		for i, servicePort := range service.Ports {
+			backend := traffic.Backend{Service: service.ID, Policy: b.configPolicy(p, service, servicePort)}
+			pods := podsOf(p, backend, service, servicePort)
+			ports[portText(servicePort.Number)] = pods
+			if isDefaultPort(p, i, servicePort) {
+				fallback = pods
+			}
+			// The Service's selector counts even if none of its ports is the default.
+			fallback.filter.labels = pods.filter.labels
+		}
+	} else {
+		for _, declared := range p.Ports {
+			number := portText(declared.Number)
+			ports[number] = b.allPods(p, number)
+		}
+	}
+	// With a single port there is nothing to tell apart.
+	if len(ports) == 1 {
+		clear(ports)
+	}
+	ports[""] = fallback
+	return ports
+}
+
+// isDefaultPort is true of the port that the config names. If it names none, it is true of the first and of port 80.
+func isDefaultPort(p *catalog.Profile, index int, servicePort input.ServicePort) bool {
+	if p.Config.Port != "" {
+		return leadsToPort(p, servicePort, p.Config.Port)
+	}
+	return index == 0 || servicePort.Number == 80
+}
+
+// checkInternalNames warns where a Rollout's callers would get 404 from the mesh gateway, or another's answer.
+func (b *binder) checkInternalNames(bound *binding, problems *report.List) {
+	c := &bound.profile.Config
+	field := c.Field("internal")
+	if !b.mesh.Exists() {
+		if ptr.Deref(c.Internal, false) {
+			const cause = "there is no mesh gateway, so no internal name is served"
+			problems.Warn(codeInternalNameNotServed, field, cause, "pass --mesh-gateway")
+		}
+		return
+	}
+	var hosts []string
+	if use := bound.gateways[b.mesh.Name]; use != nil {
+		hosts = use.hosts
+	}
+	// With internal written, the user has chosen, or another Problem says why the names are not served.
+	warns := c.Internal == nil && !c.PlaceUnknown
+	const fix = "set internal: true, which opens every path, or give the Service a route of its own. " +
+		"If nothing calls it, set internal: false"
+	aliases := b.objects.Aliases(bound.profile)
+	for _, alias := range aliases {
+		if slices.Contains(hosts, mesh.FullName(alias)) {
+			b.checkShortName(alias, problems)
+		} else if warns {
+			cause := fmt.Sprintf("Service %s is an ExternalName for these pods, "+
+				"and the mesh gateway does not serve that name, so its callers get 404", alias)
+			problems.Warn(codeInternalNameNotServed, field, cause, fix)
+		}
+	}
+	if warns && c.Exists() && len(aliases) == 0 && !slices.ContainsFunc(hosts, mesh.InClusterDomain) {
+		cause := fmt.Sprintf("hosts or a route object take the place of the internal names, so callers of %s.%s "+
+			"get 404 from the mesh gateway", bound.profile.Ref.Name, bound.profile.Ref.Namespace)
+		problems.Warn(codeInternalNameNotServed, field, cause, fix)
+	}
+}
+
+// checkShortName warns if DNS leads a short name to the mesh gateway, which takes it for another namespace's.
+func (b *binder) checkShortName(alias input.ID, problems *report.List) {
+	if b.mesh.ShortNames == "" || b.mesh.ShortNames == alias.Namespace {
+		return
+	}
+	isServed := func(l traffic.Listener) bool { return b.meshClaims.Has(listenerHost(b.mesh.Name, l.Port, alias.Name)) }
+	if slices.ContainsFunc(b.mesh.Listeners, isServed) {
+		cause := fmt.Sprintf("a caller in namespace %s that calls %q does not reach Service %s, "+
+			"as the mesh gateway has that short name for namespace %s",
+			alias.Namespace, alias.Name, alias, b.mesh.ShortNames)
+		problems.Warn(codeShortNameAmbiguous, "", cause, fmt.Sprintf("have them call %s.%s", alias.Name, alias.Namespace))
+	}
+}
