@@ -178,12 +178,13 @@ func (b *binder) addReservedRules() {
 // reserveInternalNames is the stage that keeps a name which is not served from another namespace's wildcard.
 // Only a Rollout's names and an ExternalName Service can have callers that come to the mesh gateway.
 func (b *binder) reserveInternalNames(id input.ID) {
-	if !b.mesh.Exists() || !b.meshWildcards.Has(struct{}{}) {
+	service := b.objects.Service(id)
+	isRollout := b.objects.Profile(id) != nil
+	exists := isRollout || service != nil
+	if !exists || !b.mesh.Exists() || !b.meshWildcards.Has(struct{}{}) {
 		return
 	}
-	service := b.objects.Service(id)
-	leadsHere := service != nil && service.NamesService
-	if !leadsHere && b.objects.Profile(id) == nil && len(b.objects.Behind(id)) == 0 {
+	if !isRollout && !service.NamesService && len(b.objects.Behind(id)) == 0 {
 		return
 	}
 	notFound := []claim{{readers.Claim{Rules: reservedRules}, b.summaries.One(reservedRules)}}

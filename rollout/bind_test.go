@@ -80,9 +80,21 @@ func TestBackends(t *testing.T) {
 			docs: rule(to("plain", 1), traffic.Backend{Invalid: true, Weight: 2}),
 			want: "> svc:plain=1 500=2",
 		},
-		{name: "all weights zero", app: routed, docs: rule(to("plain", 0)), want: "> 500"},
-		{name: "ExternalName", app: routed, docs: rule(to("outside", 1)), want: "> 500", problems: "UnusableBackend"},
-		{name: "no such Service", app: routed, docs: rule(to("nope", 1)), want: "> 500", problems: "UnusableBackend"},
+		{name: "all weights zero", app: routed, docs: rule(to("plain", 0)), want: "> 500", problems: "NotServed"},
+		{
+			name:     "ExternalName",
+			app:      routed,
+			docs:     rule(to("outside", 1)),
+			want:     "> 500",
+			problems: "NotServed UnusableBackend",
+		},
+		{
+			name:     "no such Service",
+			app:      routed,
+			docs:     rule(to("nope", 1)),
+			want:     "> 500",
+			problems: "NotServed UnusableBackend",
+		},
 		{
 			name:     "two Rollouts behind one Service",
 			app:      with(func(a *app) { a.config = "{hosts: [b.test]}" }),
@@ -104,10 +116,11 @@ func TestBackends(t *testing.T) {
 		}),
 			docs: rule(subset("root", "c", 1, nil)), want: "> v2"},
 		{
-			name: "a subset by the user's label",
-			app:  routed,
-			docs: rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})),
-			want: "> svc:root/eu*",
+			name:     "a subset by the user's label",
+			app:      routed,
+			docs:     rule(subset("root", "eu", 1, map[string]string{"zone": "eu"})),
+			want:     "> svc:root/eu*",
+			problems: "NotServed",
 		},
 		{
 			name: "routes of the config",
@@ -240,7 +253,8 @@ func TestConfig(t *testing.T) {
 	} {
 		p := planned(t, append(pods("v1"), app{config: tc.config, status: promoted}.doc())...)
 		equal(t, tc.config, served(p, "default", "a.test"), tc.want)
-		equal(t, tc.config+" on the mesh", served(p, "mesh", "app.ns"), "")
+		withMesh := plannedWithMesh(t, append(pods("v1"), app{config: tc.config, status: promoted}.doc())...)
+		equal(t, tc.config+" on the mesh", served(withMesh, "mesh", "app.ns"), "")
 		problems := p.State(input.ID{Namespace: "ns", Name: "app"}).Problems
 		if tc.problem == "" && len(problems) > 0 ||
 			tc.problem != "" &&
@@ -275,7 +289,7 @@ func TestMeshNames(t *testing.T) {
 		template: "{spec: {containers: " + twoPorts + "}}",
 		status:   updating + weights(20, 80),
 	}
-	p := planned(
+	p := plannedWithMesh(
 		t,
 		a.doc(),
 		pod{hash: "v1", containers: twoPorts}.doc(),
@@ -318,7 +332,7 @@ func TestHostOwners(t *testing.T) {
 			status:    promoted,
 		}.doc()
 	}
-	p := planned(
+	p := plannedWithMesh(
 		t,
 		claimant("b", "first", 2020, "{hosts: [a.test]}"),
 		claimant("a", "outsider", 2021, "{hosts: [a.test], pathPrefix: /x}"),
@@ -348,7 +362,7 @@ func TestHostOwners(t *testing.T) {
 		equal(t, fmt.Sprint(tc.owners), served(p, "default", "a.test"), tc.want)
 	}
 
-	p = planned(
+	p = plannedWithMesh(
 		t,
 		claimant("b", "squatter", 2020, "{gateway: mesh, hosts: [app.a.svc]}"),
 		claimant("a", "app", 2021, "{}"),

@@ -439,7 +439,7 @@ func TestAConfigsTimeoutIsOnEachOfItsRoutes(t *testing.T) {
 		"default": {"{hosts: [a.test], timeout: 3s}", "a.test"},
 		"mesh":    {"{timeout: 3s}", "app.ns.svc"},
 	} {
-		p := planned(t, append(pods("v1", "v2"), safeguarded(app{config: c.config, steps: headerStep}).doc())...)
+		p := plannedWithMesh(t, append(pods("v1", "v2"), safeguarded(app{config: c.config, steps: headerStep}).doc())...)
 		var timeouts []time.Duration
 		for _, r := range routesOf(p, gateway, c.host) {
 			timeouts = append(timeouts, r.Policy.Timeout)

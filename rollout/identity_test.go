@@ -88,7 +88,7 @@ func TestAServicesClusterFollowsTheAccountsOfItsPods(t *testing.T) {
 }
 
 func TestIncrementalEqualsFreshAsAccountsChange(t *testing.T) {
-	CheckIncremental(t, testOptions, func(t *testing.T, rng *rand.Rand) input.Object {
+	CheckIncremental(t, meshOptions, func(t *testing.T, rng *rand.Rand) input.Object {
 		pick := func(options ...string) string { return options[rng.IntN(len(options))] }
 		backends := []traffic.Backend{to("web", 1), to("app", rng.Uint32N(2))}
 		account := pick("one", "two", "three")

@@ -149,7 +149,7 @@ func randomDoc(rng *rand.Rand) doc {
 }
 
 func TestIncrementalEqualsFresh(t *testing.T) {
-	CheckIncremental(t, testOptions, func(t *testing.T, rng *rand.Rand) input.Object { return randomDoc(rng).object(t) })
+	CheckIncremental(t, meshOptions, func(t *testing.T, rng *rand.Rand) input.Object { return randomDoc(rng).object(t) })
 }
 
 // CheckIncremental puts and deletes random objects, and holds each Flush to a fresh Planner's. It

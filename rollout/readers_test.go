@@ -27,8 +27,9 @@ func checkIncrementalWithReaders(t *testing.T, draw func(dice) string) {
 		listeners := []traffic.Listener{{Port: 10000}}
 		mesh := traffic.Gateway{Name: "mesh", Listeners: listeners}
 		return rollout.Options{
-			Gateways:    []traffic.Gateway{{Name: "default", Listeners: listeners}, mesh},
-			MeshGateway: mesh.Name,
+			Gateways:       []traffic.Gateway{{Name: "default", Listeners: listeners}, mesh},
+			MeshGateway:    mesh.Name,
+			MeshShortNames: "ns",
 			Staged: []readers.Reader{
 				gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}, Status: gatewayapi.NewStatusWriter()}),
 				istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}}),

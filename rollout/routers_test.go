@@ -236,7 +236,7 @@ func TestANeighbourAffectsOnlyItsOwnRollouts(t *testing.T) {
 		"a port that the Service lacks": {Service: input.ID{Namespace: "ns", Name: "root"}, Port: 81, Weight: 1},
 		"a port that the pods lack":     to("odd", 1),
 	} {
-		p := planned(
+		p := plannedWithMesh(
 			t,
 			append(
 				common,
@@ -266,7 +266,7 @@ func TestANeighbourAffectsOnlyItsOwnRollouts(t *testing.T) {
 			1,
 		),
 	}
-	p := planned(t, append(common, ours, ruleTo(to("root", 1)), squatter)...)
+	p := plannedWithMesh(t, append(common, ours, ruleTo(to("root", 1)), squatter)...)
 	equal(t, "an internal name that its Rollout does not use", codes(p.Problems()), "HostTaken")
 
 	rule := func(backends ...traffic.Backend) []doc {

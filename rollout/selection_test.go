@@ -139,7 +139,7 @@ func TestForeignEndpointsKeepTheirShare(t *testing.T) {
 		},
 	})
 
-	p := planned(t, slices.Concat(common, pair, []doc{named.doc()})...)
+	p := plannedWithMesh(t, slices.Concat(common, pair, []doc{named.doc()})...)
 	equal(t, "endpoints", strings.Count(addresses(p), "@10.1."), 3)
 	equal(
 		t,
@@ -151,7 +151,7 @@ func TestForeignEndpointsKeepTheirShare(t *testing.T) {
 	)
 
 	for _, config := range []string{"{}", "{port: http}", "{port: 8080}"} {
-		p = planned(
+		p = plannedWithMesh(
 			t,
 			append(
 				pods("v1"),

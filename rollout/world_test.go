@@ -197,10 +197,16 @@ func testReader(o *Objects) Reading {
 func testOptions() Options {
 	listeners := []traffic.Listener{{Address: "0.0.0.0", Port: 80}}
 	return Options{
-		Gateways:    []traffic.Gateway{{Name: "default", Listeners: listeners}, {Name: "mesh", Listeners: listeners}},
-		MeshGateway: "mesh",
-		Readers:     []Reader{testReader},
+		Gateways: []traffic.Gateway{{Name: "default", Listeners: listeners}, {Name: "mesh", Listeners: listeners}},
+		Readers:  []Reader{testReader},
 	}
+}
+
+// meshOptions also serve internal names, and so warn of each Rollout that lacks them.
+func meshOptions() Options {
+	options := testOptions()
+	options.MeshGateway = "mesh"
+	return options
 }
 
 func (d doc) object(t testing.TB) input.Object {
@@ -215,6 +221,13 @@ func (d doc) object(t testing.TB) input.Object {
 func planned(t testing.TB, docs ...doc) *Planner {
 	t.Helper()
 	p := NewPlanner(testOptions())
+	apply(t, p, docs...)
+	return p
+}
+
+func plannedWithMesh(t testing.TB, docs ...doc) *Planner {
+	t.Helper()
+	p := NewPlanner(meshOptions())
 	apply(t, p, docs...)
 	return p
 }
@@ -290,13 +303,10 @@ func served(p *Planner, gateway, host string) string {
 	return strings.Join(lines, " | ")
 }
 
-// codes leaves out the warning that any Rollout with hosts or a route has here, as there is a mesh gateway.
 func codes(problems []input.Problem) string {
 	var names []string
 	for _, p := range problems {
-		if p.Code != codeInternalNameNotServed {
-			names = append(names, string(p.Code))
-		}
+		names = append(names, string(p.Code))
 	}
 	return strings.Join(names, " ")
 }
