@@ -67,7 +67,7 @@ func (b *builder) networkFilters(manager *hcmv3.HttpConnectionManager) []*listen
 // connectionManager serves the peers in trusted, or all others if that is empty.
 func (b *builder) connectionManager(port uint32, s Settings, trusted []*corev3.CidrRange) *hcmv3.HttpConnectionManager {
 	trustedPeer := s.TrustedHops > 0 || len(trusted) > 0
-	keepsID := s.KeepRequestID && trustedPeer
+	keepsID := s.KeepRequestID && (trustedPeer || len(s.TrustedRanges) == 0)
 	m := &hcmv3.HttpConnectionManager{
 		StatPrefix:     listenerName(port),
 		RouteSpecifier: &hcmv3.HttpConnectionManager_ScopedRoutes{ScopedRoutes: scopedRoutes},

@@ -25,6 +25,7 @@ type Settings struct {
 	TrustedRanges []netip.Prefix
 	ProxyProtocol bool
 	// KeepRequestID keeps the x-request-id of a peer that TrustedHops or TrustedRanges believe.
+	// With neither, it keeps every peer's.
 	KeepRequestID bool
 
 	// EscapedSlashes is for a path with %2F or %5C, which by default is redirected to its unescaped form.

@@ -106,7 +106,7 @@ type replica struct {
 	trials *telemetry.Trials
 	admin  *admin.Server
 
-	builtIn []traffic.Gateway
+	builtIn settings.BuiltIn
 	// cluster is nil with --files, and adminTLS without --admin-tls.
 	cluster  *rest.Config
 	adminTLS *tls.Config
@@ -126,7 +126,8 @@ func (f *serveFlags) newReplica(log *zap.Logger) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &replica{flags: f, log: log, builtIn: options.Gateways, adminTLS: trust.admin}
+	builtIn := settings.BuiltIn{Gateways: options.Gateways, Mesh: options.MeshGateway}
+	r := &replica{flags: f, log: log, builtIn: builtIn, adminTLS: trust.admin}
 	r.source, r.cluster, err = f.source.open(log)
 	if err != nil {
 		return nil, err
@@ -188,7 +189,7 @@ func (r *replica) serve(ctx context.Context, xdsListener, adminListener net.List
 	go r.meter.Pace(ctx, r.xds.PaceReports)
 	go r.trials.Run(ctx)
 	if r.flags.config != "" {
-		group.Go(func() error { return settings.Watch(ctx, r.flags.config, r.loop.Configure, r.builtIn...) })
+		group.Go(func() error { return settings.Watch(ctx, r.flags.config, r.loop.Configure, r.builtIn) })
 	}
 	if r.cluster != nil {
 		events, err := event.NewRecorder(r.cluster, r.log)
@@ -233,11 +234,11 @@ func (f *serveFlags) peerClient(token *admin.Token) (*admin.Client, error) {
 	return peers, nil
 }
 
-func (f *serveFlags) loadSettings(loop *control.Loop, builtIn []traffic.Gateway) error {
+func (f *serveFlags) loadSettings(loop *control.Loop, builtIn settings.BuiltIn) error {
 	if f.config == "" {
 		return nil
 	}
-	file, problems := settings.Load(f.config, builtIn...)
+	file, problems := settings.Load(f.config, builtIn)
 	if file == nil {
 		errs := []error{errors.New("the settings cannot be used")}
 		for _, p := range problems {

@@ -73,7 +73,8 @@ func (req *parsedRequest) withForwardingHeaders(
 	var notes []string
 	for _, name := range []string{forwardedProto, forwardedFor, requestID} {
 		_, sent := req.headers[name]
-		if !sent || settings.TrustedHops > 0 {
+		keptFromAll := name == requestID && settings.KeepRequestID && len(settings.TrustedRanges) == 0
+		if !sent || settings.TrustedHops > 0 || keptFromAll {
 			continue
 		}
 		if len(settings.TrustedRanges) > 0 {

@@ -89,11 +89,12 @@ func Read(paths []string, stdin io.Reader, namespace string) *Input {
 // Configure takes the server's options, and its settings: from the file if one is named, else from a rendered chart.
 func (in *Input) Configure(settingsFile string, options rollout.Options) {
 	in.options = options
+	builtIn := settings.BuiltIn{Gateways: options.Gateways, Mesh: options.MeshGateway}
 	var problems []input.Problem
 	if settingsFile != "" {
-		in.settings, problems = settings.Load(settingsFile, options.Gateways...)
+		in.settings, problems = settings.Load(settingsFile, builtIn)
 	} else {
-		in.settings, problems = in.chartSettings()
+		in.settings, problems = in.chartSettings(builtIn)
 	}
 	in.problems = append(in.problems, problems...)
 }

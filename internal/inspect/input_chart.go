@@ -41,7 +41,7 @@ func (in *Input) chartConfigs() []chartConfig {
 }
 
 // chartSettings parses the settings of a rendered chart, if there is one.
-func (in *Input) chartSettings() (*settings.File, []input.Problem) {
+func (in *Input) chartSettings(builtIn settings.BuiltIn) (*settings.File, []input.Problem) {
 	configs := in.chartConfigs()
 	if len(configs) == 0 {
 		return nil, nil
@@ -49,7 +49,7 @@ func (in *Input) chartSettings() (*settings.File, []input.Problem) {
 	used := configs[0]
 	in.settingsChart = used.File
 	lineOf := func(n int) int { return used.TextLine(settingsField, n) }
-	file, problems := settings.Parse(used.File, used.text, lineOf, in.options.Gateways...)
+	file, problems := settings.Parse(used.File, used.text, lineOf, builtIn)
 	for _, other := range configs[1:] {
 		problems = append(problems, warningAt(other.Entry, watch.DuplicateObject, settingsField,
 			"these settings are not read, as those of "+used.String()+" are",

@@ -15,11 +15,12 @@ import (
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
-func readGateway(name, n node, builtIn []string) gateway {
+func readGateway(name, n node, builtIn BuiltIn) gateway {
 	// A gateway that comes from a Gateway object is named NAMESPACE/NAME.
 	fromObject := strings.Contains(name.Value, "/")
-	if len(builtIn) > 0 && !fromObject && !slices.Contains(builtIn, name.Value) {
-		fix := n.d.didYouMean(name.Value, builtIn, "use a name from --gateway, or a Gateway's NAMESPACE/NAME")
+	known := names(builtIn.Gateways)
+	if len(known) > 0 && !fromObject && !slices.Contains(known, name.Value) {
+		fix := n.d.didYouMean(name.Value, known, "use a name from --gateway, or a Gateway's NAMESPACE/NAME")
 		name.fail(fix, "no built-in gateway has this name")
 	}
 	g := gateway{line: name.Line}
@@ -53,8 +54,11 @@ func readGateway(name, n node, builtIn []string) gateway {
 	if g.TrustedHops > 0 && len(g.TrustedRanges) > 0 {
 		name.fail("keep one", "both trustedHops and trustedRanges are set")
 	}
-	if g.KeepRequestID && g.TrustedHops == 0 && len(g.TrustedRanges) == 0 {
-		name.fail("set trustedHops or trustedRanges", "keepRequestID keeps a trusted peer's id, and no peer is trusted")
+	// The mesh gateway's callers are the cluster's own pods, which pass on the id that they got.
+	isMesh := builtIn.Mesh != "" && name.Value == builtIn.Mesh
+	if g.KeepRequestID && !isMesh && g.TrustedHops == 0 && len(g.TrustedRanges) == 0 {
+		name.fail("set trustedHops or trustedRanges, which only the gateway that --mesh-gateway names can do without",
+			"keepRequestID keeps a trusted peer's id, and no peer is trusted")
 	}
 	if fromObject && len(g.owners) > 0 {
 		name.fail("use the Gateway's allowedRoutes", "hostOwners is for built-in gateways")

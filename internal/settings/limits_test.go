@@ -52,7 +52,7 @@ func worstFiles() map[string]struct{ text, want string } {
 func TestWorstFilesAreRefusedOrRead(t *testing.T) {
 	t.Parallel()
 	for name, tc := range worstFiles() {
-		file, problems := content{path: "f", text: tc.text}.parse(nil)
+		file, problems := content{path: "f", text: tc.text}.parse(BuiltIn{})
 		last := fmt.Sprint(problems[max(0, len(problems)-1):])
 		if (file != nil) != (tc.want == "") || !strings.Contains(last, tc.want) {
 			t.Errorf("%s: got %.500s, want %q", name, last, tc.want)
@@ -70,7 +70,7 @@ func BenchmarkWorstFile(b *testing.B) {
 	for name, tc := range worstFiles() {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				content{path: "f", text: tc.text}.parse(nil)
+				content{path: "f", text: tc.text}.parse(BuiltIn{})
 			}
 		})
 	}

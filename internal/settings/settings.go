@@ -100,15 +100,22 @@ func names(gateways []traffic.Gateway) []string {
 	return out
 }
 
-// Load reads a file. The File is nil if there is any Problem. If builtIn is given, a misspelt
-// name of a built-in gateway is one: that gateway would be served without its filters.
-func Load(path string, builtIn ...traffic.Gateway) (*File, []input.Problem) {
-	return read(path).parse(names(builtIn))
+// BuiltIn is what the server's flags say of its gateways.
+type BuiltIn struct {
+	// If Gateways are given, a misspelt name of one is a Problem: that gateway would be served without its filters.
+	Gateways []traffic.Gateway
+	// Mesh names the mesh gateway, if there is one.
+	Mesh string
+}
+
+// Load reads a file. The File is nil if there is any Problem.
+func Load(path string, builtIn BuiltIn) (*File, []input.Problem) {
+	return read(path).parse(builtIn)
 }
 
 // Parse is Load for text that is a part of the file at path. lineOf gives the file's line for one of the text's.
-func Parse(path, text string, lineOf func(int) int, builtIn ...traffic.Gateway) (*File, []input.Problem) {
-	file, problems := content{path: path, text: text}.parse(names(builtIn))
+func Parse(path, text string, lineOf func(int) int, builtIn BuiltIn) (*File, []input.Problem) {
+	file, problems := content{path: path, text: text}.parse(builtIn)
 	for i, p := range problems {
 		problems[i].Line = lineOf(p.Line)
 	}
@@ -123,7 +130,7 @@ func Parse(path, text string, lineOf func(int) int, builtIn ...traffic.Gateway) 
 
 // Watch calls changed with what Load would return, once soon after it starts and then after each
 // change, until ctx ends. It polls, which also works across a mounted ConfigMap's symlinks.
-func Watch(ctx context.Context, path string, changed func(*File, []input.Problem), builtIn ...traffic.Gateway) error {
+func Watch(ctx context.Context, path string, changed func(*File, []input.Problem), builtIn BuiltIn) error {
 	ticker := time.NewTicker(pollEvery)
 	defer ticker.Stop()
 	var last, reported content
@@ -137,7 +144,7 @@ func Watch(ctx context.Context, path string, changed func(*File, []input.Problem
 		now := read(path)
 		if now == last && now != reported {
 			reported = now
-			changed(now.parse(names(builtIn)))
+			changed(now.parse(builtIn))
 		}
 		last = now
 	}
@@ -163,7 +170,7 @@ func read(path string) content {
 	return content{path: path, text: text.String()}
 }
 
-func (c content) parse(builtIn []string) (*File, []input.Problem) {
+func (c content) parse(builtIn BuiltIn) (*File, []input.Problem) {
 	d := &decoder{path: c.path}
 	file := &File{path: c.path, gateways: map[string]gateway{}}
 	if c.failure != "" {

@@ -18,7 +18,8 @@ import (
 )
 
 func parse(text string) (*File, []input.Problem) {
-	return content{path: "f.yaml", text: text}.parse([]string{"default", "public"})
+	gateways := []traffic.Gateway{{Name: "default"}, {Name: "public"}, {Name: "inner"}}
+	return content{path: "f.yaml", text: text}.parse(BuiltIn{Gateways: gateways, Mesh: "inner"})
 }
 
 func mustParse(t *testing.T, text string) *File {
@@ -43,12 +44,14 @@ gateways:
     accessLog: {enabled: false}
     hostOwners: {"*.shop.test": [a, b], closed.test: []}
   team/edge: {trustedHops: 2}
+  inner: {keepRequestID: true}
 `, "\n", "\r\n"))
 	ranges := []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("fd00::/8")}
 	for name, want := range map[string]snapshot.Settings{
 		"default":   {RevisionHeader: "x-revision", ProxyProtocol: true, TrustedRanges: ranges, LogFields: map[string]string{"agent": "%REQ(user-agent)%", "pod": ""}},
 		"public":    {RevisionHeader: "x-revision", ProxyProtocol: true, TrustedRanges: ranges, NoAccessLog: true},
 		"team/edge": {TrustedHops: 2},
+		"inner":     {KeepRequestID: true},
 		"other":     {},
 	} {
 		if diff := cmp.Diff(
@@ -63,7 +66,7 @@ gateways:
 	if diff := cmp.Diff(owners, file.HostOwners()); diff != "" {
 		t.Error(diff)
 	}
-	unused := file.Unused([]traffic.Gateway{{Name: "default"}, {Name: "public"}, {Name: "team/egde"}})
+	unused := file.Unused([]traffic.Gateway{{Name: "default"}, {Name: "public"}, {Name: "inner"}, {Name: "team/egde"}})
 	if len(unused) != 1 ||
 		unused[0].String() != `f.yaml:12: warning SettingsUnused: gateways.team/edge: no gateway has this name; did you mean "team/egde"?` {
 		t.Errorf("unused: %v", unused)
@@ -121,6 +124,7 @@ var badFiles = []struct {
 	{head + "streamIdleTimeout: 25h", 3, "25h is not from 0s to 24h; write it as in 30m, or 0s for no limit"},
 	{head + "streamIdleTimeout: 5us", 3, "under 1ms"},
 	{head + "keepRequestID: true", 2, "no peer is trusted; set trustedHops or trustedRanges"},
+	{"gateways:\n  team/inner: {keepRequestID: true}", 2, "no peer is trusted"},
 	{head + "revisionHeader: Host", 3, "cannot be the name"},
 	{head + "revisionHeader: a b", 3, "cannot be the name"},
 	{head + "hostOwners: {Shop.test: [a]}", 3, "not a valid host"},
@@ -240,7 +244,7 @@ func TestWatchReportsEachState(t *testing.T) {
 			} else {
 				seen <- f.Gateway("default").RevisionHeader
 			}
-		})
+		}, BuiltIn{})
 	}()
 	next := func(want string) {
 		t.Helper()

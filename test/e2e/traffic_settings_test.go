@@ -31,6 +31,7 @@ func TestSettingsDecideOnSlashesAndUnderscoresAndExplainAgrees(t *testing.T) {
 			"escapedSlashes: keep, mergeSlashes: false, underscoreHeaders: keep, keepRequestID: true, trustedHops: 1",
 			"/a%2Fb, /a%5cb, /a//b/, /a/b, /a//%2fb, /a%2F../b, 418, 418", 0,
 		},
+		"mesh":     {"keepRequestID: true", "307 /a/b, 307 /a/b, /a/b/, /a/b, 307 /a/b, 307 /b, /, 418", 1},
 		"reject":   {"escapedSlashes: reject, underscoreHeaders: reject", "400, 400, /a/b/, /a/b, 400, 400, 400, /", 2},
 		"unmerged": {"mergeSlashes: false", "307 /a/b, 307 /a/b, /a//b/, /a/b, 307 /a///b, 307 /b, /, /", 2},
 	} {
