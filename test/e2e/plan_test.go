@@ -73,6 +73,8 @@ func TestPlanAgreesWithTheController(t *testing.T) {
 		)
 		cases[folder] = append(cases[folder], strings.Split(text, "\n---\n")...)
 	}
+	// comparePlan walks one Rollout. TestThreeServicesAreReleasedTogether walks these.
+	delete(cases, "three-services")
 	l := lab.Start(t, lab.Options{
 		Cluster: lab.ClusterOptions{CRDs: []string{lab.IstioCRDs, lab.GatewayAPICRDs}}, Replicas: 1,
 		ServeArgs: append([]string{"--bind-address", lab.IP(t)}, planFlags...), PluginArgs: []string{"--max-hold=10m"},

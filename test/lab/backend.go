@@ -48,6 +48,9 @@ type Behaviour struct {
 	// and to one in so many of those. The others get a healthy answer.
 	Path  string
 	Every int
+
+	// Calls makes the backend call another service before it answers.
+	Calls *Calls
 }
 
 // Received is a request as a backend saw it. It is also the body of the answer.
@@ -154,12 +157,13 @@ func (b *Backend) record(r *http.Request) (Received, Behaviour) {
 		b.received = slices.Delete(b.received, 0, remembered)
 	}
 	b.received = append(b.received, got)
+	healthy := Behaviour{Calls: b.behaviour.Calls}
 	if !strings.HasPrefix(r.URL.Path, b.behaviour.Path) {
-		return got, Behaviour{}
+		return got, healthy
 	}
 	b.fitting++
 	if b.fitting%max(b.behaviour.Every, 1) != 0 {
-		return got, Behaviour{}
+		return got, healthy
 	}
 	return got, b.behaviour
 }
@@ -178,6 +182,10 @@ func (b *Backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set(versionHeader, b.Version)
 	w.Header().Set(podHeader, b.Name)
+	if err := how.Calls.callNext(got, w.Header()); err != nil {
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
 	switch {
 	case strings.EqualFold(r.Header.Get("Upgrade"), "websocket"):
 		b.serveWebSocket(w, r)
