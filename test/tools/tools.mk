@@ -10,7 +10,7 @@ ENVOY := $(if $(or $(ENVOY_BIN),$(shell command -v envoy)),,$(BIN)/envoy)
 ARGO_TOOLS := $(abspath $(TOOLS))$(if $(ARGO),/argo-$(ARGO))
 LAB_TOOLS := $(ARGO_TOOLS)/bin/rollouts-controller $(BIN)/etcd $(BIN)/kube-apiserver $(BIN)/kube-controller-manager \
 	$(BIN)/kubectl $(ENVOY) $(ARGO_TOOLS)/crds/argo $(CRDS)/gateway-api $(CRDS)/istio
-TEST_TOOLS := $(LAB_TOOLS) $(BIN)/helm $(BIN)/prometheus $(BIN)/envoy-oldest
+TEST_TOOLS := $(LAB_TOOLS) $(BIN)/coredns $(BIN)/helm $(BIN)/prometheus $(BIN)/envoy-oldest
 
 # go-tool FOLDER,PACKAGE[,LDFLAGS] builds a tool of the module test/tools/FOLDER.
 go-tool = go -C test/tools/$(1) build -buildvcs=false -ldflags='-s -w $(3)' -o $@.part $(2) && mv $@.part $@
@@ -41,6 +41,10 @@ $(BIN)/rollouts-controller: | $(BIN)
 
 $(BIN)/etcd: | $(BIN)
 	$(call go-tool,etcd,go.etcd.io/etcd/server/v3)
+
+# It waits for "build", which leaves most of its libraries in Go's cache.
+$(BIN)/coredns: | $(BIN) build
+	$(call go-tool,coredns,.)
 
 # The last release, for the upgrade test. It waits for "build", which leaves the libraries that both use in
 # Go's cache. Other compiler flags, -trimpath among them, would compile those again.
