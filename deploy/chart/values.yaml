@@ -17,6 +17,8 @@ argoNamespace: argo-rollouts
 #     service: {type: LoadBalancer}
 #   - name: internal             # serves internal names; always a ClusterIP
 #     mesh: true
+#     ports: [80, 9090]          # every port of the Services that lead to it
+#     shortNames: shop           # also serves `stock` for stock.shop; for one namespace only
 #   - name: shop/web             # the Gateway object web; its proxies run in namespace shop
 #     ports: [80, 443]
 gateways:
@@ -66,7 +68,7 @@ proxy:
   extraArgs: []
   # Keep only the main statistics of each cluster; see docs/metrics.md.
   trimStats: false
-  # The Service's ports. For a Gateway object, those of its listeners.
+  # The Service's ports. On a built-in gateway all lead to its one listener. For a Gateway object, those of its listeners.
   ports: [80]
   service:
     type: ClusterIP
@@ -75,6 +77,9 @@ proxy:
     annotations: {}
     # Merged into the Service's spec: loadBalancerSourceRanges, loadBalancerClass and so on.
     spec: {}
+  # NetworkPolicy peers that may send requests, such as {namespaceSelector: {matchLabels: {team: shop}}}.
+  # With none, anyone may. A backend's own NetworkPolicy sees only the proxy, and not who called it.
+  callersFrom: []
   # NetworkPolicy peers that may probe /ready on port 9902, such as a balancer's {ipBlock: {cidr: 10.0.8.0/24}}.
   # They can read the statistics too.
   readyFrom: []

@@ -30,6 +30,9 @@ containers:
       {{- if .mesh }}
       - --mesh-gateway={{ .name }}
       {{- end }}
+      {{- with .shortNames }}
+      - --mesh-short-names={{ . }}
+      {{- end }}
       {{- end }}
       {{- range .Values.server.extraArgs }}
       - {{ quote . }}

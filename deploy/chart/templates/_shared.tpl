@@ -44,6 +44,17 @@ app.kubernetes.io/component: {{ last . }}
 {{- $_ = set $seen "mesh" true }}
 {{- $_ = set $g "service" (merge (dict "type" "ClusterIP") (.service | default dict)) }}
 {{- end }}
+{{- if $g.shortNames }}
+{{- if not $g.mesh }}{{ fail (printf "gateways: %s has shortNames, which only the mesh gateway serves; move it to the gateway with mesh: true" .name) }}{{ end }}
+{{- if ne $g.shortNames ($.Values.watchNamespace | default $g.shortNames) }}
+{{- fail (printf "gateways: %s has shortNames: %s, but watchNamespace hides all namespaces but %s; name the same one in both" .name $g.shortNames $.Values.watchNamespace) }}
+{{- end }}
+{{- end }}
+{{- /* The mesh gateway lists the ports of many Services, which may be the same. */}}
+{{- $_ = set $g "ports" (uniq ($g.ports | default list)) }}
+{{- range $g.ports }}
+{{- if and $object (gt (int .) 55535) }}{{ fail (printf "gateways: %s has the port %v, but its proxies listen 10000 higher; use 55535 at most" $g.name .) }}{{ end }}
+{{- end }}
 {{- /* A gateway's own policy goes over one that `proxy` has in service.spec. */}}
 {{- if (.service).externalTrafficPolicy }}
 {{- $_ = unset ($g.service.spec | default dict) "externalTrafficPolicy" }}

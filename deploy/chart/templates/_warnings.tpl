@@ -14,6 +14,10 @@ WARNING: server.podSpec.serviceAccountName is not used, as the chart gives its r
 WARNING: gateway {{ .name }} has trustedRanges, but not service.externalTrafficPolicy: Local. Its proxies see a node's
 address in place of the peer's. If the ranges hold that, any client can forge x-forwarded-for.
 {{- end }}
+{{- if and .callersFrom (not $.Values.networkPolicy.enabled) }}
+
+WARNING: callersFrom of gateway {{ .name }} is not used, as networkPolicy.enabled is false. Anyone may call it.
+{{- end }}
 {{- range .service.ignored }}
 
 WARNING: service.spec.{{ . }} of gateway {{ $g.name }} is not used, as the chart sets that.

@@ -96,6 +96,9 @@ spec:
         # Clients in the mesh come through ztunnel's tunnel.
         - port: 15008
         {{- end }}
+      {{- with .callersFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
     {{- with concat ($.Values.networkPolicy.monitoringFrom | default list) (.readyFrom | default list) }}
     - ports: [{port: 9902}]
       from: {{- toYaml . | nindent 8 }}

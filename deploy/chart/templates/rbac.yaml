@@ -1,6 +1,8 @@
 {{- $name := .Release.Name }}
 {{- $objects := false }}
 {{- range .Values.gateways }}{{ $objects = or $objects (contains "/" .name) }}{{ end }}
+{{- $mesh := false }}
+{{- range (include "rollout-xds.gateways" . | fromYaml).all }}{{ $mesh = or $mesh .mesh }}{{ end }}
 
 {{- define "rollout-xds.namespacedRules" }}
 - apiGroups: [argoproj.io]
@@ -39,6 +41,10 @@
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, backendtlspolicies/status]
   verbs: [get, update]
+{{- else if .mesh }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes/status, grpcroutes/status]
+  verbs: [update]
 {{- end }}
 {{- end }}
 
@@ -68,7 +74,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "rollout-xds.objectLabels" (list . "server") | nindent 4 }}
 
-{{- $options := dict "objects" $objects "secrets" .Values.server.readSecrets }}
+{{- $options := dict "objects" $objects "mesh" $mesh "secrets" .Values.server.readSecrets }}
 {{- $namespaced := include "rollout-xds.namespacedRules" $options }}
 {{- $cluster := include "rollout-xds.clusterRules" $options }}
 {{- $unique := printf "%s:%s" .Release.Namespace $name }}
@@ -80,6 +86,6 @@ metadata:
 {{- include "rollout-xds.role" (list . "ClusterRole" "" $unique $name $cluster) }}
 {{- end }}
 {{- end }}
-{{- if $objects }}
+{{- if or $objects $mesh }}
 {{- include "rollout-xds.role" (list . "Role" .Release.Namespace (print $name "-lease") $name (include "rollout-xds.leaseRules" .)) }}
 {{- end }}
