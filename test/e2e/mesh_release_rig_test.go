@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -39,22 +40,30 @@ type store struct {
 
 func startStore(t *testing.T) *store {
 	ip := lab.IP(t)
+	values := readStoreValues(t)
+	mesh := values.Gateways[1]
 	l := lab.Start(t, lab.Options{
-		Cluster:    lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs}},
-		Replicas:   1,
-		Mesh:       true,
-		Rights:     lab.WriteGatewayStatus,
-		ServeArgs:  append(storeServeArgs(t), "--bind-address", ip, "--port-offset", "21000", "--grace=10m"),
+		Cluster:  lab.ClusterOptions{CRDs: []string{lab.GatewayAPICRDs}},
+		Replicas: 1,
+		Mesh:     true,
+		Rights:   lab.WriteGatewayStatus,
+		ServeArgs: []string{
+			"--config", lab.WriteFile(t, t.TempDir(), "settings.yaml", string(values.Settings)),
+			"--mesh-short-names", mesh.ShortNames, "--bind-address", ip, "--port-offset", "21000", "--grace=10m",
+		},
 		PluginArgs: []string{"--grace=10m", "--max-hold=10m"},
 	})
 	s := &store{t: t, ns: l.Mesh(t)}
 	s.ns.Name = "store"
-	files := readIstioExample(t, "three-services")
+	dns := l.StartDNS(t)
+	// The lab installs the chart in a namespace of another name.
+	name, rest, _ := strings.Cut(dns.ExposeMesh(t, s.ns.Envoys, mesh.Ports...), ".")
+	files := readIstioExample(t, "three-services", name+".rollout-xds.svc.cluster.local", name+"."+rest)
 	s.ns.Apply(files["namespaces"], files["services"], files["routes"], files["rollouts"])
 	s.shop = s.ns.App("shop", "")
 	s.cart = s.ns.App("cart", "")
 	s.stock = s.ns.App("stock", "")
-	s.connect(lab.DialEnvoys(s.ns.Envoys...))
+	s.connect(dns.Caller(s.ns.Name).DialContext)
 
 	s.public = l.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{Gateway: "store/public"})
 	s.public.Addr = ip + ":21080"
@@ -67,21 +76,20 @@ func startStore(t *testing.T) *store {
 	return s
 }
 
-// storeServeArgs stand for the example's chart values.
-func storeServeArgs(t *testing.T) []string {
-	var values struct {
-		Gateways []struct{ ShortNames string }
-		Settings map[string]any
+// storeValues are the example's values for the chart.
+type storeValues struct {
+	Gateways []struct {
+		ShortNames string
+		Ports      []int
 	}
+	Settings json.RawMessage
+}
+
+func readStoreValues(t *testing.T) (values storeValues) {
 	if err := yaml.Unmarshal([]byte(storeFile(t, storeExample("chart-values.txt"))), &values); err != nil {
 		t.Fatal(err)
 	}
-	settings, err := yaml.Marshal(values.Settings)
-	if err != nil {
-		t.Fatal(err)
-	}
-	config := lab.WriteFile(t, t.TempDir(), "settings.yaml", string(settings))
-	return []string{"--config", config, "--mesh-short-names", values.Gateways[1].ShortNames}
+	return values
 }
 
 func storeFile(t *testing.T, path string) string {

@@ -20,12 +20,8 @@ func TestTheThreeServicesPassCheckWithTheirChart(t *testing.T) {
 		"--namespace", "rollout-xds", "--values", storeExample("chart-values.txt"))
 	rendered := lab.WriteFile(t, t.TempDir(), "chart.yaml", chart)
 	lab.Output(t, lab.Binary(t), "check", "--strict", "-f", storeExample(""), "-f", rendered)
+	lab.Output(t, lab.Binary(t), "check", "--strict", "-f", storeExample(""), "--mesh-gateway", lab.DefaultGateway)
 
-	const service = "rollout-xds-gateway-mesh"
-	aliases := strings.Count(storeFile(t, storeExample("services.yaml")), "externalName: "+service+".rollout-xds.svc.")
-	if aliases != 2 || !strings.Contains(chart, "kind: Service\nmetadata:\n  name: "+service+"\n") {
-		t.Errorf("the chart should have the Service %s, and 2 aliases should name it; %d do", service, aliases)
-	}
 }
 
 // Each part goes on from the state that the one before it left.
@@ -87,7 +83,7 @@ func (s *store) releaseAll() {
 // followTheLinks does as a browser would, with a cookie of the site's beside the tester's.
 func (s *store) followTheLinks() {
 	jar, _ := cookiejar.New(nil)
-	transport := &http.Transport{DialContext: lab.DialEnvoys(s.public)}
+	transport := &http.Transport{DialContext: lab.DialEnvoy(s.public)}
 	defer transport.CloseIdleConnections()
 	browser := http.Client{Transport: transport, Jar: jar, Timeout: lab.Patience}
 	for _, visit := range []struct{ path, ends, versions string }{
@@ -174,7 +170,7 @@ func (s *store) releaseABrokenCart() {
 	stop()
 	awaitVerdict(s.t, s.cart, "rescued requests", func(v guard.Verdict) bool { return v.Rescued > 0 })
 	for _, neighbour := range []*lab.App{s.shop, s.stock} {
-		v := awaitVerdict(s.t, neighbour, "evidence", func(v guard.Verdict) bool { return v.Canary.Requests > 0 })
+		v := awaitVerdict(s.t, neighbour, "evidence", func(v guard.Verdict) bool { return v.Canary.Tries > 0 })
 		if v.Canary.Errors > 0 || v.Stable.Errors > 0 {
 			s.t.Errorf("%s had errors: %+v", neighbour.Name, v)
 		}

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -64,12 +62,10 @@ func (r Response) RequestIDs() []string { return strings.Fields(r.Header.Get(req
 // Dial connects to a name and port, as a pod's network does.
 type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-// DialEnvoys leads every address to these Envoys, in turn.
-func DialEnvoys(envoys ...*Envoy) Dial {
-	var turn atomic.Uint64
+// DialEnvoy leads every address to this Envoy.
+func DialEnvoy(e *Envoy) Dial {
 	return func(ctx context.Context, network, _ string) (net.Conn, error) {
-		envoy := envoys[turn.Add(1)%uint64(len(envoys))]
-		return new(net.Dialer).DialContext(ctx, network, envoy.Addr)
+		return new(net.Dialer).DialContext(ctx, network, e.Addr)
 	}
 }
 
@@ -80,20 +76,15 @@ func (d Dial) HTTP(t T, address string) Client {
 	return c
 }
 
-// GRPC returns a client that makes unary calls to an address, over two channels so that it can use two proxies.
+// GRPC returns a client that makes unary calls to an address, over one channel that stays open.
 func (d Dial) GRPC(t T, address string) Client {
 	t.Helper()
 	dial := func(ctx context.Context, address string) (net.Conn, error) { return d(ctx, "tcp", address) }
-	c := NewClient(t, address).Path("/lab.Sample/Call")
-	c.channels = map[string]*grpc.ClientConn{}
-	for i := range 2 {
-		conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithContextDialer(dial),
-			grpc.WithDisableRetry(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-		must(t, err)
-		t.Cleanup(func() { _ = conn.Close() })
-		key := strconv.Itoa(i)
-		c.addrs = append(c.addrs, key)
-		c.channels[key] = conn
-	}
+	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithContextDialer(dial),
+		grpc.WithDisableRetry(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	t.Cleanup(func() { _ = conn.Close() })
+	c := NewClient(t, address, address).Path("/lab.Sample/Call")
+	c.channels = map[string]*grpc.ClientConn{address: conn}
 	return c
 }

@@ -1,7 +1,8 @@
 # Three services that are released together: shop calls cart by HTTP GET, and cart calls stock by gRPC.
 # docs/releasing-together.md explains them. Put in your own images, which must forward the headers listed there.
+# Apply namespaces.yaml, add chart-values.txt to your values for the chart, and then:
+#   rollout-xds check --strict --mesh-gateway default -f deploy/examples/three-services
 #   kubectl apply -f deploy/examples/three-services
-#   helm upgrade --install rollout-xds deploy/chart -n rollout-xds -f deploy/examples/three-services/chart-values.txt
 #   curl -H 'x-tester: yes' http://store.example.com/
 #
 # Argo skips the steps on a first deploy. Change the three images to see them.
