@@ -43,11 +43,13 @@ func (b *binder) claimInternalNames(p *catalog.Profile) {
 
 // internalSides says which revisions each of a Rollout's internal names leads to.
 func (b *binder) internalSides(p *catalog.Profile) map[string]catalog.Side {
-	sides := map[string]catalog.Side{}
+	sides := maps.Clone(p.Services)
 	for _, alias := range b.objects.Aliases(p) {
-		sides[alias.Name] = catalog.BothSides
+		// Callers are sent here to follow the steps, and the Service that they call is often the stable one.
+		if side, isNamed := sides[alias.Name]; !isNamed || side == catalog.StableSide {
+			sides[alias.Name] = catalog.BothSides
+		}
 	}
-	maps.Copy(sides, p.Services)
 	// The Rollout's own name follows the steps, even where its stable Service has that name too.
 	if sides[p.Ref.Name] != catalog.CanarySide {
 		sides[p.Ref.Name] = catalog.BothSides

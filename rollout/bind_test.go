@@ -332,7 +332,7 @@ func TestHostOwners(t *testing.T) {
 			status:    promoted,
 		}.doc()
 	}
-	p := plannedWithMesh(
+	p := planned(
 		t,
 		claimant("b", "first", 2020, "{hosts: [a.test]}"),
 		claimant("a", "outsider", 2021, "{hosts: [a.test], pathPrefix: /x}"),

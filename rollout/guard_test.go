@@ -436,7 +436,7 @@ func TestSafeguardsChangeNoTableOutsideAnUpdate(t *testing.T) {
 
 func TestAConfigsTimeoutIsOnEachOfItsRoutes(t *testing.T) {
 	for gateway, c := range map[string]struct{ config, host string }{
-		"default": {"{hosts: [a.test], timeout: 3s}", "a.test"},
+		"default": {"{hosts: [a.test], internal: false, timeout: 3s}", "a.test"},
 		"mesh":    {"{timeout: 3s}", "app.ns.svc"},
 	} {
 		p := plannedWithMesh(t, append(pods("v1", "v2"), safeguarded(app{config: c.config, steps: headerStep}).doc())...)

@@ -68,7 +68,7 @@ func TestInternalNamesBesideAnotherWayIn(t *testing.T) {
 		"a policy that the mesh gateway lacks does not leave them open": {
 			objects:  []string{configured("stock", "internal: true, policies: [staff]"), stockService, publicEdge, publicRoute},
 			requests: map[string]string{"mesh stock.ns/": "500"},
-			problems: []string{"error UnknownPolicy ns/stock", "warning PoliciesNotApplied ns/stock"},
+			problems: []string{"error UnknownPolicy ns/stock"},
 		},
 		"false ends the warning": {
 			objects:  []string{configured("stock", "internal: false, hosts: [a.test]")},

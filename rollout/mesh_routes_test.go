@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
+	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
 const (
@@ -139,6 +140,26 @@ func TestAServiceParentThatCannotBeServedSaysWhy(t *testing.T) {
 			},
 		},
 	})
+}
+
+func TestTheMeshGatewayNeedsWhatARouteOnAServiceDoes(t *testing.T) {
+	policy := document(
+		gatewayAPIVersion,
+		"BackendTLSPolicy",
+		"tls",
+		"spec: {targetRefs: [{group: '', kind: Service, name: stock}], "+
+			"validation: {hostname: a.test, caCertificateRefs: [{group: '', kind: Secret, name: ca}]}}",
+	)
+	c := newMesh(t)
+	c.write(underOldPlugin, stockService, policy, onService("HTTPRoute", "r", "name: stock", onlyAPI))
+	if got := c.follow("mesh stock/api"); got != "500" {
+		t.Errorf("with no CA, got %q", got)
+	}
+	// The watch fetches only the Secrets that some gateway needs.
+	ca := input.Ref{Kind: input.KindSecret, ID: input.ID{Namespace: "ns", Name: "ca"}}
+	if needs := (oneGateway{c.Planner, "mesh"}).Gateways()[0].Needs; !slices.Contains(needs, ca) {
+		t.Errorf("the gateway needs %v, and not %v", needs, ca)
+	}
 }
 
 func TestAnEditOnTheMeshRunsTheSameJobsInAnyCrowd(t *testing.T) {

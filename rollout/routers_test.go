@@ -267,7 +267,7 @@ func TestANeighbourAffectsOnlyItsOwnRollouts(t *testing.T) {
 		),
 	}
 	p := plannedWithMesh(t, append(common, ours, ruleTo(to("root", 1)), squatter)...)
-	equal(t, "an internal name that its Rollout does not use", codes(p.Problems()), "HostTaken")
+	equal(t, "an internal name that its Rollout does not use", codes(p.Problems()), "InternalNameNotServed HostTaken")
 
 	rule := func(backends ...traffic.Backend) []doc {
 		return []doc{as(input.KindVirtualService, theirs, "", traffic.BaseRoute{Name: "h", Backends: backends})}

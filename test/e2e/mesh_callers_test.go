@@ -282,8 +282,7 @@ func TestCallersOfAStableServiceThatIsAnAlias(t *testing.T) {
 	s.app.AwaitPause(1)
 	s.app.Promote()
 	s.app.AwaitPause(3)
-	// The name of a stable Service means that revision, whatever the weights.
-	s.expect(viaMesh(lab.All("v1")), s.hosts...)
+	s.expect(viaMesh(lab.Split{"v1": 75, "v2": 25}), s.hosts...)
 	s.app.Promote()
 	hash := s.app.AwaitHealthy().StableRS
 	s.await(viaMesh(lab.All("v2")))

@@ -25,6 +25,7 @@ spec:
         plugins:
           rollout-xds/envoy:
             hosts: [shop.example.com]
+            internal: false # no other service calls it
             guard: {}  # abort when the canary is worse than stable
             rescue: {} # when the canary fails a safe request, stable answers it
         managedRoutes: [{name: testers}, {name: shadow}]

@@ -40,6 +40,7 @@ spec:
         plugins:
           rollout-xds/envoy:
             routes: [primary]
+            internal: false # no caller comes through a mesh gateway
       steps:
         - setCanaryScale: {replicas: 1}
         - setMirrorRoute:

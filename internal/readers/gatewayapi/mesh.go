@@ -139,7 +139,7 @@ var noMeshGateway = newFault("", "its parent is a Service, and there is no mesh 
 
 // serveService is the stage that places a Service's routes on its internal names.
 func (r *reader) serveService(id input.ID) {
-	if !r.parentServices.Has(id) {
+	if r.parentServices.Len(id) == 0 {
 		return
 	}
 	service := r.Service(id)
