@@ -22,7 +22,18 @@ const (
 type hostOwners struct {
 	namespaces []string
 	// reason completes "host H ...". It is worded only for a refusal.
-	reason func() string
+	reason func(refusedNamespace string) string
+}
+
+// within leaves the namespaces that are among the others too.
+func (o hostOwners) within(others hostOwners) hostOwners {
+	isLeftOut := func(namespace string) bool { return !slices.Contains(others.namespaces, namespace) }
+	return hostOwners{slices.DeleteFunc(slices.Clone(o.namespaces), isLeftOut), func(refused string) string {
+		if isLeftOut(refused) {
+			return others.reason(refused)
+		}
+		return o.reason(refused)
+	}}
 }
 
 func (b *binder) keepOwnersClaims(at readers.ListenerHost, claims []claim) []claim {
@@ -34,7 +45,7 @@ func (b *binder) keepOwnersClaims(at readers.ListenerHost, claims []claim) []cla
 			kept = append(kept, c)
 			continue
 		}
-		cause := fmt.Sprintf("on gateway %s, host %s %s", at.Gateway, at.Host, owners.reason())
+		cause := fmt.Sprintf("on gateway %s, host %s %s", at.Gateway, at.Host, owners.reason(namespace))
 		fix := "use another host, or have the operator assign this one to namespace " + namespace
 		b.refuse(c, input.CodeHostTaken, cause, fix)
 	}
@@ -44,7 +55,7 @@ func (b *binder) keepOwnersClaims(at readers.ListenerHost, claims []claim) []cla
 // ownersOf goes by the settings, else by whose internal name the host is, else by who claimed it first.
 func (b *binder) ownersOf(at readers.ListenerHost, claims []claim) hostOwners {
 	namespaces, pattern := b.assignedNamespaces(at)
-	assigned := hostOwners{namespaces, func() string {
+	assigned := hostOwners{namespaces, func(string) string {
 		return fmt.Sprintf("is assigned to the namespaces %v", namespaces)
 	}}
 	// An entry for "*" says who may use the gateway, and not that they may have each other's internal names.
@@ -52,21 +63,22 @@ func (b *binder) ownersOf(at readers.ListenerHost, claims []claim) hostOwners {
 		return assigned
 	}
 	if b.isExposed(at) {
-		return hostOwners{nil, func() string { return "is an internal name, which is for gateway " + b.mesh.Name }}
+		return hostOwners{nil, func(string) string { return "is an internal name, which is for gateway " + b.mesh.Name }}
 	}
-	named, isInternal := b.internalName(at)
-	switch {
-	case isInternal && (pattern == "" || slices.Contains(namespaces, named.Namespace)):
-		owners := b.ownersOfInternalName(named, claims)
-		if pattern != "" {
-			owners = slices.DeleteFunc(owners, func(owner string) bool { return !slices.Contains(namespaces, owner) })
+	if named, isInternal := b.internalName(at); isInternal {
+		owners := hostOwners{b.ownersOfInternalName(named, claims), func(string) string {
+			return "is an internal name of namespace " + named.Namespace
+		}}
+		if pattern == "" {
+			return owners
 		}
-		return hostOwners{owners, func() string { return "is an internal name of namespace " + named.Namespace }}
-	case pattern != "":
+		return owners.within(assigned)
+	}
+	if pattern != "" {
 		return assigned
 	}
 	first := b.firstClaimed(at, claims)
-	return hostOwners{[]string{first.Namespace}, func() string {
+	return hostOwners{[]string{first.Namespace}, func(string) string {
 		return fmt.Sprintf("belongs to namespace %s, where %s claimed it", first.Namespace, first)
 	}}
 }
@@ -200,16 +212,30 @@ func (b *binder) reserveInternalNames(id input.ID) {
 
 // fallsToStranger reports whether a host's requests go to a wildcard of a namespace that could not claim that host.
 func (b *binder) fallsToStranger(at readers.ListenerHost) bool {
-	for pattern := range hostname.Widening(at.Host) {
-		claims := b.meshClaims.Get(listenerHost(at.Gateway, at.Port, pattern))
-		if len(claims) == 0 {
-			continue
-		}
-		if pattern == at.Host {
-			return false
-		}
-		owners := b.ownersOf(at, claims).namespaces
-		return slices.ContainsFunc(claims, func(c claim) bool { return !slices.Contains(owners, c.source().Namespace) })
+	pattern, claims := b.meshClaimsFor(at)
+	if pattern == at.Host || len(claims) == 0 {
+		return false
 	}
-	return false
+	owners := b.ownersOf(at, claims).namespaces
+	return slices.ContainsFunc(claims, func(c claim) bool { return !slices.Contains(owners, c.source().Namespace) })
+}
+
+// meshClaimsFor gives the claims on a host, or else those on the narrowest wildcard that covers it.
+func (b *binder) meshClaimsFor(at readers.ListenerHost) (pattern string, claims []claim) {
+	for pattern := range hostname.Widening(at.Host) {
+		if claims := b.meshClaims.Get(listenerHost(at.Gateway, at.Port, pattern)); len(claims) > 0 {
+			return pattern, claims
+		}
+	}
+	return "", nil
+}
+
+// rulesOfEmptied is for hosts whose rules are all over a limit. An internal name stays, or a wildcard would get it.
+func (b *binder) rulesOfEmptied(gateway string, group hostGroup) []*rule {
+	for _, host := range group.hosts {
+		if _, isInternal := b.internalName(listenerHost(gateway, group.port, host)); isInternal {
+			return b.ruleSets.One(reservedRules)
+		}
+	}
+	return nil
 }

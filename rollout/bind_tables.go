@@ -35,7 +35,11 @@ func (b *binder) buildTable(id tableID) {
 	}
 	tls := b.tlsOf(id.gateway)
 	for _, group := range groups {
-		if rules := b.rulesOf(group, tls); len(rules) > 0 {
+		rules := b.rulesOf(group, tls)
+		if len(rules) == 0 {
+			rules = b.rulesOfEmptied(id.gateway, group)
+		}
+		if len(rules) > 0 {
 			table.hosts = append(table.hosts, boundHost{group.hosts, rules, b.admissionOf(listener, group.hosts)})
 		}
 	}

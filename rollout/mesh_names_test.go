@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -97,6 +98,19 @@ func TestInternalNamesBesideAnotherWayIn(t *testing.T) {
 			problems: []string{lost},
 			says:     "--mesh-gateway",
 		},
+		"a route on another Service gives none of them": {
+			objects: []string{
+				configured("stock", ""), stockService, serviceWith("front", twoPorts),
+				onService("HTTPRoute", "r", "name: front", onlyAPI),
+			},
+			requests: map[string]string{"mesh stock.ns/api": "404", "mesh front.ns/api": routedHTTP},
+			problems: []string{lost},
+		},
+		"nor does a neighbour's VirtualService": {
+			objects:  []string{configured("stock", "hosts: [a.test]"), stockService, older(forMesh("vs", "own", "mesh"))},
+			requests: map[string]string{"mesh stock.ns/": "404"},
+			problems: []string{lost},
+		},
 		"a VirtualService for the mesh gives the name, so nothing is lost": {
 			objects:  []string{configured("stock", ""), stockService, forMesh("vs", "stock", "mesh")},
 			requests: map[string]string{"mesh stock/": "virtualservice ns/stock:8080"},
@@ -109,6 +123,33 @@ func TestAliases(t *testing.T) {
 		"an alias is an internal name, with its own ports": {
 			objects:  []string{configured("stock", ""), alias("api", "stock")},
 			requests: map[string]string{"mesh api/": ownHTTP, "mesh api.ns:9000/": ownRPC, "mesh stock.ns:9090/": ownRPC},
+		},
+		"the config's port does not move a call to port 80": {
+			objects:  []string{configured("stock", "port: 9090"), alias("stock", "stock")},
+			requests: map[string]string{"mesh stock/": ownHTTP, "mesh stock:9000/": ownRPC},
+		},
+		"nor one to an alias's only port": {
+			objects: []string{
+				configured("stock", "port: 8080"),
+				serviceWith("rpc", toMesh+"selector: {app: stock}, ports: [{port: 9000, targetPort: 9090}]"),
+			},
+			requests: map[string]string{"mesh rpc:9000/": ownRPC},
+		},
+		"one whose route leads elsewhere is served": {
+			objects: []string{
+				configured("stock", "hosts: [a.test]"), alias("stock", "stock"),
+				onService("HTTPRoute", "r", "name: stock", "{backendRefs: [{name: old, port: 80}]}"), serviceWith("old", twoPorts),
+			},
+			requests: map[string]string{"mesh stock/": "httproute ns/old:80"},
+		},
+		"one that comes to select a second Rollout is not, and both are told": {
+			objects: []string{
+				configured("stock", ""), alias("api", "stock"),
+				strings.Replace(configured("stock", ""), "name: stock", "name: twin", 1),
+			},
+			requests: map[string]string{"mesh api/": "404"},
+			problems: []string{lost, "warning InternalNameNotServed ns/twin"},
+			says:     "narrow its selector",
 		},
 		"and stays a public route's backend": {
 			objects:  []string{configured("stock", "internal: true"), alias("stock", "stock"), publicEdge, publicRoute},
@@ -143,6 +184,47 @@ func TestAliases(t *testing.T) {
 			problems: []string{"error BackendRefInvalid ns/public"},
 		},
 	})
+}
+
+func TestSubsetsOfAnAlias(t *testing.T) {
+	toSubset := func(subset string) []string {
+		const version = "networking.istio.io/v1"
+		subsets := "[{name: all, labels: {app: stock}}, {name: some, labels: {zone: a}}]"
+		destination := "{host: stock, subset: " + subset + ", port: {number: 80}}"
+		return []string{
+			configured("stock", ""), alias("stock", "stock"),
+			document(version, "DestinationRule", "dr", "spec: {host: stock, subsets: "+subsets+"}"),
+			document(version, "VirtualService", "vs",
+				"spec: {hosts: [stock], http: [{route: [{destination: "+destination+"}]}]}"),
+		}
+	}
+	runMeshCases(t, map[string]meshCase{
+		"all of the Rollout's pods": {
+			objects:  toSubset("all"),
+			requests: map[string]string{"mesh stock/": "virtualservice ns/stock:8080"},
+		},
+		"some pods, which only EndpointSlices would give": {
+			objects:  toSubset("some"),
+			requests: map[string]string{"mesh stock/": "500"},
+			problems: []string{"error UnusableBackend ns/vs"},
+			says:     `has no endpoints for the subset "some"`,
+		},
+		"a slip": {
+			objects:  toSubset("alll"),
+			requests: map[string]string{"mesh stock/": "500"},
+			problems: []string{"error SubsetNotFound ns/vs"},
+		},
+	})
+}
+
+func TestTLSForAPortThatAnAliasLacksIsReported(t *testing.T) {
+	rule := document("networking.istio.io/v1", "DestinationRule", "dr",
+		"spec: {host: stock, trafficPolicy: {portLevelSettings: [{port: {number: 8080}, tls: {mode: SIMPLE}}]}}")
+	runMeshCases(t, map[string]meshCase{"the targetPort": {
+		objects:  []string{configured("stock", ""), alias("stock", "stock"), forMesh("vs", "stock", "mesh"), rule},
+		problems: []string{"warning IgnoredIstioField ns/dr"},
+		says:     "has no port 8080",
+	}})
 }
 
 func TestAnAliasIgnoresTheEndpointSlicesThatItWasLeftWith(t *testing.T) {
@@ -183,6 +265,25 @@ func TestShortNames(t *testing.T) {
 			},
 			requests: map[string]string{"mesh stock/": ownHTTP},
 			problems: []string{"warning ShortNameAmbiguous other/stock"},
+		},
+		"so is one whose callers would reach a neighbour's hosts": {
+			change:   []func(*rollout.Options){func(o *rollout.Options) { o.MeshShortNames = "" }},
+			objects:  []string{configured("stock", ""), alias("stock", "stock"), squatter("mesh", "stock")},
+			requests: map[string]string{"mesh stock/": "rollout evil/squat:8080"},
+			problems: []string{"warning ShortNameAmbiguous ns/stock"},
+			says:     "for namespace evil",
+		},
+		"or its wildcard": {
+			objects:  []string{in("other", configured("cart", "")), in("other", alias("cart", "cart")), squatter("mesh", "*")},
+			requests: map[string]string{"mesh cart/": "rollout evil/squat:8080"},
+			problems: []string{"warning ShortNameAmbiguous other/cart"},
+			says:     "for namespace evil",
+		},
+		"but not one that has the short name in its own hosts": {
+			objects: []string{
+				in("other", configured("cart", "internal: true, gateway: mesh, hosts: [cart]")), in("other", alias("cart", "cart")),
+			},
+			requests: map[string]string{"mesh cart/": "rollout other/cart:8080"},
 		},
 		"a name with a dot has none": {
 			objects:  []string{configured("stock.other", "")},

@@ -66,6 +66,22 @@ func TestNoNamespaceClaimsAnothersInternalName(t *testing.T) {
 		requests: map[string]string{"mesh stock.ns.svc/": ownHTTP},
 		problems: []string{"error HostTaken evil/squat"},
 	}
+	for _, host := range stockNames {
+		cases["where they let only the other: "+host] = meshCase{
+			owners:   map[string]map[string][]string{"mesh": {"*": {"evil"}}},
+			objects:  []string{stockService, squatter("mesh", host)},
+			requests: map[string]string{"mesh " + host + "/": "404"},
+			problems: []string{"error HostTaken evil/squat"},
+			says:     "is an internal name of namespace ns",
+		}
+	}
+	cases["and its own namespace is told of the settings"] = meshCase{
+		owners:   map[string]map[string][]string{"mesh": {"*": {"evil"}}},
+		objects:  []string{configured("stock", ""), squatter("mesh", "*")},
+		requests: map[string]string{"mesh stock.ns/": "404", "mesh other.ns/": "rollout evil/squat:8080"},
+		problems: []string{"error HostTaken ns/stock"},
+		says:     "is assigned to the namespaces [evil]",
+	}
 	cases["but the operator can assign it"] = meshCase{
 		owners:   map[string]map[string][]string{"mesh": {"*.ns.svc": {"evil"}}},
 		objects:  []string{stockService, squatter("mesh", "stock.ns.svc")},
@@ -93,6 +109,14 @@ func TestAWildcardGetsNoInternalNameOfAnotherNamespace(t *testing.T) {
 			objects:  []string{alias("stock", "stock"), squatter("mesh", wildcard)},
 			requests: map[string]string{"mesh " + host + "/": "404"},
 		}
+	}
+	tooLarge := list(128, "{matches: ["+list(64, "{path: {value: /a#}}")+"], "+toStock+"}")
+	cases["one whose route is over a limit"] = meshCase{
+		objects: []string{
+			routedBy("stock", ""), stockService, onService("HTTPRoute", "r", "name: stock", tooLarge), squatter("mesh", "*"),
+		},
+		requests: map[string]string{"mesh stock/a1": "404", "mesh stock.ns.svc/a1": "404"},
+		problems: []string{"error TooManyRoutes ns/r"},
 	}
 	cases["its own namespace's it gets"] = meshCase{
 		objects:  []string{unserved, configured("rest", "internal: false, gateway: mesh, hosts: ['*']")},

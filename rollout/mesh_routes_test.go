@@ -89,6 +89,14 @@ func TestRoutesWhoseParentIsAService(t *testing.T) {
 			requests: map[string]string{"mesh stock/": "500"},
 			problems: []string{"error RefNotPermitted ns/r"},
 		},
+		"and a grant that is ignored is named, though no Gateway is served": {
+			objects: []string{
+				stockService, in("other", stockService),
+				in("other", document(gatewayAPIVersion, "ReferenceGrant", "g", "spec: {form: []}")),
+				onService("HTTPRoute", "r", "name: stock", "{backendRefs: [{namespace: other, name: stock, port: 80}]}"),
+			},
+			problems: []string{"error RefNotPermitted ns/r", "warning ReferenceGrantIgnored other/g"},
+		},
 	})
 }
 

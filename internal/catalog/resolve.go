@@ -17,6 +17,8 @@ const (
 	ExternalService
 	NoSuchPort
 	NoSuchSubset
+	// SubsetOfAlias is a subset that is no Rollout's, and so needs the EndpointSlices that an alias lacks.
+	SubsetOfAlias
 )
 
 // Resolve finds the Service port that a backend names.
@@ -25,7 +27,7 @@ func (o *Objects) Resolve(backend traffic.Backend) (input.ServicePort, BackendFa
 	if service == nil {
 		return input.ServicePort{}, NoSuchService
 	}
-	if o.leadsOutside(service) || (service.ExternalName && len(o.RolloutsOf(backend)) != 1) {
+	if o.leadsOutside(service) || (service.ExternalName && !o.isAlias(backend)) {
 		return input.ServicePort{}, ExternalService
 	}
 	i := slices.IndexFunc(service.Ports, func(p input.ServicePort) bool { return p.Number == backend.Port })
@@ -41,7 +43,16 @@ func (o *Objects) Resolve(backend traffic.Backend) (input.ServicePort, BackendFa
 	if !defined || !valid.IsDNSName(backend.Subset) {
 		return port, NoSuchSubset
 	}
+	if service.ExternalName && len(o.RolloutsOf(backend)) != 1 {
+		return port, SubsetOfAlias
+	}
 	return port, 0
+}
+
+// isAlias is for a backend whose Service may be one. A subset may yet pick one Rollout among several.
+func (o *Objects) isAlias(backend traffic.Backend) bool {
+	behind := len(o.Behind(backend.Service))
+	return behind == 1 || (behind > 1 && backend.Subset != "")
 }
 
 // RolloutsOf gives the Rollouts that a backend may belong to. It belongs to one only if there is just one.

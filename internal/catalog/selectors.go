@@ -16,7 +16,7 @@ type rolloutIndexes struct {
 	selected *flow.Index[input.ID, *Profile]
 	// isSelected marks each Rollout that is among the selected.
 	isSelected *flow.Index[input.ID, struct{}]
-	// aliases holds, by Rollout, the ExternalName Services that select it alone, and that it does not name.
+	// aliases holds, by Rollout, the ExternalName Services that select it, and that it does not name.
 	aliases *flow.Index[input.ID, input.ID]
 	// listing holds, by route object, the Rollouts that list it by name.
 	listing *flow.Index[input.Ref, *Profile]
@@ -75,9 +75,9 @@ func (o *Objects) followSelector(id input.ID) {
 	for _, p := range found {
 		o.rollouts.selected.Add(id, p)
 		o.rollouts.isSelected.Add(p.Ref.ID, struct{}{})
-	}
-	if service.ExternalName && len(found) == 1 {
-		o.rollouts.aliases.Add(found[0].Ref.ID, id)
+		if service.ExternalName {
+			o.rollouts.aliases.Add(p.Ref.ID, id)
+		}
 	}
 }
 
@@ -89,6 +89,7 @@ func (o *Objects) leadsOutside(service *input.Service) bool {
 
 // Aliases lists the Services that send a Rollout's callers to the mesh gateway. Such a Service is an ExternalName
 // for another Service, and has kept its selector. It still means the Rollout's pods: its external name is not followed.
+// One that selects other Rollouts too is listed for each.
 func (o *Objects) Aliases(p *Profile) []input.ID {
 	if !o.Mesh.Exists() {
 		return nil

@@ -21,7 +21,7 @@ func (r *reader) readGrant(doc *input.Document) {
 	spec, faults := decodeSpec[gw.ReferenceGrantSpec](doc)
 	if len(faults) == 0 {
 		r.grantsByNamespace.Add(doc.Namespace, spec)
-	} else if r.servesAny() {
+	} else if r.servesAny() || r.Mesh.Exists() {
 		r.warn(ReferenceGrantIgnored, doc.Ref, faults[0])
 	}
 }

@@ -26,6 +26,10 @@ func (r *reader) checkTLSTargets(id input.ID) {
 	}
 	problems := newCollector(rule.Ref)
 	if service := r.Service(named); service != nil {
+		// An ExternalName need not list its ports, unless it is an alias.
+		if service.ExternalName && len(r.Behind(named)) == 0 {
+			return
+		}
 		for _, policy := range policies {
 			policy.checkPorts(problems, service)
 		}
@@ -66,7 +70,7 @@ func (p writtenPolicy) checkPorts(problems *readers.Collector, service *input.Se
 	for i, entry := range p.spec.GetPortLevelSettings() {
 		number := entry.Port.GetNumber()
 		isNamed := func(port input.ServicePort) bool { return uint32(port.Number) == number }
-		if number == 0 || !turnsOnTLS(entry.Tls) || service.ExternalName || slices.ContainsFunc(service.Ports, isNamed) {
+		if number == 0 || !turnsOnTLS(entry.Tls) || slices.ContainsFunc(service.Ports, isNamed) {
 			continue
 		}
 		field := jsonfield.Index(p.field+".portLevelSettings", i) + ".port"
