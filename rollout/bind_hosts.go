@@ -65,7 +65,7 @@ func (b *binder) admitClaims(at readers.ListenerHost) {
 	slices.SortFunc(claims, compareClaims)
 	// On a reader's gateway, its API says who may use a host.
 	if b.builtIn(at.Gateway) != nil {
-		claims = b.keepOwnersClaims(at, claims)
+		claims = withoutDefaultNames(b.keepOwnersClaims(at, claims))
 	} else {
 		b.warnIfExposed(at, claims)
 	}

@@ -71,10 +71,23 @@ func (b *binder) addInternalRule(id readers.RulesID, p *catalog.Profile, lane la
 		prefix = "/" // That prefix is the Rollout's share of its hosts.
 	}
 	r, summary := newConfigRule(p, "internal", prefix, lane)
+	summary.isDefaultName = c.Internal == nil
 	if c.Internal != nil {
 		summary.priority = wholeHostPriority // A route object may have the same name, and goes first.
 	}
 	b.addRuleSet(id, []*rule{r}, summary)
+}
+
+// withoutDefaultNames leaves a host to the routes on its Service, wherever those lead. Otherwise a slip in
+// a backend's name would open every path.
+func withoutDefaultNames(claims []claim) []claim {
+	isRoute := func(c claim) bool {
+		return c.source().Kind == input.KindHTTPRoute || c.source().Kind == input.KindGRPCRoute
+	}
+	if !slices.ContainsFunc(claims, isRoute) {
+		return claims
+	}
+	return slices.DeleteFunc(claims, func(c claim) bool { return c.isDefaultName })
 }
 
 // internalPorts says where each port in a Host header leads; "" stands for any other port, and for none.

@@ -157,6 +157,8 @@ type ruleSetSummary struct {
 	priority int
 	// pathPrefix is that of a Rollout's config.
 	pathPrefix string
+	// isDefaultName marks an internal name that the config has not asked for.
+	isDefaultName bool
 	// fields are where to report that it is refused.
 	fields []string
 	cost   int

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/rollout-xds/rollout-xds/rollout"
@@ -74,7 +75,19 @@ func TestRoutesWhoseParentIsAService(t *testing.T) {
 			},
 			requests: map[string]string{"mesh stock:80/api": routedHTTP, "mesh stock/else": ownHTTP, "mesh stock:9000/": ownRPC},
 		},
-		"and no more where the ports are the containers'": {
+		"unwritten, it takes nothing, though the route has a slip in its backend": {
+			objects: []string{
+				configured("stock", ""), stockService,
+				onService("HTTPRoute", "r", "name: stock", strings.Replace(onlyAPI, "stock", "stok", 1)),
+			},
+			requests: map[string]string{"mesh stock/api": "500", "mesh stock/admin": "404", "mesh stock:9000/admin": "404"},
+			problems: []string{"error BackendRefInvalid ns/r", "error NotServed ns/stock"},
+		},
+		"a route goes before a VirtualService": {
+			objects:  with(forMesh("a", "stock", "mesh"), onService("HTTPRoute", "r", "name: stock", onlyAPI)),
+			requests: map[string]string{"mesh stock/api": routedHTTP, "mesh stock:80/api": routedHTTP},
+		},
+		"internal: true takes no more where the ports are the containers'": {
 			objects: []string{
 				configured("stock", "internal: true"), serviceWith("stock", "ports: [{port: 8080}]"), alias("pods", "stock"),
 				onService("HTTPRoute", "r", "name: stock", "{backendRefs: [{name: pods, port: 80}]}"),
