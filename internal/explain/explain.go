@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -163,6 +165,10 @@ func wildcardMatches(wildcard, name string) bool {
 
 func unknownHostNote(host string, served []string) string {
 	note := fmt.Sprintf("no gateway serves the host %q, so the answer is 404", host)
+	isItsLongForm := func(name string) bool { return mesh.InClusterDomain(name) && strings.HasPrefix(name, host+".") }
+	if !strings.Contains(host, ".") && slices.ContainsFunc(served, isItsLongForm) {
+		return note + "; a short name is served only for the namespace of --mesh-short-names, or the chart's shortNames"
+	}
 	if nearest := spelling.Nearest(host, served); nearest != "" {
 		note += "; " + spelling.Suggest(nearest)
 	}

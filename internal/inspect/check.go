@@ -64,6 +64,7 @@ func (in *Input) runChecks(o CheckOptions) Report {
 		c.checkHeaders(),
 		c.checkNewPaths(),
 		c.checkPorts(),
+		c.checkAliases(),
 		in.checkTrustedRanges(),
 	)
 	// The checks above need the simulation at Before, and the walk moves it on.

@@ -22,6 +22,7 @@ const (
 	DroppedHeader            input.Code = "DroppedHeader"
 	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
+	AliasUnreachable input.Code = "AliasUnreachable"
 	PeerAddressHidden        input.Code = "PeerAddressHidden"
 
 	GatewayNotServed input.Code = "GatewayNotServed"
@@ -36,7 +37,8 @@ const (
 // A test fails if it differs from the constants that are declared.
 func Codes() []string {
 	return strings.Fields(`
-		APIServerUnreachable AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
+		APIServerUnreachable AliasIncomplete AliasUnreachable
+		AnalysisTemplateNotFound BackendNeedsTLS BackendRefInvalid BackendRemoved
 		BackendTLSDiffers BackendTLSUnusable CACertificateRefInvalid CannotGuard CannotRescue CertificateRefInvalid
 		ClientsNotVerified CredentialNotFound DestinationNotFound DestinationRuleNotFound DroppedHeader
 		DuplicateObject DuplicateProxyID EmptyStep FileInvalid FileUnfinished GatewayFieldIgnored GatewayNameTaken

@@ -55,7 +55,7 @@ func (r *reader) selectedPorts(route input.Ref, field string, parent gw.ParentRe
 	}
 	service := r.Service(id)
 	if service == nil {
-		return nil, noParent(fmt.Sprintf("there is no Service %s", id), "create it, or correct the name")
+		return nil, noParent(fmt.Sprintf("there is no Service %s", id), "correct the name, or put the route in its namespace")
 	}
 	var ports []int32
 	for _, port := range service.Ports {
