@@ -58,11 +58,14 @@ type portChecker struct {
 	problems    []input.Problem
 	reported    map[input.Problem]bool
 	tlsClusters map[traffic.Cluster]bool
+	// aliases are by Rollout, and sorted.
+	aliases map[input.ID][]input.ID
 }
 
 // checkPorts warns of each port that is sent plain HTTP, and says that it speaks something else.
 func (c *checker) checkPorts() []input.Problem {
 	ports := &portChecker{checker: c, reported: map[input.Problem]bool{}, tlsClusters: c.sim.tlsClusters()}
+	ports.aliases = c.findAliases()
 	for _, route := range c.routeObjects {
 		lacksTLS := c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) ||
 			c.serverReports(route.Ref, istio.CredentialNotFound)
@@ -84,6 +87,25 @@ func (c *checker) checkPorts() []input.Problem {
 		}
 	}
 	return ports.problems
+}
+
+func (c *checker) findAliases() map[input.ID][]input.ID {
+	if c.options.MeshGateway == "" {
+		return nil
+	}
+	aliases := map[input.ID][]input.ID{}
+	for ref, object := range c.objects {
+		if service, ok := object.(*input.Service); !ok || !service.NamesService {
+			continue
+		}
+		for _, r := range c.rolloutsBehind(ref.ID) {
+			aliases[r.ID] = append(aliases[r.ID], ref.ID)
+		}
+	}
+	for _, ids := range aliases {
+		slices.SortFunc(ids, input.ID.Compare)
+	}
+	return aliases
 }
 
 // checkBackend checks the Service port that a route object names, and then the pods' port behind it.
@@ -132,12 +154,13 @@ func (c *portChecker) checkConfigPort(r *input.Rollout, podPort string) {
 	c.checkContainerPort(r, podPort, unstated)
 }
 
-// servicesOf lists the Service with a Rollout's own name, and those that its strategy names, if they lead to it.
+// servicesOf lists those that lead to a Rollout: the one with its own name, those that it names, and its aliases.
 func (c *portChecker) servicesOf(r *input.Rollout) []*input.Service {
 	ids := []input.ID{r.ID}
 	for _, named := range namedServices(r) {
 		ids = append(ids, named.id)
 	}
+	ids = append(ids, c.aliases[r.ID]...)
 	var services []*input.Service
 	for _, id := range ids {
 		if service := c.service(id); service != nil && slices.Contains(c.rolloutsBehind(id), r) {

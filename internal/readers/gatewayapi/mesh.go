@@ -122,7 +122,7 @@ func (r *reader) passOver(route *route, why *fault) {
 	if why == nil {
 		return
 	}
-	reason := readers.PassedOver{Cause: route.Ref.String() + " leads to it, but " + why.cause, Fix: why.fix}
+	reason := readers.PassedOver{Cause: fmt.Sprintf("%s leads to it, but %s", route.Ref, why.cause), Fix: why.fix}
 	for _, rule := range route.rules {
 		for _, backend := range rule.writtenRoute(route.Ref).Backends {
 			for _, p := range r.Behind(backend.Service) {
