@@ -27,6 +27,12 @@ type (
 	policyStatus []gw.RouteParentStatus
 )
 
+// sharedRouteStatus has our entries for a route. Another installation of ours may write those for leftAlone.
+type sharedRouteStatus struct {
+	ours      routeStatus
+	leftAlone []gw.ParentReference
+}
+
 func (want gatewayClassStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
 	return editStatus(stored, func(s *gw.GatewayClassStatus) {
 		s.Conditions = mergeConditions(s.Conditions, want.Conditions, generation)
@@ -72,15 +78,15 @@ func (want listenerSetStatus) mergeInto(stored []byte, generation int64) (json.R
 	})
 }
 
-func (want routeStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
+func (want sharedRouteStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
 	return editStatus(stored, func(s *gw.RouteStatus) {
-		s.Parents = mergeParents(s.Parents, want, generation)
+		s.Parents = mergeParents(s.Parents, want.ours, want.leftAlone, generation)
 	})
 }
 
 func (want policyStatus) mergeInto(stored []byte, generation int64) (json.RawMessage, error) {
 	return editStatus(stored, func(s *gw.PolicyStatus) {
-		merged := mergeParents(asParents(s.Ancestors), want, generation)
+		merged := mergeParents(asParents(s.Ancestors), want, nil, generation)
 		// The CRD demands the list, so an empty one must not become null.
 		s.Ancestors = s.Ancestors[:0]
 		for _, p := range merged {
@@ -100,9 +106,12 @@ func asParents(ancestors []gw.PolicyAncestorStatus) (parents []gw.RouteParentSta
 
 // mergeParents leaves other controllers' entries as they are, and all entries in their order. Otherwise two
 // controllers would keep undoing each other's writes.
-func mergeParents(stored, want []gw.RouteParentStatus, generation int64) []gw.RouteParentStatus {
+func mergeParents(
+	stored, want []gw.RouteParentStatus, leftAlone []gw.ParentReference, generation int64,
+) []gw.RouteParentStatus {
 	stored = slices.DeleteFunc(stored, func(p gw.RouteParentStatus) bool {
-		return p.ControllerName == ControllerName && indexOfParent(want, p) < 0
+		isParent := func(parent gw.ParentReference) bool { return reflect.DeepEqual(parent, p.ParentRef) }
+		return p.ControllerName == ControllerName && indexOfParent(want, p) < 0 && !slices.ContainsFunc(leftAlone, isParent)
 	})
 	for _, p := range want {
 		i := indexOfParent(stored, p)

@@ -66,6 +66,8 @@ type reader struct {
 	routeStatuses *flow.Index[input.Ref, routeStatus]
 	// anyUnread has a mark while a kind that statuses depend on cannot be read.
 	anyUnread *flow.Index[struct{}, struct{}]
+	// anyClass has a mark for each GatewayClass, ours or not. Without the right to read them, it has none.
+	anyClass *flow.Index[struct{}, struct{}]
 }
 
 // tlsIndexes are those of BackendTLSPolicies.
@@ -125,6 +127,7 @@ func NewReader(options Options) readers.Reader {
 			onService:          flow.NewIndex[portAndKind, attachment](g),
 			routeStatuses:      flow.NewIndex[input.Ref, routeStatus](g),
 			anyUnread:          flow.NewIndex[struct{}, struct{}](g),
+			anyClass:           flow.NewIndex[struct{}, struct{}](g),
 		}
 		s.EachDocument(input.KindGatewayClass, r.readClass)
 		s.EachDocument(input.KindReferenceGrant, r.readGrant)

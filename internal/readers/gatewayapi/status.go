@@ -3,6 +3,7 @@ package gatewayapi
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -25,6 +26,7 @@ func (r *reader) addStatusStages() {
 			r.anyUnread.Add(struct{}{}, struct{}{})
 		}
 	})
+	r.EachDocument(input.KindGatewayClass, func(*input.Document) { r.anyClass.Add(struct{}{}, struct{}{}) })
 	r.addStatusStage(input.KindGatewayClass, r.wantedForClass)
 	r.addStatusStage(input.KindGateway, r.wantedForGateway)
 	r.addStatusStage(input.KindListenerSet, r.wantedForListenerSet)
@@ -208,10 +210,26 @@ func (r *reader) wantedForRoute(doc *input.Document) wantedStatus {
 	if len(parents) == 0 && !bytes.Contains(doc.Status, []byte(`"`+ControllerName+`"`)) {
 		return nil
 	}
-	tooLarge := r.TooLarge(doc.Ref)
-	if tooLarge == nil {
-		return parents
+	if tooLarge := r.TooLarge(doc.Ref); tooLarge != nil {
+		parents = refusedAs(tooLarge, parents)
 	}
+	return sharedRouteStatus{ours: parents, leftAlone: r.parentsOutOfReach(doc)}
+}
+
+// parentsOutOfReach lists a route's parents of a sort that this installation cannot serve at all. Another may serve
+// them, under the same controller name, and would write each entry again as soon as it was removed.
+func (r *reader) parentsOutOfReach(doc *input.Document) []gw.ParentReference {
+	var spec gw.CommonRouteSpec
+	_ = json.Unmarshal(doc.Spec, &spec) // Only a file can have parents that do not decode.
+	return slices.DeleteFunc(spec.ParentRefs, func(parent gw.ParentReference) bool {
+		if isService(parent) {
+			return r.Mesh.Exists()
+		}
+		return r.anyClass.Has(struct{}{})
+	})
+}
+
+func refusedAs(tooLarge *input.Problem, parents routeStatus) routeStatus {
 	f := withReason(gw.RouteReasonUnsupportedValue, newFault(tooLarge.Field, tooLarge.Cause, tooLarge.Fix))
 	notAccepted := condition(accepted, f)
 	// The values in an Index must not change, so edit copies.

@@ -264,3 +264,72 @@ func TestNoStatusIsWrittenFromPartOfTheObjects(t *testing.T) {
 	w.Turned()
 	same(t, "once they can", len(w.takeDue()), 2)
 }
+
+// installation is a control plane that watches the route r. Others may watch it too.
+type installation struct{ hasMesh, readsClasses bool }
+
+// write gives the status that it would put in place of the stored one, or nil.
+func (i installation) write(t *testing.T, parents string, stored []byte) []byte {
+	w := NewStatusWriter()
+	options := rollout.Options{Staged: []readers.Reader{NewReader(Options{Status: w})}}
+	if i.hasMesh {
+		options.Gateways = []traffic.Gateway{{Name: "mesh", Listeners: []traffic.Listener{{Address: "::", Port: 10000}}}}
+		options.MeshGateway = "mesh"
+	}
+	p := rollout.NewPlanner(options)
+	route := object("HTTPRoute", "r", "parentRefs: ["+parents+"], rules: [{"+toWeb+"}]")
+	for _, o := range load(t, strings.TrimSuffix(route, "}")+", status: "+string(stored)+"}") {
+		if doc, ok := o.(*input.Document); !ok || doc.Kind != input.KindGatewayClass || i.readsClasses {
+			p.Put(o)
+		}
+	}
+	p.Flush()
+	w.Turned()
+	for _, s := range w.takeDue() {
+		if s.doc.Kind == input.KindHTTPRoute {
+			return must(s.want.mergeInto(s.doc.Status, s.doc.Generation))
+		}
+	}
+	return nil
+}
+
+func TestTwoInstallationsAgreeOnARoutesStatus(t *testing.T) {
+	const (
+		edge = "{name: edge}"
+		web  = `{group: "", kind: Service, name: web}`
+	)
+	both := []installation{{hasMesh: true}, {readsClasses: true}}
+	stored := []byte("{}")
+	// Each step edits the route, which keeps its status.
+	for _, step := range []struct{ parents, want string }{
+		{edge, "edge"},
+		{edge + "," + web, "edge web"},
+		{web, "web"},
+		{"{name: gone}", ""},
+	} {
+		for _, i := range both {
+			if written := i.write(t, step.parents, stored); written != nil {
+				stored = written
+			}
+		}
+		for _, i := range both {
+			same(t, fmt.Sprintf("%s: a second write by %+v", step.parents, i), string(i.write(t, step.parents, stored)), "")
+		}
+		var status gw.RouteStatus
+		if err := json.Unmarshal(stored, &status); err != nil {
+			t.Fatal(err)
+		}
+		var names []string
+		for _, p := range status.Parents {
+			names = append(names, string(p.ParentRef.Name))
+		}
+		same(t, step.parents, strings.Join(names, " "), step.want)
+	}
+}
+
+func TestTheEntryForADeletedGatewayIsRemoved(t *testing.T) {
+	route := object("HTTPRoute", "r", "parentRefs: [{name: gone}]")
+	const stored = ", status: {parents: [{parentRef: {name: gone}, controllerName: " + ControllerName + "}]}}"
+	s := read(t, strings.TrimSuffix(route, "}")+stored).statuses[2]
+	same(t, "the status", string(must(s.want.mergeInto(s.doc.Status, 1))), `{"parents":[]}`)
+}
