@@ -59,17 +59,19 @@ func TestMeshValuesThatCannotWorkAreRefused(t *testing.T) {
 	t.Parallel()
 	const mesh = "gateways: [{name: inner, mesh: true, "
 	for values, want := range map[string]string{
-		`gateways: [{name: edge, shortNames: shop}]`:           "edge has shortNames, which only the mesh gateway serves",
-		`gateways: [{name: shop/web, shortNames: shop}]`:       "shop/web has shortNames, which only the mesh gateway",
-		`proxy: {shortNames: shop}`:                            "default has shortNames, which only the mesh gateway",
-		mesh + "shortNames: shop}]\nwatchNamespace: bank":      "watchNamespace hides all namespaces but bank",
-		mesh + `shortNames: "shop,bank"}]`:                     "/gateways/0/shortNames",
-		mesh + `shortNames: Shop}]`:                            "/gateways/0/shortNames",
-		mesh + `shortNames: true}]`:                            "/gateways/0/shortNames",
-		mesh + `shortNames: ` + strings.Repeat("a", 64) + `}]`: "/gateways/0/shortNames",
-		mesh + `callersFrom: [{}]}]`:                           "/gateways/0/callersFrom/0",
-		mesh + `ports: [65536]}]`:                              "/gateways/0/ports/0",
-		`gateways: [{name: shop/web, ports: [80, 55536]}]`:     "shop/web has the port 55536",
+		`gateways: [{name: edge, shortNames: shop}]`:              "edge has shortNames, which only the mesh gateway serves",
+		`gateways: [{name: shop/web, shortNames: shop}]`:          "shop/web has shortNames, which only the mesh gateway",
+		`proxy: {shortNames: shop}`:                               "default has shortNames, which only the mesh gateway",
+		mesh + "shortNames: shop}]\nwatchNamespace: bank":         "watchNamespace hides all namespaces but bank",
+		mesh + `shortNames: "shop,bank"}]`:                        "/gateways/0/shortNames",
+		mesh + `shortNames: Shop}]`:                               "/gateways/0/shortNames",
+		mesh + `shortNames: true}]`:                               "/gateways/0/shortNames",
+		mesh + `shortNames: ` + strings.Repeat("a", 64) + `}]`:    "/gateways/0/shortNames",
+		mesh + `callersFrom: [{}]}]`:                              "/gateways/0/callersFrom/0",
+		mesh + `ports: [65536]}]`:                                 "/gateways/0/ports/0",
+		`proxy: {mesh: true, service: {type: LoadBalancer}}`:      "its Service must be a ClusterIP",
+		`{proxy: {mesh: true}, gateways: [{name: a}, {name: b}]}`: "only one gateway can have mesh: true",
+		`gateways: [{name: shop/web, ports: [80, 55536]}]`:        "shop/web has the port 55536",
 	} {
 		if got := helm(t, "template", values); got.Status == 0 || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%s: status %d, and no %q in: %s", values, got.Status, want, got.Stderr)

@@ -38,10 +38,13 @@ app.kubernetes.io/component: {{ last . }}
 {{- if hasKey $seen $key }}{{ fail (printf "gateways: two entries would both be %s; rename one" $key) }}{{ end }}
 {{- if gt (len $g.resource) 63 }}{{ fail (printf "gateways: %s is longer than the 63 characters of a Service's name" $g.resource) }}{{ end }}
 {{- $_ = set $seen $key true }}
-{{- if .mesh }}
+{{- if $g.mesh }}
 {{- if or $object (hasKey $seen "mesh") }}{{ fail "gateways: only one gateway can have mesh: true, and it must be built in" }}{{ end }}
-{{- if ne (dig "service" "type" "ClusterIP" .) "ClusterIP" }}{{ fail "gateways: the mesh gateway serves internal names, so its Service must be a ClusterIP" }}{{ end }}
 {{- $_ = set $seen "mesh" true }}
+{{- end }}
+{{- /* A gateway that has `mesh` from `proxy` keeps that one's Service too, so an upgrade never closes it in silence. */}}
+{{- if .mesh }}
+{{- if ne (dig "service" "type" "ClusterIP" .) "ClusterIP" }}{{ fail "gateways: the mesh gateway serves internal names, so its Service must be a ClusterIP" }}{{ end }}
 {{- $_ = set $g "service" (merge (dict "type" "ClusterIP") (.service | default dict)) }}
 {{- end }}
 {{- if $g.shortNames }}
@@ -59,7 +62,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- if (.service).externalTrafficPolicy }}
 {{- $_ = unset ($g.service.spec | default dict) "externalTrafficPolicy" }}
 {{- end }}
-{{- $_ = set $g "service" (include "rollout-xds.service" (list $g.service .mesh) | fromYaml) }}
+{{- $_ = set $g "service" (include "rollout-xds.service" (list $g.service $g.mesh) | fromYaml) }}
 {{- $all = append $all $g }}
 {{- end }}
 {{- toYaml (dict "all" $all) }}
