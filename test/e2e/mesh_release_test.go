@@ -21,7 +21,6 @@ func TestTheThreeServicesPassCheckWithTheirChart(t *testing.T) {
 	rendered := lab.WriteFile(t, t.TempDir(), "chart.yaml", chart)
 	lab.Output(t, lab.Binary(t), "check", "--strict", "-f", storeExample(""), "-f", rendered)
 	lab.Output(t, lab.Binary(t), "check", "--strict", "-f", storeExample(""), "--mesh-gateway", lab.DefaultGateway)
-
 }
 
 // Each part goes on from the state that the one before it left.
