@@ -157,7 +157,7 @@ func describeFault(fault catalog.BackendFault, backend traffic.Backend) (cause, 
 	case catalog.NoSuchService:
 		return "does not exist", "create it, or correct the name"
 	case catalog.ExternalService:
-		return "is of type ExternalName, which is never followed", "use a Service with endpoints"
+		return "is of type ExternalName, which is never followed", catalog.ExternalServiceFix
 	case catalog.SubsetOfAlias:
 		cause = fmt.Sprintf("is an ExternalName, and so has no endpoints for the subset %q", backend.Subset)
 		return cause, "use a Service with endpoints, or a subset that is a revision or all of a Rollout's pods"

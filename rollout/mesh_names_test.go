@@ -164,6 +164,24 @@ func TestAliases(t *testing.T) {
 			problems: []string{lost},
 			says:     "Service ns/api is an ExternalName",
 		},
+		"a port that no route has is named": {
+			objects: []string{
+				underOldPlugin, alias("stock", "stock"), onService("HTTPRoute", "r", "name: stock, port: 80", "{"+toStock+"}"),
+			},
+			requests: map[string]string{"mesh stock:9000/": "404"},
+			problems: []string{lost},
+			says:     "no route is on port 9000 of Service ns/stock",
+		},
+		"one that has lost its selector": {
+			objects:  []string{configured("stock", ""), serviceWith("stock", toMesh+twoPorts)},
+			problems: []string{"warning AliasIncomplete ns/stock"},
+			says:     "does not select these pods",
+		},
+		"one that has lost its ports": {
+			objects:  []string{configured("stock", ""), serviceWith("stock", toMesh+"selector: {app: stock}")},
+			problems: []string{"warning AliasIncomplete ns/stock"},
+			says:     "with no ports",
+		},
 		"with no mesh gateway it is only an ExternalName": {
 			change:   []func(*rollout.Options){withoutMesh},
 			objects:  []string{configured("stock", "hosts: [b.test]"), alias("stock", "stock"), publicEdge, publicRoute},

@@ -133,6 +133,11 @@ func TestAServiceParentThatCannotBeServedSaysWhy(t *testing.T) {
 			"another namespace",
 		),
 		"no such Service": refused(onService("HTTPRoute", "r", "name: stok", onlyAPI), "no Service ns/stok"),
+		"internal: false keeps the names shut meanwhile": {
+			objects:  []string{configured("stock", "internal: false"), stockService, noGroup},
+			requests: map[string]string{"mesh stock/admin": "404"},
+			problems: []string{"error NotServed ns/stock", "error RouteNotAttached ns/r"},
+		},
 		"no such port":    refused(onService("HTTPRoute", "r", "name: stock, port: 8080", onlyAPI), "no such TCP port"),
 		"no group":        refused(noGroup, `add group: ""`),
 		"no mesh gateway": noMesh,

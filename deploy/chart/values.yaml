@@ -15,7 +15,7 @@ argoNamespace: argo-rollouts
 #
 #   - name: public               # built in: plain HTTP
 #     service: {type: LoadBalancer}
-#   - name: internal             # serves internal names; always a ClusterIP
+#   - name: mesh                 # serves internal names; always a ClusterIP
 #     mesh: true
 #     ports: [80, 9090]          # every port of the Services that lead to it
 #     shortNames: shop           # also serves `stock` for stock.shop; for one namespace only

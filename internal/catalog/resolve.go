@@ -21,6 +21,9 @@ const (
 	SubsetOfAlias
 )
 
+// ExternalServiceFix is the way out of ExternalService, in any API.
+const ExternalServiceFix = "use a Service with endpoints; an alias for the mesh gateway must select one Rollout"
+
 // Resolve finds the Service port that a backend names.
 func (o *Objects) Resolve(backend traffic.Backend) (input.ServicePort, BackendFault) {
 	service := o.Service(backend.Service)

@@ -22,7 +22,7 @@ const (
 	DroppedHeader            input.Code = "DroppedHeader"
 	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
-	AliasUnreachable input.Code = "AliasUnreachable"
+	AliasUnreachable         input.Code = "AliasUnreachable"
 	PeerAddressHidden        input.Code = "PeerAddressHidden"
 
 	GatewayNotServed input.Code = "GatewayNotServed"

@@ -171,7 +171,7 @@ func portFault(ref backendRef, backend traffic.Backend, unresolved catalog.Backe
 		return notFound(fmt.Sprintf("there is no Service %s", id), "create it, or correct the name")
 	case unresolved == catalog.ExternalService:
 		cause := fmt.Sprintf("Service %s is of type ExternalName, which is never followed", id)
-		return withReason(gw.RouteReasonInvalidKind, newFault(ref.field, cause, "use a Service with endpoints"))
+		return withReason(gw.RouteReasonInvalidKind, newFault(ref.field, cause, catalog.ExternalServiceFix))
 	case ref.Port == nil:
 		return notFound(fmt.Sprintf("no port is given for Service %s", id), "add one of its port numbers")
 	case unresolved != 0:
