@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	storeHost = "store.example.com"
+	storeHost     = "store.example.com"
+	storeInFlight = 16
 
 	// The steps at which the example pauses.
 	pauseForTesters = 2
@@ -129,7 +130,7 @@ func (s *store) load(others ...lab.Client) (stop func()) {
 	for n := range 40 {
 		others = append(others, s.user(n), s.visitor)
 	}
-	stream := s.visitor.Stream(80, others...)
+	stream := s.visitor.StreamUpTo(storeInFlight, 80, others...)
 	return func() {
 		s.t.Helper()
 		counts := stream.Stop()

@@ -227,7 +227,7 @@ func (s *store) breakStock() {
 	if got := s.reached(resp); resp.Status != http.StatusBadGateway || got != "shop 2, cart 4, stock 4" {
 		s.t.Errorf("a request that stock fails got %d, and reached %s", resp.Status, got)
 	}
-	onStable.Stream(80, onStable, onStable, onCanary)
+	onStable.StreamUpTo(storeInFlight, 80, onStable, onStable, onCanary)
 	for _, app := range s.all() {
 		awaitVerdict(s.t, app, app.Name+" to fail", func(v guard.Verdict) bool { return v.Result == guard.Fail })
 	}

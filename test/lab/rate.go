@@ -2,7 +2,9 @@ package lab
 
 import (
 	"context"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,6 +17,13 @@ type Stream struct {
 
 // Stream sends perSecond requests, by these clients in turn, until Stop or the end of the T.
 func (c Client) Stream(perSecond float64, others ...Client) *Stream {
+	return c.StreamUpTo(math.MaxInt64, perSecond, others...)
+}
+
+// StreamUpTo is Stream, but leaves a request out while so many are in flight. On a busy machine, requests that each
+// cause others would else pile up until they time out.
+func (c Client) StreamUpTo(maxInFlight int64, perSecond float64, others ...Client) *Stream {
+	var inFlight atomic.Int64
 	clients := append([]Client{c}, others...)
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Stream{}
@@ -27,8 +36,15 @@ func (c Client) Stream(perSecond float64, others ...Client) *Stream {
 			case <-ctx.Done():
 				return
 			case <-time.After(time.Until(due)):
-				wg.Go(func() { s.send(clients[i%len(clients)]) })
 			}
+			if inFlight.Load() >= maxInFlight {
+				continue
+			}
+			inFlight.Add(1)
+			wg.Go(func() {
+				defer inFlight.Add(-1)
+				s.send(clients[i%len(clients)])
+			})
 		}
 	})
 	s.stop = func() {
