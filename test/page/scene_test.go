@@ -27,9 +27,9 @@ type scene struct {
 	browser
 }
 
-func startScene(t *testing.T) scene {
+func startScene(t *testing.T, serveArgs ...string) scene {
 	t.Helper()
-	f := lab.StartFiles(t, lab.FilesOptions{Serve: lab.ServeOptions{Args: []string{"--mesh-gateway", lab.DefaultGateway}}})
+	f := lab.StartFiles(t, lab.FilesOptions{Serve: lab.ServeOptions{Args: serveArgs}})
 	return scene{f, open(t, f.Replica.URL)}
 }
 

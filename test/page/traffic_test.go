@@ -25,7 +25,8 @@ func TestPageSaysWhoseRequestsFail(t *testing.T) {
 	t.Run("users'", func(t *testing.T) { usersRequestsFail(s.in(t)) })
 	t.Run("no ready pod", func(t *testing.T) { noPodIsReady(s.in(t)) })
 	t.Run("mirror copies", func(t *testing.T) { copiesFail(s.in(t)) })
-	t.Run("a preview's", func(t *testing.T) { previewFails(s.in(t)) })
+	// In a scene of its own, as with a mesh gateway a Rollout with hosts has a warning, and so needs attention.
+	t.Run("a preview's", func(t *testing.T) { previewFails(startScene(t, "--mesh-gateway", lab.DefaultGateway)) })
 }
 
 func usersRequestsFail(s scene) {
