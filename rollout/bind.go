@@ -63,7 +63,7 @@ func newBinder(options Options) *binder {
 	flow.Each(g, b.claimConfigHosts, rollouts)
 	// bind_hosts.go: order each host's claims, and refuse those that may not have it.
 	flow.Each(g, b.admitClaims, b.read.Claims)
-	// bind_owners.go: keep internal names from other namespaces' wildcards.
+	// bind_reserved.go: keep internal names from other namespaces' wildcards.
 	flow.Once(g, b.addReservedRules)
 	flow.Each(g, b.reserveInternalNames, rollouts, b.objects.Changes(input.KindService))
 	// bind_share.go: give the hosts their tables.

@@ -44,7 +44,9 @@ func (b *binder) claimHosts(p *catalog.Profile) {
 	r, summary := newConfigRule(p, "hosts", c.PathPrefix, oneBackendLane(catalog.BothSides, b.allPods(p, c.Port)))
 	b.addRuleSet(id, []*rule{r}, summary)
 	b.claimOnListeners(gateway, c.Hosts, readers.Claim{Rules: id})
-	b.needTLSOfServices(p, gateway)
+	for _, name := range p.ServiceNames() {
+		b.needTLSOfService(p, name, gateway)
+	}
 }
 
 // configGateway reports a name that no built-in gateway has, and is then nil.

@@ -25,11 +25,8 @@ func (b *binder) claimInternalNames(p *catalog.Profile) {
 			b.addInternalRule(rules, p, oneBackendLane(side, pods))
 			b.claimOnListeners(gateway, b.mesh.Names(id), readers.Claim{Rules: rules, HostPort: hostPort})
 		}
-		if service != nil {
-			b.read.UsePortTLS(gateway.Name, id)
-		}
+		b.needTLSOfService(p, name, gateway)
 	}
-	b.needTLSOfServices(p, gateway)
 }
 
 // internalSides says which revisions each of a Rollout's internal names leads to.

@@ -89,13 +89,11 @@ func (b *binder) tlsOfMissingService(p *catalog.Profile) traffic.BackendTLS {
 	return traffic.BackendTLS{}
 }
 
-// needTLSOfServices withholds the gateway while the TLS of the Rollout's Services cannot be known. Served, it might
-// send plain text in its place.
-func (b *binder) needTLSOfServices(p *catalog.Profile, gateway *traffic.Gateway) {
-	for _, name := range p.ServiceNames() {
-		if _, isNamed := p.Services[name]; isNamed || b.serviceOf(p, name) != nil {
-			b.read.UsePortTLS(gateway.Name, input.ID{Namespace: p.Ref.Namespace, Name: name})
-		}
+// needTLSOfService withholds the gateway while the TLS of one of the Rollout's Services cannot be known. Served, it
+// might send plain text in its place.
+func (b *binder) needTLSOfService(p *catalog.Profile, name string, gateway *traffic.Gateway) {
+	if _, isNamed := p.Services[name]; isNamed || b.serviceOf(p, name) != nil {
+		b.read.UsePortTLS(gateway.Name, input.ID{Namespace: p.Ref.Namespace, Name: name})
 	}
 }
 

@@ -94,7 +94,7 @@ func (r *reader) warnOfTakenHost(at hostKey, taker listenerKey) {
 }
 
 // tiersOn gives a host's own routes, and then those of each wildcard that covers it, as Envoy tries the routes
-// of only one virtual host. In each tier the oldest route is first, which breaks the ties between matches.
+// of only one virtual host.
 func (r *reader) tiersOn(at hostKey) (tiers []readers.Tier) {
 	placed := map[input.Ref]bool{}
 	for pattern := range hostname.Widening(at.host) {
@@ -102,14 +102,11 @@ func (r *reader) tiersOn(at hostKey) (tiers []readers.Tier) {
 		for _, kind := range routeKinds {
 			routes = append(routes, r.attached.Get(hostAndKind{hostKey{at.listenerKey, pattern}, kind})...)
 		}
-		routes = slices.DeleteFunc(routes, func(a attachment) bool { return placed[a.Ref] || a.hasNoRules })
-		slices.SortFunc(routes, oldestFirst)
-		var rules []readers.RulesID
+		routes = slices.DeleteFunc(routes, func(a attachment) bool { return placed[a.Ref] })
 		for _, a := range routes {
 			placed[a.Ref] = true
-			rules = append(rules, readers.RulesID{Source: a.Ref, Variant: a.variant})
 		}
-		if len(rules) > 0 {
+		if rules := rulesOfTier(routes); len(rules) > 0 {
 			tiers = append(tiers, readers.Tier{Rules: rules, Inherited: pattern != at.host})
 		}
 		// No request gets past a catch-all.
@@ -118,4 +115,16 @@ func (r *reader) tiersOn(at hostKey) (tiers []readers.Tier) {
 		}
 	}
 	return tiers
+}
+
+// rulesOfTier sorts the routes of one tier, and lists their rules. The oldest is first, which breaks the ties
+// between matches.
+func rulesOfTier(routes []attachment) (rules []readers.RulesID) {
+	slices.SortFunc(routes, oldestFirst)
+	for _, a := range routes {
+		if !a.hasNoRules {
+			rules = append(rules, readers.RulesID{Source: a.Ref, Variant: a.variant})
+		}
+	}
+	return rules
 }

@@ -1,7 +1,6 @@
 package gatewayapi
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -30,13 +29,6 @@ var serviceGroups = []gw.Group{"", "core", gw.GroupName}
 func isService(parent gw.ParentReference) bool {
 	isKind := ptr.Deref(parent.Kind, "") == gw.Kind(input.KindService)
 	return isKind && slices.Contains(serviceGroups, ptr.Deref(parent.Group, gw.GroupName))
-}
-
-// hasServiceParent is cheaper than decoding the route.
-func hasServiceParent(doc *input.Document) bool {
-	var spec gw.CommonRouteSpec
-	_ = json.Unmarshal(doc.Spec, &spec) // Only a file can have parents that do not decode.
-	return slices.ContainsFunc(spec.ParentRefs, isService)
 }
 
 // selectedPorts finds the ports of a Service that a route may attach to. It gives a fault if there are none.
@@ -154,19 +146,13 @@ func (r *reader) serveService(id input.ID) {
 	}
 }
 
-func (r *reader) tierOnPort(service input.ID, port int32) (tier readers.Tier) {
+func (r *reader) tierOnPort(service input.ID, port int32) readers.Tier {
 	var routes []attachment
 	for _, kind := range routeKinds {
 		routes = append(routes, r.onService.Get(portAndKind{service, port, kind})...)
 	}
-	routes = slices.DeleteFunc(routes, func(a attachment) bool { return a.hasNoRules })
-	slices.SortFunc(routes, oldestFirst)
-	for _, a := range routes {
-		tier.Rules = append(tier.Rules, readers.RulesID{Source: a.Ref, Variant: a.variant})
-	}
 	// Two parentRefs of one route may select the same port.
-	tier.Rules = slices.Compact(tier.Rules)
-	return tier
+	return readers.Tier{Rules: slices.Compact(rulesOfTier(routes))}
 }
 
 // hostPortsOf lists what a Host header may have for a port, each as in readers.Claim. One port's requests must not

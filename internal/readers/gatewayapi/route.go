@@ -2,6 +2,7 @@ package gatewayapi
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	gw "sigs.k8s.io/gateway-api/apis/v1"
@@ -33,9 +34,16 @@ type routeSpec struct {
 // decodeRoute is the stage that decodes an HTTPRoute or a GRPCRoute. It reports nothing, as the route may
 // be for another controller. attachRoute does.
 func (r *reader) decodeRoute(doc *input.Document) {
-	if r.servesAny() || hasServiceParent(doc) {
+	if r.servesAny() || slices.ContainsFunc(writtenParents(doc), isService) {
 		r.routes.Add(doc.Ref, newRoute(doc))
 	}
+}
+
+// writtenParents is cheaper than decoding the route.
+func writtenParents(doc *input.Document) []gw.ParentReference {
+	var spec gw.CommonRouteSpec
+	_ = json.Unmarshal(doc.Spec, &spec) // Only a file can have parents that do not decode.
+	return spec.ParentRefs
 }
 
 func newRoute(doc *input.Document) *route {

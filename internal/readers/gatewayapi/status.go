@@ -3,7 +3,6 @@ package gatewayapi
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -219,9 +218,7 @@ func (r *reader) wantedForRoute(doc *input.Document) wantedStatus {
 // parentsOutOfReach lists a route's parents of a sort that this installation cannot serve at all. Another may serve
 // them, under the same controller name, and would write each entry again as soon as it was removed.
 func (r *reader) parentsOutOfReach(doc *input.Document) []gw.ParentReference {
-	var spec gw.CommonRouteSpec
-	_ = json.Unmarshal(doc.Spec, &spec) // Only a file can have parents that do not decode.
-	return slices.DeleteFunc(spec.ParentRefs, func(parent gw.ParentReference) bool {
+	return slices.DeleteFunc(writtenParents(doc), func(parent gw.ParentReference) bool {
 		if isService(parent) {
 			return r.Mesh.Exists()
 		}

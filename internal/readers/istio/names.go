@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -30,7 +31,7 @@ func fullHost(host, namespace string) string {
 	if host == hostname.Any || strings.Contains(host, ".") {
 		return host
 	}
-	return host + "." + namespace + clusterSuffix
+	return mesh.FullName(input.ID{Namespace: namespace, Name: host})
 }
 
 // checkHost reports whether a host is valid, and adds an error if it is not.
