@@ -49,7 +49,7 @@ func newBinder(options Options) *binder {
 	}
 	rollouts := b.objects.Changes(input.KindRollout)
 
-	// bind_gateways.go. These go first, as the readers' later stages ask which listeners there are.
+	// bind_gateways.go and bind_forwarders.go. These go first, as the readers' later stages ask which listeners there are.
 	flow.Once(g, b.declareBuiltIn)
 	flow.Each(g, b.chooseGateway, b.read.Gateways, b.read.Withhold)
 	// The readers turn route objects into rule sets and claims.

@@ -24,9 +24,13 @@ func (b *binder) noteTLSServers(gateway string, l traffic.Listener) {
 	b.tlsPorts.Add(readers.ListenerID{Gateway: gateway, Port: l.Port}, tlsPort{l.Isolated, checksDiffer})
 	for _, server := range l.TLS {
 		b.tlsServers.Add(listenerHost(gateway, l.Port, server.Name), tlsServer{server.Name, server.Clients.ID()})
-		if server.Clients.CA != "" {
-			b.usedCredentials.Add(credentialID{gateway, server.Clients.CA}, struct{}{})
-		}
+		b.useClientCA(gateway, server)
+	}
+}
+
+func (b *binder) useClientCA(gateway string, server traffic.TLSServer) {
+	if server.Clients.CA != "" {
+		b.usedCredentials.Add(credentialID{gateway, server.Clients.CA}, struct{}{})
 	}
 }
 

@@ -64,11 +64,13 @@ type ruleResolver struct {
 	behind []*catalog.Profile
 	// onlyAsks is set for the authorisation server, to which the rule is no way in.
 	onlyAsks bool
+	// forwards is that of the rule.
+	forwards bool
 }
 
 // resolveBackends gives a rule its backends, its mirrors and its Rollouts.
 func (b *binder) resolveBackends(route *traffic.BaseRoute, r *rule, problems *report.List) {
-	resolver := ruleResolver{binder: b, route: route, problems: problems}
+	resolver := ruleResolver{binder: b, route: route, problems: problems, forwards: r.forwards}
 	var backends []resolvedBackend
 	isArm := b.objects.Arms(route)
 	for _, backend := range route.Backends {
@@ -125,6 +127,10 @@ func (rr *ruleResolver) resolve(backend traffic.Backend) resolvedBackend {
 		backend.Policy = rr.policyOf(backend, nil, service, port)
 		r.service = newServiceBackend(backend, service, port)
 	}
+	if rr.forwards && r.usable() {
+		r.pods = r.pods.overTCP()
+		r.service = r.service.overTCP()
+	}
 	return r
 }
 
@@ -147,7 +153,8 @@ func (rr *ruleResolver) noteRollout(p *catalog.Profile, side catalog.Side) {
 		rr.behind = append(rr.behind, p)
 	}
 	// A trusted rule ends the Rollout's internal names. An experiment's Service comes and goes, so it must not.
-	if side != catalog.PinnedSide && !rr.onlyAsks && rr.objects.Trusts(p, rr.route.Source) {
+	// Nor must a forwarder, which may be for another port than the one that callers use.
+	if side != catalog.PinnedSide && !rr.onlyAsks && !rr.forwards && rr.objects.Trusts(p, rr.route.Source) {
 		rr.hasTrustedRule.Add(p.Ref.ID, struct{}{})
 	}
 }

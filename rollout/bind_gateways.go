@@ -59,19 +59,25 @@ func (b *binder) chooseGateway(name string) {
 	if g.ClientCredential != "" {
 		b.clientCredentials.Add(name, g.ClientCredential)
 	}
-	for _, l := range g.Listeners {
+	servesHTTP := slices.ContainsFunc(g.Listeners, traffic.Listener.ServesHTTP)
+	g.Listeners = slices.Clone(g.Listeners)
+	for i, l := range g.Listeners {
 		b.read.Listeners.Add(readers.ListenerID{Gateway: name, Port: l.Port}, first.Reader)
-		// Each listener has a wildcard table, even with no host in it.
-		b.tableHosts.Add(tableID{name, tableName(l.Port, hostname.Any)}, hostGroup{port: l.Port})
+		// Each listener has a wildcard table, even with no host in it: a proxy's /ready goes by their scopes. But only
+		// an HTTP listener makes Envoy ask for any.
+		if servesHTTP {
+			b.tableHosts.Add(tableID{name, tableName(l.Port, hostname.Any)}, hostGroup{port: l.Port})
+		}
 		g.certificates = append(g.certificates, b.certificatesOf(l)...)
 		b.noteTLSServers(name, l)
+		g.Listeners[i] = b.withForwarders(name, l)
 	}
 	b.result.gateways[name] = g
 }
 
 func (b *binder) certificatesOf(l traffic.Listener) []traffic.Certificate {
 	var certificates []traffic.Certificate
-	for _, server := range l.TLS {
+	for _, server := range slices.Concat(l.TLS, l.Forwarded) {
 		for _, id := range server.Secrets {
 			if secret := b.objects.Secret(id); secret != nil && len(secret.Chain) > 0 {
 				certificates = append(certificates, traffic.Certificate{Secret: id, Chain: secret.Chain, Key: secret.Key})

@@ -58,7 +58,8 @@ func (b *binder) addInternalRule(id readers.RulesID, p *catalog.Profile, lane la
 		prefix = "/" // That prefix is the Rollout's share of its hosts.
 	}
 	r, summary := newConfigRule(p, "internal", prefix, lane)
-	summary.isDefaultName = c.Internal == nil
+	r.isDefaultName = c.Internal == nil
+	summary.isDefaultName = r.isDefaultName
 	if c.Internal != nil {
 		summary.priority = wholeHostPriority // A route object may have the same name, and goes first.
 	}

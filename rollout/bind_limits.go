@@ -21,6 +21,8 @@ const (
 	// maxManagedRoutes bounds a Rollout's header and mirror routes, which are repeated before each rule that
 	// follows its steps.
 	maxManagedRoutes = 5_000
+	// maxForwarders bounds one object's ports and SNI names. Each is a filter chain in every proxy.
+	maxForwarders = 256
 )
 
 func (b *binder) costOf(r *rule) int {
@@ -41,6 +43,8 @@ type ruleSetCopies struct {
 	claim    admittedClaim
 	listener readers.ListenerID
 	copies   int
+	// isForwarder says that the one copy is a forwarder's.
+	isForwarder bool
 }
 
 // copyCount sums the copies of an object's rule sets.
@@ -61,7 +65,11 @@ func (n copyCount) String() string {
 func (b *binder) limitObject(object input.Ref) {
 	copies := b.ruleCopies.Get(object)
 	var own, withInherited copyCount
+	forwarders := 0
 	for _, c := range copies {
+		if c.isForwarder {
+			forwarders++
+		}
 		withInherited.add(c)
 		if !c.claim.inherited {
 			own.add(c)
@@ -78,6 +86,11 @@ func (b *binder) limitObject(object input.Ref) {
 	case once > readers.MaxRoutes:
 		p.Cause = fmt.Sprintf("its rules come to %d routes on all ports, over the limit of %d, so all are left out",
 			once, readers.MaxRoutes)
+		b.read.TooLarge.Add(object, &p)
+	case forwarders > maxForwarders:
+		p.Cause = fmt.Sprintf("its rules take %d SNI names and TCP ports, over the limit of %d, so all are left out",
+			forwarders, maxForwarders)
+		p.Fix = "use a wildcard name"
 		b.read.TooLarge.Add(object, &p)
 	case own.cost > own.limit():
 		p.Cause = fmt.Sprintf("its rules come to %s, so all are left out", own)

@@ -53,7 +53,7 @@ func (rr *ruleResolver) policyOf(
 	backend traffic.Backend, p *catalog.Profile, service *input.Service, port input.ServicePort,
 ) traffic.ClusterPolicy {
 	asked := rr.read.PortTLS(readers.NamedPort{Service: service.ID, Name: port.Name})
-	if asksForTLS(asked) && backend.Policy.TLS.Mode == traffic.UnsaidTLS {
+	if asksForTLS(asked) && backend.Policy.TLS.Mode == traffic.UnsaidTLS && !rr.forwards {
 		cause := fmt.Sprintf("Service %s has a policy for TLS, which a %s does not apply", service.ID, rr.route.Source.Kind)
 		rr.problems.Warn(codeTLSDiffers, rr.route.Field, cause, "ask for that TLS in a DestinationRule too")
 	}

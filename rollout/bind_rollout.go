@@ -23,7 +23,10 @@ type binding struct {
 	// problems are its own, and those of the rules that lead to it.
 	problems []input.Problem
 	notes    []string
-	// These count the rules that follow the steps, on all gateways.
+	// isForwarded says that a forwarder follows the steps. takesRequests says that a trusted HTTP rule does, other than
+	// the internal names that every Rollout has by default.
+	isForwarded, takesRequests bool
+	// These count the HTTP rules that follow the steps, on all gateways.
 	trustedRules, neighbourRules routeCount
 	hasConfigRule                bool
 	// policies are those of the trusted rules that follow the steps.
@@ -39,7 +42,12 @@ type gatewayUse struct {
 }
 
 // isFollowed reports whether any served rule follows the steps.
-func (b *binding) isFollowed() bool { return b.trustedRules.routes > 0 || b.neighbourRules.routes > 0 }
+func (b *binding) isFollowed() bool {
+	return b.trustedRules.routes > 0 || b.neighbourRules.routes > 0 || b.isForwarded
+}
+
+// isOnlyForwarded says that the steps move connections, and no requests.
+func (b *binding) isOnlyForwarded() bool { return b.isForwarded && !b.takesRequests }
 
 // isRefused says that no rule follows the steps, and that an error gives the cause.
 func (b *binding) isRefused() bool { return !b.isFollowed() && report.HasError(b.problems) }
@@ -108,7 +116,9 @@ func (b *binding) add(host *hostUse) {
 	}
 	for _, r := range host.following {
 		b.policies = append(b.policies, r.protections()...)
+		b.takesRequests = b.takesRequests || !r.isDefaultName
 	}
+	b.isForwarded = b.isForwarded || host.isForwarded
 	b.hasConfigRule = b.hasConfigRule || host.hasConfigRule
 	b.trustedRules.add(host.trustedRules)
 	b.neighbourRules.add(host.neighbourRules)

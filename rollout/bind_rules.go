@@ -30,10 +30,13 @@ type rule struct {
 	// rollouts are those that its backends lead to, even where it answers by itself.
 	rollouts []rolloutOfRule
 
-	// rank, onOwnHost and protected are as in readers.Rule.
+	// rank, onOwnHost, protected and forwards are as in readers.Rule.
 	rank      readers.Rank
 	onOwnHost *traffic.Redirect
 	protected bool
+	forwards  bool
+	// isDefaultName is as in its ruleSetSummary.
+	isDefaultName bool
 	// cost is that of one copy. See package cost.
 	cost int
 }
@@ -124,6 +127,7 @@ func (b *binder) resolveRule(given *readers.Rule, problems *report.List) *rule {
 		rank:      given.Rank,
 		onOwnHost: given.OnOwnHost,
 		protected: given.Protected,
+		forwards:  given.Forwards,
 	}
 	b.resolveBackends(&route, r, problems)
 

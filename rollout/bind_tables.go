@@ -13,6 +13,8 @@ type boundTable struct {
 	port   uint32
 	hosts  []boundHost
 	others *traffic.Admission
+	// sni is a forwarder's.
+	sni string
 }
 
 type boundHost struct {
@@ -26,6 +28,10 @@ func (b *binder) buildTable(id tableID) {
 	b.result.tables[id] = nil
 	groups := b.tableHosts.Get(id)
 	if len(groups) == 0 {
+		return
+	}
+	if traffic.IsForwarder(id.name) {
+		b.result.tables[id] = b.buildForwarder(id, groups[0])
 		return
 	}
 	table := &boundTable{port: groups[0].port}

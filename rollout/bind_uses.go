@@ -14,6 +14,8 @@ type hostUse struct {
 	table tableID
 	hosts []string
 	lanes []usedLane
+	// isForwarded says that a forwarder's rule follows the steps. The fields after it are for HTTP alone.
+	isForwarded bool
 	// These count the rules that follow the steps, each of which gets the managed routes.
 	trustedRules, neighbourRules routeCount
 	// following are the trusted ones among them.
@@ -43,12 +45,8 @@ func (b *binder) noteRolloutUses(table tableID, host boundHost) {
 }
 
 func (u *hostUse) add(r *rule, rollout rolloutOfRule) {
-	count := &u.neighbourRules
-	if rollout.trusted {
-		count = &u.trustedRules
-	}
 	u.hasConfigRule = u.hasConfigRule || r.source == rolloutRef(rollout.id)
-	if _, follows := r.followingBackend(rollout.id); follows && rollout.trusted {
+	if _, follows := r.followingBackend(rollout.id); follows && rollout.trusted && !r.forwards {
 		u.following = append(u.following, r)
 	}
 	for _, backend := range r.allBackends() {
@@ -58,8 +56,14 @@ func (u *hostUse) add(r *rule, rollout rolloutOfRule) {
 		if used := (usedLane{backend.lane, rollout.trusted}); !slices.Contains(u.lanes, used) {
 			u.lanes = append(u.lanes, used)
 		}
-		if backend.followsSteps() {
-			count.add(routeCount{routes: 1, cost: r.cost})
+		switch {
+		case !backend.followsSteps():
+		case r.forwards:
+			u.isForwarded = true
+		case rollout.trusted:
+			u.trustedRules.add(routeCount{routes: 1, cost: r.cost})
+		default:
+			u.neighbourRules.add(routeCount{routes: 1, cost: r.cost})
 		}
 	}
 }

@@ -29,6 +29,24 @@ func compose(
 	return table
 }
 
+// composeForwarder is compose for a forwarder, which follows the split and nothing else.
+func composeForwarder(
+	name string,
+	bound *boundTable,
+	traffics map[input.ID]rolloutTraffic,
+	renamed renamedClusters,
+) traffic.Forwarder {
+	forwarder := traffic.Forwarder{Name: name, Port: bound.port, SNI: bound.sni}
+	for _, r := range bound.hosts[0].rules {
+		route := composer{r, traffics, renamed}.baseRoute()
+		route.Sticky = traffic.Sticky{}
+		route.Guarded = nil
+		route.Rescue = nil
+		forwarder.Route = &route
+	}
+	return forwarder
+}
+
 // composer makes the routes of one rule.
 type composer struct {
 	rule     *rule

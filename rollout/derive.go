@@ -98,6 +98,7 @@ func derive(v view, r argoRollout, b *binding) derived {
 	state.Policies = b.policies
 	state.Backends = describePolicies(t.lanes)
 	d.checkStepsMoveTraffic()
+	d.checkForwarded(state)
 	d.checkGuard(state)
 	d.checkRescue(state)
 	state.Notes = slices.Concat(state.Notes, b.notes, sortedSet(d.laneNotes))

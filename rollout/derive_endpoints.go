@@ -62,6 +62,7 @@ func (d *deriver) newCluster(rev *revision, filter podFilter) *clusterPods {
 		Group:   rev.Group,
 		Port:    cmp.Or(filter.port, portText(port.Number)),
 		HTTP2:   filter.protocol.isHTTP2(cmp.Or(port.Name, filter.port)),
+		TCP:     filter.protocol == tcp,
 		Variant: variant(differences),
 		Policy:  policy.value().Hash(),
 	}

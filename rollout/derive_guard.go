@@ -120,6 +120,10 @@ func (d *deriver) checkGuard(s *traffic.State) {
 		return
 	}
 	field := d.binding.profile.Config.Field("guard")
+	if d.binding.isOnlyForwarded() {
+		d.problems.Warn(codeCannotGuard, field, onlyForwarded+"the guard has nothing to judge", onlyForwardedFix)
+		return
+	}
 	if cause, fix := d.guardObstacle(); cause != "" {
 		d.problems.Warn(codeCannotGuard, field, cause, fix)
 	}
@@ -177,10 +181,11 @@ func (d *deriver) missesPreview() bool {
 	})
 }
 
+// hasTrustedLane looks only at those that take requests.
 func (b *binding) hasTrustedLane(fits func(laneSpec) bool) bool {
 	for _, use := range b.gateways {
 		for id, trusted := range use.lanes {
-			if trusted && fits(id.Value()) {
+			if spec := id.Value(); trusted && spec.stable.filter.protocol != tcp && fits(spec) {
 				return true
 			}
 		}

@@ -66,7 +66,8 @@ func (b *laneBuilder) build() lane {
 // copiesCluster is nil unless a mirror route has a canary to copy to. Copies have a cluster of their own, so that
 // its limits hold them alone.
 func (b *laneBuilder) copiesCluster(l lane, managed []traffic.ManagedRoute) *clusterPods {
-	if l.canary == "" || b.spec.side != catalog.BothSides || !slices.ContainsFunc(managed, copies) {
+	takesRequests := b.spec.canary.filter.protocol != tcp
+	if l.canary == "" || b.spec.side != catalog.BothSides || !takesRequests || !slices.ContainsFunc(managed, copies) {
 		return nil
 	}
 	canary := b.rollout.Status.CurrentPodHash

@@ -27,6 +27,9 @@ func (d *deriver) checkRescue(s *traffic.State) {
 	case r.isBlueGreen():
 		warn("blue-green has no canary to rescue", "remove rescue")
 		return
+	case d.binding.isOnlyForwarded():
+		warn(onlyForwarded+"none can be sent again", onlyForwardedFix)
+		return
 	case d.binding.isRefused():
 		return
 	case !d.binding.isFollowed():

@@ -18,6 +18,7 @@ type serviceBackend struct {
 	portName string
 	port     int32
 	http2    bool
+	tcp      bool
 	family   string
 	policy   policyID
 }
@@ -35,12 +36,20 @@ func newServiceBackend(backend traffic.Backend, service *input.Service, port inp
 	}
 }
 
+// overTCP leaves the zero value as it is.
+func (s serviceBackend) overTCP() serviceBackend {
+	s.tcp = s != serviceBackend{}
+	s.http2 = false
+	return s
+}
+
 func (s serviceBackend) cluster(variant string) traffic.Cluster {
 	parts := traffic.ClusterParts{
 		Owner:   serviceRef(s.service),
 		Group:   cmp.Or(s.subset, "-"),
 		Port:    portText(s.port),
 		HTTP2:   s.http2,
+		TCP:     s.tcp,
 		Variant: variant,
 		Policy:  s.policy.value().Hash(),
 	}

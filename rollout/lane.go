@@ -39,6 +39,12 @@ type backendPods struct {
 	lacksTLS bool
 }
 
+func (p backendPods) overTCP() backendPods {
+	p.filter.protocol = tcp
+	p.foreign = p.foreign.overTCP()
+	return p
+}
+
 // podFilter picks some of a revision's pods, and says how to reach them.
 type podFilter struct {
 	// port is a name, a number, or empty for the first that the template declares. Each revision resolves it for

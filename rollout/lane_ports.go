@@ -17,6 +17,8 @@ const (
 	unsaid protocol = iota
 	http1
 	http2
+	// tcp is for a forwarder's connections, whatever they carry.
+	tcp
 )
 
 func servicePortProtocol(port input.ServicePort) protocol {

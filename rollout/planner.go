@@ -169,8 +169,7 @@ func (p *Planner) FlushBound() Update {
 		}
 	}
 	for id := range p.tablesToCompose {
-		table := compose(id.name, p.tables[id], p.traffics, p.renamed)
-		p.editPlan(id.gateway).tables.set(id.name, &table)
+		p.composeTable(id)
 	}
 	u.Changes = p.takeChanges()
 	slices.SortFunc(u.States, func(a, b *traffic.State) int { return a.Compare(b.ID) })
@@ -182,6 +181,15 @@ func (p *Planner) FlushBound() Update {
 	p.tablesToCompose = map[tableID]bool{}
 	p.problemsChanged = false
 	return u
+}
+
+func (p *Planner) composeTable(id tableID) {
+	plan := p.editPlan(id.gateway)
+	if traffic.IsForwarder(id.name) {
+		plan.forwarders.set(id.name, new(composeForwarder(id.name, p.tables[id], p.traffics, p.renamed)))
+	} else {
+		plan.tables.set(id.name, new(compose(id.name, p.tables[id], p.traffics, p.renamed)))
+	}
 }
 
 // deriveRollout passes on only what differs from the last time.

@@ -14,6 +14,7 @@ type gatewayPlan struct {
 	listeners    planItems[traffic.Listener]
 	scopes       planItems[traffic.Scope]
 	tables       planItems[traffic.Table]
+	forwarders   planItems[traffic.Forwarder]
 	endpoints    planItems[traffic.Endpoints]
 	certificates planItems[traffic.Certificate]
 	credentials  planItems[traffic.Credential]
@@ -81,10 +82,14 @@ func (g *gatewayPlan) removeTable(name string, table *boundTable) {
 		g.scopes.set(tableName(table.port, host), nil)
 	}
 	g.tables.set(name, nil)
+	g.forwarders.set(name, nil)
 }
 
 func scopeHosts(name string, table *boundTable) []string {
-	if isWildcardTable(name) {
+	switch {
+	case traffic.IsForwarder(name):
+		return nil
+	case isWildcardTable(name):
 		return []string{hostname.Any}
 	}
 	return table.hosts[0].names
@@ -96,6 +101,7 @@ func (g *gatewayPlan) whole() traffic.Plan {
 		Listeners:    g.listeners.all(),
 		Scopes:       g.scopes.all(),
 		Tables:       g.tables.all(),
+		Forwarders:   g.forwarders.all(),
 		Clusters:     clustersOf(endpoints),
 		Endpoints:    endpoints,
 		Certificates: g.certificates.all(),
@@ -121,6 +127,7 @@ func (g *gatewayPlan) takeChange(name string) (traffic.Change, bool) {
 	c.Put.Listeners, c.Drop.Listeners = g.listeners.takeChanges()
 	c.Put.Scopes, c.Drop.Scopes = g.scopes.takeChanges()
 	c.Put.Tables, c.Drop.Tables = g.tables.takeChanges()
+	c.Put.Forwarders, c.Drop.Forwarders = g.forwarders.takeChanges()
 	c.Put.Certificates, c.Drop.Certificates = g.certificates.takeChanges()
 	c.Put.Credentials, c.Drop.Credentials = g.credentials.takeChanges()
 	c.Put.Endpoints, c.Drop.Endpoints = g.endpoints.takeChanges()

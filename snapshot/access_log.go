@@ -7,24 +7,19 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	streamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // hashFormat is Envoy's format string for the pod template hash of the cluster that answered.
 const hashFormat = "%CLUSTER_METADATA(" + Reserved + ":hash)%"
 
-var defaultLogFields = map[string]string{
-	"time":       "%START_TIME%",
-	"request_id": "%REQ(x-request-id)%",
-	"client":     "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
-	"method":     "%REQ(:method)%",
-	"host":       "%REQ(x-envoy-original-host?:authority)%",
-	// Before any rewrite, and without the query, which may hold secrets.
-	"path":        "%PATH(NQ:ORIG_OR_PATH)%",
-	"status":      "%RESPONSE_CODE%",
+// commonLogFields are those of a request and of a forwarded connection.
+var commonLogFields = map[string]string{
+	"time":        "%START_TIME%",
+	"client":      "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%",
 	"duration_ms": "%DURATION%",
 	"flags":       "%RESPONSE_FLAGS%",
-	"details":     "%RESPONSE_CODE_DETAILS%",
-	"route":       "%ROUTE_NAME%",
 	"upstream":    "%UPSTREAM_HOST%",
 	"namespace":   "%CLUSTER_METADATA(" + Reserved + ":namespace)%",
 	"rollout":     "%CLUSTER_METADATA(" + Reserved + ":rollout)%",
@@ -33,11 +28,32 @@ var defaultLogFields = map[string]string{
 	"version":     "%UPSTREAM_METADATA(" + Reserved + ":version)%",
 }
 
-func (b *builder) accessLog(s Settings) []*accesslogv3.AccessLog {
+var requestLogFields = map[string]string{
+	"request_id": "%REQ(x-request-id)%",
+	"method":     "%REQ(:method)%",
+	"host":       "%REQ(x-envoy-original-host?:authority)%",
+	// Before any rewrite, and without the query, which may hold secrets.
+	"path":    "%PATH(NQ:ORIG_OR_PATH)%",
+	"status":  "%RESPONSE_CODE%",
+	"details": "%RESPONSE_CODE_DETAILS%",
+	"route":   "%ROUTE_NAME%",
+}
+
+func connectionLogFields(r traffic.Route) map[string]string {
+	return map[string]string{
+		"host":           "%REQUESTED_SERVER_NAME%",
+		"bytes_received": "%BYTES_RECEIVED%",
+		"bytes_sent":     "%BYTES_SENT%",
+		"route":          literal(r.Name),
+	}
+}
+
+func (b *builder) accessLog(own map[string]string, s Settings) []*accesslogv3.AccessLog {
 	if s.NoAccessLog {
 		return nil
 	}
-	formats := maps.Clone(defaultLogFields)
+	formats := maps.Clone(commonLogFields)
+	maps.Copy(formats, own)
 	maps.Copy(formats, s.LogFields)
 	fields := map[string]*structpb.Value{}
 	for name, format := range formats {

@@ -60,6 +60,7 @@ func cluster(name traffic.Cluster, policy traffic.ClusterPolicy) (xds.Resource, 
 	c.Metadata = metadata(Reserved, labels...)
 	r, err := b.finish(xds.Cluster, c.Name, c)
 	r.Copies = policy.Copies
+	r.Unreported = parts.TCP
 	r.Secrets = secretsOf(policy.TLS)
 	return r, err
 }

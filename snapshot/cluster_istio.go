@@ -26,22 +26,23 @@ const (
 	noSidecar       = "none"
 )
 
-// A sidecar in PERMISSIVE mode ends TLS only if it is offered one of Istio's protocols. istio-peer-exchange is left
-// out, as a sidecar that agreed to it would wait for Istio's own preamble.
-var (
-	istioHTTP1 = []string{"istio-http/1.1", "istio", "http/1.1"}
-	istioHTTP2 = []string{"istio-h2", "istio", "h2"}
-)
+// istioALPN has Istio's own protocols, without which a sidecar in PERMISSIVE mode does not end TLS.
+// istio-peer-exchange is left out, as a sidecar that agreed to it would wait for Istio's own preamble.
+func istioALPN(parts traffic.ClusterParts) []string {
+	switch {
+	case parts.TCP:
+		return []string{"istio"}
+	case parts.HTTP2:
+		return []string{"istio-h2", "istio", "h2"}
+	}
+	return []string{"istio-http/1.1", "istio", "http/1.1"}
+}
 
 // setIstioTLS gives the cluster a transport socket for each identity. Only an endpoint that is marked as
 // having no sidecar ever gets plain text.
 func (b *builder) setIstioTLS(c *clusterv3.Cluster, parts traffic.ClusterParts, t traffic.BackendTLS) {
 	socket := func(names []*tlsv3.SubjectAltNameMatcher) *corev3.TransportSocket {
-		alpn := istioHTTP1
-		if parts.HTTP2 {
-			alpn = istioHTTP2
-		}
-		context := upstreamTLS(t.SNI, alpn)
+		context := upstreamTLS(t.SNI, istioALPN(parts))
 		showCertificate(context, istioCertificate)
 		verifyPod(context, istioRoot, names)
 		return b.tlsSocket(context)

@@ -16,7 +16,7 @@ func (b *builder) setTLS(c *clusterv3.Cluster, parts traffic.ClusterParts, t tra
 	switch t.Mode {
 	case traffic.UnsaidTLS:
 	case traffic.OwnTLS:
-		c.TransportSocket = b.tlsSocket(ownTLS(t, parts.HTTP2))
+		c.TransportSocket = b.tlsSocket(ownTLS(t, alpnOf(parts)))
 	case traffic.IstioTLS, traffic.SidecarTLS:
 		b.setIstioTLS(c, parts, t)
 	default:
@@ -50,11 +50,17 @@ func secretsToReach(e traffic.Endpoints) []string {
 	return secretsOf(e.Policy.TLS)
 }
 
-func ownTLS(t traffic.BackendTLS, isHTTP2 bool) *tlsv3.UpstreamTlsContext {
-	alpn := []string{"http/1.1"}
-	if isHTTP2 {
-		alpn = []string{"h2"}
+func alpnOf(parts traffic.ClusterParts) []string {
+	switch {
+	case parts.TCP:
+		return nil
+	case parts.HTTP2:
+		return []string{"h2"}
 	}
+	return []string{"http/1.1"}
+}
+
+func ownTLS(t traffic.BackendTLS, alpn []string) *tlsv3.UpstreamTlsContext {
 	out := upstreamTLS(t.SNI, alpn)
 	if t.Client != "" {
 		showCertificate(out, credentialName(t.Client))

@@ -76,7 +76,7 @@ func (b *builder) connectionManager(port uint32, s Settings, trusted []*corev3.C
 		},
 		HttpFilters:      b.httpFilters(s, keepsID),
 		UpgradeConfigs:   []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: "websocket"}},
-		AccessLog:        b.accessLog(s),
+		AccessLog:        b.accessLog(requestLogFields, s),
 		Tracing:          s.Tracing,
 		LocalReplyConfig: b.localReplies(),
 

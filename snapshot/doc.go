@@ -11,6 +11,7 @@
 //
 //	Plan item    Envoy resource                   File          Changes with
 //	Table        RouteConfiguration (RDS)         table.go      a weight step, an edit of a route
+//	Forwarder    tcp_proxy filter (ECDS)          forwarder.go  the same, for a TCP or TLS route
 //	Endpoints    ClusterLoadAssignment (EDS)      endpoints.go  a pod's start or end
 //	Cluster      Cluster (CDS)                    cluster*.go   a revision's start or end, a policy
 //	Scope        ScopedRouteConfiguration (SRDS)  scope.go      a host that comes, goes or changes tables

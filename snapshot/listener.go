@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -12,10 +11,8 @@ import (
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/xds"
 )
@@ -40,23 +37,31 @@ func listener(l traffic.Listener, s Settings) (xds.Resource, error) {
 		filter := b.listenerFilter("proxy_protocol", &proxyprotocolv3.ProxyProtocol{})
 		out.ListenerFilters = append(out.ListenerFilters, filter)
 	}
-	if len(l.TLS) > 0 {
+	if len(l.TLS) > 0 || len(l.Forwarded) > 0 {
 		filter := b.listenerFilter("tls_inspector", &inspectorv3.TlsInspector{})
 		out.ListenerFilters = append(out.ListenerFilters, filter)
 	}
-	out.FilterChains = b.filterChains(l, s, nil)
-	// With xff_trusted_cidrs, Envoy believes x-forwarded-proto from any peer. So only trusted peers get chains with it.
-	if len(s.TrustedRanges) > 0 {
-		var trusted []*corev3.CidrRange
-		for _, r := range s.TrustedRanges {
-			trusted = append(trusted, &corev3.CidrRange{
-				AddressPrefix: r.Addr().String(),
-				PrefixLen:     wrapperspb.UInt32(uint32(r.Bits())),
-			})
-		}
-		out.FilterChains = append(out.FilterChains, b.filterChains(l, s, trusted)...)
+	if l.ServesHTTP() {
+		out.FilterChains = b.httpChains(l, s)
 	}
+	out.FilterChains = append(out.FilterChains, b.forwardingChains(l)...)
 	return b.finish(xds.Listener, out.Name, out)
+}
+
+func (b *builder) httpChains(l traffic.Listener, s Settings) []*listenerv3.FilterChain {
+	chains := b.filterChains(l, s, nil)
+	if len(s.TrustedRanges) == 0 {
+		return chains
+	}
+	// With xff_trusted_cidrs, Envoy believes x-forwarded-proto from any peer. So only trusted peers get chains with it.
+	var trusted []*corev3.CidrRange
+	for _, r := range s.TrustedRanges {
+		trusted = append(trusted, &corev3.CidrRange{
+			AddressPrefix: r.Addr().String(),
+			PrefixLen:     wrapperspb.UInt32(uint32(r.Bits())),
+		})
+	}
+	return append(chains, b.filterChains(l, s, trusted)...)
 }
 
 // listenAddress makes "::" take IPv4 connections too.
@@ -85,19 +90,15 @@ func (b *builder) filterChains(l traffic.Listener, s Settings, trusted []*corev3
 	}
 	var chains []*listenerv3.FilterChain
 	for _, server := range l.TLS {
-		match := &listenerv3.FilterChainMatch{SourcePrefixRanges: trusted}
-		if server.Name != hostname.Any {
-			match.ServerNames = []string{server.Name}
-		}
 		own := &hcmv3.HttpConnectionManager{}
 		b.labelRequests(own, server, l.Isolated)
 		b.forwardClient(own, server.Clients)
-		chains = append(chains, &listenerv3.FilterChain{
-			Filters:                       b.extendManager(filters, own),
-			FilterChainMatch:              match,
-			TransportSocket:               b.tlsSocket(serverTLS(server)),
-			TransportSocketConnectTimeout: durationpb.New(time.Minute),
-		})
+		chain := &listenerv3.FilterChain{
+			Filters:          b.extendManager(filters, own),
+			FilterChainMatch: &listenerv3.FilterChainMatch{SourcePrefixRanges: trusted, ServerNames: serverNames(server)},
+		}
+		b.endTLS(chain, server, []string{"h2", "http/1.1"})
+		chains = append(chains, chain)
 	}
 	return chains
 }

@@ -2,19 +2,36 @@ package snapshot
 
 import (
 	"strings"
+	"time"
 
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/rollout-xds/rollout-xds/internal/hostname"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // unverifiedHeader has a certificate that may be anyone's own making. A client cannot write it, for its prefix.
 const unverifiedHeader = "x-envoy-unverified-client-cert"
 
-func serverTLS(server traffic.TLSServer) *tlsv3.DownstreamTlsContext {
-	common := &tlsv3.CommonTlsContext{AlpnProtocols: []string{"h2", "http/1.1"}}
+// serverNames is empty for the default server, whose chain takes what no other does.
+func serverNames(server traffic.TLSServer) []string {
+	if server.Name == hostname.Any {
+		return nil
+	}
+	return []string{server.Name}
+}
+
+func (b *builder) endTLS(chain *listenerv3.FilterChain, server traffic.TLSServer, alpn []string) {
+	chain.TransportSocket = b.tlsSocket(serverTLS(server, alpn))
+	chain.TransportSocketConnectTimeout = durationpb.New(time.Minute)
+}
+
+func serverTLS(server traffic.TLSServer, alpn []string) *tlsv3.DownstreamTlsContext {
+	common := &tlsv3.CommonTlsContext{AlpnProtocols: alpn}
 	for _, id := range server.Secrets {
 		source := &tlsv3.SdsSecretConfig{Name: id.String(), SdsConfig: overADS}
 		common.TlsCertificateSdsSecretConfigs = append(common.TlsCertificateSdsSecretConfigs, source)

@@ -42,6 +42,9 @@ func Resources(plan traffic.Plan, s Settings) ([]xds.Resource, error) {
 	for _, t := range plan.Tables {
 		all.add(table(t, s))
 	}
+	for _, f := range plan.Forwarders {
+		all.add(forwarder(f, s))
+	}
 	return all.resources, all.err
 }
 
@@ -69,6 +72,9 @@ func Keys(plan traffic.Plan) []xds.Key {
 	}
 	for _, t := range plan.Tables {
 		keys = append(keys, xds.Key{Type: xds.Table, Name: t.Name})
+	}
+	for _, f := range plan.Forwarders {
+		keys = append(keys, xds.Key{Type: xds.Forwarder, Name: f.Name})
 	}
 	return keys
 }

@@ -27,6 +27,7 @@
 //	gateway   A group of proxies that get the same resources. node.cluster names it.
 //	proxy     One Envoy, for the life of one ADS stream. It is lost once that stream has ended.
 //	table     A RouteConfiguration (RDS).
+//	forwarder A tcp_proxy filter (ECDS), which a listener names. Rules 1 and 2 treat it as a table.
 //	scope     A ScopedRouteConfiguration (SRDS). It sends the requests for one host to a table.
 //	preload   A scope that matches no request, and only makes Envoy fetch a table ahead of a move.
 //	slot      A resource's type and name, with a small id that indexes each proxy's state.

@@ -36,7 +36,10 @@ func (s *Server) clustersToReport(gateway string) clusterList {
 
 // isCounted is true of a retired cluster too: its last requests may end after it was renamed.
 func (g *gateway) isCounted(cluster *slot) bool {
-	return !cluster.current.absent || g.isRetired(cluster)
+	if g.isRetired(cluster) {
+		return !g.retirees[cluster.Name].cluster.unreported
+	}
+	return !cluster.current.absent && !cluster.current.unreported
 }
 
 // servedCluster is what it takes to read a cluster's load reports.

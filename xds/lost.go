@@ -9,8 +9,9 @@ import (
 // ledger for the grace time.
 type lostProxy struct {
 	state ProxyState
-	// tables are those that it had accepted, by slot id. They are nil if it had none, or had rejected a listener.
-	tables      []*entry
+	// routes are the tables and forwarders that it had accepted, by type and slot id. They are nil if it had none, or
+	// had rejected a listener.
+	routes      map[Type][]*entry
 	fingerprint fingerprint
 	// letGo says that the server was not ready, and so could not have taken the proxy back.
 	// Its grace starts again when the server is ready.
@@ -50,11 +51,20 @@ func newLostProxy(p *proxy, now time.Time) *lostProxy {
 	lost.state.Since = now
 	lost.state.Until = now.Add(p.options.Grace)
 	// A table serves no request without a listener. Asked about nothing, describe lists only rejected listeners.
-	tables := p.subs[Table].accepted
-	if len(tables) > 0 && len(p.describe(nil).Rejected) == 0 {
-		lost.tables = tables
-		// The 1 tells this proxy from one with nil tables, even if no entry adds to the hash.
-		lost.fingerprint = emptyFingerprint.with(1).withAccepted(tables)
+	if len(p.describe(nil).Rejected) > 0 {
+		return lost
+	}
+	for _, t := range routingTypes {
+		accepted := p.subs[t].accepted
+		if len(accepted) == 0 {
+			continue
+		}
+		if lost.routes == nil {
+			lost.routes = map[Type][]*entry{}
+		}
+		lost.routes[t] = accepted
+		// The type tells this proxy from one with nil routes, even if no entry adds to the hash.
+		lost.fingerprint = lost.fingerprint.with(uint64(t)).withAccepted(accepted)
 	}
 	return lost
 }
@@ -65,20 +75,21 @@ func (l *lostProxy) describe(asked []*entry) ProxyState {
 	return state
 }
 
-// keeps looks at tables alone. A proxy gets a table only after its endpoints, and pods that come and
+// keeps looks at routes alone. A proxy gets those only after its endpoints, and pods that come and
 // go later must not starve a step.
 func (l *lostProxy) keeps(asked []*entry) bool {
-	return l.tables != nil && !slices.ContainsFunc(asked, l.lacksTable)
+	return l.routes != nil && !slices.ContainsFunc(asked, l.lacksRoute)
 }
 
-func (l *lostProxy) lacksTable(e *entry) bool {
-	if e.slot.Type != Table || e.absent {
+func (l *lostProxy) lacksRoute(e *entry) bool {
+	if !e.slot.Type.routes() || e.absent {
 		return false
 	}
-	if e.slot.id >= uint(len(l.tables)) {
+	ofType := l.routes[e.slot.Type]
+	if e.slot.id >= uint(len(ofType)) {
 		return true
 	}
-	accepted := l.tables[e.slot.id]
+	accepted := ofType[e.slot.id]
 	// The id may have been reused for another table since the proxy was detached.
 	if accepted == nil || accepted.slot != e.slot {
 		return true

@@ -37,7 +37,7 @@ func (p *proxy) takesAway(e *entry) bool {
 
 // usesClusters reports whether a proxy that has e may send requests to some cluster because of it.
 func (e *entry) usesClusters() bool {
-	if e.inherited && e.slot.Type == Table {
+	if e.inherited && e.slot.Type.routes() {
 		return true
 	}
 	return len(e.needs) > 0 && e.slot.Type != Scope
@@ -77,7 +77,7 @@ func (u *clusterUsage) collect() {
 	for _, l := range p.lingering {
 		u.add(l.entry)
 	}
-	for _, t := range []Type{Listener, Table} {
+	for _, t := range []Type{Listener, Table, Forwarder} {
 		sub := &p.subs[t]
 		for id := range sub.dirty.EachSet() {
 			accepted := sub.acceptedAt(id)

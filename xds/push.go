@@ -141,7 +141,7 @@ func (p *proxy) delays(s *slot, usage *clusterUsage) bool {
 	sub := &p.subs[s.Type]
 	e := s.current
 	rejection, rejected := sub.rejectionOf(s)
-	ignoresRemoval := s.Type == Table || s.Type == Secret
+	ignoresRemoval := s.Type.routes() || s.Type == Secret
 	switch {
 	case rejected && !sub.setUnknown && !rejection.resend.due:
 		return true

@@ -2,6 +2,7 @@ package xds
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
@@ -18,6 +19,7 @@ const (
 	Listener
 	Scope
 	Table
+	Forwarder
 	numTypes
 )
 
@@ -28,6 +30,7 @@ var types = [numTypes]struct{ name, url string }{
 	Listener:  {"listener", "type.googleapis.com/envoy.config.listener.v3.Listener"},
 	Scope:     {"scope", "type.googleapis.com/envoy.config.route.v3.ScopedRouteConfiguration"},
 	Table:     {"table", "type.googleapis.com/envoy.config.route.v3.RouteConfiguration"},
+	Forwarder: {"forwarder", "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig"},
 }
 
 func (t Type) String() string { return types[t].name }
@@ -37,6 +40,11 @@ func (t Type) URL() string { return types[t].url }
 
 // wildcard reports whether a proxy subscribes to all resources of this type. It asks for the others by name.
 func (t Type) wildcard() bool { return t == Cluster || t == Listener || t == Scope }
+
+// routingTypes send traffic to clusters. A step changes resources of these types.
+var routingTypes = [...]Type{Table, Forwarder}
+
+func (t Type) routes() bool { return slices.Contains(routingTypes[:], t) }
 
 // Key names a resource within a gateway. A cluster and its endpoints have the same Name.
 type Key struct {
@@ -53,7 +61,7 @@ type Resource struct {
 	Version uint64
 	Bytes   []byte
 	// Needs lists what a proxy must hold before it is sent this resource, and keep while it may use it.
-	// A table needs its clusters and their endpoints. A scope lists its table, but waits for it only
+	// A table or forwarder needs its clusters and their endpoints. A scope lists its table, but waits for it only
 	// when the host moves there from another.
 	Needs []Key
 	// Secrets names those that a cluster uses or, for endpoints, those without which some cannot be reached.
@@ -64,6 +72,8 @@ type Resource struct {
 	Empty bool
 	// Copies marks a cluster that gets only a mirror's copies. One that a proxy drops is no error of its pods.
 	Copies bool
+	// Unreported keeps a cluster out of load reports. Envoy would count each TCP connection as a request that hangs.
+	Unreported bool
 	// Lineage is for endpoints. Without one, a cluster does not retire, and succeeds no other.
 	Lineage *Lineage
 }

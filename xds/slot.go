@@ -35,8 +35,8 @@ type entry struct {
 	empty, lent bool
 	// alias marks endpoints that stand for others under their old name.
 	alias bool
-	// copies is Resource.Copies.
-	copies bool
+	// copies and unreported are the Resource's.
+	copies, unreported bool
 	// absent says that the resource was dropped, or has never existed.
 	absent bool
 	// inherited marks a stand-in for what a proxy got on an earlier stream. Its content and needs are unknown.
@@ -109,7 +109,7 @@ func (x *slotIndex) remove(s *slot) {
 }
 
 func (g *gateway) newEntry(s *slot, r Resource) *entry {
-	e := &entry{slot: s, version: r.Version, seq: g.seq, empty: r.Empty, copies: r.Copies}
+	e := &entry{slot: s, version: r.Version, seq: g.seq, empty: r.Empty, copies: r.Copies, unreported: r.Unreported}
 	e.delta, e.sotw = encodeResource(r)
 	e.secrets = r.Secrets
 	e.reword = r.Reword

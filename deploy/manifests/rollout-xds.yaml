@@ -168,7 +168,7 @@ rules:
     resources: [endpointslices]
     verbs: [list, watch]
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gateways, listenersets, httproutes, grpcroutes, referencegrants, backendtlspolicies]
+    resources: [gateways, listenersets, httproutes, grpcroutes, tcproutes, tlsroutes, referencegrants, backendtlspolicies]
     verbs: [list, watch]
   - apiGroups: [networking.istio.io]
     resources: [gateways, virtualservices, destinationrules]

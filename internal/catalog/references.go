@@ -32,6 +32,9 @@ func (ref *RouteReference) Covers(rule string) bool {
 	return len(ref.Rules) == 0 || slices.Contains(ref.Rules, rule)
 }
 
+// gatewayAPIRoutes are the kinds that Argo's Gateway API plugin edits.
+var gatewayAPIRoutes = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute, input.KindTCPRoute, input.KindTLSRoute}
+
 func (p *Profile) readReferences() {
 	p.Routes = istioReferences(p.Ref.Namespace, p.Routing.Istio)
 	if len(p.Routes) > 0 {
@@ -39,7 +42,7 @@ func (p *Profile) readReferences() {
 	}
 	if data, ok := p.Routing.Plugins[input.GatewayAPIPlugin]; ok {
 		p.Routes = append(p.Routes, gatewayAPIReferences(p.Ref.Namespace, data)...)
-		p.listedKinds = append(p.listedKinds, input.KindHTTPRoute, input.KindGRPCRoute)
+		p.listedKinds = append(p.listedKinds, gatewayAPIRoutes...)
 	}
 }
 
@@ -92,15 +95,12 @@ func gatewayAPIReferences(namespace string, data []byte) []RouteReference {
 	}
 	addKind(input.KindHTTPRoute, c.HTTPRoutes, c.HTTPRoute, c.HTTPSelector)
 	addKind(input.KindGRPCRoute, c.GRPCRoutes, c.GRPCRoute, c.GRPCSelector)
-	if len(refs) == 0 && !namesUnservedKinds(&c) {
-		add(input.KindHTTPRoute, "", input.Selector{})
-		add(input.KindGRPCRoute, "", input.Selector{})
+	addKind(input.KindTCPRoute, c.TCPRoutes, c.TCPRoute, c.TCPSelector)
+	addKind(input.KindTLSRoute, c.TLSRoutes, c.TLSRoute, c.TLSSelector)
+	if len(refs) == 0 {
+		for _, kind := range gatewayAPIRoutes {
+			add(kind, "", input.Selector{})
+		}
 	}
 	return refs
-}
-
-func namesUnservedKinds(c *input.GatewayAPIPluginConfig) bool {
-	namesTCP := c.TCPRoute != "" || len(c.TCPRoutes) > 0 || c.TCPSelector != nil
-	namesTLS := c.TLSRoute != "" || len(c.TLSRoutes) > 0 || c.TLSSelector != nil
-	return namesTCP || namesTLS
 }

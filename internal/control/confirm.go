@@ -55,7 +55,11 @@ func (l *Loop) Survey(states []*traffic.State) []xds.Cohort {
 func keysAt(place traffic.Placement) []xds.Key {
 	keys := make([]xds.Key, 0, len(place.Tables)+len(place.Clusters))
 	for _, table := range place.Tables {
-		keys = append(keys, xds.Key{Type: xds.Table, Name: table})
+		key := xds.Key{Type: xds.Table, Name: table}
+		if traffic.IsForwarder(table) {
+			key.Type = xds.Forwarder
+		}
+		keys = append(keys, key)
 	}
 	for _, cluster := range place.Clusters {
 		keys = append(keys, xds.Key{Type: xds.Endpoints, Name: string(cluster)})

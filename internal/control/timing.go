@@ -41,7 +41,7 @@ func (l *Loop) timePushes(ctx context.Context) {
 // timePush reports the time from the event to the last ACK of its tables and endpoints.
 func (l *Loop) timePush(ctx context.Context, p push) {
 	keys := slices.DeleteFunc(keysOf(p.resources), func(k xds.Key) bool {
-		return k.Type != xds.Table && k.Type != xds.Endpoints
+		return k.Type != xds.Table && k.Type != xds.Forwarder && k.Type != xds.Endpoints
 	})
 	if len(keys) == 0 {
 		return

@@ -8,7 +8,8 @@
 //
 //  1. AddGateway declares a gateway and its listeners.
 //  2. AddRules gives a rule set: some rules of one object, with no host yet.
-//  3. Place puts rule sets on one host of one listener, in order. Each of those is a Claim.
+//  3. Place puts rule sets on one host of one listener, in order. Each of those is a Claim. Forward does the same
+//     for TCP and TLS routes, with one rule for a port or an SNI name.
 //  4. Report gives the Problems.
 //  5. AddCredential gives the CAs and key pairs that the backends' policies name.
 //

@@ -22,7 +22,9 @@ type Output struct {
 	Withhold *flow.Index[string, struct{}]
 	Rules    *flow.Index[RulesID, []Rule]
 	// Claims are by host. The Planner adds those of the Rollouts' configs.
-	Claims   *flow.Index[ListenerHost, Claim]
+	Claims *flow.Index[ListenerHost, Claim]
+	// Forwards are by listener.
+	Forwards *flow.Index[ListenerID, Forward]
 	Problems *flow.Index[input.Ref, input.Problem]
 	Advice   *flow.Index[struct{}, string]
 	// PassedOver is by Rollout.
@@ -57,6 +59,7 @@ func NewOutput(g *flow.Graph) *Output {
 		Withhold:    flow.NewIndex[string, struct{}](g),
 		Rules:       flow.NewIndex[RulesID, []Rule](g),
 		Claims:      flow.NewIndex[ListenerHost, Claim](g),
+		Forwards:    flow.NewIndex[ListenerID, Forward](g),
 		Problems:    flow.NewIndex[input.Ref, input.Problem](g),
 		Advice:      flow.NewIndex[struct{}, string](g),
 		PassedOver:  flow.NewIndex[input.ID, PassedOver](g),
@@ -128,6 +131,12 @@ type ListenerID struct {
 type ListenerHost struct {
 	ListenerID
 	Host string
+}
+
+// Forward asks for a rule set on the connections of one SNI name, which is empty on a TCP listener.
+type Forward struct {
+	SNI   string
+	Rules RulesID
 }
 
 // PassedOver says why a route object that leads to a Rollout is not served.

@@ -39,6 +39,9 @@ type Rule struct {
 	OnOwnHost *traffic.Redirect
 	// Protected is set if it asks for a policy or an authorisation server, even where it is refused and has neither.
 	Protected bool
+	// Forwards marks a rule for Stages.Forward. Of its BaseRoute only the backends and the idle timeout count, and
+	// Policy.Respond closes every connection.
+	Forwards bool
 }
 
 // RedirectOn is the redirect that OnOwnHost makes on a host. It is nil where the rule's own Policy stands.
@@ -136,6 +139,15 @@ func (s *Stages) PlaceOnPort(at ListenerHost, hostPort string, tiers ...Tier) {
 			})
 			position++
 		}
+	}
+}
+
+// Forward gives the connections of one SNI name, or with "" those of a TCP listener, to the first rule of a set.
+// The name must fit one of the listener's Forwarded. The Reader chooses among the rules that ask for it.
+func (s *Stages) Forward(at ListenerID, sni string, id RulesID) {
+	if slices.Contains(s.out.Listeners.Get(at), s.reader) {
+		s.out.placed.Add(id, at.Gateway)
+		s.out.Forwards.Add(at, Forward{SNI: sni, Rules: id})
 	}
 }
 

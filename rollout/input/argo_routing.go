@@ -74,12 +74,10 @@ type GatewayAPIPluginConfig struct {
 	GRPCRoute    string    `json:"grpcRoute"`
 	GRPCRoutes   []Named   `json:"grpcRoutes"`
 	GRPCSelector *Selector `json:"grpcRouteSelector"`
-
-	// These kinds are not served, but naming one leaves the HTTP and gRPC routes alone.
-	TCPRoute    string    `json:"tcpRoute"`
-	TCPRoutes   []Named   `json:"tcpRoutes"`
-	TCPSelector *Selector `json:"tcpRouteSelector"`
-	TLSRoute    string    `json:"tlsRoute"`
-	TLSRoutes   []Named   `json:"tlsRoutes"`
-	TLSSelector *Selector `json:"tlsRouteSelector"`
+	TCPRoute     string    `json:"tcpRoute"`
+	TCPRoutes    []Named   `json:"tcpRoutes"`
+	TCPSelector  *Selector `json:"tcpRouteSelector"`
+	TLSRoute     string    `json:"tlsRoute"`
+	TLSRoutes    []Named   `json:"tlsRoutes"`
+	TLSSelector  *Selector `json:"tlsRouteSelector"`
 }

@@ -65,8 +65,13 @@ func decodeKind(kind Kind, data []byte) (Object, error) {
 	}
 }
 
-func slimDocument(m Meta, in *wire[json.RawMessage, json.RawMessage]) (Object, error) {
-	return &Document{Meta: m, Spec: in.Spec, Status: in.Status}, nil
+type wireDocument struct {
+	wire[json.RawMessage, json.RawMessage]
+	APIVersion string `json:"apiVersion"`
+}
+
+func slimDocument(m Meta, in *wireDocument) (Object, error) {
+	return &Document{Meta: m, APIVersion: in.APIVersion, Spec: in.Spec, Status: in.Status}, nil
 }
 
 // wireObject is a pointer to a T that embeds wireHead.

@@ -44,6 +44,8 @@ const (
 	KindListenerSet      Kind = "ListenerSet"
 	KindHTTPRoute        Kind = "HTTPRoute"
 	KindGRPCRoute        Kind = "GRPCRoute"
+	KindTCPRoute         Kind = "TCPRoute"
+	KindTLSRoute         Kind = "TLSRoute"
 	KindReferenceGrant   Kind = "ReferenceGrant"
 	KindBackendTLSPolicy Kind = "BackendTLSPolicy"
 
@@ -205,6 +207,8 @@ func (PrivateKey) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 // Document is a Namespace, or a route object that its Reader decodes.
 type Document struct {
 	Meta
-	Spec   json.RawMessage
-	Status json.RawMessage
+	// APIVersion is the one that it was read in, with its group.
+	APIVersion string
+	Spec       json.RawMessage
+	Status     json.RawMessage
 }

@@ -71,6 +71,8 @@ func Resources() []Resource {
 		neededFor("Gateways with allowedListeners", optional(KindListenerSet, gateway, "listenersets", "v1")),
 		optional(KindHTTPRoute, gateway, "httproutes", "v1", "v1beta1"),
 		optional(KindGRPCRoute, gateway, "grpcroutes", "v1", "v1alpha2"),
+		neededFor("TCP listeners", optional(KindTCPRoute, gateway, "tcproutes", "v1", "v1alpha2")),
+		neededFor("TLS listeners", optional(KindTLSRoute, gateway, "tlsroutes", "v1", "v1alpha3", "v1alpha2")),
 		optional(KindReferenceGrant, gateway, "referencegrants", "v1", "v1beta1", "v1alpha2"),
 		optional(KindBackendTLSPolicy, gateway, "backendtlspolicies", "v1", "v1alpha3"),
 		optional(KindVirtualService, network, "virtualservices", "v1", "v1beta1", "v1alpha3"),

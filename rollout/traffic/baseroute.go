@@ -22,11 +22,22 @@ type Gateway struct {
 type Listener struct {
 	Address string `json:"address"`
 	Port    uint32 `json:"port"`
-	// TLS is empty for plain HTTP.
+	// TLS has the servers for HTTPS. It is empty for plain HTTP.
 	TLS []TLSServer `json:"tls,omitempty"`
 	// Isolated answers 421 if a request's host belongs to another of TLS than its SNI name does. Without it, that
 	// happens only between servers whose Clients differ.
 	Isolated bool `json:"isolated,omitempty"`
+
+	// Forwarded has the SNI names whose connections go to a Forwarder. One with no Secrets leaves TLS to the pods.
+	// A Reader gives those of its servers, and the Planner adds the narrower names of their routes.
+	Forwarded []TLSServer `json:"forwarded,omitempty"`
+	// TCP gives every connection to one Forwarder, without reading a byte of it. There is then no TLS or Forwarded.
+	TCP bool `json:"tcp,omitempty"`
+}
+
+// ServesHTTP is false of a listener that only forwards connections.
+func (l Listener) ServesHTTP() bool {
+	return len(l.TLS) > 0 || (!l.TCP && len(l.Forwarded) == 0)
 }
 
 // TLSServer picks certificates by SNI. No two on a listener share a name.

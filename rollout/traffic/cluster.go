@@ -26,6 +26,8 @@ type ClusterParts struct {
 	HTTP2 bool
 	// WebSocket marks the twin of an HTTP/2 cluster, which speaks HTTP/1.1 to the same pods. No Plan names one.
 	WebSocket bool
+	// TCP marks a cluster that gets a Forwarder's connections, and no requests.
+	TCP bool
 	// Variant tells apart clusters that hold only some of the group's pods. It is empty for one
 	// that has all, and otherwise 12 hex digits.
 	Variant string
@@ -39,10 +41,13 @@ const hashLength = 12
 // Cluster joins the parts.
 func (p ClusterParts) Cluster() Cluster {
 	protocol := "h1"
-	if p.HTTP2 {
+	switch {
+	case p.HTTP2:
 		protocol = "h2"
-	} else if p.WebSocket {
+	case p.WebSocket:
 		protocol = "ws"
+	case p.TCP:
+		protocol = "tcp"
 	}
 	kind := strings.ToLower(string(p.Owner.Kind))
 	parts := []string{kind, p.Owner.Namespace, p.Owner.Name, p.Group, p.Port, protocol}
@@ -67,6 +72,7 @@ func (c Cluster) Parts() (ClusterParts, bool) {
 		HTTP2: fields[5] == "h2",
 	}
 	p.WebSocket = fields[5] == "ws"
+	p.TCP = fields[5] == "tcp"
 	if fields[0] == "service" {
 		p.Owner.Kind = input.KindService
 	}

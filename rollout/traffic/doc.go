@@ -3,8 +3,8 @@
 // In the order of the pipeline:
 //
 //   - baseroute.go, match.go and policy.go: what a reader makes of a route object, before any step.
-//   - plan.go and cluster.go: the Plan of a gateway, with the steps laid over those routes. Package snapshot
-//     encodes it for Envoy.
+//   - plan.go, forwarder.go and cluster.go: the Plan of a gateway, with the steps laid over those routes.
+//     Package snapshot encodes it for Envoy.
 //   - state.go: the State of a Rollout, which the plugin, the admin API and "status" show.
 //   - validate.go: what Envoy would reject.
 //

@@ -7,6 +7,7 @@ type Plan struct {
 	Listeners    []Listener    `json:"listeners,omitempty"`
 	Scopes       []Scope       `json:"scopes,omitempty"`
 	Tables       []Table       `json:"tables,omitempty"`
+	Forwarders   []Forwarder   `json:"forwarders,omitempty"`
 	Clusters     []Cluster     `json:"clusters,omitempty"`
 	Endpoints    []Endpoints   `json:"endpoints,omitempty"`
 	Certificates []Certificate `json:"certificates,omitempty"`

@@ -16,6 +16,8 @@ type Policy struct {
 	TryTimeout time.Duration `json:"tryTimeout,omitempty"`
 	// NoIdleTimeout lets a request be silent for any time. A timeout that is written as 0s asks for it.
 	NoIdleTimeout bool `json:"noIdleTimeout,omitempty"`
+	// IdleTimeout is for a Forwarder's connections, as is NoIdleTimeout. It is an hour when zero.
+	IdleTimeout time.Duration `json:"idleTimeout,omitempty"`
 	// Retry is nil for the default: twice, when the request was never sent. Without a TryTimeout, that also
 	// covers an idempotent request whose connection was reset.
 	Retry *Retry `json:"retry,omitempty"`

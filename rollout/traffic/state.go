@@ -98,8 +98,9 @@ type ManagedRoute struct {
 
 // Placement says where on one gateway a Rollout is served.
 type Placement struct {
-	Gateway string   `json:"gateway"`
-	Hosts   []string `json:"hosts"`
+	Gateway string `json:"gateway"`
+	// Hosts and Tables both have the names of its Forwarders too.
+	Hosts []string `json:"hosts"`
 	// Tables and Clusters are what a proxy must have acknowledged to be up to date.
 	Tables   []string  `json:"tables"`
 	Clusters []Cluster `json:"clusters,omitempty"`

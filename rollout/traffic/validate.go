@@ -130,7 +130,7 @@ func (p Policy) validate() error {
 }
 
 func (p Policy) validateDurations() error {
-	all := []time.Duration{p.Timeout, p.TryTimeout}
+	all := []time.Duration{p.Timeout, p.TryTimeout, p.IdleTimeout}
 	if p.Retry != nil {
 		all = append(all, p.Retry.Backoff)
 	}

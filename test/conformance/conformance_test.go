@@ -106,6 +106,8 @@ func TestConformance(t *testing.T) {
 	options.ConformanceProfiles = []suite.ConformanceProfileName{
 		suite.GatewayHTTPConformanceProfileName,
 		suite.GatewayGRPCConformanceProfileName,
+		suite.GatewayTLSConformanceProfileName,
+		suite.GatewayTCPConformanceProfileName,
 	}
 	options.ReportOutputPath = filepath.Join(*logDir, "report.yaml")
 	options.CleanupBaseResources = false // The whole cluster goes.

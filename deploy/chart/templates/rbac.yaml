@@ -26,7 +26,7 @@
   resources: [endpointslices]
   verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gateways, listenersets, httproutes, grpcroutes, referencegrants, backendtlspolicies]
+  resources: [gateways, listenersets, httproutes, grpcroutes, tcproutes, tlsroutes, referencegrants, backendtlspolicies]
   verbs: [list, watch]
 - apiGroups: [networking.istio.io]
   resources: [gateways, virtualservices, destinationrules]
@@ -39,7 +39,14 @@
   verbs: [create]
 {{- if .objects }}
 - apiGroups: [gateway.networking.k8s.io]
-  resources: [gateways/status, listenersets/status, httproutes/status, grpcroutes/status, backendtlspolicies/status]
+  resources:
+    - gateways/status
+    - listenersets/status
+    - httproutes/status
+    - grpcroutes/status
+    - tcproutes/status
+    - tlsroutes/status
+    - backendtlspolicies/status
   verbs: [get, update]
 {{- else if .mesh }}
 - apiGroups: [gateway.networking.k8s.io]

@@ -50,17 +50,19 @@ func (o *owner) readNamespaces(
 }
 
 func (r *reader) readAllowedKinds(o *owner, l *listener, kinds []gw.RouteGroupKind) {
+	ofProtocol := kindsByProtocol[l.Protocol]
 	if len(kinds) == 0 {
-		l.kinds = routeKinds
+		l.kinds = ofProtocol
 	}
 	for i, written := range kinds {
 		kind := input.Kind(written.Kind)
-		if ptr.Deref(written.Group, gw.GroupName) == gw.GroupName && slices.Contains(routeKinds, kind) {
+		if ptr.Deref(written.Group, gw.GroupName) == gw.GroupName && slices.Contains(ofProtocol, kind) {
 			l.kinds = append(l.kinds, kind)
 			continue
 		}
-		cause := fmt.Sprintf("routes of kind %q are not read", written.Kind)
-		f := newFault(jsonfield.Index(l.field+".allowedRoutes.kinds", i), cause, "use HTTPRoute or GRPCRoute")
+		cause := fmt.Sprintf("a listener for %s takes no route of kind %q", l.Protocol, written.Kind)
+		fix := fmt.Sprintf("use %s, or another protocol", ofProtocol[0])
+		f := newFault(jsonfield.Index(l.field+".allowedRoutes.kinds", i), cause, fix)
 		r.warn(GatewayFieldIgnored, o.Ref, f)
 		l.unresolved = withReason(gw.ListenerReasonInvalidRouteKinds, f)
 	}

@@ -28,6 +28,8 @@ type attachment struct {
 	variant     string
 	hasCatchAll bool
 	hasNoRules  bool
+	// precision is for forwardHost.
+	precision int
 }
 
 func oldestFirst(a, b attachment) int { return age.OldestFirst(a.Age, b.Age) }
@@ -35,8 +37,11 @@ func oldestFirst(a, b attachment) int { return age.OldestFirst(a.Age, b.Age) }
 // attachJob is the state of one run of attachRoute.
 type attachJob struct {
 	*reader
-	// route is as checked for the parent in hand.
-	route *checkedRoute
+	// route is as checked for the parent in hand, and reencrypted is that for its listeners that end TLS.
+	route       *checkedRoute
+	reencrypted func() *checkedRoute
+	// forStatus is the one of those two that the parent's status describes.
+	forStatus *checkedRoute
 	// attachedTo keeps two parentRefs from attaching the route to one listener twice.
 	attachedTo    map[*listener]bool
 	addedVariants map[string]bool
@@ -50,7 +55,8 @@ func (r *reader) attachRoute(ref input.Ref) {
 		return
 	}
 	job := &attachJob{reader: r, attachedTo: map[*listener]bool{}, addedVariants: map[string]bool{}}
-	checked := sync.OnceValue(func() *checkedRoute { return r.checkRoute(route, input.ID{}) })
+	checked := sync.OnceValue(func() *checkedRoute { return r.checkRoute(route, variation{}) })
+	reencrypted := sync.OnceValue(func() *checkedRoute { return r.checkRoute(route, variation{reencrypts: true}) })
 	var parents routeStatus
 	for i, parent := range route.parents {
 		field := jsonfield.Index("spec.parentRefs", i)
@@ -58,10 +64,14 @@ func (r *reader) attachRoute(ref input.Ref) {
 		switch g, o := r.findParent(ref, parent); {
 		case g != nil:
 			job.route = r.checkedFor(g, checked())
+			job.forStatus = job.route
+			job.reencrypted = func() *checkedRoute { return r.checkedFor(g, reencrypted()) }
 			notAttached = job.attachToParent(field, parent, o)
 			if g.ours {
-				parents = append(parents, parentStatus(r.withPoliciesOf(g.ID.String(), job.route), parent, notAttached))
+				parents = append(parents, parentStatus(r.withPoliciesOf(g.ID.String(), job.forStatus), parent, notAttached))
 			}
+		case isService(parent) && route.forwards():
+			r.passOver(route, notOnMesh)
 		case isService(parent) && r.Mesh.Exists():
 			job.route = checked()
 			notAttached = job.attachToService(field, parent)
@@ -175,7 +185,7 @@ func noListenerFault(field string, o *owner) *fault {
 // cannot share one. Only older routes count, so no job's result depends on what it adds itself.
 func (job *attachJob) checkOtherKind(field string, l *listener, hosts []string) *fault {
 	// A listener with an empty hostname is refused, and has no host to share.
-	if l.host == "" {
+	if l.host == "" || job.route.forwards() {
 		return nil
 	}
 	otherKind := input.KindGRPCRoute
@@ -200,9 +210,11 @@ func (job *attachJob) checkOtherKind(field string, l *listener, hosts []string) 
 }
 
 // addRulesOn hands the route's rules to the Planner, as they read on a listener.
-func (job *attachJob) addRulesOn(l *listener) attachment {
-	route := job.route
+func (job *attachJob) addRulesOn(l *listener, route *checkedRoute) attachment {
 	a := route.attachmentOn(l)
+	if route.reencrypts {
+		a.variant = "reencrypted"
+	}
 	if route.onlyFor != (input.ID{}) {
 		a.variant += " on " + route.onlyFor.String()
 	}
@@ -215,9 +227,17 @@ func (job *attachJob) addRulesOn(l *listener) attachment {
 
 // attachToListener hands the route's attachments to serveHost.
 func (job *attachJob) attachToListener(l *listener, hosts []string) {
-	a := job.addRulesOn(l)
+	route := job.route
+	if route.forwards() && l.endsTLS() {
+		route = job.reencrypted()
+		job.forStatus = route
+	}
+	a := job.addRulesOn(l, route)
 	for _, host := range hosts {
 		at := hostKey{l.key, host}
+		if route.forwards() {
+			a.precision = route.precision(host)
+		}
 		job.hosts.Add(at, struct{}{})
 		job.attached.Add(hostAndKind{at, job.route.Kind}, a)
 	}
@@ -243,7 +263,7 @@ func (r *route) attachmentOn(l *listener) attachment {
 func (route *checkedRoute) rulesOn(l *listener) (rules []readers.Rule) {
 	for _, rule := range route.checkedRules {
 		for _, m := range rule.matches {
-			out := readers.Rule{Rank: m.rank, Protected: rule.protected}
+			out := readers.Rule{Rank: m.rank, Protected: rule.protected, Forwards: route.forwards()}
 			out.BaseRoute = traffic.BaseRoute{
 				Source: route.Ref,
 				Field:  rule.field,

@@ -18,8 +18,7 @@ import (
 type checkedRoute struct {
 	*route
 	checkedRules []checkedRule
-	// onlyFor is the one Gateway that the result holds for. It is zero for all others; see checkedFor.
-	onlyFor input.ID
+	variation
 	// tlsPolicies are those of its backends.
 	tlsPolicies []input.ID
 
@@ -28,6 +27,14 @@ type checkedRoute struct {
 	unresolved   *fault
 	refused      *fault
 	refusedRules int
+}
+
+// variation is what the result of checkRoute depends on, apart from the route. Most routes have only the zero one.
+type variation struct {
+	// onlyFor is the one Gateway that the result holds for; see checkedFor.
+	onlyFor input.ID
+	// reencrypts is for a TLSRoute on a listener that ends TLS.
+	reencrypts bool
 }
 
 // checkedRule is a rule whose backends have been looked up.
@@ -41,8 +48,8 @@ type checkedRule struct {
 }
 
 // checkRoute looks up the backends of each rule. It also reports the faults that decodeRoute found.
-func (r *reader) checkRoute(route *route, onlyFor input.ID) *checkedRoute {
-	out := &checkedRoute{route: route, onlyFor: onlyFor}
+func (r *reader) checkRoute(route *route, v variation) *checkedRoute {
+	out := &checkedRoute{route: route, variation: v}
 	for _, f := range route.faults {
 		r.fail(RouteRuleRefused, route.Ref, f)
 	}
@@ -155,7 +162,11 @@ func (r *reader) checkService(
 	route *checkedRoute, ref backendRef, backend traffic.Backend,
 ) (traffic.BackendTLS, *fault) {
 	port, unresolved := r.Resolve(backend)
-	if f := portFault(ref, backend, unresolved); f != nil {
+	f := portFault(ref, backend, unresolved)
+	switch {
+	case route.forwards() && !route.reencrypts:
+		return traffic.BackendTLS{}, f // Any TLS is between the client and the pods.
+	case f != nil:
 		return r.tlsWithoutPort(backend.Service), f
 	}
 	return r.checkTLS(route, ref.field, backend.Service, port)

@@ -78,7 +78,7 @@ func needsTLS(f *fault) bool {
 func (r *reader) checkedFor(g *gateway, route *checkedRoute) *checkedRoute {
 	for _, policy := range route.tlsPolicies {
 		if r.crowdedOut.Has(policyOnGateway{policy, g.ID}) {
-			return r.checkRoute(route.route, g.ID)
+			return r.checkRoute(route.route, variation{onlyFor: g.ID, reencrypts: route.reencrypts})
 		}
 	}
 	return route

@@ -1,9 +1,9 @@
 // Package gatewayapi reads Gateway API objects as gateways and base routes. It writes the status of those that
 // belong to a GatewayClass of ours or to the mesh gateway, and never a spec.
 //
-// It reads GatewayClasses, Gateways, ListenerSets, HTTPRoutes, GRPCRoutes, ReferenceGrants and BackendTLSPolicies,
-// and looks up the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed: what cannot be
-// honoured is refused, and a Problem names the field.
+// It reads GatewayClasses, Gateways, ListenerSets, HTTPRoutes, GRPCRoutes, TCPRoutes, TLSRoutes, ReferenceGrants and
+// BackendTLSPolicies, and looks up the Services, Secrets, ConfigMaps and Namespaces that they name. It fails closed:
+// what cannot be honoured is refused, and a Problem names the field.
 //
 // # Stages
 //
@@ -20,7 +20,8 @@
 //  4. Find the Gateways that use each BackendTLSPolicy (tlspolicy_attach.go, tlspolicy_status.go).
 //  5. Attach each route to its listeners (attach.go) or to the ports of a Service (mesh.go), and check its backendRefs
 //     (backend.go, backendtls.go).
-//  6. Put the routes of each host in order (hosts.go), and those of each Service (mesh.go).
+//  6. Put the routes of each host in order (hosts.go), and those of each Service (mesh.go). Choose one for each
+//     host of a TCP or TLS listener (forward.go).
 //  7. Work out the status that each object should have (status.go, listenerset_status.go, conditions.go,
 //     features.go).
 //
@@ -34,7 +35,8 @@
 //   - A fault is what is wrong with one field. It becomes a Problem, a status condition, or both.
 //   - A refused rule answers 500, a refused listener is not served, and a refused Gateway is withheld.
 //   - A variant is one translation of a route's rules. A route with a redirect has one for each protocol and port
-//     that it is served on. Any other route has a single one, but on a Gateway that a policy has no room for.
+//     that it is served on. A TLSRoute has one for the listeners that end TLS. Any other route has a single one,
+//     but on a Gateway that a policy has no room for.
 //   - An ancestor of a BackendTLSPolicy is a Gateway of ours with a route to a Service that the policy targets.
 //   - An attachment is what one route puts on one host of a listener.
 //

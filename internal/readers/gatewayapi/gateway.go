@@ -125,18 +125,21 @@ func openPorts(listeners []*listener) ports {
 	// A listener that is not served is listed too, or a wider listener would take the requests for its hosts.
 	for _, l := range listeners {
 		byHost := open[l.Port]
-		if byHost != nil && l.isHTTPOrHTTPS() && l.checkHostname() == nil {
+		if byHost != nil && l.isSupported() && l.checkHostname() == nil {
 			byHost[l.host] = l
 		}
 	}
 	return open
 }
 
-// addListenerHosts marks the host of each listener on an open port, and gives it a rule that answers 404.
+// addListenerHosts marks the host of each listener on an open port, and gives an HTTP one a rule that answers 404.
 func (r *reader) addListenerHosts(g *gateway, open ports) {
 	for _, byHost := range open {
 		for _, l := range byHost {
 			r.listenersByHost.Add(portHost{g.ID, l.Port, l.host}, l.key)
+			if l.forwards() {
+				continue
+			}
 			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
 			notFound := traffic.BaseRoute{Source: l.key.owner, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
 			r.AddRules(l.notFoundRules(), []readers.Rule{{BaseRoute: notFound}})
@@ -157,10 +160,20 @@ func (r *reader) declare(g *gateway, open ports) {
 		envoyListener := traffic.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
 		for _, host := range slices.Sorted(maps.Keys(open[port])) {
 			l := open[port][host]
-			if l.isHTTPS() && l.isServed() {
-				server := traffic.TLSServer{Name: host, Secrets: l.secrets, Clients: g.frontend.onPort(port).check}
+			server := traffic.TLSServer{Name: host}
+			if l.endsTLS() && l.isServed() {
+				server.Secrets = l.secrets
+				server.Clients = g.frontend.onPort(port).check
+			}
+			switch {
+			case l.isHTTPS() && l.isServed():
 				envoyListener.TLS = append(envoyListener.TLS, server)
 				envoyListener.Isolated = true
+			case l.isTLS():
+				// One that is not served gets no route, and so closes the connections that a wider one would take.
+				envoyListener.Forwarded = append(envoyListener.Forwarded, server)
+			case l.forwards():
+				envoyListener.TCP = true
 			}
 		}
 		declared.Listeners = append(declared.Listeners, envoyListener)

@@ -54,6 +54,10 @@ func (r *reader) serveHost(at hostKey) {
 		}
 		return
 	}
+	if l.forwards() {
+		r.forwardHost(g, l, at)
+		return
+	}
 	var tiers []readers.Tier
 	if l.isServed() {
 		tiers = r.tiersOn(at)
@@ -99,7 +103,7 @@ func (r *reader) tiersOn(at hostKey) (tiers []readers.Tier) {
 	placed := map[input.Ref]bool{}
 	for pattern := range hostname.Widening(at.host) {
 		var routes []attachment
-		for _, kind := range routeKinds {
+		for _, kind := range httpKinds {
 			routes = append(routes, r.attached.Get(hostAndKind{hostKey{at.listenerKey, pattern}, kind})...)
 		}
 		routes = slices.DeleteFunc(routes, func(a attachment) bool { return placed[a.Ref] })

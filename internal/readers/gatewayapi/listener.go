@@ -64,11 +64,32 @@ type listenerKey struct {
 	index int
 }
 
-func (l *listener) isHTTPS() bool       { return l.Protocol == gw.HTTPSProtocolType }
-func (l *listener) isHTTPOrHTTPS() bool { return l.Protocol == gw.HTTPProtocolType || l.isHTTPS() }
+// kindsByProtocol has the protocols that are supported, and the routes that each takes.
+var kindsByProtocol = map[gw.ProtocolType][]input.Kind{
+	gw.HTTPProtocolType:  httpKinds,
+	gw.HTTPSProtocolType: httpKinds,
+	gw.TCPProtocolType:   {input.KindTCPRoute},
+	gw.TLSProtocolType:   {input.KindTLSRoute},
+}
+
+func (l *listener) isSupported() bool { return kindsByProtocol[l.Protocol] != nil }
+func (l *listener) isHTTPS() bool     { return l.Protocol == gw.HTTPSProtocolType }
+func (l *listener) isTLS() bool       { return l.Protocol == gw.TLSProtocolType }
+func (l *listener) forwards() bool    { return l.isTLS() || l.Protocol == gw.TCPProtocolType }
+
+// endsTLS is true of a listener that needs a certificate.
+func (l *listener) endsTLS() bool {
+	return l.isHTTPS() || (l.isTLS() && l.tlsMode() != gw.TLSModePassthrough)
+}
+
+// mayShare reports whether the protocols of two listeners can be told apart on one port, as SNI does HTTPS and TLS.
+func (l *listener) mayShare(other *listener) bool {
+	hasSNI := func(l *listener) bool { return l.isHTTPS() || l.isTLS() }
+	return l.Protocol == other.Protocol || (hasSNI(l) && hasSNI(other))
+}
 
 func (l *listener) isServed() bool {
-	lacksCertificate := l.isHTTPS() && len(l.secrets) == 0
+	lacksCertificate := l.endsTLS() && len(l.secrets) == 0
 	return l.refused == nil && !lacksCertificate
 }
 
@@ -81,10 +102,14 @@ func (r *reader) readListener(g *gateway, o *owner, index int, spec gw.Listener)
 		host:       strings.ToLower(string(ptr.Deref(spec.Hostname, hostname.Any))),
 		namespaces: labels.Nothing(),
 	}
-	if !l.isHTTPOrHTTPS() {
-		f := newFault(l.field+".protocol", fmt.Sprintf("the protocol %q is not supported", l.Protocol), "use HTTP or HTTPS")
+	if !l.isSupported() {
+		cause := fmt.Sprintf("the protocol %q is not supported", l.Protocol)
+		f := newFault(l.field+".protocol", cause, "use HTTP, HTTPS, TCP or TLS")
 		r.refuseListener(l, gw.ListenerReasonUnsupportedProtocol, f)
 		return l
+	}
+	if l.forwards() {
+		o.needs = append(o.needs, input.Ref{Kind: kindsByProtocol[l.Protocol][0]})
 	}
 	if l.Port < 1 || uint32(l.Port)+r.PortOffset > math.MaxUint16 {
 		cause := fmt.Sprintf("port %d, with an offset of %d, is not between 1 and 65535", l.Port, r.PortOffset)
@@ -110,6 +135,9 @@ func (l *listener) checkHostname() *fault {
 	if l.Hostname == nil {
 		return nil
 	}
+	if l.Protocol == gw.TCPProtocolType {
+		return newFault(l.field+".hostname", "a TCP connection has no hostname", "remove it, or use the protocol TLS")
+	}
 	return checkHost(l.field+".hostname", l.host)
 }
 
@@ -125,7 +153,7 @@ func (r *reader) refuseListener(l *listener, reason gw.ListenerConditionReason, 
 func (r *reader) refuseConflicts(g *gateway) {
 	for _, l := range g.listeners {
 		for _, other := range g.listeners {
-			sharesPort := l != other && l.Port == other.Port && l.isHTTPOrHTTPS() && other.isHTTPOrHTTPS()
+			sharesPort := l != other && l.Port == other.Port && l.isSupported() && other.isSupported()
 			if sharesPort && l.conflict == nil {
 				l.compareWith(other)
 			}
@@ -140,7 +168,7 @@ func (r *reader) refuseConflicts(g *gateway) {
 func (l *listener) compareWith(other *listener) {
 	_, hostsOverlap := readers.IntersectHosts(l.host, other.host)
 	switch {
-	case l.Protocol != other.Protocol:
+	case !l.mayShare(other):
 		cause := fmt.Sprintf("listener %s uses port %d for %s", other.Name, l.Port, other.Protocol)
 		f := newFault(l.field+".protocol", cause, "give each protocol its own port")
 		l.conflict = withReason(gw.ListenerReasonProtocolConflict, f)
@@ -148,7 +176,7 @@ func (l *listener) compareWith(other *listener) {
 		cause := fmt.Sprintf("listener %s has the same port and hostname", other.Name)
 		f := newFault(l.field+".hostname", cause, "merge the two listeners")
 		l.conflict = withReason(gw.ListenerReasonHostnameConflict, f)
-	case l.isHTTPS() && hostsOverlap:
+	case l.isHTTPS() && other.isHTTPS() && hostsOverlap:
 		cause := fmt.Sprintf("it overlaps with that of listener %s, so a client may use one connection for both", other.Name)
 		l.overlap = withReason(gw.ListenerReasonOverlappingHostnames, newFault(l.field+".hostname", cause, ""))
 	}

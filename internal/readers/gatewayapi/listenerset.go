@@ -137,8 +137,10 @@ func (r *reader) checkAgainstGateway(g *gateway, l *listener) {
 		return // Its ports are not TCP's.
 	}
 	own := slices.DeleteFunc(slices.Clone(g.listeners), func(other *listener) bool {
-		return other.Port != l.Port || !other.isHTTPOrHTTPS()
+		return other.Port != l.Port || !other.isSupported()
 	})
+	// HTTPS does not offer TLS, whose routes would get past the gateway's HTTP filters.
+	isOffered := slices.ContainsFunc(own, func(other *listener) bool { return other.Protocol == l.Protocol })
 	for _, other := range own {
 		if l.conflict == nil {
 			l.conflict = l.conflictWith(other)
@@ -148,20 +150,20 @@ func (r *reader) checkAgainstGateway(g *gateway, l *listener) {
 	case l.conflict != nil:
 		r.fail(ListenerRefused, l.key.owner, l.conflict)
 		l.refused = l.conflict
-	case len(own) == 0 && l.refused == nil && !r.mayOpenPort(g, l):
+	case !isOffered && l.refused == nil && (len(own) > 0 || !r.mayOpenPort(g, l)):
 		cause := fmt.Sprintf("%s does not offer port %d for %s", g.Ref, l.Port, l.Protocol)
 		const fix = "use one of its ports, or have a listener with this port and protocol added to the Gateway"
 		r.refuseListener(l, gw.ListenerReasonPortUnavailable, newFault(l.field+".port", cause, fix))
 	}
 }
 
-// mayOpenPort is for a port on which the Gateway has no HTTP or HTTPS listener.
+// mayOpenPort is for a port on which the Gateway has no listener.
 func (r *reader) mayOpenPort(g *gateway, l *listener) bool {
 	if standardPorts[l.Port] != l.Protocol {
 		return false
 	}
 	isPrivileged := func(l *listener) bool {
-		return l.isHTTPOrHTTPS() && uint32(l.Port)+r.PortOffset < firstUnprivilegedPort
+		return l.isSupported() && uint32(l.Port)+r.PortOffset < firstUnprivilegedPort
 	}
 	// A privileged port of the Gateway's own shows that its proxies have the right.
 	return !isPrivileged(l) || slices.ContainsFunc(g.listeners, isPrivileged)
@@ -170,7 +172,7 @@ func (r *reader) mayOpenPort(g *gateway, l *listener) bool {
 // conflictWith says why a set's listener must give way to an earlier one of the same port, if it must.
 func (l *listener) conflictWith(earlier *listener) *fault {
 	switch {
-	case l.Protocol != earlier.Protocol:
+	case !l.mayShare(earlier):
 		cause := fmt.Sprintf("listener %s of %s uses port %d for %s",
 			earlier.Name, earlier.key.owner, l.Port, earlier.Protocol)
 		f := newFault(l.field+".protocol", cause, "use that protocol, or another port")

@@ -80,7 +80,7 @@ func (job *attachJob) attachToService(field string, parent gw.ParentReference) *
 		}
 		attached = true
 		l := &listener{Listener: gw.Listener{Protocol: gw.HTTPProtocolType, Port: port}}
-		job.onService.Add(portAndKind{id, port, route.Kind}, job.addRulesOn(l))
+		job.onService.Add(portAndKind{id, port, route.Kind}, job.addRulesOn(l, route))
 	}
 	if !attached {
 		return conflict
@@ -148,7 +148,7 @@ func (r *reader) serveService(id input.ID) {
 
 func (r *reader) tierOnPort(service input.ID, port int32) readers.Tier {
 	var routes []attachment
-	for _, kind := range routeKinds {
+	for _, kind := range httpKinds {
 		routes = append(routes, r.onService.Get(portAndKind{service, port, kind})...)
 	}
 	// Two parentRefs of one route may select the same port.

@@ -1,6 +1,8 @@
 package gatewayapi
 
 import (
+	"slices"
+
 	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/rollout-xds/rollout-xds/internal/flow"
@@ -22,9 +24,14 @@ type Options struct {
 	Status *StatusWriter
 }
 
-var routeKinds = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute}
+var (
+	httpKinds = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute}
+	// forwardedKinds pass connections on. See forward.go.
+	forwardedKinds = []input.Kind{input.KindTCPRoute, input.KindTLSRoute}
+	routeKinds     = slices.Concat(httpKinds, forwardedKinds)
+)
 
-// routeNeeds are the kinds that any Gateway's routes come from.
+// routeNeeds are the kinds that any Gateway's routes come from. A TCP or TLS listener adds its own.
 var routeNeeds = []input.Ref{
 	{Kind: input.KindHTTPRoute},
 	{Kind: input.KindGRPCRoute},
@@ -104,7 +111,7 @@ func newTLSIndexes(g *flow.Graph) tlsIndexes {
 	}
 }
 
-// NewReader returns the reader of GatewayClasses, Gateways, ListenerSets, HTTPRoutes and GRPCRoutes.
+// NewReader returns the reader of GatewayClasses, Gateways, ListenerSets and routes.
 func NewReader(options Options) readers.Reader {
 	return func(s *readers.Stages) {
 		g := s.Graph

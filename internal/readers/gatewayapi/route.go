@@ -13,7 +13,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// route is an HTTPRoute or a GRPCRoute, as far as it can be read without any other object.
+// route is one of any kind, as far as it can be read without any other object.
 type route struct {
 	age.Age
 	parents []gw.ParentReference
@@ -31,7 +31,7 @@ type routeSpec struct {
 	Rules     []json.RawMessage `json:"rules"`
 }
 
-// decodeRoute is the stage that decodes an HTTPRoute or a GRPCRoute. It reports nothing, as the route may
+// decodeRoute is the stage that decodes a route. It reports nothing, as the route may
 // be for another controller. attachRoute does.
 func (r *reader) decodeRoute(doc *input.Document) {
 	if r.servesAny() || slices.ContainsFunc(writtenParents(doc), isService) {
@@ -53,9 +53,13 @@ func newRoute(doc *input.Document) *route {
 	r.refusePoliciesAnnotation(&doc.Meta)
 	rules := spec.Rules
 	decodeRule := decodeHTTPRule
-	if doc.Kind == input.KindGRPCRoute {
+	switch {
+	case r.forwards():
+		decodeRule = decodeForwardedRule
+		r.checkForwarded(spec)
+	case doc.Kind == input.KindGRPCRoute:
 		decodeRule = decodeGRPCRule
-	} else if rules == nil {
+	case rules == nil:
 		rules = []json.RawMessage{nil} // The API server's default: every path, and no backend.
 	}
 	for i, data := range rules {

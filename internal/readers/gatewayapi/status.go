@@ -20,6 +20,9 @@ func (r *reader) addStatusStages() {
 	// A status made from part of the objects would tell other controllers that live routes are gone.
 	needs := []input.Ref{{Kind: input.KindGatewayClass}, {Kind: input.KindGateway}, {Kind: input.KindNamespace}}
 	needs = append(needs, routeNeeds...)
+	for _, kind := range forwardedKinds {
+		needs = append(needs, input.Ref{Kind: kind})
+	}
 	flow.Once(r.Graph, func() {
 		if slices.ContainsFunc(needs, r.Unread) {
 			r.anyUnread.Add(struct{}{}, struct{}{})

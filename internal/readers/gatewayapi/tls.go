@@ -11,21 +11,27 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
+func (l *listener) tlsMode() gw.TLSModeType {
+	return ptr.Deref(ptr.Deref(l.TLS, gw.ListenerTLSConfig{}).Mode, gw.TLSModeTerminate)
+}
+
 // readTLS fills in l.secrets. The fault that it returns refuses the listener. A bad certificate does not, as
 // another may do.
 func (r *reader) readTLS(g *gateway, o *owner, l *listener) *fault {
 	field := l.field + ".tls"
 	tls := ptr.Deref(l.TLS, gw.ListenerTLSConfig{})
-	mode := ptr.Deref(tls.Mode, gw.TLSModeTerminate)
 	switch {
-	case !l.isHTTPS() && l.TLS != nil:
+	case l.Protocol == gw.HTTPProtocolType && l.TLS != nil:
 		return newFault(field, "an HTTP listener has no TLS", "use the protocol HTTPS, or remove it")
-	case !l.isHTTPS():
-		return nil
-	case mode != gw.TLSModeTerminate:
-		return newFault(field+".mode", fmt.Sprintf("%q is not supported", mode), "use Terminate")
+	case l.Protocol == gw.TCPProtocolType && l.TLS != nil:
+		return newFault(field, "a TCP listener has no TLS", "use the protocol TLS, or remove it")
+	case !l.endsTLS():
+		return nil // With Passthrough, the spec has certificateRefs ignored.
+	case l.tlsMode() != gw.TLSModeTerminate:
+		const fix = "use Terminate, or Passthrough with the protocol TLS"
+		return newFault(field+".mode", fmt.Sprintf("%q is not supported", l.tlsMode()), fix)
 	case len(tls.CertificateRefs) == 0:
-		const cause = "an HTTPS listener needs a certificate"
+		const cause = "a listener that ends TLS needs a certificate"
 		return newFault(field+".certificateRefs", cause, "name a Secret of type kubernetes.io/tls")
 	case len(tls.Options) > 0:
 		// Ignoring an option is not safe, as it may ask for client certificates, for example.

@@ -53,7 +53,7 @@ func (r *reader) noteServiceUses(ref input.Ref) {
 			if g := r.gatewayThatTakes(route, parent); g != nil {
 				r.serviceUses.Add(serviceUse{service, g.ID}, struct{}{})
 			}
-			if r.Mesh.Exists() && isService(parent) {
+			if r.Mesh.Exists() && isService(parent) && !route.forwards() {
 				r.serviceUses.Add(serviceUse{service: service}, struct{}{})
 			}
 		}
@@ -79,6 +79,9 @@ func (r *reader) gatewayThatTakes(route *route, parent gw.ParentReference) *gate
 		return nil
 	}
 	for _, l := range o.listeners {
+		if l.forwards() && !l.endsTLS() {
+			continue // No policy applies to it.
+		}
 		if selectsListener(parent, l) && r.admits(l, route.Ref) && len(commonHosts(l.host, route.hosts)) > 0 {
 			return g
 		}

@@ -1,6 +1,7 @@
 package gatewayapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,13 +25,10 @@ import (
 // retryAfter is how long a status that could not be written waits, unless a change comes first.
 const retryAfter = 5 * time.Second
 
-var resourceNames = map[input.Kind]string{
-	input.KindGatewayClass:     "gatewayclasses",
-	input.KindGateway:          "gateways",
-	input.KindListenerSet:      "listenersets",
-	input.KindHTTPRoute:        "httproutes",
-	input.KindGRPCRoute:        "grpcroutes",
-	input.KindBackendTLSPolicy: "backendtlspolicies",
+// pluralOf names a kind in the API server's paths.
+func pluralOf(kind input.Kind) string {
+	resources := input.Resources()
+	return resources[slices.IndexFunc(resources, func(r input.Resource) bool { return r.Kind == kind })].Plural
 }
 
 // status is an object as it was last watched, and what its status should be.
@@ -219,13 +217,15 @@ func (w *StatusWriter) write(ctx context.Context, s status) error {
 
 // put replaces the status of that version of an object. The API server takes nothing else from the request.
 func (w *StatusWriter) put(ctx context.Context, doc *input.Document, status json.RawMessage) error {
+	// Before Gateway API 1.6, a cluster has some kinds only in an alpha version.
+	apiVersion := cmp.Or(doc.APIVersion, gw.GroupVersion.String())
 	body, err := json.Marshal(struct {
 		metav1.TypeMeta
 		Metadata metav1.ObjectMeta `json:"metadata"`
 		Spec     json.RawMessage   `json:"spec"`
 		Status   json.RawMessage   `json:"status"`
 	}{
-		TypeMeta: metav1.TypeMeta{APIVersion: gw.GroupVersion.String(), Kind: string(doc.Kind)},
+		TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: string(doc.Kind)},
 		Metadata: metav1.ObjectMeta{Namespace: doc.Namespace, Name: doc.Name, ResourceVersion: doc.ResourceVersion},
 		Spec:     doc.Spec,
 		Status:   status,
@@ -234,8 +234,9 @@ func (w *StatusWriter) put(ctx context.Context, doc *input.Document, status json
 		return err
 	}
 	return w.client.Put().
+		AbsPath("/apis", apiVersion).
 		NamespaceIfScoped(doc.Namespace, doc.Namespace != "").
-		Resource(resourceNames[doc.Kind]).
+		Resource(pluralOf(doc.Kind)).
 		Name(doc.Name).
 		SubResource("status").
 		Param("fieldManager", "rollout-xds").

@@ -1,0 +1,29 @@
+package traffic
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Forwarder passes the connections of a TCP port, or of one SNI name, on to pods. It stands where HTTP has a Table.
+type Forwarder struct {
+	// Name is from ForwarderName.
+	Name string `json:"name"`
+	Port uint32 `json:"port"`
+	// SNI is the Name of one of the listener's Forwarded. It is empty on a TCP listener.
+	SNI string `json:"sni,omitempty"`
+	// Route has no match, and of a Policy only the idle timeout. Where HTTP would get an error, as with no Route at
+	// all, the connection is closed.
+	Route *Route `json:"route,omitempty"`
+}
+
+// ForwarderName is tcp://*:PORT, or with an SNI name tls://NAME:PORT.
+func ForwarderName(port uint32, sni string) string {
+	if sni == "" {
+		return fmt.Sprintf("tcp://*:%d", port)
+	}
+	return fmt.Sprintf("tls://%s:%d", sni, port)
+}
+
+// IsForwarder tells the name of a Forwarder from that of a Table, or of a host.
+func IsForwarder(name string) bool { return strings.Contains(name, "://") }
