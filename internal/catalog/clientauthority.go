@@ -10,7 +10,7 @@ import (
 // ClientAuthority is Authority for the CAs of a gateway's clients. It refuses them if a list of revoked certificates
 // comes with them: that is not sent to the proxies, which would let those clients in.
 func (o *Objects) ClientAuthority(ref input.Ref) ([]byte, error) {
-	if o.HasCRL(ref) || bytes.Contains(o.writtenCA(ref), []byte(crlStart)) {
+	if o.HasCRL(ref) {
 		return nil, errRevocations
 	}
 	return o.Authority(ref)
@@ -31,7 +31,5 @@ func (o *Objects) IstioClientAuthority(ref input.Ref) ([]byte, error) {
 	}
 	return cleanBundle(secret.IstioCA)
 }
-
-const crlStart = "BEGIN X509 CRL"
 
 var errRevocations = errors.New("has a list of revoked certificates, which is not supported")

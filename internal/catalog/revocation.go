@@ -1,10 +1,19 @@
 package catalog
 
-import "github.com/rollout-xds/rollout-xds/rollout/input"
+import (
+	"bytes"
 
-// HasCRL reports whether a list of revoked certificates comes with the CAs of a ConfigMap or a Secret.
+	"github.com/rollout-xds/rollout-xds/rollout/input"
+)
+
+const crlStart = "BEGIN X509 CRL"
+
+// HasCRL reports whether a list of revoked certificates comes with the CAs of a ConfigMap or a Secret: under a key
+// of its own, or among the CAs, where Envoy would heed it too.
 func (o *Objects) HasCRL(ref input.Ref) bool {
-	o.Changes(ref.Kind).Read(ref.ID)
+	if bytes.Contains(o.writtenCA(ref), []byte(crlStart)) {
+		return true
+	}
 	if configMap := o.configMaps[ref.ID]; configMap != nil && ref.Kind == input.KindConfigMap {
 		return configMap.HasCRL
 	}
