@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"path"
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
@@ -32,14 +31,15 @@ func (f frontendSpec) authorities(namespace string) []input.Ref {
 func (g istioGatewaySpec) authorities(istioGateways []istio.Workload) []input.Ref {
 	var refs []input.Ref
 	for _, s := range g.Servers {
-		written := s.TLS.CACertCredentialName
-		if rest, ok := strings.CutPrefix(written, "configmap://"); ok {
-			namespace, name, _ := strings.Cut(rest, "/")
-			refs = append(refs, refTo(input.KindConfigMap, namespace, strings.TrimSuffix(name, "-cacert")))
-		} else if written != "" {
-			for _, workload := range istioGateways {
-				refs = append(refs, refTo(input.KindSecret, workload.Namespace, path.Base(written)))
+		if s.TLS.CACertCredentialName == "" {
+			continue
+		}
+		for _, workload := range istioGateways {
+			ref := istio.CredentialObject(s.TLS.CACertCredentialName, workload.Namespace, "")
+			if ref.Kind == input.KindConfigMap {
+				ref.Name = strings.TrimSuffix(ref.Name, "-cacert")
 			}
+			refs = append(refs, ref)
 		}
 	}
 	return refs

@@ -1,9 +1,6 @@
 package inspect
 
 import (
-	"path"
-	"strings"
-
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -39,15 +36,12 @@ func (in *Input) credentialsOfRule(rule input.Ref, istioGateways []istio.Workloa
 	}
 	var refs []input.Ref
 	for _, written := range names {
-		name := path.Base(written)
-		switch {
-		case strings.HasPrefix(written, "configmap://"):
-			refs = append(refs, refTo(input.KindConfigMap, rule.Namespace, name))
-		case written != "":
-			refs = append(refs, refTo(input.KindSecret, rule.Namespace, name))
-			for _, workload := range istioGateways {
-				refs = append(refs, refTo(input.KindSecret, workload.Namespace, name))
-			}
+		if written == "" {
+			continue
+		}
+		refs = append(refs, istio.CredentialObject(written, rule.Namespace, rule.Namespace))
+		for _, workload := range istioGateways {
+			refs = append(refs, istio.CredentialObject(written, workload.Namespace, rule.Namespace))
 		}
 	}
 	return refs

@@ -57,18 +57,29 @@ func (c *clientTLS) readKeyPair() string {
 	return ""
 }
 
-// objectNamed reads NAME, NAMESPACE/NAME, either of those after kubernetes://, or configmap://NAMESPACE/NAME.
-// As in Istio, a Secret must be in the gateway's namespace, and a ConfigMap in the rule's.
-func (c *clientTLS) objectNamed(field, written string) (input.Ref, bool) {
-	object := input.Ref{Kind: input.KindSecret, ID: input.ID{Namespace: c.namespace}}
-	name := strings.TrimPrefix(written, "kubernetes://")
+// CredentialObject reads the name of a credential: NAME or NAMESPACE/NAME, after kubernetes:// or nothing for a
+// Secret, and after configmap:// for a ConfigMap. It takes the namespace of each kind, for a name that has none.
+func CredentialObject(written, secretNamespace, configMapNamespace string) input.Ref {
+	object := input.Ref{Kind: input.KindSecret, ID: input.ID{Namespace: secretNamespace}}
+	object.Name = strings.TrimPrefix(written, "kubernetes://")
 	if rest, ok := strings.CutPrefix(written, "configmap://"); ok {
-		object = input.Ref{Kind: input.KindConfigMap, ID: input.ID{Namespace: c.ruleNamespace}}
-		name = rest
+		object = input.Ref{Kind: input.KindConfigMap, ID: input.ID{Namespace: configMapNamespace, Name: rest}}
 	}
-	object.Name = strings.TrimPrefix(name, object.Namespace+"/")
-	if !valid.IsDNSName(object.Name) {
-		cause := fmt.Sprintf("%.80q does not name a %s in %s", written, object.Kind, object.Namespace)
+	if namespace, name, ok := strings.Cut(object.Name, "/"); ok {
+		object.ID = input.ID{Namespace: namespace, Name: name}
+	}
+	return object
+}
+
+// objectNamed asks, as Istio does, that a Secret is in the gateway's namespace, and a ConfigMap in the rule's.
+func (c *clientTLS) objectNamed(field, written string) (input.Ref, bool) {
+	object := CredentialObject(written, c.namespace, c.ruleNamespace)
+	allowed := c.namespace
+	if object.Kind == input.KindConfigMap {
+		allowed = c.ruleNamespace
+	}
+	if object.Namespace != allowed || !valid.IsDNSName(object.Name) {
+		cause := fmt.Sprintf("%.80q does not name a %s in %s", written, object.Kind, allowed)
 		const fix = "name a Secret of the gateway's namespace, or write configmap://NAMESPACE/NAME for one of the rule's"
 		c.problems.Fail(InvalidIstioField, c.field+"."+field, cause, fix)
 		return object, false

@@ -136,16 +136,12 @@ func (b *gatewayBuilder) readClientCA(
 	return name
 }
 
-// objectNamed reads NAME, NAMESPACE/NAME, either of those after kubernetes://, or configmap://NAMESPACE/NAME.
+// objectNamed asks that the object is in the Workload's namespace. A ConfigMap may be in the Gateway's too.
 func (b *gatewayBuilder) objectNamed(written, gatewayNamespace string) (input.Ref, bool) {
 	own := b.workload.Namespace
-	if rest, ok := strings.CutPrefix(written, "configmap://"); ok {
-		namespace, name, _ := strings.Cut(rest, "/")
-		object := input.Ref{Kind: input.KindConfigMap, ID: input.ID{Namespace: namespace, Name: name}}
-		return object, valid.IsDNSName(name) && (namespace == own || namespace == gatewayNamespace)
-	}
-	name := strings.TrimPrefix(strings.TrimPrefix(written, "kubernetes://"), own+"/")
-	return input.Ref{Kind: input.KindSecret, ID: input.ID{Namespace: own, Name: name}}, valid.IsDNSName(name)
+	object := CredentialObject(written, own, "")
+	allowed := object.Namespace == own || (object.Kind == input.KindConfigMap && object.Namespace == gatewayNamespace)
+	return object, allowed && valid.IsDNSName(object.Name)
 }
 
 // holderOfCA drops the suffix -cacert as Istio does: from a Secret that does not exist, and from any ConfigMap.
