@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -48,7 +49,7 @@ func checkAlias(e *manifest.Entry, alias, gateway *input.Service) []input.Proble
 	// helm template does not know the namespace unless it is told, so only the name counts.
 	if !strings.HasPrefix(written, gateway.Name+".") {
 		cause := fmt.Sprintf("%q is not the mesh gateway's Service, so callers do not come there", written)
-		fix := fmt.Sprintf("write %s.NAMESPACE.svc.cluster.local, with the chart's namespace", gateway.Name)
+		fix := fmt.Sprintf("write %s.NAMESPACE%s, with the chart's namespace", gateway.Name, mesh.FullSuffix)
 		return []input.Problem{warningAt(e, AliasUnreachable, "spec.externalName", cause, fix)}
 	}
 	var problems []input.Problem

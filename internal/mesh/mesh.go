@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	fullSuffix    = ".svc.cluster.local"
+	// FullSuffix ends a full name.
+	FullSuffix    = ".svc.cluster.local"
 	partialSuffix = ".svc"
 )
 
@@ -31,12 +32,17 @@ func (g *Gateway) Exists() bool { return g.Name != "" }
 func (g *Gateway) Is(gateway string) bool { return g.Exists() && gateway == g.Name }
 
 // FullName is the longest of the internal names.
-func FullName(id input.ID) string { return id.Name + "." + id.Namespace + fullSuffix }
+func FullName(id input.ID) string { return id.Name + "." + id.Namespace + FullSuffix }
+
+// PartialNames are those that DNS completes.
+func PartialNames(id input.ID) []string {
+	name := id.Name + "." + id.Namespace
+	return []string{name, name + partialSuffix}
+}
 
 // Names lists the internal names of a Service or a Rollout.
 func (g *Gateway) Names(id input.ID) []string {
-	name := id.Name + "." + id.Namespace
-	names := []string{name, name + partialSuffix, name + fullSuffix}
+	names := append(PartialNames(id), FullName(id))
 	// A Rollout's name may have dots, and would then read as that of another namespace.
 	if id.Namespace == g.ShortNames && !strings.Contains(id.Name, ".") {
 		names = append(names, id.Name)
@@ -64,7 +70,7 @@ func InClusterDomain(host string) bool {
 }
 
 func cutClusterDomain(host string) (rest string, found bool) {
-	for _, suffix := range []string{fullSuffix, partialSuffix} {
+	for _, suffix := range []string{FullSuffix, partialSuffix} {
 		before, hasSuffix := strings.CutSuffix(host, suffix)
 		if hasSuffix && strings.Contains(before, ".") {
 			return before, true

@@ -193,7 +193,7 @@ func (job *virtualServiceJob) meshVirtualHosts(hosts []string) (found []*virtual
 	for _, host := range hosts {
 		names := []string{host}
 		var ports []input.ServicePort
-		if id, ok := serviceID(host); ok && strings.HasSuffix(host, clusterSuffix) && id.Name != "*" {
+		if id, ok := serviceID(host); ok && strings.HasSuffix(host, mesh.FullSuffix) && id.Name != "*" {
 			names = job.Mesh.Names(id)
 			if service := job.Service(id); service != nil {
 				ports = service.Ports

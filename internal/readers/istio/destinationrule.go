@@ -65,7 +65,7 @@ func (job *virtualServiceJob) destinationRulesFor(
 // ruleHostsFor lists the hosts whose DestinationRules may apply to a Service, the most specific first.
 func (job *virtualServiceJob) ruleHostsFor(writtenHost string, service input.ID, client *Workload) []string {
 	var hosts []string
-	for _, partial := range partialHosts(service) {
+	for _, partial := range mesh.PartialNames(service) {
 		if partial == writtenHost {
 			hosts = append(hosts, partial)
 		} else {

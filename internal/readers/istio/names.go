@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	clusterSuffix = ".svc.cluster.local"
 	// meshName is the gateway name that stands for sidecars.
 	meshName = "mesh"
 	// rootNamespace holds the objects that apply to the whole mesh.
@@ -52,12 +51,6 @@ func serviceID(host string) (input.ID, bool) {
 		return input.ID{}, false
 	}
 	return input.ID{Namespace: parts[1], Name: parts[0]}, true
-}
-
-// partialHosts are the names of a Service that DNS completes, and Istio does not.
-func partialHosts(service input.ID) [2]string {
-	name := service.Name + "." + service.Namespace
-	return [2]string{name, name + ".svc"}
 }
 
 // GatewayID reads an entry of a VirtualService's gateways, other than mesh.
