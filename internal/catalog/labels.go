@@ -6,8 +6,8 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// hasLabels reports whether have holds every wanted label. It ignores the hash, which only tells revisions apart.
-func hasLabels(have, wanted map[string]string) bool {
+// HasLabels reports whether have holds every wanted label. It ignores the hash, which only tells revisions apart.
+func HasLabels(have, wanted map[string]string) bool {
 	for label, value := range wanted {
 		if label == input.HashLabel {
 			continue
@@ -19,7 +19,17 @@ func hasLabels(have, wanted map[string]string) bool {
 	return true
 }
 
-// Selects reports whether labels pass a selector that a Rollout holds. As hasLabels does, it ignores the hash.
+// SelectsTemplate reports whether a Service selects a Rollout's pods. The hash alone does not say whose they are.
+func SelectsTemplate(service *input.Service, podLabels map[string]string) bool {
+	for label := range service.Selector {
+		if label != input.HashLabel {
+			return HasLabels(podLabels, service.Selector)
+		}
+	}
+	return false
+}
+
+// Selects reports whether labels pass a selector that a Rollout holds. As HasLabels does, it ignores the hash.
 //
 // No API server has validated such a selector, so it is not made a labels.Selector: that words an error for each bad
 // value, with the key in it, and a long key would take gigabytes.
@@ -29,7 +39,7 @@ func Selects(s input.Selector, have map[string]string) bool {
 			return false
 		}
 	}
-	return hasLabels(have, s.MatchLabels)
+	return HasLabels(have, s.MatchLabels)
 }
 
 func meets(expression input.Requirement, have map[string]string) bool {

@@ -101,8 +101,8 @@ func (o *Objects) sameService(a, b *input.Service) bool {
 	if !o.rollouts.naming.Has(b.ID) && a.Selector[input.HashLabel] != b.Selector[input.HashLabel] {
 		return false
 	}
-	return hasLabels(a.Selector, b.Selector) &&
-		hasLabels(b.Selector, a.Selector) &&
+	return HasLabels(a.Selector, b.Selector) &&
+		HasLabels(b.Selector, a.Selector) &&
 		a.ExternalName == b.ExternalName &&
 		a.NamesService == b.NamesService &&
 		a.Family == b.Family &&

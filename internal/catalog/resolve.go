@@ -102,5 +102,5 @@ func (p *Profile) subsetSide(backend traffic.Backend) Side {
 }
 
 func (p *Profile) everyPodHas(wanted map[string]string) bool {
-	return hasLabels(p.MatchLabels, wanted)
+	return HasLabels(p.MatchLabels, wanted)
 }

@@ -70,7 +70,7 @@ func (o *Objects) followSelector(id input.ID) {
 		return
 	}
 	candidates := o.rollouts.byPodLabel.Get(label)
-	found := slices.DeleteFunc(candidates, func(p *Profile) bool { return !hasLabels(p.PodLabels, service.Selector) })
+	found := slices.DeleteFunc(candidates, func(p *Profile) bool { return !SelectsTemplate(service, p.PodLabels) })
 	slices.SortFunc(found, oldestFirst)
 	for _, p := range found {
 		o.rollouts.selected.Add(id, p)
@@ -83,8 +83,13 @@ func (o *Objects) followSelector(id input.ID) {
 
 // leadsOutside is true of an ExternalName Service, unless it may be an alias.
 func (o *Objects) leadsOutside(service *input.Service) bool {
-	mayBeAlias := o.Mesh.Exists() && service.NamesService && len(service.Selector) > 0
+	mayBeAlias := o.Mesh.Exists() && HasAliasForm(service)
 	return service.ExternalName && !mayBeAlias
+}
+
+// HasAliasForm is true of a Service that is an alias if there is a mesh gateway, and a Rollout behind it.
+func HasAliasForm(service *input.Service) bool {
+	return service.NamesService && len(service.Selector) > 0
 }
 
 // Aliases lists the Services that send a Rollout's callers to the mesh gateway. Such a Service is an ExternalName

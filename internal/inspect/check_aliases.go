@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -20,7 +21,7 @@ func (c *checker) checkAliases() []input.Problem {
 	var problems []input.Problem
 	for _, e := range c.ofKind(input.KindService) {
 		alias := c.service(e.ID)
-		if alias != nil && alias.NamesService && len(c.rolloutsBehind(e.ID)) > 0 {
+		if alias != nil && catalog.HasAliasForm(alias) && len(c.rolloutsBehind(e.ID)) > 0 {
 			problems = append(problems, checkAlias(e, alias, gateway)...)
 		}
 	}

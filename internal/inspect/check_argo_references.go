@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -48,7 +49,7 @@ func (a *argoChecker) ownerOf(service *input.Service) string {
 func (a *argoChecker) checkSelector(field string, service *input.Service, template input.Template) {
 	for _, key := range slices.Sorted(maps.Keys(service.Selector)) {
 		label := labels.Set{key: service.Selector[key]}
-		if !selectorWithoutHash(label).Matches(labels.Set(template.Labels)) {
+		if !catalog.HasLabels(template.Labels, label) {
 			cause := fmt.Sprintf("%s selects %s, which the pod template does not have", service.Ref, label)
 			a.refuse(field, cause, "correct the selector, or add the label")
 		}

@@ -2,11 +2,9 @@ package inspect
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/labels"
-
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/internal/spelling"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -99,29 +97,21 @@ func (c *checker) rolloutsBehind(id input.ID) []*input.Rollout {
 		return selected
 	}
 	service := c.service(id)
-	if service == nil || len(service.Selector) == 0 {
+	if service == nil {
 		return nil
 	}
-	selector := selectorWithoutHash(service.Selector)
 	var selected []*input.Rollout
 	for _, r := range c.rollouts {
 		if r.Namespace != id.Namespace {
 			continue
 		}
 		template, _ := c.templateOf(r)
-		if len(template.Labels) > 0 && selector.Matches(labels.Set(template.Labels)) {
+		if catalog.SelectsTemplate(service, template.Labels) {
 			selected = append(selected, r)
 		}
 	}
 	c.selectedBy[id] = selected
 	return selected
-}
-
-// selectorWithoutHash leaves out the revision's hash. Argo writes it into selectors and pods, and no template has it.
-func selectorWithoutHash(written map[string]string) labels.Selector {
-	selector := maps.Clone(written)
-	delete(selector, input.HashLabel)
-	return labels.ValidatedSetSelector(selector)
 }
 
 // namedService is a Service that a Rollout's strategy names, and the field that does.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
@@ -95,7 +96,7 @@ func (c *checker) findAliases() map[input.ID][]input.ID {
 	}
 	aliases := map[input.ID][]input.ID{}
 	for ref, object := range c.objects {
-		if service, ok := object.(*input.Service); !ok || !service.NamesService {
+		if service, ok := object.(*input.Service); !ok || !catalog.HasAliasForm(service) {
 			continue
 		}
 		for _, r := range c.rolloutsBehind(ref.ID) {

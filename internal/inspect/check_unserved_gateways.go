@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -117,8 +118,7 @@ func (c *checker) unservedIstioGateways() []unserved {
 	flagBySelector := map[string]string{}
 	for _, e := range c.ofKind(input.KindIstioGateway) {
 		spec := specOf[istioGatewaySpec](e)
-		selector := selectorWithoutHash(spec.Selector)
-		isSelected := func(w istio.Workload) bool { return selector.Matches(labels.Set(w.Labels)) }
+		isSelected := func(w istio.Workload) bool { return catalog.HasLabels(w.Labels, spec.Selector) }
 		if slices.ContainsFunc(c.istioGateways, isSelected) {
 			continue
 		}
@@ -152,10 +152,9 @@ func (c *checker) proposeIstioGateway(e *manifest.Entry, spec istioGatewaySpec) 
 			id.Namespace = secret.Namespace
 		}
 	}
-	selector := selectorWithoutHash(spec.Selector)
 	for _, deployment := range c.ofKind(input.KindDeployment) {
 		workload, ok := c.objects[deployment.Ref].(*input.Workload)
-		if ok && selector.Matches(labels.Set(workload.Template.Labels)) {
+		if ok && catalog.HasLabels(workload.Template.Labels, spec.Selector) {
 			id.Namespace = deployment.Namespace
 		}
 	}

@@ -112,12 +112,13 @@ func (c *peerCheck) checkBackend(backend traffic.Backend, from caller) {
 
 // leadsTo reports whether a backend's subset, if it has one, holds the pods of a Rollout behind its Service.
 func (c *peerCheck) leadsTo(backend traffic.Backend, profile *catalog.Profile) bool {
-	labels := maps.Clone(backend.Labels)
-	delete(labels, input.HashLabel)
+	if catalog.HasLabels(profile.PodLabels, backend.Labels) {
+		return true
+	}
 	// Only a subset that stands for a revision resolves without its labels.
 	backend.Labels = nil
 	_, fault := c.Resolve(backend)
-	return fault == 0 || selects(labels, profile.PodLabels)
+	return fault == 0
 }
 
 // withSubsetLabels gives the pods the labels of a subset, where they have none of that name.
