@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
+	"github.com/rollout-xds/rollout-xds/internal/report"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
@@ -30,7 +32,7 @@ func (c *checker) checkHeaders() []input.Problem {
 		if !c.isOurs(r) {
 			continue
 		}
-		sticky := headerUse{field: c.configField(r, "sticky"), name: stickyHeaders[r.ID]}
+		sticky := headerUse{field: configField(r, "sticky"), name: stickyHeaders[r.ID]}
 		problems = append(problems, c.warnOfDropped(r.Ref, matchEffect, stepHeaders(r)...)...)
 		problems = append(problems, c.warnOfDropped(r.Ref, stickyEffect, sticky)...)
 	}
@@ -159,12 +161,9 @@ func headerKeys[Test any](field string, tests map[string]Test) []headerUse {
 	return uses
 }
 
-// configField is where a Rollout sets a key of our config: under the plugin, which wins, or in the annotation.
-func (c *checker) configField(r *input.Rollout, key string) string {
-	const pluginField = routingField + ".plugins." + input.PluginName
-	_, annotated := r.Annotations[input.ConfigAnnotation]
-	if annotated && !slices.Contains(c.files[r.Ref].Keys(r.Ref, pluginField), key) {
-		return "metadata.annotations." + input.ConfigAnnotation + "." + key
-	}
-	return pluginField + "." + key
+// configField is where a Rollout sets a key of our config.
+func configField(r *input.Rollout, key string) string {
+	annotation := r.Annotations[input.ConfigAnnotation]
+	read := config.Read(&annotation, r.Routing(), &report.List{})
+	return read.Field(key)
 }
