@@ -22,7 +22,7 @@ linters:
         rollout:
           files:
             - ${config-path}/rollout/**
-            - ${config-path}/internal/{catalog,config,cost,mesh,readers}/**
+            - ${config-path}/internal/{argo,catalog,config,cost,mesh,readers}/**
             - "!$test"
           deny:
             - {pkg: github.com/envoyproxy, desc: the rules know nothing of Envoy}
@@ -31,7 +31,7 @@ linters:
         route-apis:
           files:
             - ${config-path}/{rollout,snapshot}/**
-            - ${config-path}/internal/{catalog,config,mesh,readers}/*.go
+            - ${config-path}/internal/{argo,catalog,config,mesh,readers}/*.go
             - "!$test"
           deny:
             - {pkg: github.com/rollout-xds/rollout-xds/internal/readers/, desc: only its reader knows a route API}
@@ -61,7 +61,7 @@ linters:
           deny:
             - {pkg: github.com/rollout-xds/rollout-xds/rollout/traffic, desc: a source only hands over objects}
         pure:
-          files: ["${config-path}/rollout/*.go", "${config-path}/internal/{catalog,config,mesh}/**", "!$test"]
+          files: ["${config-path}/rollout/*.go", "${config-path}/internal/{argo,catalog,config,mesh}/**", "!$test"]
           deny:
             - {pkg: k8s.io/client-go, desc: a Plan is a pure function of the objects}
         snapshot:

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"k8s.io/utils/ptr"
-
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -35,12 +34,9 @@ func (r argoRollout) pluginName() string {
 	return ""
 }
 
-func (r argoRollout) replicas() int { return int(ptr.Deref(r.Spec.Replicas, 1)) }
+func (r argoRollout) replicas() int { return argo.Replicas(r.Rollout) }
 
-// stepIndex is len(Steps) after the last step.
-func (r argoRollout) stepIndex() int {
-	return min(max(0, int(r.Status.CurrentStepIndex)), len(r.Steps()))
-}
+func (r argoRollout) stepIndex() int { return argo.StepIndex(r.Rollout) }
 
 func (r argoRollout) isPromoted() bool {
 	return r.Status.StableRS != "" && r.Status.StableRS == r.Status.CurrentPodHash
@@ -110,20 +106,9 @@ func (r argoRollout) sideNow(side catalog.Side) catalog.Side {
 	return side
 }
 
-// roleLabels are those that Argo puts on the stable or active pods, and on the canary or preview pods.
-func (r argoRollout) roleLabels() (stable, canary map[string]string) {
-	if b := r.Spec.Strategy.BlueGreen; b != nil {
-		return b.ActiveMetadata.Labels, b.PreviewMetadata.Labels
-	}
-	if c := r.Spec.Strategy.Canary; c != nil {
-		return c.StableMetadata.Labels, c.CanaryMetadata.Labels
-	}
-	return nil, nil
-}
-
 // isRoleLabel reports whether Argo sets this label by role. Such a label lags, and says nothing of a revision.
 func (r argoRollout) isRoleLabel(label string) bool {
-	stable, canary := r.roleLabels()
+	stable, canary := argo.RoleLabels(r.Rollout)
 	_, onStable := stable[label]
 	_, onCanary := canary[label]
 	return onStable || onCanary

@@ -2,12 +2,12 @@ package rollout
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/internal/cost"
 	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -71,7 +71,7 @@ func (k *matchChecker) condition(c traffic.Condition) (cost.Bytes, error) {
 }
 
 func (k *matchChecker) header(name string, value input.StringMatch) (traffic.Condition, cost.Bytes, error) {
-	text, err := textOf(value)
+	text, err := argo.TextOf(value)
 	if err != nil {
 		return traffic.Condition{}, 0, fmt.Errorf("header %.100q %w", name, err)
 	}
@@ -123,7 +123,7 @@ func (k *matchChecker) mirror(
 }
 
 func (k *matchChecker) path(value input.StringMatch) (traffic.Text, error) {
-	path, err := textOf(value)
+	path, err := argo.TextOf(value)
 	if err != nil {
 		return traffic.Text{}, err
 	}
@@ -152,19 +152,4 @@ func (k *matchChecker) costWithPath(path traffic.Text, withoutPath cost.Bytes) (
 		}
 	}
 	return total, nil
-}
-
-var errOneTest = errors.New("needs exactly one of exact, prefix and regex")
-
-func textOf(s input.StringMatch) (traffic.Text, error) {
-	tests := []traffic.Text{
-		{Op: traffic.Exact, Value: s.Exact},
-		{Op: traffic.Prefix, Value: s.Prefix},
-		{Op: traffic.Regex, Value: s.Regex},
-	}
-	tests = slices.DeleteFunc(tests, func(t traffic.Text) bool { return t.Value == "" })
-	if len(tests) != 1 {
-		return traffic.Text{}, errOneTest
-	}
-	return tests[0], nil
 }

@@ -3,9 +3,7 @@ package rollout
 import (
 	"slices"
 
-	"k8s.io/utils/ptr"
-
-	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
@@ -20,8 +18,8 @@ func (r argoRollout) next(revisions []*revision) *traffic.Next {
 		threshold := r.Spec.Strategy.Canary.ReplicaProgressThreshold
 		whole := int(r.MaxWeight())
 		next.Move = r.stepMove()
-		next.Weight = r.stepWeight()
-		next.CanaryPods = threshold.Enough(r.canaryPods(next.Weight))
+		next.Weight = argo.Weight(r.Rollout)
+		next.CanaryPods = threshold.Enough(argo.CanaryPods(r.Rollout))
 		next.StablePods = threshold.Enough((whole - int(next.Weight)) * r.replicas() / whole)
 		r.awaitStable(next, revisions)
 	}
@@ -63,11 +61,9 @@ func existingStablePods(revisions []*revision) int {
 	return n
 }
 
-func (r argoRollout) isPastLastStep() bool { return r.stepIndex() == len(r.Steps()) }
-
 // stepMove follows the order in which Argo decides what kind a step is.
 func (r argoRollout) stepMove() traffic.Move {
-	if r.isPastLastStep() {
+	if r.stepIndex() == len(r.Steps()) {
 		return traffic.Promote
 	}
 	switch step := r.Steps()[r.stepIndex()]; {
@@ -81,54 +77,6 @@ func (r argoRollout) stepMove() traffic.Move {
 	return ""
 }
 
-// lastStepWith searches from the current step back to the first. It finds none after the last step.
-func (r argoRollout) lastStepWith(has func(input.Step) bool) (input.Step, bool) {
-	if r.isPastLastStep() {
-		return input.Step{}, false
-	}
-	for _, step := range slices.Backward(r.Steps()[:r.stepIndex()+1]) {
-		if has(step) {
-			return step, true
-		}
-	}
-	return input.Step{}, false
-}
-
-// stepWeight is the canary's weight by the steps so far.
-func (r argoRollout) stepWeight() int32 {
-	if r.isPastLastStep() {
-		return r.MaxWeight()
-	}
-	step, _ := r.lastStepWith(func(s input.Step) bool { return s.SetWeight != nil })
-	return ptr.Deref(step.SetWeight, 0)
-}
-
-// canaryPods is the number that Argo means to run.
-func (r argoRollout) canaryPods(weight int32) int {
-	step, found := r.lastStepWith(func(s input.Step) bool { return s.SetCanaryScale != nil })
-	if !found || step.SetCanaryScale.MatchTrafficWeight {
-		return r.podsFor(weight)
-	}
-	if replicas := step.SetCanaryScale.Replicas; replicas != nil {
-		return r.atLeastMinPods(int(*replicas))
-	}
-	return r.podsFor(ptr.Deref(step.SetCanaryScale.Weight, weight))
-}
-
-// podsFor rounds up, as Argo does.
-func (r argoRollout) podsFor(weight int32) int {
-	whole := int(r.MaxWeight())
-	return r.atLeastMinPods((int(weight)*r.replicas() + whole - 1) / whole)
-}
-
-func (r argoRollout) atLeastMinPods(n int) int {
-	if n <= 0 {
-		return 0
-	}
-	minPods := min(int(r.Spec.Strategy.Canary.MinPodsPerReplicaSet), r.replicas())
-	return max(n, minPods)
-}
-
 // willShrink reports whether Argo has yet to take pods from a revision because of the weights.
 func (r argoRollout) willShrink(rev *revision) bool {
 	if rev.Role == "" {
@@ -137,5 +85,5 @@ func (r argoRollout) willShrink(rev *revision) bool {
 	if rev.Role != traffic.Stable || !r.Spec.Strategy.Canary.DynamicStableScale || r.isPromoted() {
 		return false
 	}
-	return rev.Ready > r.podsFor(r.MaxWeight()-r.stepWeight())
+	return rev.Ready > argo.PodsFor(r.Rollout, r.MaxWeight()-argo.Weight(r.Rollout))
 }

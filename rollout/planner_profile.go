@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -40,7 +41,7 @@ func profileSource(v view, object *input.Rollout) *catalog.ProfileSource {
 }
 
 func (r argoRollout) roleLabelNames() []string {
-	stable, canary := r.roleLabels()
+	stable, canary := argo.RoleLabels(r.Rollout)
 	names := slices.Collect(maps.Keys(stable))
 	return sortedSet(slices.AppendSeq(names, maps.Keys(canary)))
 }

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -127,13 +128,7 @@ func (a *argoChecker) checkStringMatch(field string, match *input.StringMatch) {
 	if match == nil {
 		return
 	}
-	tests := 0
-	for _, value := range []string{match.Exact, match.Prefix, match.Regex} {
-		if value != "" {
-			tests++
-		}
-	}
-	if tests != 1 {
+	if _, err := argo.TextOf(*match); err != nil {
 		const cause = "a value does not have exactly one of exact, prefix and regex"
 		a.refuseAs(input.CodeInvalidStep, field, cause, "correct the match")
 	}

@@ -3,6 +3,7 @@ package inspect
 import (
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -93,6 +94,8 @@ func (in *Input) hasPods() bool {
 // move gives a Rollout the status and the pods that Argo would at a stage. It takes effect at the next Flush.
 func (s *simulation) move(original *input.Rollout, stage Stage) {
 	r := *original
+	// A Rollout that is scaled to 0 should still have traffic to show.
+	r.Spec.Replicas = new(int32(max(1, argo.Replicas(original))))
 	r.Status = input.Status{StableRS: oldHash, CurrentPodHash: newHash, Selector: original.Status.Selector}
 	oldPod := podGroup{hash: oldHash, count: 1}
 	newPod := podGroup{hash: newHash, count: 1}
@@ -112,10 +115,10 @@ func (s *simulation) move(original *input.Rollout, stage Stage) {
 		pods = []podGroup{oldPod, newPod}
 	case r.Spec.Strategy.Canary.TrafficRouting == nil:
 		r.Status.CurrentStepIndex = int32(stage)
-		pods = s.in.stepWithoutRouting(&r, int(stage))
+		pods = s.in.stepWithoutRouting(&r)
 	default:
 		r.Status.CurrentStepIndex = int32(stage)
-		r.Status.Canary.Weights, pods = stepWithRouting(&r, int(stage))
+		r.Status.Canary.Weights, pods = stepWithRouting(&r)
 	}
 	s.putWithPods(&r, pods)
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -74,22 +75,14 @@ const experimentServiceIP = "198.18.255.1"
 
 // ephemeralLabels are those that Argo puts on a revision's pods while it is the stable one or the canary.
 func ephemeralLabels(r *input.Rollout, group podGroup) map[string]string {
-	blueGreen := r.Spec.Strategy.BlueGreen
-	canary := r.Spec.Strategy.Canary
-	isStable := group.hash == r.Status.StableRS
+	stable, canary := argo.RoleLabels(r)
 	switch {
 	case group.arm != "":
 		return nil
-	case blueGreen != nil && isStable:
-		return blueGreen.ActiveMetadata.Labels
-	case blueGreen != nil:
-		return blueGreen.PreviewMetadata.Labels
-	case canary != nil && isStable:
-		return canary.StableMetadata.Labels
-	case canary != nil:
-		return canary.CanaryMetadata.Labels
+	case group.hash == r.Status.StableRS:
+		return stable
 	}
-	return nil
+	return canary
 }
 
 // makeUpExperimentServices makes the Services that Argo creates for experiments. Each has an endpoint during its step.

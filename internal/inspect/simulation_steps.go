@@ -5,28 +5,25 @@ import (
 
 	"k8s.io/utils/ptr"
 
+	"github.com/rollout-xds/rollout-xds/internal/argo"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// This file repeats Argo's rules for the weights and the pods of a canary step, once every pod is ready.
+// This file makes up the weights and the pods of the step in a Rollout's status, once every pod is ready.
 
 // maxMadeUpPods bounds the made-up pods of one revision.
 const maxMadeUpPods = 1000
 
-// stepWithRouting gives the weights that Argo writes into the status at a step, if any, and the pods that it runs.
-func stepWithRouting(r *input.Rollout, index int) (*input.Weights, []podGroup) {
-	steps := r.Steps()[:index+1]
-	weight := lastWeight(r, steps)
-	canaryPods, pinned := pinnedCanaryPods(r, steps)
-	switch {
-	case !pinned:
-		canaryPods = podsForWeight(r, weight)
-	case canaryPods == 0:
+// stepWithRouting gives the weights that Argo writes into the status at that step, if any, and the pods that it runs.
+func stepWithRouting(r *input.Rollout) (*input.Weights, []podGroup) {
+	weight := boundedWeight(r)
+	canaryPods := argo.CanaryPods(r)
+	if canaryPods == 0 {
 		weight = 0
 	}
 	// The weights decide the split, so one pod stands for any number.
 	stable := podGroup{hash: oldHash, count: 1}
-	canary := podGroup{hash: newHash, count: min(canaryPods, 1)}
+	canary := podGroup{hash: newHash, count: int32(min(canaryPods, 1))}
 	if r.Spec.Strategy.Canary.DynamicStableScale && weight == r.MaxWeight() {
 		stable.count = 0
 	}
@@ -38,7 +35,7 @@ func stepWithRouting(r *input.Rollout, index int) (*input.Weights, []podGroup) {
 		Canary: input.Weight{Weight: weight, PodTemplateHash: newHash},
 		Stable: input.Weight{Weight: r.MaxWeight() - weight, PodTemplateHash: oldHash},
 	}
-	experiment := steps[index].Experiment
+	experiment := r.Steps()[argo.StepIndex(r)].Experiment
 	if experiment == nil {
 		return weights, pods
 	}
@@ -58,13 +55,13 @@ func stepWithRouting(r *input.Rollout, index int) (*input.Weights, []podGroup) {
 	return weights, pods
 }
 
-// stepWithoutRouting gives the pods at a step of a Rollout that has no trafficRouting.
+// stepWithoutRouting gives the pods at that step of a Rollout that has no trafficRouting.
 // Their numbers decide the split, and an experiment's pods count too.
-func (in *Input) stepWithoutRouting(r *input.Rollout, index int) []podGroup {
-	steps := r.Steps()[:index+1]
-	canary, stable := nearestPodCounts(min(replicasOf(r), maxMadeUpPods), lastWeight(r, steps))
+func (in *Input) stepWithoutRouting(r *input.Rollout) []podGroup {
+	index := argo.StepIndex(r)
+	canary, stable := nearestPodCounts(int32(min(argo.Replicas(r), maxMadeUpPods)), boundedWeight(r))
 	pods := []podGroup{{hash: oldHash, count: stable}, {hash: newHash, count: canary}}
-	experiment := steps[index].Experiment
+	experiment := r.Steps()[index].Experiment
 	if experiment == nil {
 		return pods
 	}
@@ -90,47 +87,7 @@ func experimentArm(name, specRef string) podGroup {
 	return arm
 }
 
-// lastWeight is that of the last setWeight among the steps, brought within its bounds.
-func lastWeight(r *input.Rollout, steps []input.Step) int32 {
-	var weight int32
-	for _, step := range steps {
-		if step.SetWeight != nil {
-			weight = min(max(0, *step.SetWeight), r.MaxWeight())
-		}
-	}
-	return weight
-}
-
-// pinnedCanaryPods gives the pods that the last setCanaryScale among the steps asks for.
-// If they are not pinned, the canary is scaled by its weight.
-func pinnedCanaryPods(r *input.Rollout, steps []input.Step) (pods int32, pinned bool) {
-	const unpinned = -1
-	pods = unpinned
-	for _, step := range steps {
-		scale := step.SetCanaryScale
-		if scale == nil {
-			continue
-		}
-		switch {
-		case scale.MatchTrafficWeight:
-			pods = unpinned
-		case scale.Replicas != nil:
-			pods = *scale.Replicas
-		case scale.Weight != nil:
-			pods = podsForWeight(r, *scale.Weight)
-		default:
-			pods = unpinned
-		}
-	}
-	return pods, pods >= 0
-}
-
-// replicasOf is at least 1, so that a Rollout that is scaled to 0 still has traffic to show.
-func replicasOf(r *input.Rollout) int32 { return max(1, ptr.Deref(r.Spec.Replicas, 1)) }
-
-func podsForWeight(r *input.Rollout, weight int32) int32 {
-	return int32(math.Ceil(float64(replicasOf(r)) * float64(weight) / float64(r.MaxWeight())))
-}
+func boundedWeight(r *input.Rollout) int32 { return min(max(0, argo.Weight(r)), r.MaxWeight()) }
 
 // nearestPodCounts gives the canary as close to a percentage of the pods as whole pods and one surge pod allow.
 // A revision that is due any traffic gets a pod.
