@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 const (
-	maxDuration = 24 * time.Hour
-	maxRatio    = 100
+	maxRatio = 100
 	// minSample is the finest share that four hex digits of a request's id can pick.
 	minSample = 0.0001
 )
@@ -163,14 +163,9 @@ func decodeDuration(data json.RawMessage) (time.Duration, error) {
 	if err != nil {
 		text = string(data) // Of all numbers, only 0 needs no unit.
 	}
-	d, err := time.ParseDuration(text)
-	switch {
-	case err != nil:
-		return 0, fmt.Errorf("%s is not a duration with a unit, which is ms, s, m or h", data)
-	case d < 0 || d > maxDuration:
-		return 0, fmt.Errorf("%s is not from 0s to 24h", data)
-	case d > 0 && d < time.Millisecond:
-		return 0, fmt.Errorf("%s is under 1ms, which Envoy reads as none", data)
+	d, err := valid.ParseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("%s %w", data, err)
 	}
 	return d, nil
 }

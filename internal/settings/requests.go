@@ -1,12 +1,9 @@
 package settings
 
 import (
-	"time"
-
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
-
-const maxStreamIdleTimeout = 24 * time.Hour
 
 // handling reads keep, reject, or the word for the default.
 func (n node) handling(usual string) snapshot.Handling {
@@ -27,15 +24,9 @@ func (g *gateway) readStreamIdleTimeout(n node) {
 	if !ok {
 		return
 	}
-	const fix = "write it as in 30m, or 0s for no limit"
-	d, err := time.ParseDuration(text)
-	switch {
-	case err != nil:
-		n.fail(fix, "%q is not a duration with a unit, which is ms, s, m or h", text)
-	case d < 0 || d > maxStreamIdleTimeout:
-		n.fail(fix, "%s is not from 0s to 24h", text)
-	case d > 0 && d < time.Millisecond:
-		n.fail(fix, "%s is under 1ms, which Envoy reads as none", text)
+	d, err := valid.ParseDuration(text)
+	if err != nil {
+		n.fail("write it as in 30m, or 0s for no limit", "%q %v", text, err)
 	}
 	g.StreamIdleTimeout = &d
 }
