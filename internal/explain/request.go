@@ -49,8 +49,6 @@ type parsedRequest struct {
 
 var (
 	schemePrefix = regexp.MustCompile(`^\w+://`)
-	// httpToken is the syntax of a method, and of a header's name.
-	httpToken    = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]+$")
 	escapedSlash = regexp.MustCompile(`%(2[fF]|5[cC])`)
 	manySlashes  = regexp.MustCompile(`//+`)
 	escapedByte  = regexp.MustCompile(`%[0-9a-fA-F]{2}`)
@@ -63,7 +61,7 @@ func (r Request) parse(settings snapshot.Settings) (*parsedRequest, error) {
 		return nil, fmt.Errorf("%q is not a URL such as http://shop.example.com/cart", r.URL)
 	}
 	method := cmp.Or(r.Method, "GET")
-	if !httpToken.MatchString(method) {
+	if !valid.IsToken(method) {
 		return nil, fmt.Errorf("%q is not a method", method)
 	}
 	req := &parsedRequest{
@@ -120,7 +118,7 @@ func (req *parsedRequest) addHeaders(lines []string, settings snapshot.Settings)
 		name, value, ok := strings.Cut(line, ":")
 		name = strings.ToLower(name)
 		value = strings.Trim(value, " \t")
-		if !ok || !httpToken.MatchString(name) {
+		if !ok || !valid.IsToken(name) {
 			return fmt.Errorf("%q is not a header such as 'x-canary: yes'", line)
 		}
 		isRepeat := req.headers[name] != nil

@@ -7,10 +7,10 @@ import (
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	"golang.org/x/net/http/httpguts"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
@@ -96,8 +96,8 @@ func (g *gateway) readRevisionHeader(n node) {
 	g.RevisionHeader = strings.ToLower(name)
 	// Envoy rejects every route table for the first of these, and the others frame the response.
 	unfit := []string{"host", "connection", "content-length", "transfer-encoding", "upgrade"}
-	valid := httpguts.ValidHeaderFieldName(name) && len(name) <= 256 && !slices.Contains(unfit, g.RevisionHeader)
-	if ok && !valid {
+	isFit := valid.CheckHeaderName(name) == nil && !slices.Contains(unfit, g.RevisionHeader)
+	if ok && !isFit {
 		n.fail("use a name such as x-revision", "%q cannot be the name of this header", name)
 	}
 }

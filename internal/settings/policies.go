@@ -11,9 +11,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/anypb"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/rollout-xds/rollout-xds/internal/limit"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
@@ -70,7 +70,7 @@ func (g *gateway) readPolicies(n node) {
 		filters[f.GetName()] = append(filters[f.GetName()], f)
 	}
 	for name, value := range n.entries() {
-		if len(validation.IsDNS1123Subdomain(name.Value)) > 0 {
+		if !valid.IsDNSName(name.Value) {
 			name.fail("use lower-case letters, digits and dashes", "%q cannot be the name of a policy", name.Value)
 		}
 		g.readPolicy(name, value, filters)

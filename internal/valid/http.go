@@ -49,12 +49,15 @@ func CheckPath(path string) error {
 
 var tokenLetters = newAlphabet("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-!#$%&'*+.^_`|~")
 
+// IsToken accepts the form of a method, and of a header's name.
+func IsToken(s string) bool { return tokenLetters.spells(s) }
+
 // GuardHeader makes a proxy report a request to the guard, as a mirror's copy. No client or rule may write it.
 const GuardHeader = "x-rollout-guard"
 
 // CheckHeaderName refuses a pseudo-header.
 func CheckHeaderName(name string) error {
-	if len(name) > MaxHeaderName || !tokenLetters.spells(name) {
+	if len(name) > MaxHeaderName || !IsToken(name) {
 		return fmt.Errorf("%.300q is not a valid header name", name)
 	}
 	return nil

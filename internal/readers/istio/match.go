@@ -9,6 +9,7 @@ import (
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers"
+	"github.com/rollout-xds/rollout-xds/internal/valid"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
@@ -80,7 +81,7 @@ func refuseSource(problems *readers.Collector, m *networking.HTTPMatchRequest, f
 func canMatch(problems *readers.Collector, m *networking.HTTPMatchRequest, field string) bool {
 	path := readText(m.GetUri())
 	literal := path.Op == traffic.Exact || path.Op == traffic.Prefix
-	isPath := strings.HasPrefix(path.Value, "/") && !strings.ContainsAny(path.Value, "?# ")
+	isPath := valid.CheckPath(path.Value) == nil
 	if literal && !isPath && !problems.Failed(field+".uri") {
 		cause := fmt.Sprintf("no path fits %q, so this match is left out", path.Value)
 		const fix = "start it with a slash, write a space as %20, and test the query with queryParams"
