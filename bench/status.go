@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,11 +9,7 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/rollout-xds/rollout-xds/internal/admin"
-	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
@@ -65,23 +60,14 @@ func (b *bench) statusCase() {
 
 	// The calm proxies are away meanwhile, so that they take the new tables at once.
 	calm.fleet.disconnect()
-	inParallel(len(w.apps), func(i int) { w.apps[i].moveTo("moved." + hostOf(w.apps[i].name)) })
+	inParallel(len(w.apps), func(i int) { w.apps[i].setHosts("moved." + w.apps[i].name) })
 	moved := func(r admin.Rollout) bool { return r.Served[0].Hosts[0] != hostOf(r.Name) }
 	awaitReport(b.t, calm.replica, moved)
 	calm.fleet.connect(false)
 	compare("all lost, and behind on all", moved)
 	replica.Kill()
 	calm.stop()
-	inParallel(len(w.apps), func(i int) { w.apps[i].moveTo(hostOf(w.apps[i].name)) })
-}
-
-// moveTo changes the Rollout's table without an update.
-func (a *app) moveTo(host string) {
-	patch := fmt.Appendf(nil, `{"spec": {"strategy": {"canary": {"trafficRouting": {"plugins": {%q: {"hosts": [%q]}}}}}}}`,
-		input.PluginName, host)
-	_, err := a.cluster.Dynamic.Resource(lab.Rollouts).Namespace(a.namespace).
-		Patch(context.Background(), a.name, types.MergePatchType, patch, metav1.PatchOptions{})
-	check(a.t, err)
+	inParallel(len(w.apps), func(i int) { w.apps[i].setHosts(w.apps[i].name) })
 }
 
 // awaitReport waits until every Rollout in the report is as wanted.
