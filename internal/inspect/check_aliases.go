@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/mesh"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
@@ -19,7 +21,7 @@ func (c *checker) checkAliases() []input.Problem {
 	var problems []input.Problem
 	for _, e := range c.ofKind(input.KindService) {
 		alias := c.service(e.ID)
-		if alias != nil && alias.NamesService && len(c.rolloutsBehind(e.ID)) > 0 {
+		if alias != nil && catalog.HasAliasForm(alias) && len(c.rolloutsBehind(e.ID)) > 0 {
 			problems = append(problems, checkAlias(e, alias, gateway)...)
 		}
 	}
@@ -48,7 +50,7 @@ func checkAlias(e *manifest.Entry, alias, gateway *input.Service) []input.Proble
 	// helm template does not know the namespace unless it is told, so only the name counts.
 	if !strings.HasPrefix(written, gateway.Name+".") {
 		cause := fmt.Sprintf("%q is not the mesh gateway's Service, so callers do not come there", written)
-		fix := fmt.Sprintf("write %s.NAMESPACE.svc.cluster.local, with the chart's namespace", gateway.Name)
+		fix := fmt.Sprintf("write %s.NAMESPACE%s, with the chart's namespace", gateway.Name, mesh.FullSuffix)
 		return []input.Problem{warningAt(e, AliasUnreachable, "spec.externalName", cause, fix)}
 	}
 	var problems []input.Problem
