@@ -99,8 +99,8 @@ func (rr *ruleResolver) join(
 	if spec.pingPong {
 		both.canaryHeaders = both.headers
 	}
-	ref := rr.objects.Reference(p, rr.route.Source, rr.route.Name)
-	editedByRouter := ref != nil && ref.Covers(rr.route.Name)
+	ref := rr.objects.Reference(p, rr.route)
+	editedByRouter := ref != nil && ref.Covers(rr.route)
 	removesOthers := editedByRouter && ref.RemovesOthers
 
 	for _, backend := range backends {

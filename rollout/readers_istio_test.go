@@ -16,6 +16,14 @@ import (
 )
 
 func TestIncrementalEqualsFreshWithTrafficPolicies(t *testing.T) {
+	checkIncrementalWithIstio(t, dice.policyManifest)
+}
+
+func TestIncrementalEqualsFreshWithTCPAndTLSRules(t *testing.T) {
+	checkIncrementalWithIstio(t, dice.istioForwardManifest)
+}
+
+func checkIncrementalWithIstio(t *testing.T, random func(d dice, secrets []string) string) {
 	workload, err := istio.ParseWorkload("ns/ingress:istio=ingressgateway")
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +49,7 @@ func TestIncrementalEqualsFreshWithTrafficPolicies(t *testing.T) {
 		}
 	}
 	rollout.CheckIncremental(t, options, func(t *testing.T, rng *rand.Rand) input.Object {
-		text := dice{rng}.policyManifest(secrets)
+		text := random(dice{rng}, secrets)
 		file, err := manifest.Parse("random.yaml", []byte("---\n"+text))
 		if err != nil {
 			t.Fatalf("%v in\n%s", err, text)
@@ -70,6 +78,31 @@ func (d dice) policyManifest(secrets []string) string {
 		return fmt.Sprintf(format, "security.istio.io/v1", "PeerAuthentication", namespace, d.pick("a", "b"), "spec", spec)
 	}
 	return d.manifest()
+}
+
+func (d dice) istioForwardManifest(secrets []string) string {
+	const format = "{apiVersion: networking.istio.io/v1, kind: %s, metadata: {namespace: ns, name: %s}, spec: {%s}}"
+	host := func() string { return d.pick("a.test", "b.test", "'*.test'", "'*'") }
+	server := func() string {
+		return fmt.Sprintf("{hosts: [%s], port: {number: %s}", host(), d.pick(
+			"80, protocol: TCP}", "443, protocol: TLS}, tls: {mode: PASSTHROUGH}", "443, protocol: TLS}, tls: {}",
+			"443, protocol: TLS}, tls: {mode: SIMPLE, credentialName: a}",
+			"443, protocol: HTTPS}, tls: {mode: SIMPLE, credentialName: a}"))
+	}
+	route := func() string {
+		return d.pick("route: [{destination: {host: stable}, weight: 100}, {destination: {host: canary}}]",
+			"route: [{destination: {host: app, subset: s}}, {destination: {host: app, subset: c}}]")
+	}
+	switch d.IntN(5) {
+	case 0:
+		spec := fmt.Sprintf("selector: {istio: ingressgateway}, servers: [%s, %s]", server(), server())
+		return fmt.Sprintf(format, "Gateway", d.pick("edge", "more"), spec)
+	case 1:
+		spec := fmt.Sprintf("hosts: [%s], gateways: [%s], tcp: [{match: [{%s}], %s}], tls: [{match: [{sniHosts: [%s]}], %s}]",
+			host(), d.pick("edge", "edge, more"), d.pick("", "port: 80", "sourceSubnet: x"), route(), host(), route())
+		return fmt.Sprintf(format, "VirtualService", d.pick("vs", "more"), spec)
+	}
+	return d.policyManifest(secrets)
 }
 
 func (d dice) trafficPolicy() string {

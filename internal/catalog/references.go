@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/config"
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
+	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
 // RouteReference is a route object that a Rollout lists for one of Argo's routers.
@@ -18,6 +20,8 @@ type RouteReference struct {
 	Field string
 	// Rules names those that follow the steps. With none, all do.
 	Rules []string
+	// TCPKeys and TLSKeys select a VirtualService's tcp and tls rules. With none, the first of that list follows.
+	TCPKeys, TLSKeys []string
 	// RemovesOthers is true of a router that removes every backend from a rule, but for the Rollout's own and
 	// the KeptSubsets.
 	RemovesOthers bool
@@ -27,9 +31,19 @@ type RouteReference struct {
 	selector input.Selector
 }
 
-// Covers reports whether the router edits the rule of this name.
-func (ref *RouteReference) Covers(rule string) bool {
-	return len(ref.Rules) == 0 || slices.Contains(ref.Rules, rule)
+// Covers reports whether the router edits a rule of the object.
+func (ref *RouteReference) Covers(route *traffic.BaseRoute) bool {
+	if route.IstioKey == "" {
+		return len(ref.Rules) == 0 || slices.Contains(ref.Rules, route.Name)
+	}
+	keys := ref.TCPKeys
+	if strings.HasPrefix(route.Field, "spec.tls") {
+		keys = ref.TLSKeys
+	}
+	if len(keys) == 0 {
+		return strings.HasSuffix(route.Field, "[0]")
+	}
+	return slices.Contains(keys, route.IstioKey)
 }
 
 // gatewayAPIRoutes are the kinds that Argo's Gateway API plugin edits.
@@ -56,6 +70,8 @@ func istioReferences(namespace string, istio *input.IstioRouting) []RouteReferen
 			Object:        input.Ref{Kind: input.KindVirtualService, ID: vs.ID(namespace)},
 			Field:         config.RoutingField + ".istio." + field,
 			Rules:         vs.Routes,
+			TCPKeys:       keysOf(vs.TCPRoutes),
+			TLSKeys:       keysOf(vs.TLSRoutes),
 			RemovesOthers: true,
 			KeptSubsets:   istio.AdditionalSubsets,
 		})
@@ -67,6 +83,13 @@ func istioReferences(namespace string, istio *input.IstioRouting) []RouteReferen
 		add(vs, fmt.Sprintf("virtualServices[%d]", i))
 	}
 	return refs
+}
+
+func keysOf(entries []input.IstioMatch) (keys []string) {
+	for _, entry := range entries {
+		keys = append(keys, entry.Key())
+	}
+	return keys
 }
 
 // gatewayAPIReferences reads the Gateway API plugin's config. One that names no route stands for all in the namespace.

@@ -9,16 +9,16 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// Reference finds where a Rollout lists a route object for one of Argo's routers. It is nil if it does not.
+// Reference finds where a Rollout lists a rule's object for one of Argo's routers. It is nil if it does not.
 // Of several entries for one object, it is the one that covers the rule.
-func (o *Objects) Reference(p *Profile, object input.Ref, rule string) *RouteReference {
+func (o *Objects) Reference(p *Profile, route *traffic.BaseRoute) *RouteReference {
 	var found *RouteReference
 	for i := range p.Routes {
 		ref := &p.Routes[i]
-		if !o.refersTo(ref, object) {
+		if !o.refersTo(ref, route.Source) {
 			continue
 		}
-		if ref.Covers(rule) {
+		if ref.Covers(route) {
 			return ref
 		}
 		found = ref
@@ -34,24 +34,27 @@ func (o *Objects) refersTo(ref *RouteReference, object input.Ref) bool {
 	return doc != nil && Selects(ref.selector, doc.Labels)
 }
 
-func (o *Objects) lists(p *Profile, object input.Ref) bool { return o.Reference(p, object, "") != nil }
+// Lists reports whether a Rollout lists a route object for one of Argo's routers.
+func (o *Objects) Lists(p *Profile, object input.Ref) bool {
+	return o.Reference(p, &traffic.BaseRoute{Source: object}) != nil
+}
 
 // Trusts reports whether a route object is a Rollout's own: in its namespace, or listed by it. Only such an object
 // may hold the Rollout's steps, or take the place of its internal names.
 func (o *Objects) Trusts(p *Profile, object input.Ref) bool {
-	return object.Namespace == p.Ref.Namespace || o.lists(p, object)
+	return object.Namespace == p.Ref.Namespace || o.Lists(p, object)
 }
 
 // Follows reports whether a rule may follow a Rollout's steps.
 func (o *Objects) Follows(p *Profile, route *traffic.BaseRoute) bool {
-	ref := o.Reference(p, route.Source, route.Name)
+	ref := o.Reference(p, route)
 	switch {
 	case ref == nil && slices.Contains(p.listedKinds, route.Source.Kind):
 		return false
-	case len(p.Config.Routes) > 0:
+	case len(p.Config.Routes) > 0 && route.IstioKey == "": // A tcp or tls rule can have no name to list.
 		return slices.Contains(p.Config.Routes, route.Name)
 	}
-	return ref == nil || ref.Covers(route.Name)
+	return ref == nil || ref.Covers(route)
 }
 
 // editors are the Rollouts whose routers may have edited a rule: those that list its object by name, and those
@@ -90,7 +93,7 @@ func (o *Objects) manages(p *Profile, route *traffic.BaseRoute) bool {
 		return true
 	}
 	// A Rollout must not hide another namespace's rules by naming them, so every backend must be its own.
-	if !o.lists(p, route.Source) || len(route.Backends) == 0 {
+	if !o.Lists(p, route.Source) || len(route.Backends) == 0 {
 		return false
 	}
 	for _, backend := range route.Backends {
@@ -135,7 +138,7 @@ func (o *Objects) isArmOf(p *Profile, route *traffic.BaseRoute, backend traffic.
 	if o.intendedService(p, route, backend).Namespace != p.Ref.Namespace || !p.namesArm(backend) {
 		return false
 	}
-	if !o.lists(p, route.Source) || !o.Follows(p, route) {
+	if !o.Lists(p, route.Source) || !o.Follows(p, route) {
 		return false
 	}
 	// With none of the Rollout's own backends beside it, it is the user's route to the experiment.

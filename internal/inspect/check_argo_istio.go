@@ -8,66 +8,33 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// virtualServiceUse is a Rollout's entry for a VirtualService: its name, and the rules whose weights Argo sets.
-type virtualServiceUse struct {
-	Name      string         `json:"name"`
-	Routes    []string       `json:"routes"`
-	TLSRoutes []ruleSelector `json:"tlsRoutes"`
-	TCPRoutes []ruleSelector `json:"tcpRoutes"`
-}
-
-func (u virtualServiceUse) id(namespace string) input.ID {
-	return input.IstioVirtualService{Name: u.Name}.ID(namespace)
-}
-
-// ruleSelector selects tls or tcp rules by their match, as they have no names.
-type ruleSelector struct {
-	Port     int64    `json:"port"`
-	SNIHosts []string `json:"sniHosts"`
-}
-
-// selects is true of a rule whose matches all have this port, and together have exactly these hosts.
-func (s ruleSelector) selects(rule istioRule) bool {
-	if len(rule.Match) == 0 && s.Port != 0 {
-		return false
-	}
-	var hosts []string
-	for _, match := range rule.Match {
-		if match.Port != s.Port {
-			return false
-		}
-		hosts = append(hosts, match.SNIHosts...)
-	}
-	slices.Sort(hosts)
-	return slices.Equal(slices.Compact(hosts), slices.Sorted(slices.Values(s.SNIHosts)))
-}
-
-// checkVirtualServices leaves a missing VirtualService, and a missing name in routes, to the Istio reader.
+// checkVirtualServices leaves a missing VirtualService, and an entry that selects no rule, to the Istio reader.
 func (a *argoChecker) checkVirtualServices() {
 	const field = routingField + ".istio"
-	if a.rollout.Routing().Istio == nil {
+	routing := a.rollout.Routing().Istio
+	if routing == nil {
 		return
 	}
-	one := a.extra.Strategy.Canary.TrafficRouting.Istio.VirtualService
-	many := a.extra.Strategy.Canary.TrafficRouting.Istio.VirtualServices
+	one := routing.VirtualService
+	many := routing.VirtualServices
 	if !a.needExactlyOne(field, "virtualService and virtualServices", one != nil, len(many) > 0) {
 		return
 	}
 	namespace := a.rollout.Namespace
 	if one != nil {
-		a.checkVirtualService(field+".virtualService", one.id(namespace), *one)
+		a.checkVirtualService(field+".virtualService", one.ID(namespace), *one)
 		return
 	}
 	for i, use := range many {
 		// Argo judges each by the first entry of its name, whatever the namespace.
-		id := use.id(namespace)
-		hasSameName := func(other virtualServiceUse) bool { return other.id(namespace).Name == id.Name }
+		id := use.ID(namespace)
+		hasSameName := func(other input.IstioVirtualService) bool { return other.ID(namespace).Name == id.Name }
 		first := many[slices.IndexFunc(many, hasSameName)]
 		a.checkVirtualService(jsonfield.Index(field+".virtualServices", i), id, first)
 	}
 }
 
-func (a *argoChecker) checkVirtualService(field string, id input.ID, use virtualServiceUse) {
+func (a *argoChecker) checkVirtualService(field string, id input.ID, use input.IstioVirtualService) {
 	vs := input.Ref{Kind: input.KindVirtualService, ID: id}
 	e := a.written[vs]
 	if e == nil {
@@ -121,7 +88,7 @@ func (a *argoChecker) checkHTTPRules(field string, list ruleList, names []string
 }
 
 // checkTLSOrTCPRules checks the rules that a Rollout selects. It may select none, if there is no choice.
-func (a *argoChecker) checkTLSOrTCPRules(field string, list ruleList, selectors []ruleSelector) {
+func (a *argoChecker) checkTLSOrTCPRules(field string, list ruleList, selectors []input.IstioMatch) {
 	switch {
 	case len(list.rules) == 0:
 		return
@@ -137,13 +104,13 @@ func (a *argoChecker) checkTLSOrTCPRules(field string, list ruleList, selectors 
 	}
 }
 
-func (a *argoChecker) checkSelectedRules(field string, list ruleList, selector ruleSelector) {
-	if !slices.ContainsFunc(list.rules, selector.selects) {
-		cause := fmt.Sprintf("no %s rule of %s matches exactly this", list.kind, list.owner)
-		a.refuse(field, cause, "give the same port and hosts as the rule's match")
-	}
+func (a *argoChecker) checkSelectedRules(field string, list ruleList, entry input.IstioMatch) {
 	for i, rule := range list.rules {
-		if selector.selects(rule) {
+		var matches []input.IstioMatch
+		for _, match := range rule.Match {
+			matches = append(matches, match.IstioMatch)
+		}
+		if input.IstioRuleKey(matches) == entry.Key() {
 			a.needStableAndCanary(field, list, i)
 		}
 	}

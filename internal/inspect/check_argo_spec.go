@@ -62,8 +62,4 @@ type argoRouting struct {
 	Ambassador *struct {
 		Mappings []string `json:"mappings"`
 	} `json:"ambassador"`
-	Istio struct {
-		VirtualService  *virtualServiceUse  `json:"virtualService"`
-		VirtualServices []virtualServiceUse `json:"virtualServices"`
-	} `json:"istio"`
 }

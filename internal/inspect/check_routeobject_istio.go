@@ -28,8 +28,7 @@ type istioRule struct {
 	Match []struct {
 		Headers        map[string]json.RawMessage `json:"headers"`
 		WithoutHeaders map[string]json.RawMessage `json:"withoutHeaders"`
-		Port           int64                      `json:"port"`
-		SNIHosts       []string                   `json:"sniHosts"`
+		input.IstioMatch
 	} `json:"match"`
 	Route   []istioRouteDestination `json:"route"`
 	Mirror  istioDestination        `json:"mirror"`
@@ -53,8 +52,8 @@ func readVirtualService(e *manifest.Entry) routeObject {
 	route := routeObject{Entry: e, parents: spec.parents(e.Namespace)}
 	exportedToAll := len(spec.ExportTo) == 0 || slices.Contains(spec.ExportTo, "*")
 	switch {
-	case len(spec.HTTP) == 0:
-		route.unservable = "it has no http rule, and tcp and tls rules are not served"
+	case len(spec.HTTP) == 0 && route.isOnlyForMesh():
+		route.unservable = "it is only for the mesh and has no http rule, and a mesh gateway serves no tcp or tls rule"
 	case len(spec.Hosts) == 0:
 		route.unservable = "it has no hosts, and a delegate is not served"
 	case route.isOnlyForMesh() && !exportedToAll:

@@ -3,6 +3,8 @@ package input
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -49,8 +51,37 @@ type IstioRouting struct {
 
 // IstioVirtualService names a VirtualService, as NAME or NAME.NAMESPACE, and the routes that follow the steps.
 type IstioVirtualService struct {
-	Name   string   `json:"name"`
-	Routes []string `json:"routes"`
+	Name      string       `json:"name"`
+	Routes    []string     `json:"routes"`
+	TCPRoutes []IstioMatch `json:"tcpRoutes"`
+	TLSRoutes []IstioMatch `json:"tlsRoutes"`
+}
+
+// IstioMatch is an entry of tcpRoutes or tlsRoutes, or what Argo reads of one match of a tcp or tls rule.
+type IstioMatch struct {
+	Port     int64    `json:"port"`
+	SNIHosts []string `json:"sniHosts"`
+}
+
+// Key equals the IstioRuleKey of each rule that the entry selects.
+func (m IstioMatch) Key() string {
+	return fmt.Sprintf("%d %q", m.Port, slices.Sorted(slices.Values(m.SNIHosts)))
+}
+
+// IstioRuleKey stands for the name that a tcp or tls rule lacks. Argo selects a rule whose matches all have the
+// entry's port, and together have exactly its hosts.
+func IstioRuleKey(matches []IstioMatch) string {
+	var whole IstioMatch
+	for _, m := range matches {
+		if m.Port != matches[0].Port {
+			return "several ports"
+		}
+		whole.Port = m.Port
+		whole.SNIHosts = append(whole.SNIHosts, m.SNIHosts...)
+	}
+	slices.Sort(whole.SNIHosts)
+	whole.SNIHosts = slices.Compact(whole.SNIHosts)
+	return whole.Key()
 }
 
 // ID splits the name at its last dot, as Argo 1.10 does. Up to 1.9, Argo took NAME.NAMESPACE.svc.cluster.local too.

@@ -87,6 +87,7 @@ func (c *cutter) options() json.Options {
 		cutList[experimentTemplate](of(maxEntries, "experiment templates")),
 		cutList[Named](references),
 		cutList[IstioVirtualService](references),
+		cutList[IstioMatch](of(maxEntries, "tcpRoutes and tlsRoutes")),
 		cutList[string](of(maxEntries, "rule names, subset names and selector values")),
 		cutList[Requirement](of(maxEntries, "selector expressions")),
 		cutMap[string](of(maxEntries, "labels in its spec")),

@@ -60,6 +60,8 @@ type BaseRoute struct {
 	Source input.Ref
 	Field  string
 	Name   string
+	// IstioKey is the input.IstioRuleKey of a VirtualService's tcp or tls rule, and empty for any other.
+	IstioKey string
 
 	Match    Match
 	Policy   Policy

@@ -58,15 +58,19 @@ func (r *reader) addAnswer(w *Workload, route traffic.BaseRoute) *readers.RulesI
 // refusalAt refuses a host if the server that fits it best is refused. So a host that asks for client
 // certificates is not served through a wildcard server that does not.
 func (r *reader) refusalAt(at hostKey) []readers.RulesID {
-	for pattern := range hostname.Widening(at.host) {
-		servers := r.serversByHost.Get(hostKey{at.listenerKey, pattern})
-		for _, s := range servers {
-			if s.refusal != nil {
-				return []readers.RulesID{*s.refusal}
-			}
+	for _, s := range r.narrowestServers(at) {
+		if s.refusal != nil {
+			return []readers.RulesID{*s.refusal}
 		}
-		if len(servers) > 0 {
-			break
+	}
+	return nil
+}
+
+// narrowestServers are those that a host belongs to.
+func (r *reader) narrowestServers(at hostKey) []*serverHost {
+	for pattern := range hostname.Widening(at.host) {
+		if servers := r.serversByHost.Get(hostKey{at.listenerKey, pattern}); len(servers) > 0 {
+			return servers
 		}
 	}
 	return nil

@@ -85,7 +85,9 @@ func (job *virtualServiceJob) attachToGateways(hosts []string) map[hostKey]*virt
 		}
 		job.ours = true
 		if _, tried := attached[id]; !tried {
-			attached[id] = job.attach(found, hosts, id)
+			forRequests := job.attach(found, hosts, id)
+			forConnections := job.findEntrances(hosts, id)
+			attached[id] = forRequests || forConnections
 		}
 		if !attached[id] {
 			cause := fmt.Sprintf("no working server of Gateway %s takes these hosts from this namespace", id)
@@ -108,7 +110,7 @@ func (r *reader) suggestGateway(missing input.ID) string {
 func (job *virtualServiceJob) attach(found map[hostKey]*virtualHost, hosts []string, gateway input.ID) bool {
 	attached := false
 	for _, s := range job.serversByGateway.Get(gateway) {
-		if !s.takes(job.vs) {
+		if !s.servesHTTP || !s.takes(job.vs) {
 			continue
 		}
 		for _, host := range hosts {
@@ -140,7 +142,7 @@ func (job *virtualServiceJob) attach(found map[hostKey]*virtualHost, hosts []str
 // takes reports whether a VirtualService may attach to the server, whatever its hosts are.
 func (s *serverHost) takes(vs *virtualServiceDoc) bool {
 	admitted := s.admitsAll() || s.admits == vs.Namespace
-	return s.listens && admitted && exported(vs.spec.ExportTo, vs.Namespace, s.workload.Namespace)
+	return admitted && exported(vs.spec.ExportTo, vs.Namespace, s.workload.Namespace)
 }
 
 func (at *virtualHost) addServer(s *serverHost) {

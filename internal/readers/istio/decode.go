@@ -26,7 +26,7 @@ import (
 //
 // A leading ~ marks a field that only tunes Istio's proxy, and is ignored with a warning. ~* marks all the rest so.
 var supportedFields = map[protoreflect.Name]string{
-	"VirtualService": "hosts gateways http exportTo",
+	"VirtualService": "hosts gateways http tcp tls exportTo",
 	"HTTPRoute": "name match route redirect directResponse rewrite timeout retries fault corsPolicy headers " +
 		"mirror mirrors mirrorPercent mirrorPercentage",
 	"HTTPMatchRequest": "name uri ignoreUriCase scheme method authority headers withoutHeaders queryParams " +
@@ -42,6 +42,12 @@ var supportedFields = map[protoreflect.Name]string{
 	"HTTPFaultInjection": "delay abort",
 	"Delay":              "percent fixedDelay percentage",
 	"Abort":              "httpStatus grpcStatus percentage",
+
+	"TCPRoute":           "match route",
+	"TLSRoute":           "match route",
+	"L4MatchAttributes":  "port gateways",
+	"TLSMatchAttributes": "port gateways sniHosts",
+	"RouteDestination":   "destination weight",
 
 	"DestinationRule":   "host trafficPolicy subsets exportTo workloadSelector",
 	"Subset":            "name labels trafficPolicy",
@@ -74,8 +80,9 @@ type decoded[T proto.Message] struct {
 	spec     T
 	problems readers.Problems
 	size
-	// policies is only a VirtualService's.
+	// These are only a VirtualService's.
 	policies policyChoice
+	tcp, tls []forwardRule
 }
 
 // decode reads a Document as the message T. limit may be nil.

@@ -21,18 +21,33 @@ import (
 func writtenRoute(source input.Ref, rule *networking.HTTPRoute) *traffic.BaseRoute {
 	route := &traffic.BaseRoute{Source: source, Name: rule.Name}
 	for _, d := range rule.Route {
-		id, _ := serviceID(fullHost(d.Destination.GetHost(), source.Namespace))
-		route.Backends = append(route.Backends, traffic.Backend{Service: id, Subset: d.Destination.GetSubset()})
+		route.Backends = append(route.Backends, writtenBackend(d.Destination, source.Namespace))
 	}
 	return route
+}
+
+func writtenBackend(d *networking.Destination, namespace string) traffic.Backend {
+	id, _ := serviceID(fullHost(d.GetHost(), namespace))
+	return traffic.Backend{Service: id, Subset: d.GetSubset()}
+}
+
+// weightsOf gives equal shares where there is one destination, or none has a weight.
+func weightsOf[T interface{ GetWeight() int32 }](destinations []T) []uint32 {
+	var weights []uint32
+	for _, d := range destinations {
+		weights = append(weights, uint32(max(d.GetWeight(), 0)))
+	}
+	if len(weights) < 2 || slices.Max(weights) == 0 {
+		return slices.Repeat([]uint32{1}, len(weights))
+	}
+	return weights
 }
 
 // resolveBackends fills in route.Backends, and adds to route.Policy the headers that they share.
 func (job *virtualServiceJob) resolveBackends(
 	problems *readers.Collector, route *traffic.BaseRoute, rule *networking.HTTPRoute, at *virtualHost,
 ) {
-	hasWeight := func(d *networking.HTTPRouteDestination) bool { return d.Weight > 0 }
-	weighted := len(rule.Route) > 1 && slices.ContainsFunc(rule.Route, hasWeight)
+	weights := weightsOf(rule.Route)
 	written := writtenRoute(route.Source, rule)
 	isForExperiment := job.Arms(written)
 	var hosts, fields []string
@@ -42,10 +57,7 @@ func (job *virtualServiceJob) resolveBackends(
 		}
 		field := jsonfield.Index(route.Field+".route", i)
 		backend := job.resolveBackend(problems, d.Destination, field+".destination", at)
-		backend.Weight = 1
-		if weighted {
-			backend.Weight = uint32(max(d.Weight, 0))
-		}
+		backend.Weight = weights[i]
 		edits, host := readHeaders(problems, d.Headers, field+".headers")
 		switch {
 		case problems.Failed(field + ".headers"):
@@ -134,8 +146,7 @@ func (job *virtualServiceJob) resolveBackend(
 		failUnsupported(problems, field+".host", fmt.Sprintf("a host outside the cluster, as %q is,", d.GetHost()))
 		return backend
 	}
-	key := destinationKey{host: host, subset: backend.Subset, port: backend.Port, gateway: at.gateway}
-	settings := job.settingsFor(key, id, at.client)
+	settings := job.settingsOf(d, backend, at)
 	// Even an Invalid backend says if it asks for TLS, so that the other revision's does not fall to plain text.
 	backend.Policy = settings.policy
 	switch fault {
@@ -153,8 +164,12 @@ func (job *virtualServiceJob) resolveBackend(
 	backend.HTTP1 = !backend.HTTP2
 	if i := slices.IndexFunc(settings.problems, report.IsError); i >= 0 {
 		p := settings.problems[i]
-		const format = "%s cannot be honoured at %s, so this destination answers 500: %s"
-		problems.Fail(p.Code, field, fmt.Sprintf(format, p.Object, p.Field, p.Cause), p.Fix)
+		effect := "answers 500"
+		if !at.onMesh() && at.firstServer.kind.forwards() {
+			effect = "closes its connections"
+		}
+		const format = "%s cannot be honoured at %s, so this destination %s: %s"
+		problems.Fail(p.Code, field, fmt.Sprintf(format, p.Object, p.Field, effect, p.Cause), p.Fix)
 		return backend
 	}
 	// The subset can be resolved only now that its labels are known.
@@ -166,6 +181,15 @@ func (job *virtualServiceJob) resolveBackend(
 	}
 	backend.Invalid = false
 	return backend
+}
+
+// settingsOf takes a destination, and the backend that has its Service and port.
+func (job *virtualServiceJob) settingsOf(
+	d *networking.Destination, backend traffic.Backend, at *virtualHost,
+) destinationSettings {
+	host := fullHost(d.GetHost(), job.vs.Namespace)
+	key := destinationKey{host: host, subset: backend.Subset, port: backend.Port, gateway: at.gateway}
+	return job.settingsFor(key, backend.Service, at.client)
 }
 
 // destinationPort is the port that is given, or else the Service's only one, or else the request's.

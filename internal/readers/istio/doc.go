@@ -9,12 +9,14 @@
 // NewReader adds them in this order, which is also one in which to read the files. Begin with reader.go.
 //
 //  1. Decode each Gateway, DestinationRule and VirtualService (decode.go, limits.go).
-//  2. Merge the Gateways that select each Workload into one gateway (workload.go, gateway.go, tls.go, mutual.go).
+//  2. Merge the Gateways that select each Workload into one gateway (workload.go, gateway.go, ports.go, tls.go,
+//     mutual.go).
 //  3. Translate each VirtualService (virtualservice.go). Find its virtual hosts (attach.go), and read its
 //     matches (match.go), what each rule does (rule.go, headers.go) and its backends (destination.go), to
 //     which DestinationRules apply (destinationrule.go, trafficpolicy.go): their TLS (clienttls.go, credentials.go),
 //     and what only tunes (tuning.go, balancer.go).
-//  4. Put all that is attached to each host in Istio's order (hosts.go, answers.go, order.go).
+//  4. Put all that is attached to each host in Istio's order (hosts.go, answers.go, order.go). Give each TCP
+//     port and SNI name to one tcp or tls rule (forward.go, forwardrule.go).
 //  5. Check the objects, routes and subsets that each Rollout names (rollouts.go, subsets.go), and that
 //     each DestinationRule with TLS applies to what it seems to mean (tlstarget.go).
 //  6. Report each object's Problems (problems.go).
@@ -31,7 +33,8 @@
 //   - A virtual host is a host, on a port of a gateway, where a VirtualService is served.
 //   - A variant is one translation of an object's rules. Virtual hosts on which they read alike share it.
 //   - An attachment is what one object puts on one host.
-//   - To refuse a rule or a server is to answer 500 in its place.
+//   - To refuse a rule or a server is to answer 500 in its place, or to close its connections.
+//   - An entrance is a server that forwards connections, and a bid is a tcp or tls rule's wish for one of its names.
 //
 // # An edit of one VirtualService
 //

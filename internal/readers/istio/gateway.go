@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -29,8 +30,9 @@ type serverHost struct {
 	index int
 	// hasTLS is true for any tls block, even one that only redirects to HTTPS.
 	hasTLS bool
-	// listens is false if no server has opened its port.
-	listens bool
+	kind   serverKind
+	// servesHTTP is false if no server has opened its port for HTTP or HTTPS.
+	servesHTTP bool
 	// refusal, if any, is given in place of every route, and redirect ahead of them.
 	refusal, redirect *readers.RulesID
 	// check is the ID of its ClientCheck.
@@ -52,6 +54,10 @@ type gatewayBuilder struct {
 	servers   []*serverHost
 	// tlsServers holds the TLS of each host that has some.
 	tlsServers map[hostKey]traffic.TLSServer
+	// kinds holds the kind of each of those hosts' server, and under the empty host marks a port with a TCP server.
+	kinds map[hostKey]serverKind
+	// unforwarded are the hosts of the refused servers that were meant to forward by SNI.
+	unforwarded map[hostKey]bool
 }
 
 // readGateways is the stage that declares our gateways. It is one job, as each server depends on all that are older.
@@ -87,11 +93,13 @@ func (r *reader) newGatewayBuilder(w *Workload) *gatewayBuilder {
 		{Kind: input.KindDestinationRule},
 	}
 	return &gatewayBuilder{
-		reader:     r,
-		workload:   w,
-		gateway:    traffic.Gateway{Name: w.String(), Needs: needs},
-		listeners:  map[uint32]*traffic.Listener{},
-		tlsServers: map[hostKey]traffic.TLSServer{},
+		reader:      r,
+		workload:    w,
+		gateway:     traffic.Gateway{Name: w.String(), Needs: needs},
+		listeners:   map[uint32]*traffic.Listener{},
+		tlsServers:  map[hostKey]traffic.TLSServer{},
+		kinds:       map[hostKey]serverKind{},
+		unforwarded: map[hostKey]bool{},
 	}
 }
 
@@ -118,41 +126,66 @@ func (b *gatewayBuilder) addServer(
 		problems.Fail(InvalidIstioField, field+".port.number", cause, "change it, or --port-offset")
 		return
 	}
+	tls, kind := b.readTLS(problems, spec, field)
+	at := listenerKey{b.gateway.Name, port}
 	hosts := readServerHosts(problems, spec, field, serverHost{
-		hostKey:     hostKey{listenerKey: listenerKey{b.gateway.Name, port}},
+		hostKey:     hostKey{listenerKey: at},
 		declaredBy:  source.ID,
 		workload:    b.workload,
 		writtenPort: writtenPort,
 		index:       len(b.servers),
+		kind:        kind,
 		hasTLS:      spec.Tls != nil,
 		field:       field,
 	})
-	tls, secure := b.readTLS(problems, spec, field)
-
-	older := b.listeners[port]
-	conflicts := older != nil && secure != (len(older.TLS) > 0)
-	if conflicts && !problems.Failed(field) {
-		const cause = "an older server has this port with another protocol"
-		problems.Fail(IstioServerConflict, field+".port", cause, "give HTTP and HTTPS a port each")
+	if !b.takePort(at, kind) && !problems.Failed(field) {
+		const cause = "an older server has this port, and only servers for HTTP, or only servers with TLS, can share one"
+		problems.Fail(IstioServerConflict, field+".port", cause, "give each a port of its own")
 		return
 	}
-
 	if !problems.Failed(field) {
 		b.refuseOtherCheck(problems, hosts, tls.Clients, field)
 	}
-
-	var refused, redirect *readers.RulesID
 	// An error outside the servers may change what each of them means.
 	if problems.Failed(field) || problems.Failed("spec", "spec.servers[") {
-		refused = b.addAnswer(b.workload, traffic.BaseRoute{Source: source, Field: field, Policy: refusal()})
-	} else if len(hosts) > 0 {
+		b.refuseServer(hosts, traffic.BaseRoute{Source: source, Field: field, Policy: refusal()})
+		return
+	}
+	if hosts = b.withoutTakenHosts(problems, hosts); len(hosts) > 0 {
 		warnOfMappedPort(problems, writtenPort, port, field)
-		listener := b.listen(port)
-		if secure {
-			b.addTLSServers(problems, listener, hosts, tls, field)
-		} else if spec.Tls.GetHttpsRedirect() {
-			redirect = b.addAnswer(b.workload, httpsRedirect(source, field))
+		b.openServer(problems, hosts, spec, tls)
+	}
+}
+
+func (b *gatewayBuilder) refuseServer(hosts []*serverHost, answer traffic.BaseRoute) {
+	refused := b.addAnswer(b.workload, answer)
+	for _, s := range hosts {
+		if s.kind.forwards() && s.kind.goesBySNI() {
+			b.unforwarded[s.hostKey] = true
 		}
+		s.kind = refusedServer
+		s.refusal = refused
+	}
+	b.servers = append(b.servers, hosts...)
+}
+
+// openServer takes the hosts of one server, of which there is at least one.
+func (b *gatewayBuilder) openServer(
+	problems *readers.Collector, hosts []*serverHost, spec *networking.Server, tls traffic.TLSServer,
+) {
+	first := hosts[0]
+	listener := b.listen(first.port)
+	listener.TCP = first.kind == tcpServer
+	if first.kind.goesBySNI() {
+		b.addTLSServers(problems, listener, hosts, tls, first.field)
+	}
+	var refused, redirect *readers.RulesID
+	if first.kind.forwards() {
+		// A request for its host may come on a connection to an HTTPS server, whose wildcard routes must not take it.
+		misdirected := readers.Respond(http.StatusMisdirectedRequest)
+		refused = b.addAnswer(b.workload, traffic.BaseRoute{Source: problems.Object, Field: first.field, Policy: misdirected})
+	} else if first.kind == httpServer && spec.Tls.GetHttpsRedirect() {
+		redirect = b.addAnswer(b.workload, httpsRedirect(problems.Object, first.field))
 	}
 	for _, s := range hosts {
 		s.refusal = refused
@@ -172,7 +205,10 @@ func (b *gatewayBuilder) listen(port uint32) *traffic.Listener {
 // finish declares the gateway, and hands its server hosts to the later stages.
 func (b *gatewayBuilder) finish() {
 	for _, s := range b.servers {
-		s.listens = b.listeners[s.port] != nil
+		if listener := b.listeners[s.port]; listener != nil {
+			s.servesHTTP = listener.ServesHTTP()
+			b.closeIfRefused(listener, s)
+		}
 		if s.refusal == nil && b.checksOtherThanWider(s) {
 			s.notFound = b.addAnswer(b.workload, s.notFoundRoute())
 		}
@@ -188,10 +224,10 @@ func (b *gatewayBuilder) finish() {
 
 func (r *reader) indexServerHost(s *serverHost) {
 	r.serversByGateway.Add(s.declaredBy, s)
-	if !s.listens {
+	r.serversByHost.Add(s.hostKey, s)
+	if !s.servesHTTP {
 		return
 	}
-	r.serversByHost.Add(s.hostKey, s)
 	// A host that is kept for one namespace is redirected only once a VirtualService attaches to it.
 	alwaysRedirects := s.redirect != nil && s.admitsAll()
 	if s.refusal != nil || s.notFound != nil || alwaysRedirects {

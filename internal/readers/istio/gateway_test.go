@@ -50,7 +50,7 @@ func TestServers(t *testing.T) {
   {port: {number: 443, protocol: HTTPS}, hosts: [admin.test], tls: {mode: ISTIO_MUTUAL}},
   {port: {number: 444, protocol: HTTPS}, hosts: ["*"], tls: {mode: SIMPLE, credentialName: elsewhere}},
   {port: {number: 443, protocol: HTTP}, hosts: ["*"]},
-  {port: {number: 5432, protocol: TCP}, hosts: ["*"]},
+  {port: {number: 5432, protocol: UDP}, hosts: ["*"]},
   {port: {number: 60000, protocol: HTTP}, hosts: ["*"]}`),
 		object("VirtualService", "shop/web", `hosts: [shop.test, admin.test], gateways: [public], http: [{`+toWeb+`}]`))
 	cert := input.ID{Namespace: "istio-system", Name: "cert"}

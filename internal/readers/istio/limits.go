@@ -19,6 +19,10 @@ const (
 	maxVirtualHosts = 8192
 	// bytesPerRoute is the length of a rule's JSON that counts as one more route.
 	bytesPerRoute = 1024
+	// maxForwardBytes bounds the JSON of the tcp and tls rules together.
+	maxForwardBytes = 128 << 10
+	// maxForwardedNames is the Planner's own limit, past which it would leave the HTTP rules out too.
+	maxForwardedNames = 256
 )
 
 // size is what a limiter has counted.
@@ -27,6 +31,8 @@ type size struct {
 	routes int
 	// pastLimit is set if the object is too large. Its rules or servers are then not decoded.
 	pastLimit *input.Problem
+	// forwardsPastLimit is the same for a VirtualService's tcp and tls rules alone.
+	forwardsPastLimit *input.Problem
 }
 
 // limiter measures a spec before it is decoded, and returns the spec to decode. Past a limit, that has only
@@ -90,6 +96,35 @@ func limitProtectedVirtualService(object input.Ref, spec json.RawMessage) (json.
 	place["exportTo"] = vs.ExportTo
 	rest, _ = json.Marshal(place)
 	return rest, counted
+}
+
+// withForwardLimit takes the tcp and tls rules out of a spec if they are too large, and leaves the rest.
+func withForwardLimit(limit limiter) limiter {
+	return func(object input.Ref, spec json.RawMessage) (json.RawMessage, size) {
+		spec, counted := limit(object, spec)
+		if len(spec) <= maxForwardBytes {
+			return spec, counted
+		}
+		fields := decodeLoosely[map[string]json.RawMessage](spec)
+		if bytes := len(fields["tcp"]) + len(fields["tls"]); bytes > maxForwardBytes {
+			cause := fmt.Sprintf("come to %d bytes, over the limit of %d", bytes, maxForwardBytes)
+			counted.forwardsPastLimit = forwardsLeftOut(object, len(fields["tls"]) > 0, cause)
+			delete(fields, "tcp")
+			delete(fields, "tls")
+			spec, _ = json.Marshal(fields)
+		}
+		return spec, counted
+	}
+}
+
+func forwardsLeftOut(object input.Ref, hasTLS bool, cause string) *input.Problem {
+	field := "spec.tcp"
+	if hasTLS {
+		field = "spec.tls"
+	}
+	cause = "its tcp and tls rules " + cause + ", so they are left out"
+	const fix = "use wildcard names, or split them among several objects"
+	return new(newCollector(object).New(input.Error, input.CodeTooManyRoutes, field, cause, fix))
 }
 
 func measureRule(text json.RawMessage) (routes, destinations int) {

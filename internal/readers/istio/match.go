@@ -13,9 +13,15 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
+// placedMatch is what the matches of http, tcp and tls rules all have.
+type placedMatch interface {
+	GetPort() uint32
+	GetGateways() []string
+}
+
 // appliesOn tests a match's port and gateways, which are known before any request.
-func appliesOn(m *networking.HTTPMatchRequest, at *virtualHost, namespace string) bool {
-	if m.Port != 0 && m.Port != at.writtenPort {
+func appliesOn(m placedMatch, at *virtualHost, namespace string) bool {
+	if m.GetPort() != 0 && m.GetPort() != at.writtenPort {
 		return false
 	}
 	leadsHere := func(name string) bool {
@@ -24,7 +30,7 @@ func appliesOn(m *networking.HTTPMatchRequest, at *virtualHost, namespace string
 		}
 		return slices.Contains(at.gateways, GatewayID(name, namespace))
 	}
-	return len(m.Gateways) == 0 || slices.ContainsFunc(m.Gateways, leadsHere)
+	return len(m.GetGateways()) == 0 || slices.ContainsFunc(m.GetGateways(), leadsHere)
 }
 
 // appliesEverywhere reports whether a match applies on every virtual host, and to every caller.

@@ -161,7 +161,7 @@ func (b *gatewayBuilder) refuseOtherCheck(
 	problems *readers.Collector, hosts []*serverHost, check traffic.ClientCheck, server string,
 ) {
 	for _, s := range hosts {
-		if older, taken := b.tlsServers[s.hostKey]; taken && older.Clients != check {
+		if older, taken := b.tlsServers[s.hostKey]; taken && b.kinds[s.hostKey] == s.kind && older.Clients != check {
 			cause := fmt.Sprintf("an older server has %s on this port, and checks its clients in another way", s.host)
 			problems.Fail(IstioServerConflict, server+".tls", cause, "give both the same tls, or take the host from one")
 			return
@@ -172,8 +172,8 @@ func (b *gatewayBuilder) refuseOtherCheck(
 // checksOtherThanWider reports whether a host's server checks clients otherwise than the next wider one.
 func (b *gatewayBuilder) checksOtherThanWider(s *serverHost) bool {
 	for pattern := range hostname.Widening(s.host) {
-		if wider, found := b.tlsServers[hostKey{s.listenerKey, pattern}]; found && pattern != s.host {
-			return wider.Clients.ID() != s.check
+		if wider := (hostKey{s.listenerKey, pattern}); b.kinds[wider] == httpsServer && pattern != s.host {
+			return b.tlsServers[wider].Clients.ID() != s.check
 		}
 	}
 	return s.check != ""

@@ -33,9 +33,9 @@ const (
 	ignoredFix   = "remove it, unless Istio's own proxies need it"
 )
 
-// ruleField finds the rule that a VirtualService's field is in. Its tcp and tls routes count as rules of their own,
-// so that a Problem in them touches no HTTP rule.
-var ruleField = regexp.MustCompile(`^spec\.(http\[\d+\]|tcp\b|tls\b)`)
+// ruleField finds the rule that a VirtualService's field is in. The whole of tcp or tls counts as one too,
+// so that a Problem with it touches no HTTP rule.
+var ruleField = regexp.MustCompile(`^spec\.((http|tcp|tls)\[\d+\]|tcp\b|tls\b)`)
 
 func newCollector(object input.Ref) *readers.Collector {
 	return &readers.Collector{Object: object, RuleField: ruleField}

@@ -41,6 +41,8 @@ type reader struct {
 	serversByGateway *flow.Index[input.ID, *serverHost]
 	serversByHost    *flow.Index[hostKey, *serverHost]
 	attached         *flow.Index[hostKey, attachment]
+	// forwarded holds the bids for each SNI name, and under the empty host those for a TCP port.
+	forwarded *flow.Index[hostKey, bid]
 
 	// pastLimit holds the Problem of each VirtualService that we would serve, were it not too large.
 	pastLimit *flow.Index[input.ID, *input.Problem]
@@ -68,6 +70,7 @@ func NewReader(options Options) readers.Reader {
 			serversByGateway: flow.NewIndex[input.ID, *serverHost](g),
 			serversByHost:    flow.NewIndex[hostKey, *serverHost](g),
 			attached:         flow.NewIndex[hostKey, attachment](g),
+			forwarded:        flow.NewIndex[hostKey, bid](g),
 			pastLimit:        flow.NewIndex[input.ID, *input.Problem](g),
 			decodeProblems:   flow.NewIndex[input.Ref, input.Problem](g),
 			problemsInUse:    flow.NewIndex[input.Ref, input.Problem](g),
@@ -78,6 +81,7 @@ func NewReader(options Options) readers.Reader {
 		flow.Once(g, r.readGateways)
 		flow.Each(g, r.readVirtualService, r.virtualServices)
 		flow.Each(g, r.serveHost, r.attached)
+		flow.Each(g, r.forwardName, r.forwarded)
 		flow.Each(g, r.checkRollout, s.Changes(input.KindRollout))
 		flow.Each(g, r.checkTLSTargets, r.destinationRules)
 		flow.Each(g, r.reportProblems, r.problemsInUse, r.decodeProblems)
@@ -104,7 +108,9 @@ func (r *reader) decodeVirtualService(doc *input.Document) {
 	if len(config.PolicyFields(&doc.Meta)) > 0 {
 		limit = limitProtectedVirtualService
 	}
-	vs := decode[*networking.VirtualService](r, doc, limit)
+	vs := decode[*networking.VirtualService](r, doc, withForwardLimit(limit))
+	vs.tcp = tcpRules(vs)
+	vs.tls = tlsRules(vs)
 	vs.policies = readPolicyChoice(&doc.Meta, vs.spec.Http)
 	r.virtualServices.Add(doc.ID, vs)
 	r.subsets.addDestinations(vs)

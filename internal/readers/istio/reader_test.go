@@ -432,7 +432,10 @@ func TestARuleThatCannotBeHonouredFailsClosed(t *testing.T) {
 				),
 			},
 			closed[1:],
-			lines{"error UnsupportedIstioField VirtualService spec.tcp", "error UnsupportedIstioField VirtualService spec.tls"},
+			lines{
+				"warning UnreachableIstioRule VirtualService spec.tcp[0]",
+				"warning UnreachableIstioRule VirtualService spec.tls[0]",
+			},
 		},
 		{
 			"an unknown field at the top closes every rule",

@@ -53,6 +53,10 @@ func (r *reader) checkVirtualService(
 	if p := r.pastLimit.One(vs.ID); p != nil {
 		problems.Fail(p.Code, ref.Field+".name", vs.String()+" is past a limit, so its rules are left out", p.Fix)
 	}
+	if vs.forwardsPastLimit == nil && vs.pastLimit == nil {
+		checkKeys(problems, ref.Field+".tcpRoutes", ref.TCPKeys, vs.tcp, "no tcp rule of "+vs.String())
+		checkKeys(problems, ref.Field+".tlsRoutes", ref.TLSKeys, vs.tls, "no tls rule of "+vs.String())
+	}
 	// Argo looks for the routes only in an object that has HTTP rules.
 	if len(vs.spec.Http) == 0 {
 		return
@@ -71,6 +75,21 @@ func (r *reader) checkVirtualService(
 		cause := vs.String() + " is only for the mesh, and there is no mesh gateway"
 		const fix = "if it should be served, pass --mesh-gateway or add a Gateway to it"
 		problems.Warn(VirtualServiceNotServed, ref.Field+".name", cause, fix)
+	}
+}
+
+// checkKeys reports each entry of tcpRoutes or tlsRoutes that selects no rule.
+func checkKeys(problems *readers.Collector, field string, keys []string, rules []forwardRule, noRule string) {
+	severity := input.Error
+	if len(rules) == 0 {
+		severity = input.Warning // Argo then does not look, and goes on.
+	}
+	for i, key := range keys {
+		if !slices.ContainsFunc(rules, func(rule forwardRule) bool { return rule.key == key }) {
+			const fix = "give the port that all of the rule's matches have, and all of their sniHosts"
+			at := jsonfield.Index(field, i)
+			problems.Add(problems.New(severity, IstioRouteNotFound, at, noRule+" matches exactly this", fix))
+		}
 	}
 }
 

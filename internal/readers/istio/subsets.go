@@ -3,6 +3,8 @@ package istio
 import (
 	"slices"
 
+	networking "istio.io/api/networking/v1alpha3"
+
 	"github.com/rollout-xds/rollout-xds/internal/flow"
 )
 
@@ -25,14 +27,22 @@ func newSubsetNames(g *flow.Graph) subsetNames {
 
 func (s subsetNames) addDestinations(vs *virtualServiceDoc) {
 	seen := map[inNamespace]bool{}
+	add := func(d *networking.Destination) {
+		id, _ := serviceID(fullHost(d.GetHost(), vs.Namespace))
+		subset := inNamespace{id.Namespace, d.GetSubset()}
+		if !seen[subset] {
+			seen[subset] = true
+			s.add(subset, vs.Namespace)
+		}
+	}
 	for _, rule := range vs.spec.Http {
 		for _, d := range rule.Route {
-			id, _ := serviceID(fullHost(d.Destination.GetHost(), vs.Namespace))
-			subset := inNamespace{id.Namespace, d.Destination.GetSubset()}
-			if !seen[subset] {
-				seen[subset] = true
-				s.add(subset, vs.Namespace)
-			}
+			add(d.Destination)
+		}
+	}
+	for _, rule := range slices.Concat(vs.tcp, vs.tls) {
+		for _, d := range rule.route {
+			add(d.Destination)
 		}
 	}
 }

@@ -12,40 +12,84 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// The protocols that a server may have without TLS, and with it.
+// serverKind is what a server does with a connection.
+type serverKind int
+
+const (
+	refusedServer serverKind = iota
+	httpServer
+	httpsServer
+	tcpServer
+	// terminatingServer ends TLS, and then goes by tcp rules.
+	terminatingServer
+	passthroughServer
+)
+
+func (k serverKind) forwards() bool {
+	return k == tcpServer || k == terminatingServer || k == passthroughServer
+}
+
+// goesBySNI is true of the kinds that can share a port with each other.
+func (k serverKind) goesBySNI() bool { return k != httpServer && k != tcpServer }
+
+// The protocols that an HTTP server may have without TLS and with it, and those that Istio forwards as they are.
 var (
 	plainProtocols  = []string{"HTTP", "HTTP2", "GRPC", "GRPC-WEB"}
 	secureProtocols = []string{"HTTPS", "HTTP2", "GRPC"}
+	opaqueProtocols = []string{"TCP", "TLS", "MONGO", "MYSQL", "REDIS"}
 )
 
-// readTLS checks a server's protocol, and finds the certificates and the clients of one that terminates TLS.
-// secure is false only for plain HTTP.
-func (b *gatewayBuilder) readTLS(
-	problems *readers.Collector, spec *networking.Server, field string,
-) (server traffic.TLSServer, secure bool) {
-	checkClientFields(problems, spec.Tls, field)
+// readKind checks a server's protocol. One that cannot be honoured still has the kind that it seems to mean.
+func readKind(problems *readers.Collector, spec *networking.Server, field string) serverKind {
 	protocol := strings.ToUpper(spec.Port.Protocol)
-	mode := spec.Tls.GetMode()
+	isOpaque := slices.Contains(opaqueProtocols, protocol)
 	// PASSTHROUGH is the zero value, so it is also the mode of a server that gives none.
-	noMode := mode == networking.ServerTLSSettings_PASSTHROUGH
+	noMode := spec.Tls.GetMode() == networking.ServerTLSSettings_PASSTHROUGH
 	switch {
 	case noMode && slices.Contains(plainProtocols, protocol):
 		if protocol == "GRPC-WEB" {
 			failUnsupported(problems, field+".port.protocol", "the protocol "+protocol)
 		}
-		return server, false
-	case !slices.Contains(secureProtocols, protocol):
+		return httpServer
+	case protocol == "UDP":
+		failUnsupported(problems, field+".port.protocol", "the protocol UDP")
+	case !isOpaque && !slices.Contains(secureProtocols, protocol):
 		what := fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.Protocol)
 		failUnsupported(problems, field+".port.protocol", what)
-		return server, true
+	case spec.Tls == nil && (protocol == "TLS" || protocol == "HTTPS"):
+		problems.Fail(InvalidIstioField, field+".tls", "the protocol "+protocol+" needs this", "give a mode")
+	case spec.Tls == nil:
+		return tcpServer
+	case noMode && !problems.Failed(field+".tls.mode"):
+		return passthroughServer
+	case isOpaque:
+		return terminatingServer
+	}
+	return httpsServer
+}
+
+// readTLS gives a server's kind, and the certificates and the clients of one that terminates TLS.
+func (b *gatewayBuilder) readTLS(
+	problems *readers.Collector, spec *networking.Server, field string,
+) (server traffic.TLSServer, kind serverKind) {
+	checkClientFields(problems, spec.Tls, field)
+	kind = readKind(problems, spec, field)
+	mode := spec.Tls.GetMode()
+	switch {
+	case kind == passthroughServer && (spec.Tls.CredentialName != "" || len(spec.Tls.CredentialNames) > 0):
+		const cause = "the mode PASSTHROUGH, which is the default, leaves TLS to the pods and uses no certificate"
+		problems.Warn(IgnoredIstioField, field+".tls", cause, "set the mode SIMPLE, or name no credential")
+		return server, kind
+	case mode == networking.ServerTLSSettings_PASSTHROUGH || problems.Failed(field+".port.protocol"):
+		return server, kind
 	case mode != networking.ServerTLSSettings_SIMPLE && !isMutual(mode):
 		failUnsupported(problems, field+".tls.mode", "the mode "+mode.String())
-		return server, true
+		return server, kind
 	}
 	checkTLSVersions(problems, spec.Tls, field)
 	server.Secrets = b.readCredentials(problems, spec.Tls, field)
 	server.Clients = b.readClientCheck(problems, spec, field, server.Secrets[0])
-	return server, true
+	return server, kind
 }
 
 // checkTLSVersions compares a server's bounds with our listeners, which speak TLS 1.2 and 1.3.
@@ -96,7 +140,12 @@ func (b *gatewayBuilder) addTLSServers(
 		if !taken {
 			tls.Name = s.host
 			b.tlsServers[s.hostKey] = tls
-			listener.TLS = append(listener.TLS, tls)
+			b.kinds[s.hostKey] = s.kind
+			if s.kind.forwards() {
+				listener.Forwarded = append(listener.Forwarded, tls)
+			} else {
+				listener.TLS = append(listener.TLS, tls)
+			}
 		} else if !slices.Equal(older.Secrets, tls.Secrets) {
 			cause := fmt.Sprintf("an older server has %s on this port, and its certificate is used", s.host)
 			problems.Warn(IstioServerConflict, server+".tls", cause, "name the same Secret in both")

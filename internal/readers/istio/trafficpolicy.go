@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
@@ -20,6 +21,8 @@ type destinationSettings struct {
 	// subsets are the names of all that are defined.
 	subsets []string
 	http    *networking.ConnectionPoolSettings_HTTPSettings
+	// idleTimeout is that of a tcp or tls rule's connections.
+	idleTimeout *durationpb.Duration
 	// tlsFrom is the policy whose tls is in effect. What that means depends on the gateway, so settingsFor reads it.
 	tlsFrom trafficPolicy
 	policy  traffic.ClusterPolicy
@@ -56,6 +59,8 @@ func mergeDestinationRules(rules []*destinationRuleDoc, subset string, port int3
 		s.problems = append(s.problems, rule.problems.At("spec", "spec.trafficPolicy", "spec.subsets[")...)
 		if hostPolicy.rule == nil {
 			hostPolicy = s.policyForPort(rule, rule.spec.TrafficPolicy, "spec.trafficPolicy", port)
+			// Istio reads it here, whatever a subset or a port overrides.
+			s.idleTimeout = rule.spec.TrafficPolicy.GetConnectionPool().GetTcp().GetIdleTimeout()
 		}
 		for i, defined := range rule.spec.Subsets {
 			s.subsets = append(s.subsets, defined.Name)
@@ -88,6 +93,7 @@ func (s *destinationSettings) merge(host, subset trafficPolicy) {
 	}
 	if p := inEffect(subset.GetConnectionPool() != nil); p.GetConnectionPool() != nil {
 		s.http = p.GetConnectionPool().Http
+		s.idleTimeout = cmp.Or(p.GetConnectionPool().Tcp.GetIdleTimeout(), s.idleTimeout)
 		s.tuner(p, "connectionPool").readPool(p.GetConnectionPool())
 	}
 	if p := inEffect(subset.GetLoadBalancer() != nil); p.GetLoadBalancer() != nil {

@@ -34,6 +34,8 @@ type virtualServiceJob struct {
 	// hostCount is what maxVirtualHosts bounds.
 	hostCount int
 	answers   []serverAnswer
+	// entrances are the servers that its tcp and tls rules may apply on.
+	entrances []entrance
 }
 
 // readVirtualService is the stage that attaches a VirtualService to its hosts, and translates each of its variants.
@@ -53,7 +55,7 @@ func (r *reader) readVirtualService(id input.ID) {
 		clientTLS:  map[clientTLSKey]*clientTLS{},
 	}
 	job.checkPolicyChoice()
-	job.inUse.Add(vs.problems.At("spec", "spec.http[")...)
+	job.inUse.Add(vs.problems.At("spec", "spec.http[", "spec.tcp", "spec.tls")...)
 	virtualHosts := job.findVirtualHosts()
 	if !job.ours {
 		// The Gateway that is missing may have been meant to be ours.
@@ -72,6 +74,7 @@ func (r *reader) readVirtualService(id input.ID) {
 		return
 	}
 	job.place(virtualHosts, job.rulesOn)
+	job.placeForwards()
 	r.reportInUse(job.inUse.List...)
 }
 
@@ -92,7 +95,7 @@ func (job *virtualServiceJob) place(virtualHosts []*virtualHost, rulesOn func(*v
 }
 
 // partField finds the match that a field is in, or else its rule.
-var partField = regexp.MustCompile(`^spec\.http\[\d+\](\.match\[\d+\])?`)
+var partField = regexp.MustCompile(`^spec\.(http|tcp|tls)\[\d+\](\.match\[\d+\])?`)
 
 // groupByPart spares each match a search through all of an object's Problems.
 func groupByPart(problems readers.Problems) map[string]readers.Problems {
