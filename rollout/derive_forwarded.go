@@ -35,6 +35,9 @@ func (d *deriver) checkForwarded(s *traffic.State) {
 	if isSticky {
 		warn(config.Field("sticky"), "each connection is split anew")
 	}
+	if config.Backend.Balancer.Key != (traffic.HashKey{}) {
+		warn(config.Field("backend")+".hash", "each connection gets a random pod")
+	}
 	for i, step := range d.rollout.Steps() {
 		// A step with no match only removes a route.
 		if h := step.SetHeaderRoute; h != nil && len(h.Match) > 0 {

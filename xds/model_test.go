@@ -13,7 +13,8 @@ import (
 )
 
 // fake makes a resource of a name and a line of text; the server never looks inside one.
-// A table's text is its clusters, a scope's is its table if that has another name, and a model proxy rejects any text that holds "bad".
+// A table's or forwarder's text is its clusters, a scope's is its table if that has another name, and a listener's
+// names its forwarders. A model proxy rejects any text that holds "bad".
 // Endpoints whose text starts with "stable" succeed all others.
 func fake(t Type, name, text string) Resource {
 	r, err := Encode(Key{t, name}, &routev3.VirtualHost{Name: name, Domains: strings.Fields(text)})
@@ -27,7 +28,7 @@ func fake(t Type, name, text string) Resource {
 			r.Lineage.Succeeds = r.Lineage.Lines
 		}
 	}
-	if t == Table {
+	if t == Table || t == Forwarder {
 		for _, cluster := range clustersOf(text) {
 			r.Needs = append(r.Needs, Key{Cluster, cluster}, Key{Endpoints, cluster})
 		}
@@ -40,6 +41,14 @@ func fake(t Type, name, text string) Resource {
 
 func clustersOf(text string) []string {
 	return slices.DeleteFunc(strings.Fields(text), func(word string) bool { return word[0] != 'c' })
+}
+
+func forwardersOf(listeners map[string]string) (names []string) {
+	for _, text := range listeners {
+		names = append(names, slices.DeleteFunc(strings.Fields(text), func(word string) bool { return word[0] != 'f' })...)
+	}
+	slices.Sort(names)
+	return names
 }
 
 func unfake(b []byte) (name, text string) {
@@ -61,9 +70,11 @@ type model struct {
 	has   [numTypes]map[string]string
 	// warming clusters take no requests, unless an older copy is active.
 	warming, active map[string]bool
-	started         bool
-	muxes           [numTypes]mux
-	out             [][]byte
+	// closed forwarders outlived the last listener, so their port has refused connections since they were sent.
+	closed  map[string]bool
+	started bool
+	muxes   [numTypes]mux
+	out     [][]byte
 	// received counts resources by type.
 	received [numTypes]int
 }
@@ -80,7 +91,7 @@ type mux struct {
 }
 
 func newModel(delta bool) *model {
-	m := &model{delta: delta, warming: map[string]bool{}, active: map[string]bool{}}
+	m := &model{delta: delta, warming: map[string]bool{}, active: map[string]bool{}, closed: map[string]bool{}}
 	for t := range numTypes {
 		m.has[t] = map[string]string{}
 		m.muxes[t] = mux{names: map[string]bool{}, added: map[string]bool{}, removed: map[string]bool{},
@@ -190,6 +201,7 @@ func (m *model) receive(b []byte) {
 	m.received[t] += len(puts)
 	m.apply(t, puts, removed, version)
 	m.followScopes()
+	m.followListeners()
 	m.muxes[t].nonce, m.muxes[t].pending = nonce, true
 	m.flush()
 }
@@ -210,6 +222,25 @@ func (m *model) followScopes() {
 			m.watch(Table, table)
 		}
 	}
+}
+
+// followListeners watches the forwarders that a listener names. It goes on watching others until drain.
+func (m *model) followListeners() {
+	for _, name := range forwardersOf(m.has[Listener]) {
+		if !m.muxes[Forwarder].names[name] {
+			m.watch(Forwarder, name)
+		}
+	}
+}
+
+// drain ends the filter chains that listeners have lost.
+func (m *model) drain() {
+	for _, name := range sortedKeys(m.muxes[Forwarder].names) {
+		if !slices.Contains(forwardersOf(m.has[Listener]), name) {
+			m.unwatch(Forwarder, name)
+		}
+	}
+	m.flush()
 }
 
 // routed reports whether a host has a scope, and that scope its table.
@@ -254,6 +285,8 @@ func (m *model) put(t Type, d delivery) {
 		m.warming[d.name] = true
 	case t == Endpoints:
 		m.warm(d.name)
+	case t == Forwarder:
+		m.closed[d.name] = len(m.has[Listener]) == 0
 	case t == Listener && !m.muxes[Scope].watched:
 		m.muxes[Scope].watched, m.muxes[Scope].pending = true, true
 	case t == Scope && len(m.has[Listener]) == 0:
@@ -281,6 +314,9 @@ func (m *model) remove(t Type, name string) {
 	case t == Listener && len(m.has[Listener]) == 0:
 		for _, scope := range sortedKeys(m.has[Scope]) {
 			m.remove(Scope, scope)
+		}
+		for forwarder := range m.has[Forwarder] {
+			m.closed[forwarder] = true
 		}
 	}
 }

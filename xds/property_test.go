@@ -50,9 +50,11 @@ func (w world) next(r *rand.Rand, rejections bool) world {
 	for t := range w {
 		n[t] = maps.Clone(w[t])
 	}
+	version, _, _ := strings.Cut(w[Listener]["l"], " ")
 	for range 1 + r.IntN(3) {
+		forwarder := fmt.Sprint("f", r.IntN(3))
 		cluster, host := fmt.Sprint("c", r.IntN(5)), fmt.Sprint("h", r.IntN(4))
-		switch k := r.IntN(40); {
+		switch k := r.IntN(50); {
 		case k < 12:
 			n[Cluster][cluster] = ""
 			n[Endpoints][cluster] = []string{"", "", "pod1", "pod1", "pod2", "stable1", "stable2"}[r.IntN(7)]
@@ -66,31 +68,58 @@ func (w world) next(r *rand.Rand, rejections bool) world {
 			delete(n[Cluster], cluster)
 			delete(n[Endpoints], cluster)
 		case k < 35:
-			words := slices.DeleteFunc(sortedKeys(n[Cluster]), func(string) bool { return r.IntN(2) == 0 })
-			if rejections && r.IntN(5) == 0 {
-				words = append(words, "bad")
-			}
 			if _, exists := n[Scope][host]; !exists || r.IntN(3) == 0 {
 				n[Scope][host] = []string{"", "", "shared0", "shared1"}[r.IntN(4)]
 			}
-			n[Table][n.tableOf(host)] = strings.Join(words, " ")
+			n[Table][n.tableOf(host)] = n.someClusters(r, rejections)
 		case k < 37:
 			delete(n[Scope], host)
 		case k < 39:
-			n[Listener]["l"] = fmt.Sprint("v", r.IntN(2))
+			version = fmt.Sprint("v", r.IntN(2))
+		case k < 40:
+			version = ""
+		case k < 48:
+			n[Forwarder][forwarder] = n.someClusters(r, rejections)
 		default:
-			delete(n[Listener], "l")
+			delete(n[Forwarder], forwarder)
 		}
+	}
+	n[Listener]["l"] = strings.Join(append([]string{version}, sortedKeys(n[Forwarder])...), " ")
+	if version == "" {
+		clear(n[Listener])
+		clear(n[Forwarder])
 	}
 	maps.DeleteFunc(n[Table], func(table, _ string) bool {
 		return !slices.ContainsFunc(sortedKeys(n[Scope]), func(host string) bool { return n.tableOf(host) == table })
 	})
-	for host, text := range n[Table] {
-		n[Table][host] = strings.Join(slices.DeleteFunc(strings.Fields(text), func(word string) bool {
-			return word != "bad" && n[Endpoints][word] == ""
-		}), " ")
+	for _, t := range []Type{Table, Forwarder} {
+		for name, text := range n[t] {
+			n[t][name] = strings.Join(slices.DeleteFunc(strings.Fields(text), func(word string) bool {
+				return word != "bad" && n[Endpoints][word] == ""
+			}), " ")
+		}
 	}
 	return n
+}
+
+// someClusters is the text of a table or a forwarder.
+func (w world) someClusters(r *rand.Rand, rejections bool) string {
+	words := slices.DeleteFunc(sortedKeys(w[Cluster]), func(string) bool { return r.IntN(2) == 0 })
+	if rejections && r.IntN(5) == 0 {
+		words = append(words, "bad")
+	}
+	return strings.Join(words, " ")
+}
+
+// routes gives the texts of the tables and the forwarders.
+func (w world) routes() map[Key]string {
+	all := map[Key]string{}
+	for _, t := range []Type{Table, Forwarder} {
+		for name, text := range w[t] {
+			all[Key{t, name}] = text
+		}
+	}
+	return all
 }
 
 // history joins a gateway and a model proxy by two queues, and has a clock of its own.
@@ -105,7 +134,7 @@ type history struct {
 	// woken and alarm are the only reasons for the stream's sender to run.
 	alarm      time.Time
 	reconnects int
-	// lastUsed is when the model's tables last named each cluster.
+	// lastUsed is when the model's tables or forwarders last named each cluster.
 	lastUsed map[string]time.Time
 	log      []string
 }
@@ -231,19 +260,27 @@ func (h *history) proxyReads() bool {
 }
 
 func (h *history) noteUse() {
-	for _, text := range h.model.has[Table] {
+	for key, text := range world(h.model.has).routes() {
+		if h.model.closed[key.Name] {
+			continue
+		}
 		for _, cluster := range clustersOf(text) {
 			h.lastUsed[cluster] = h.now
 		}
 	}
 }
 
-// checkLedger fails if the ledger vouches for a table that the proxy has another version of.
+// checkLedger fails if the ledger vouches for a table or forwarder that the proxy has another version of.
+// It would do so for a lost proxy too.
 func (h *history) checkLedger() {
-	for name, want := range h.world[Table] {
-		got, has := h.model.has[Table][name]
-		if has && got != want && !h.proxy.lacks(h.gateway.find(Key{Table, name}).current) {
-			h.failf("the ledger says that table %s is %q, but it is %q", name, want, got)
+	for key, want := range h.world.routes() {
+		got, has := h.model.has[key.Type][key.Name]
+		current := h.gateway.find(key).current
+		if !has || got == want {
+			continue
+		}
+		if !h.proxy.lacks(current) || newLostProxy(h.proxy, h.now).keeps([]*entry{current}) {
+			h.failf("the ledger says that %s is %q, but it is %q", key, want, got)
 		}
 	}
 	for host, want := range h.world[Scope] {
@@ -279,16 +316,18 @@ func (h *history) settle() {
 
 // checkConverged compares the proxy with the world, apart from what it rejects and what those old tables name.
 func (h *history) checkConverged() {
+	h.model.drain()
+	h.settle()
 	h.endRetirements()
 	want, rejected := h.world, 0
 	if len(want[Listener]) == 0 {
 		want[Scope], want[Table] = nil, nil
 	}
-	for name, text := range want[Table] {
+	for key, text := range want.routes() {
 		if strings.Contains(text, "bad") {
 			rejected++
-		} else if got, ok := h.model.has[Table][name]; !ok || got != text {
-			h.failf("table %s is %q, want %q", name, got, text)
+		} else if got, ok := h.model.has[key.Type][key.Name]; !ok || got != text {
+			h.failf("%s is %q, want %q", key, got, text)
 		}
 	}
 	state := h.proxy.describeAll()
@@ -340,7 +379,7 @@ func runHistory(t *testing.T, delta bool, seed uint64) {
 	rejections, breaks, pace := seed%2 == 0, seed%3 != 0, 5+r.IntN(25)
 	for range 400 {
 		// Envoy reports a stale version for what it applied from a rejected response. No server can see through that.
-		honest := !delta || len(h.model.muxes[Table].unrecorded) == 0
+		honest := !delta || len(h.model.muxes[Table].unrecorded)+len(h.model.muxes[Forwarder].unrecorded) == 0
 		switch k := r.IntN(100); {
 		case k < pace:
 			h.change(h.world.next(r, rejections))
@@ -348,8 +387,10 @@ func runHistory(t *testing.T, delta bool, seed uint64) {
 			h.serverReads()
 		case k < 70:
 			h.serverWrites()
-		case k < 92:
+		case k < 90:
 			h.proxyReads()
+		case k < 92:
+			h.model.drain()
 		case k < 93:
 			h.endOneRetirement(r)
 		case k < 96:

@@ -132,6 +132,9 @@ func (p *proxy) reconcile(s *slot) (nothingToSend bool) {
 	case sub.forced.Test(s.id) || !sub.hasExactly(s.current):
 		return false
 	}
+	if sub.acceptedAt(s.id).inherited {
+		p.wakeIfDue() // A scope may have waited for this table, and its turn in this push is over.
+	}
 	sub.setAccepted(s.id, s.current)
 	return true
 }

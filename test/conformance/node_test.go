@@ -117,7 +117,7 @@ func (n *node) sandbox(uid types.UID, log io.Writer, env []string, command ...st
 	return run("ip", "link", "add", "v"+pid, "master", "pods", "up", "type", "veth", "peer", "name", "eth0", "netns", pid)
 }
 
-// syncPod runs the suite's echo server, whatever the image. The pods for TCP and DNS, which
+// syncPod runs the suite's echo server, whatever the image. The pods for UDP and DNS, which
 // no test of a supported feature calls, run it too, as the suite waits for every pod to be ready.
 func (n *node) syncPod(ctx context.Context, pod *corev1.Pod) error {
 	switch {

@@ -17,9 +17,9 @@ func (n *node) environment(ctx context.Context, pod *corev1.Pod) ([]string, erro
 	env := []string{"POD_NAME=" + pod.Name, "NAMESPACE=" + pod.Namespace}
 	for _, v := range container.Env {
 		switch v.Name {
-		case "GRPC_ECHO_SERVER":
+		case "GRPC_ECHO_SERVER", "TCP_ECHO_SERVER":
 			env = append(env, v.Name+"="+v.Value)
-		case "TLS_SERVER_CERT", "TLS_SERVER_PRIVKEY", "TLS_CLIENT_CACERTS":
+		case "TLS_SERVER_CERT", "TLS_SERVER_PRIVKEY", "TLS_SERVER_PRIV_KEY", "TLS_CLIENT_CACERTS":
 			env = append(env, v.Name+"="+filepath.Join(root, v.Value))
 		}
 	}

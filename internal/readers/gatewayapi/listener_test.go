@@ -107,7 +107,7 @@ func TestKeyPairsThatEnvoyWouldRefuse(t *testing.T) {
 
 func TestABadListenerSparesTheOthers(t *testing.T) {
 	for listeners, fields := range map[string][]string{
-		"{name: l, port: 1, protocol: TCP}":                                                              {"[1].protocol"},
+		"{name: l, port: 1, protocol: UDP}":                                                              {"[1].protocol"},
 		"{name: l, port: 65535, protocol: HTTP}":                                                         {"[1].port"},
 		"{name: l, port: 80, protocol: HTTP, hostname: a_b}":                                             {"[1].hostname"},
 		"{name: l, port: 1, protocol: HTTP, hostName: a.test}":                                           {"[1].hostName"},

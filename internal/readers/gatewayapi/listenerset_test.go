@@ -122,7 +122,7 @@ func TestABadListenerSetChangesNothingElse(t *testing.T) {
 		"port: 80, protocol: TCP":                                     "ListenerRefused spec.listeners[0].protocol",
 		"port: 80, protocol: HTTP":                                    "ListenerRefused spec.listeners[0].hostname",
 		"port: 443, protocol: HTTP":                                   "ListenerRefused spec.listeners[0].port",
-		"port: 443, protocol: TLS":                                    "ListenerRefused spec.listeners[0].protocol",
+		"port: 443, protocol: TLS, tls: {mode: Passthrough}":          "ListenerRefused spec.listeners[0].port",
 		"port: 9902, protocol: HTTP":                                  "ListenerRefused spec.listeners[0].port",
 		"port: 70000, protocol: HTTP":                                 "ListenerRefused spec.listeners[0].port",
 		"port: 80, protocol: HTTP, hostname: a_b":                     "ListenerRefused spec.listeners[0].hostname",
