@@ -53,7 +53,7 @@ func readVirtualService(e *manifest.Entry) routeObject {
 	exportedToAll := len(spec.ExportTo) == 0 || slices.Contains(spec.ExportTo, "*")
 	switch {
 	case len(spec.HTTP) == 0 && route.isOnlyForMesh():
-		route.unservable = "it is only for the mesh and has no http rule, and a mesh gateway serves no tcp or tls rule"
+		route.unservable = "it has no http rule and is only for the mesh, where tcp and tls rules are not served"
 	case len(spec.Hosts) == 0:
 		route.unservable = "it has no hosts, and a delegate is not served"
 	case route.isOnlyForMesh() && !exportedToAll:

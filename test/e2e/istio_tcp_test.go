@@ -69,7 +69,7 @@ func TestAVirtualServiceForwardsConnectionsBesideHTTPS(t *testing.T) {
 				return false
 			}
 			defer response.Body.Close()
-			return response.Header.Get("X-Version") == version
+			return response.Header.Get("X-Lab-Version") == version
 		})
 	}
 

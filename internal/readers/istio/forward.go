@@ -129,6 +129,7 @@ func (b bidding) bidAt(e entrance) {
 			}
 			problems := newCollector(b.vs.Ref)
 			problems.Add(b.decodedByPart[match.field]...)
+			problems.Add(b.decodedByPart[rule.field]...)
 			id := readers.RulesID{Source: b.vs.Ref, Variant: fmt.Sprint(e.listenerKey, " ", match.field)}
 			b.translate[id] = func() readers.Rule {
 				route := b.forwardRoute(problems, rule, e.virtualHost)

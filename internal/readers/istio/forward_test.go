@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	ingress = "istio-system/ingressgateway"
-	toAPI   = `route: [{destination: {host: api, port: {number: 80}}}]`
+	toAPI80 = `route: [{destination: {host: api, port: {number: 80}}}]`
 	passes  = "mode: PASSTHROUGH"
 	ends    = "mode: SIMPLE, credentialName: cert"
 )
@@ -92,25 +91,25 @@ func TestWhichRuleGetsAConnection(t *testing.T) {
 	runForwarders(t, []readCase{
 		{"the first tcp rule that fits", lines{
 			servers(onPort(1, "TCP"), onPort(2, "MySQL"), onPort(3, "mongo")),
-			rulesOf("a", "db.test", `tcp: [{match: [{port: 1, gateways: [other]}, {port: 2}], `+toAPI+`}, {`+toWeb+`}]`),
+			rulesOf("a", "db.test", `tcp: [{match: [{port: 1, gateways: [other]}, {port: 2}], `+toAPI80+`}, {`+toWeb+`}]`),
 		}, lines{"tcp://*:1 -> web*1", "tcp://*:2 -> api*1", "tcp://*:3 -> web*1"}, nil},
 		{"the first VirtualService takes a whole server", lines{
 			servers(on443("TLS", "a.test, b.test, other/c.test", ends)),
-			rulesOf("a", "a.test", `tcp: [{`+toAPI+`}]`), rulesOf("b", "b.test", `tcp: [{`+toWeb+`}]`),
+			rulesOf("a", "a.test", `tcp: [{`+toAPI80+`}]`), rulesOf("b", "b.test", `tcp: [{`+toWeb+`}]`),
 		}, lines{"tls://a.test:443 -> api*1", "tls://b.test:443 -> api*1", "tls://c.test:443 ->"},
 			lines{"warning UnreachableIstioRule b spec.tcp[0]", "warning UnreachableIstioRule b spec.tcp[0]"}},
 		{"a narrower name goes before an earlier rule", lines{
 			servers(on443("HTTPS", "a.test, '*.b.test'", passes)),
-			rulesOf("a", "'*.test'", `tls: [`+bySNI("'*.test'", toAPI)+`]`),
+			rulesOf("a", "'*.test'", `tls: [`+bySNI("'*.test'", toAPI80)+`]`),
 			rulesOf("b", "'*.test'", `tls: [`+bySNI("A.test, x.b.test, c.test", toWeb)+`]`),
 		}, lines{"tls://a.test:443 -> web*1", "tls://x.b.test:443 -> web*1", "tls://*.b.test:443 -> api*1"}, nil},
 		{"a name belongs to its narrowest server", lines{
 			servers(on443("TLS", "'*'", passes), on443("HTTPS", "'*.web.test'", ends), on443("TLS", "db.test", ends)),
-			rulesOf("a", "'*.test'", `tls: [`+bySNI("a.web.test, db.test, a.test", toAPI)+`]`),
+			rulesOf("a", "'*.test'", `tls: [`+bySNI("a.web.test, db.test, a.test", toAPI80)+`]`),
 		}, lines{"tls://*:443 ->", "tls://db.test:443 ->", "tls://a.test:443 -> api*1"}, nil},
 		{"a tls rule is not for a server that ends TLS", lines{
 			servers(on443("TLS", "a.test", ends), onPort(80, "HTTP")),
-			rulesOf("a", "a.test", `tls: [`+bySNI("a.test", toAPI)+`]`),
+			rulesOf("a", "a.test", `tls: [`+bySNI("a.test", toAPI80)+`]`),
 		}, lines{"tls://a.test:443 ->"}, lines{"warning UnreachableIstioRule a spec.tls[0]"}},
 		{"the mesh", lines{object("VirtualService", "shop/a", `hosts: [web], tcp: [{`+toWeb+`}], http: [{`+toWeb+`}]`)},
 			nil, lines{"warning VirtualServiceNotServed a spec.tcp"}},
@@ -145,24 +144,33 @@ func TestWhatIsRefusedGetsNoWiderRule(t *testing.T) {
 	open := on443("TLS", "'*'", passes)
 	closed := lines{"tls://*:443 -> web*1", "tls://a.test:443 ->"}
 	server := func(protocol, tls, problem string) readCase {
-		return readCase{protocol + " " + tls, lines{servers(open, on443(protocol, "a.test", tls)), wide}, closed, lines{problem}}
+		return readCase{
+			protocol + " " + tls,
+			lines{servers(open, on443(protocol, "a.test", tls)), wide},
+			closed,
+			lines{problem},
+		}
 	}
 	rule := func(rules string, problems ...string) readCase {
 		return readCase{rules, lines{servers(open), wide, rulesOf("a", "a.test", rules)}, closed, problems}
 	}
-	good := `tls: [` + bySNI("a.test", toAPI) + `]`
+	good := `tls: [` + bySNI("a.test", toAPI80) + `]`
 	protected := strings.Replace(rulesOf("a", "a.test", good),
 		"metadata: {", "metadata: {annotations: {rollout-xds/policies: staff}, ", 1)
 	runForwarders(t, []readCase{
 		server("TLS", "mode: AUTO_PASSTHROUGH", "error UnsupportedIstioField public spec.servers[1].tls.mode"),
 		server("TLS", "mode: SIMPEL", "error InvalidIstioField public spec.servers[1].tls.mode"),
-		server("HTTPS", "mode: SIMPLE, credentialName: x", "error CredentialNotFound public spec.servers[1].tls.credentialName"),
-		rule(`tls: [{match: [{sniHosts: [a.test], destinationSubnets: [127.0.0.0/8]}], `+toAPI+`}]`,
+		server(
+			"HTTPS",
+			"mode: SIMPLE, credentialName: x",
+			"error CredentialNotFound public spec.servers[1].tls.credentialName",
+		),
+		rule(`tls: [{match: [{sniHosts: [a.test], destinationSubnets: [127.0.0.0/8]}], `+toAPI80+`}]`,
 			"error UnsupportedIstioField a spec.tls[0].match[0].destinationSubnets"),
-		rule(`tls: [{match: [{sniHosts: [a.test], port: https}], `+toAPI+`}]`,
+		rule(`tls: [{match: [{sniHosts: [a.test], port: https}], `+toAPI80+`}]`,
 			"error InvalidIstioField a spec.tls[0].match[0].port"),
-		rule(`tls: [`+bySNI("a..test", toAPI)+`]`, "error InvalidIstioField a spec.tls[0].match[0].sniHosts[0]"),
-		rule(`tls: [{`+toAPI+`}]`, "error InvalidIstioField a spec.tls[0].match.sniHosts"),
+		rule(`tls: [`+bySNI("a..test", toAPI80)+`]`, "error InvalidIstioField a spec.tls[0].match[0].sniHosts[0]"),
+		rule(`tls: [{`+toAPI80+`}]`, "error InvalidIstioField a spec.tls[0].match.sniHosts"),
 		rule(`tls: [`+bySNI("a.test", "route: []")+`]`, "error InvalidIstioField a spec.tls[0].route"),
 		rule(`tls: [`+bySNI("a.test", "route: [{destination: {host: gone}}]")+`]`,
 			"error DestinationNotFound a spec.tls[0].route[0].destination.host"),
@@ -171,11 +179,11 @@ func TestWhatIsRefusedGetsNoWiderRule(t *testing.T) {
 		{"policies", lines{servers(open), wide, protected}, closed, lines{"error UnsupportedIstioField a spec.tls[0]"}},
 		{"a later tcp rule", lines{
 			servers(onPort(1, "TCP"), onPort(2, "TCP")),
-			rulesOf("a", "a.test", `tcp: [{match: [{port: 1, sourceLabels: {a: b}}], `+toAPI+`}, {`+toWeb+`}]`),
+			rulesOf("a", "a.test", `tcp: [{match: [{port: 1, sourceLabels: {a: b}}], `+toAPI80+`}, {`+toWeb+`}]`),
 		}, lines{"tcp://*:1 ->", "tcp://*:2 -> web*1"}, lines{"error UnsupportedIstioField a spec.tcp[0].match[0].sourceLabels"}},
 		{"a wider server that checks no client", lines{
 			servers(on443("TLS", "'*'", ends), on443("TLS", "a.test", "mode: MUTUAL, credentialName: cert")),
-			rulesOf("a", "a.test", `tcp: [{`+toAPI+`}]`),
+			rulesOf("a", "a.test", `tcp: [{`+toAPI80+`}]`),
 		}, lines{"tls://*:443 ->", "tls://a.test:443 ->"}, lines{
 			"error CredentialNotFound public spec.servers[1].tls.credentialName",
 			"warning VirtualServiceNotServed a spec.gateways[0]",
@@ -190,7 +198,7 @@ func TestHTTPAndOtherRulesFailApart(t *testing.T) {
 		for i := range count {
 			all = append(all, fmt.Sprintf("n%d.test", i))
 		}
-		return `tls: [` + bySNI(strings.Join(all, ", "), toAPI) + `]`
+		return `tls: [` + bySNI(strings.Join(all, ", "), toAPI80) + `]`
 	}
 	gateway := servers(onPort(80, "HTTP"), onPort(1, "TCP"), on443("TLS", "'*'", passes))
 	for rules, want := range map[string]input.Code{
@@ -204,7 +212,8 @@ func TestHTTPAndOtherRulesFailApart(t *testing.T) {
 			return len(table.Hosts) == 1 && len(table.Hosts[0].Routes) == 1 && len(table.Hosts[0].Routes[0].Split) == 1
 		}
 		isWanted := func(p input.Problem) bool { return p.Code == want && p.Severity == input.Error }
-		if !slices.ContainsFunc(planner.Plan(ingress).Tables, isServed) || !slices.ContainsFunc(planner.Problems(), isWanted) {
+		if !slices.ContainsFunc(planner.Plan(ingress).Tables, isServed) ||
+			!slices.ContainsFunc(planner.Problems(), isWanted) {
 			t.Errorf("%.40s: got %+v and %v", rules, planner.Plan(ingress).Tables, planner.Problems())
 		}
 	}
@@ -234,7 +243,7 @@ func TestADestinationRuleForConnections(t *testing.T) {
 
 	planner := planWith(`subsets: [{name: v}], trafficPolicy: {tls: {mode: SIMPLE, insecureSkipVerify: true},
   loadBalancer: {consistentHash: {useSourceIp: true}}, connectionPool: {tcp: {maxConnections: 7, maxConnectionDuration: 1h}}}`)
-	want := traffic.ClusterPolicy{
+	want := &traffic.ClusterPolicy{
 		TLS:  traffic.BackendTLS{Mode: traffic.OwnTLS, SkipVerify: true},
 		Pool: traffic.Pool{MaxConnections: 7},
 	}
@@ -261,7 +270,8 @@ func TestWhichForwardedRulesFollowTheSteps(t *testing.T) {
 			services = ""
 		}
 		db := `{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {namespace: shop, name: db},
-  spec: {selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}}, strategy: {canary: {` + services + `
+  spec: {selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}},
+    spec: {containers: [{ports: [{containerPort: 8080}]}]}}, strategy: {canary: {` + services + `
     steps: [{setWeight: 20}, {pause: {}}, {experiment: {templates: [{name: arm}]}}], trafficRouting: {` + routing + `}}}},
   status: {stableRS: v1, currentPodHash: v2, currentStepIndex: 1,
     canary: {weights: {canary: {weight: 20, podTemplateHash: v2}, stable: {weight: 80, podTemplateHash: v1}}}}}`

@@ -72,7 +72,7 @@ func newForwardRule[M placedMatch](field string, matches []M, route []*networkin
 // readSNIHosts gives the names that a tls match asks for. Where one cannot be read, the VirtualService's hosts stand in.
 func readSNIHosts(problems *readers.Collector, match forwardMatch, hosts []string) (names []string) {
 	field := match.field + ".sniHosts"
-	if len(match.sniHosts) == 0 && !problems.Failed(field) {
+	if len(match.sniHosts) == 0 && !problems.Failed("spec") {
 		const cause = "a tls rule needs these, so the connections for its VirtualService's hosts are closed"
 		problems.Fail(InvalidIstioField, field, cause, "list the names that clients ask for")
 	}
@@ -81,18 +81,17 @@ func readSNIHosts(problems *readers.Collector, match forwardMatch, hosts []strin
 			names = append(names, name)
 		}
 	}
-	if problems.Failed(field) {
+	if len(names) == 0 || problems.Failed(field) {
 		return slices.Concat(names, hosts)
 	}
 	return names
 }
 
-// forwardRoute translates a rule. problems has those of one of its matches, and gets the rule's own.
+// forwardRoute translates a rule. problems has those found so far in it, and in one of its matches.
 func (job *virtualServiceJob) forwardRoute(
 	problems *readers.Collector, rule forwardRule, at *virtualHost,
 ) traffic.BaseRoute {
 	vs := job.vs
-	problems.Add(job.decodedByPart[rule.field]...)
 	if vs.policies.covers("") {
 		const cause = "the VirtualService chooses policies for all of its rules, and they cannot protect a connection, " +
 			"so this rule closes its connections"
@@ -101,12 +100,12 @@ func (job *virtualServiceJob) forwardRoute(
 	}
 	route := traffic.BaseRoute{Source: vs.Ref, Field: rule.field, IstioKey: rule.key}
 	refused := problems.Failed(rule.field) || vs.problems.Failed("spec", "spec.http", "spec.tcp", "spec.tls")
-	if count := len(rule.route); count == 0 || count > maxDestinations {
+	if count := len(rule.route); count > 0 && count <= maxDestinations {
+		job.resolveForwardBackends(problems, &route, rule, at)
+	} else if !refused {
 		cause := fmt.Sprintf("a rule needs 1 to %d destinations, so this one closes its connections", maxDestinations)
 		problems.Fail(InvalidIstioField, rule.field+".route", cause, seeReference)
 		refused = true
-	} else {
-		job.resolveForwardBackends(problems, &route, rule, at)
 	}
 	if refused {
 		route.Policy = refusal()

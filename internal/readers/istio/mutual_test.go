@@ -11,7 +11,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-func httpsServer(hosts, tls string) string {
+func forHTTPS(hosts, tls string) string {
 	return "{port: {number: 443, protocol: HTTPS}, hosts: [" + hosts + "], tls: {" + tls + "}}"
 }
 
@@ -27,7 +27,7 @@ func TestWhereAMutualServerFindsItsCA(t *testing.T) {
 		"credentialName: pair, caCertCredentialName: 'kubernetes://ca'":        "Secret/istio-system/ca",
 		"credentialName: pair, caCertCredentialName: 'configmap://shop/roots'": "ConfigMap/shop/roots",
 	} {
-		got := read(options(t), append(credentials(t), load(t, gatewayWith(httpsServer("a.test", "mode: MUTUAL, "+tls)))...))
+		got := read(options(t), append(credentials(t), load(t, gatewayWith(forHTTPS("a.test", "mode: MUTUAL, "+tls)))...))
 		if len(got.Problems) > 0 {
 			t.Errorf("%s: %v", tls, got.Problems)
 		} else if ca := got.Gateways[0].Listeners[0].TLS[0].Clients.CA; ca != "istio-clients:"+want {
@@ -39,7 +39,7 @@ func TestWhereAMutualServerFindsItsCA(t *testing.T) {
 func TestClientsAreVerifiedByCacertWhereASecretHasBothKeys(t *testing.T) {
 	own := keyPair(t)
 	clients := keyPair(t).Chain
-	planner := plan(t, only(options(t)), gatewayWith(httpsServer("a.test", "mode: MUTUAL, credentialName: s")),
+	planner := plan(t, only(options(t)), gatewayWith(forHTTPS("a.test", "mode: MUTUAL, credentialName: s")),
 		secret("istio-system/s", "tls.crt", string(own.Chain), "tls.key", string(own.Key),
 			"ca.crt", string(own.Chain), "cacert", string(clients)))
 	got := planner.Plan("istio-system/ingressgateway").Credentials
@@ -93,7 +93,7 @@ func TestAServerWhoseClientsCannotBeCheckedIsRefused(t *testing.T) {
 		simple + "verifyCertificateHash: [a]":                              "InvalidIstioField .verifyCertificateHash",
 	} {
 		t.Run(fmt.Sprintf("%.90s", tls), func(t *testing.T) {
-			gateway := gatewayWith(httpsServer("'*'", simple) + "," + httpsServer("shop.test", tls))
+			gateway := gatewayWith(forHTTPS("'*'", simple) + "," + forHTTPS("shop.test", tls))
 			code, field, _ := strings.Cut(want, " ")
 			expect(t, read(options(t), slices.Concat(objects, load(t, gateway))),
 				lines{"443 shop.test -> 500", "443 shop.test -> shop/web:8080*1"},
@@ -103,8 +103,8 @@ func TestAServerWhoseClientsCannotBeCheckedIsRefused(t *testing.T) {
 }
 
 func TestServersThatCheckClientsDifferentlyShareNoHost(t *testing.T) {
-	simple := httpsServer("shop.test", "mode: SIMPLE, credentialName: both")
-	mutual := httpsServer("shop.test", "mode: MUTUAL, credentialName: both")
+	simple := forHTTPS("shop.test", "mode: SIMPLE, credentialName: both")
+	mutual := forHTTPS("shop.test", "mode: MUTUAL, credentialName: both")
 	for _, servers := range []string{simple + "," + mutual, mutual + "," + simple} {
 		got := read(options(t), append(credentials(t), load(t, web, shop("{"+toWeb+"}"), gatewayWith(servers))...))
 		isRefused := describe(got.Routes)[0] == "443 shop.test -> 500"
@@ -116,7 +116,7 @@ func TestServersThatCheckClientsDifferentlyShareNoHost(t *testing.T) {
 
 func TestAGatewayIsWithheldWhileItsClientsCAIsInDoubt(t *testing.T) {
 	planner := rollout.NewPlanner(only(options(t)))
-	gateway := gatewayWith(httpsServer("a.test", "mode: MUTUAL, credentialName: both"))
+	gateway := gatewayWith(forHTTPS("a.test", "mode: MUTUAL, credentialName: both"))
 	for _, o := range append(credentials(t), load(t, gateway)...) {
 		planner.Put(o)
 	}

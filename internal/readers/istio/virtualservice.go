@@ -94,8 +94,8 @@ func (job *virtualServiceJob) place(virtualHosts []*virtualHost, rulesOn func(*v
 	}
 }
 
-// partField finds the match that a field is in, or else its rule.
-var partField = regexp.MustCompile(`^spec\.(http|tcp|tls)\[\d+\](\.match\[\d+\])?`)
+// partField finds the match that a field is in, or else its rule. See also orUnreadable.
+var partField = regexp.MustCompile(`^spec\.((http|tcp|tls)\[\d+\](\.match\[\d+\])?|tcp$|tls$)`)
 
 // groupByPart spares each match a search through all of an object's Problems.
 func groupByPart(problems readers.Problems) map[string]readers.Problems {
