@@ -69,7 +69,7 @@ func newForwardRule[M placedMatch](field string, matches []M, route []*networkin
 	return rule
 }
 
-// readSNIHosts gives the names that a tls match asks for. Where one cannot be read, the VirtualService's hosts stand in.
+// readSNIHosts gives the names that a tls match asks for. The VirtualService's hosts stand in for an unreadable one.
 func readSNIHosts(problems *readers.Collector, match forwardMatch, hosts []string) (names []string) {
 	field := match.field + ".sniHosts"
 	if len(match.sniHosts) == 0 && !problems.Failed("spec") {
