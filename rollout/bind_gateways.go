@@ -62,7 +62,11 @@ func (b *binder) chooseGateway(name string) {
 	servesHTTP := slices.ContainsFunc(g.Listeners, traffic.Listener.ServesHTTP)
 	g.Listeners = slices.Clone(g.Listeners)
 	for i, l := range g.Listeners {
-		b.read.Listeners.Add(readers.ListenerID{Gateway: name, Port: l.Port}, first.Reader)
+		at := readers.ListenerID{Gateway: name, Port: l.Port}
+		b.read.Forwarding.Add(at, first.Reader)
+		if l.ServesHTTP() {
+			b.read.Listeners.Add(at, first.Reader)
+		}
 		// Each listener has a wildcard table, even with no host in it: a proxy's /ready goes by their scopes. But only
 		// an HTTP listener makes Envoy ask for any.
 		if servesHTTP {

@@ -8,7 +8,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-const codeStepNeedsHTTP input.Code = "StepNeedsHTTP"
+const codeNeedsHTTP input.Code = "NeedsHTTP"
 
 const (
 	onlyForwarded    = "only TCP and TLS routes follow the steps, and a proxy sees no request in their connections, so "
@@ -30,7 +30,7 @@ func (d *deriver) checkForwarded(s *traffic.State) {
 		return
 	}
 	warn := func(field, consequence string) {
-		d.problems.Warn(codeStepNeedsHTTP, field, onlyForwarded+consequence, onlyForwardedFix)
+		d.problems.Warn(codeNeedsHTTP, field, onlyForwarded+consequence, onlyForwardedFix)
 	}
 	if isSticky {
 		warn(config.Field("sticky"), "each connection is split anew")

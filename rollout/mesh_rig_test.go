@@ -29,7 +29,7 @@ func newMesh(t *testing.T, change ...func(*rollout.Options)) *crowd {
 		MeshGateway:    "mesh",
 		MeshShortNames: "ns",
 		Staged: []readers.Reader{
-			gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}}),
+			gatewayapi.NewReader(gatewayapi.Options{Classes: []string{"vendor"}, BindAddress: "::"}),
 			istio.NewReader(istio.Options{Workloads: []istio.Workload{workload}}),
 			func(s *readers.Stages) { c.graph = s.Graph },
 		},

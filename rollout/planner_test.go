@@ -32,6 +32,9 @@ func items(p traffic.Plan) model {
 	for _, v := range p.Tables {
 		add("table", v.Name, asJSON(v))
 	}
+	for _, v := range p.Forwarders {
+		add("forwarder", v.Name, asJSON(v))
+	}
 	for _, v := range p.Clusters {
 		add("cluster", string(v), "")
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -375,6 +376,21 @@ func checkWhole(t testing.TB, p *Planner) {
 					}
 				}
 			}
+		}
+		for _, f := range plan.Forwarders {
+			if f.Route == nil {
+				continue
+			}
+			for _, d := range f.Route.Split {
+				parts, _ := d.Cluster.Parts()
+				if !known[string(d.Cluster)] || d.Weight == 0 || (d.Cluster != "" && !parts.TCP) {
+					t.Errorf("forwarder %s has the destination %v; the clusters are %v", f.Name, d, plan.Clusters)
+				}
+			}
+		}
+		if !slices.ContainsFunc(plan.Listeners, traffic.Listener.ServesHTTP) {
+			equal(t, "scopes with no HTTP listener", len(plan.Scopes), 0)
+			continue
 		}
 		wildcards := 0
 		for _, s := range plan.Scopes {

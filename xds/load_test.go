@@ -22,6 +22,9 @@ func TestLoadReportsCountTheGatewaysOwnBusyClusters(t *testing.T) {
 	r := startRig(t, Options{Load: func(loads []Load) { reports <- loads }})
 	r.Apply("g", Change{Mode: Served, Put: []Resource{fake(Cluster, "busy", ""), fake(Cluster, "idle", "")}})
 	r.Apply("other", Change{Mode: Served, Put: []Resource{fake(Cluster, "foreign", "")}})
+	tcp := fake(Cluster, "tcp", "")
+	tcp.Unreported = true
+	r.Apply("g", Change{Mode: Served, Put: []Resource{tcp}})
 	stream, err := loadv3.NewLoadReportingServiceClient(r.dial("p", "g").conn).StreamLoadStats(r.ctx)
 	if err != nil {
 		t.Fatal(err)
@@ -37,6 +40,7 @@ func TestLoadReportsCountTheGatewaysOwnBusyClusters(t *testing.T) {
 				{ClusterName: "idle"},
 				{ClusterName: "busy", UpstreamLocalityStats: localities, TotalDroppedRequests: 3},
 				{ClusterName: "foreign", UpstreamLocalityStats: localities},
+				{ClusterName: "tcp", UpstreamLocalityStats: localities},
 			}},
 		)
 		if err != nil {

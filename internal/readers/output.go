@@ -32,10 +32,10 @@ type Output struct {
 	// Credentials are by name.
 	Credentials *flow.Index[string, traffic.Credential]
 
-	// The Planner writes these two, and the Readers' later stages read them.
+	// The Planner writes these three, and the Readers' later stages read them.
 
-	// Listeners holds the Reader whose gateway has each listener.
-	Listeners *flow.Index[ListenerID, int]
+	// Forwarding holds the Reader whose gateway has each listener, and Listeners does so for those that serve HTTP.
+	Forwarding, Listeners *flow.Index[ListenerID, int]
 	// TooLarge holds the objects that are over a limit.
 	TooLarge *flow.Index[input.Ref, *input.Problem]
 
@@ -66,6 +66,7 @@ func NewOutput(g *flow.Graph) *Output {
 		Credentials: flow.NewIndex[string, traffic.Credential](g),
 		portTLS:     flow.NewIndex[NamedPort, traffic.BackendTLS](g),
 		Listeners:   flow.NewIndex[ListenerID, int](g),
+		Forwarding:  flow.NewIndex[ListenerID, int](g),
 		TooLarge:    flow.NewIndex[input.Ref, *input.Problem](g),
 		graph:       g,
 		placed:      flow.NewIndex[RulesID, string](g),

@@ -113,7 +113,7 @@ func (s *Stages) EachRules(run func(RulesID, []Rule)) {
 func (s *Stages) GatewaysOf(id RulesID) []string { return s.out.placed.Get(id) }
 
 // Place gives all of a Reader's rules on one host, which is as in a BaseRoute. The tiers are tried in turn.
-// It does nothing on a listener that is another Reader's, or that does not exist.
+// It does nothing on a listener that is another Reader's, that serves no HTTP, or that does not exist.
 func (s *Stages) Place(gateway string, port uint32, host string, tiers ...Tier) {
 	name, hostPort := hostname.SplitPort(host)
 	s.PlaceOnPort(ListenerHost{ListenerID{gateway, port}, name}, hostPort, tiers...)
@@ -145,7 +145,7 @@ func (s *Stages) PlaceOnPort(at ListenerHost, hostPort string, tiers ...Tier) {
 // Forward gives the connections of one SNI name, or with "" those of a TCP listener, to the first rule of a set.
 // The name must fit one of the listener's Forwarded. The Reader chooses among the rules that ask for it.
 func (s *Stages) Forward(at ListenerID, sni string, id RulesID) {
-	if slices.Contains(s.out.Listeners.Get(at), s.reader) {
+	if slices.Contains(s.out.Forwarding.Get(at), s.reader) {
 		s.out.placed.Add(id, at.Gateway)
 		s.out.Forwards.Add(at, Forward{SNI: sni, Rules: id})
 	}

@@ -157,28 +157,33 @@ func (r *reader) declare(g *gateway, open ports) {
 		ClientCredential: g.clientCredential,
 	}
 	for _, port := range slices.Sorted(maps.Keys(open)) {
-		envoyListener := traffic.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
-		for _, host := range slices.Sorted(maps.Keys(open[port])) {
-			l := open[port][host]
-			server := traffic.TLSServer{Name: host}
-			if l.endsTLS() && l.isServed() {
-				server.Secrets = l.secrets
-				server.Clients = g.frontend.onPort(port).check
-			}
-			switch {
-			case l.isHTTPS() && l.isServed():
-				envoyListener.TLS = append(envoyListener.TLS, server)
-				envoyListener.Isolated = true
-			case l.isTLS():
-				// One that is not served gets no route, and so closes the connections that a wider one would take.
-				envoyListener.Forwarded = append(envoyListener.Forwarded, server)
-			case l.forwards():
-				envoyListener.TCP = true
-			}
-		}
-		declared.Listeners = append(declared.Listeners, envoyListener)
+		declared.Listeners = append(declared.Listeners, r.envoyListener(g, port, open[port]))
 	}
 	r.AddGateway(declared)
+}
+
+func (r *reader) envoyListener(g *gateway, port gw.PortNumber, byHost map[string]*listener) traffic.Listener {
+	out := traffic.Listener{Address: r.BindAddress, Port: uint32(port) + r.PortOffset}
+	hasTLSListener := slices.ContainsFunc(slices.Collect(maps.Values(byHost)), (*listener).isTLS)
+	for _, host := range slices.Sorted(maps.Keys(byHost)) {
+		l := byHost[host]
+		server := traffic.TLSServer{Name: host}
+		if l.endsTLS() && l.isServed() {
+			server.Secrets = l.secrets
+			server.Clients = g.frontend.onPort(port).check
+		}
+		switch {
+		case l.isHTTPS() && l.isServed():
+			out.TLS = append(out.TLS, server)
+			out.Isolated = true
+		case hasTLSListener:
+			// One that is not served gets no route, and so closes the connections that a wider one would take.
+			out.Forwarded = append(out.Forwarded, server)
+		case l.forwards():
+			out.TCP = true
+		}
+	}
+	return out
 }
 
 // notFoundRules names the rule that answers 404 on a listener's host, where serveHost finds no route.
