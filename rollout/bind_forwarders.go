@@ -20,7 +20,7 @@ func (b *binder) withForwarders(gateway string, l traffic.Listener) traffic.List
 	at := readers.ListenerID{Gateway: gateway, Port: l.Port}
 	claims := b.forwardClaims(at)
 	if l.TCP {
-		b.addForwarder(at, "", claims[""])
+		b.addForwarder(at, traffic.TLSServer{}, claims[""])
 		return l
 	}
 	declared := map[string]traffic.TLSServer{}
@@ -40,7 +40,7 @@ func (b *binder) withForwarders(gateway string, l traffic.Listener) traffic.List
 	}
 	slices.SortFunc(l.Forwarded, func(x, y traffic.TLSServer) int { return cmp.Compare(x.Name, y.Name) })
 	for _, server := range l.Forwarded {
-		b.addForwarder(at, server.Name, claims[server.Name])
+		b.addForwarder(at, server, claims[server.Name])
 		b.useClientCA(gateway, server)
 	}
 	return l
@@ -72,16 +72,17 @@ func narrowestServer(servers map[string]traffic.TLSServer, name string) (traffic
 	return traffic.TLSServer{}, false
 }
 
-func (b *binder) addForwarder(at readers.ListenerID, sni string, claims []admittedClaim) {
-	id := tableID{at.Gateway, traffic.ForwarderName(at.Port, sni)}
-	b.tableHosts.Add(id, hostGroup{port: at.Port, hosts: []string{sni}, claims: claims})
+func (b *binder) addForwarder(at readers.ListenerID, server traffic.TLSServer, claims []admittedClaim) {
+	id := tableID{at.Gateway, server.Filter(at.Port)}
+	b.tableHosts.Add(id, hostGroup{port: at.Port, hosts: []string{server.Name}, claims: claims})
 }
 
 // buildForwarder is buildTable for a forwarder. It exists even with no rule, as its listener waits for it.
 func (b *binder) buildForwarder(id tableID, group hostGroup) *boundTable {
 	rules := b.rulesOf(group, b.tlsOf(id.gateway))
-	host := boundHost{names: []string{id.name}, rules: rules[:min(len(rules), 1)]}
+	sni := group.hosts[0]
+	host := boundHost{names: []string{traffic.ForwarderName(group.port, sni)}, rules: rules[:min(len(rules), 1)]}
 	b.noteRolloutUses(id, host)
 	b.noteServiceUses(id, host)
-	return &boundTable{port: group.port, hosts: []boundHost{host}, sni: group.hosts[0]}
+	return &boundTable{port: group.port, hosts: []boundHost{host}, sni: sni}
 }

@@ -31,12 +31,13 @@ func compose(
 
 // composeForwarder is compose for a forwarder, which follows the split and nothing else.
 func composeForwarder(
-	name string,
+	filter string,
 	bound *boundTable,
 	traffics map[input.ID]rolloutTraffic,
 	renamed renamedClusters,
 ) traffic.Forwarder {
-	forwarder := traffic.Forwarder{Name: name, Port: bound.port, SNI: bound.sni}
+	name := bound.hosts[0].names[0]
+	forwarder := traffic.Forwarder{Name: name, Port: bound.port, SNI: bound.sni, EndsTLS: filter != name}
 	for _, r := range bound.hosts[0].rules {
 		route := composer{r, traffics, renamed}.baseRoute()
 		route.Sticky = traffic.Sticky{}

@@ -11,6 +11,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 	"github.com/rollout-xds/rollout-xds/snapshot"
+	"github.com/rollout-xds/rollout-xds/test/lab"
 )
 
 const (
@@ -201,6 +202,27 @@ func TestAStepChangesAForwarderAndNoListener(t *testing.T) {
 	served := c.State(input.ID{Namespace: "ns", Name: "db"}).Served
 	if want := []string{"tls://a.test:443"}; len(served) != 1 || !slices.Equal(served[0].Tables, want) {
 		t.Errorf("the step waits for %+v, want %v", served, want)
+	}
+}
+
+// A proxy gets listeners and forwarders apart. If both modes had one filter, a listener that has begun to end TLS would
+// send plain text through the forwarder that passed TLS on, even where a policy asks for TLS to the pods.
+func TestAListenerThatBeginsToEndTLSHasAnotherForwarder(t *testing.T) {
+	c := newMesh(t, withoutMesh)
+	pair := lab.NewAuthority(t).Issue("a.test")
+	secret := document("v1", "Secret", "cert", fmt.Sprintf("stringData: {tls.crt: %q, tls.key: %q}", pair.Cert, pair.Key))
+	c.write(append(dbAt20(ourPlugin(""), ""), secret,
+		gatewayWith("{name: tls, hostname: a.test, "+passthrough+"}"), forwarded("TLSRoute", "a", "", toDB))...)
+	const ended = "{name: tls, hostname: a.test, protocol: TLS, port: 443, tls: {certificateRefs: [{name: cert}]}}"
+	change := c.write(gatewayWith(ended)).Changes[0]
+	put := snapshot.Keys(traffic.Plan{Forwarders: change.Put.Forwarders})
+	dropped := snapshot.Keys(traffic.Plan{Forwarders: change.Drop.Forwarders})
+	if len(put) != 1 || len(dropped) != 1 || put[0] == dropped[0] {
+		t.Fatalf("the edit puts %v and drops %v", put, dropped)
+	}
+	served := c.State(input.ID{Namespace: "ns", Name: "db"}).Served[0]
+	if !slices.Equal(served.Tables, []string{put[0].Name}) || !slices.Equal(served.Hosts, []string{"tls://a.test:443"}) {
+		t.Errorf("it is served on %+v", served)
 	}
 }
 

@@ -69,7 +69,8 @@ local function check(request)
   local stats = admin(request, "GET", "` + listenerStatsPath + `")
   if stats:find("total_listeners_warming: [1-9]") then error("a listener is still warming", 0) end
   local failed = stats:find("update_rejected: [1-9]") or stats:find("listener_create_failure: [1-9]")
-  if failed and not active:find("` + ListenerPrefix + `", 1, true) then error("every listener was rejected", 0) end
+  -- An open TCP port says nothing of the HTTP listeners, which may be the rejected ones.
+  if failed then error("a listener was rejected", 0) end
   -- A gateway with only TCP and TLS listeners has no scopes.
   if active:find("` + ListenerPrefix + `", 1, true) then admin(request, "POST", "/runtime_modify?` + startingKey + `=0") end
 end

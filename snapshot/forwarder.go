@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"math"
+
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	tcpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
@@ -24,11 +26,11 @@ const (
 // forwardingChains has a chain for each of a listener's forwarders.
 func (b *builder) forwardingChains(l traffic.Listener) []*listenerv3.FilterChain {
 	if l.TCP {
-		return []*listenerv3.FilterChain{forwardingChain(l.Port, "")}
+		return []*listenerv3.FilterChain{forwardingChain(traffic.TLSServer{}.Filter(l.Port))}
 	}
 	var chains []*listenerv3.FilterChain
 	for _, server := range l.Forwarded {
-		chain := forwardingChain(l.Port, server.Name)
+		chain := forwardingChain(server.Filter(l.Port))
 		chain.FilterChainMatch = &listenerv3.FilterChainMatch{ServerNames: serverNames(server)}
 		if len(server.Secrets) > 0 {
 			// It agrees to no protocol by ALPN, as it cannot know which the pods speak.
@@ -39,12 +41,30 @@ func (b *builder) forwardingChains(l traffic.Listener) []*listenerv3.FilterChain
 	return chains
 }
 
-func forwardingChain(port uint32, sni string) *listenerv3.FilterChain {
+func forwardingChain(filter string) *listenerv3.FilterChain {
 	source := &corev3.ExtensionConfigSource{ConfigSource: overADS, TypeUrls: []string{tcpProxyType}}
 	return &listenerv3.FilterChain{Filters: []*listenerv3.Filter{{
-		Name:       traffic.ForwarderName(port, sni),
+		Name:       filter,
 		ConfigType: &listenerv3.Filter_ConfigDiscovery{ConfigDiscovery: source},
 	}}}
+}
+
+// logCheckChain takes no connection. It makes a bad log format reject the listener, which holds the steps and keeps a
+// new proxy unready. A rejected forwarder does not do: its listener opens, and Envoy acknowledges it if it comes again.
+func (b *builder) logCheckChain(port uint32, s Settings) *listenerv3.FilterChain {
+	proxy := &tcpv3.TcpProxy{
+		StatPrefix:       listenerName(port),
+		AccessLog:        b.accessLog(nil, s),
+		ClusterSpecifier: &tcpv3.TcpProxy_Cluster{Cluster: noCluster},
+	}
+	otherPort := port%math.MaxUint16 + 1
+	return &listenerv3.FilterChain{
+		FilterChainMatch: &listenerv3.FilterChainMatch{DestinationPort: wrapperspb.UInt32(otherPort)},
+		Filters: []*listenerv3.Filter{{
+			Name:       "envoy.filters.network.tcp_proxy",
+			ConfigType: &listenerv3.Filter_TypedConfig{TypedConfig: b.pack(proxy)},
+		}},
+	}
 }
 
 // forwarder encodes a tcp_proxy filter. Like a table, it Needs each cluster that it names, and those endpoints.
@@ -67,7 +87,7 @@ func forwarder(f traffic.Forwarder, s Settings) (xds.Resource, error) {
 		proxy.ClusterSpecifier = &tcpv3.TcpProxy_WeightedClusters{WeightedClusters: weighted}
 	}
 	b.needs = withEndpoints(b.needs)
-	return b.finish(xds.Forwarder, f.Name, b.extension(f.Name, proxy))
+	return b.finish(xds.Forwarder, f.Filter(), b.extension(f.Filter(), proxy))
 }
 
 // idleTimeoutOfConnections is nil for Envoy's default.

@@ -43,6 +43,8 @@ func listener(l traffic.Listener, s Settings) (xds.Resource, error) {
 	}
 	if l.ServesHTTP() {
 		out.FilterChains = b.httpChains(l, s)
+	} else if len(s.LogFields) > 0 {
+		out.FilterChains = append(out.FilterChains, b.logCheckChain(l.Port, s))
 	}
 	out.FilterChains = append(out.FilterChains, b.forwardingChains(l)...)
 	return b.finish(xds.Listener, out.Name, out)

@@ -74,7 +74,7 @@ func Keys(plan traffic.Plan) []xds.Key {
 		keys = append(keys, xds.Key{Type: xds.Table, Name: t.Name})
 	}
 	for _, f := range plan.Forwarders {
-		keys = append(keys, xds.Key{Type: xds.Forwarder, Name: f.Name})
+		keys = append(keys, xds.Key{Type: xds.Forwarder, Name: f.Filter()})
 	}
 	return keys
 }

@@ -99,7 +99,7 @@ type ManagedRoute struct {
 // Placement says where on one gateway a Rollout is served.
 type Placement struct {
 	Gateway string `json:"gateway"`
-	// Hosts and Tables both have the names of its Forwarders too.
+	// Hosts has the Name of each of its Forwarders too, and Tables their Filter.
 	Hosts []string `json:"hosts"`
 	// Tables and Clusters are what a proxy must have acknowledged to be up to date.
 	Tables   []string  `json:"tables"`

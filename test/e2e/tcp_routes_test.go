@@ -40,8 +40,8 @@ func startForwardRig(t *testing.T, envoy lab.EnvoyOptions, listeners string, rou
 		Files: map[string]string{
 			"rollout.yaml": forwardedRollout("", 0),
 			"routes.yaml":  "---\n" + strings.Join(routes, "\n---\n"),
+			"gateway.yaml": publicWith(listeners),
 			"rest.yaml": strings.Join([]string{
-				gatewayObject("Gateway", "public", "gatewayClassName: "+vendorClass+", listeners: ["+listeners+"]"),
 				fmt.Sprintf(secret, pair.Cert, pair.Key), lab.CAConfigMap("default", "ca", r.podCA),
 				lab.Service("stable", "app"), lab.Service("canary", "app"),
 				r.stable.Pod("default", "app", "v1"), r.canary.Pod("default", "app", "v2"),
@@ -49,6 +49,10 @@ func startForwardRig(t *testing.T, envoy lab.EnvoyOptions, listeners string, rou
 		},
 	})
 	return r
+}
+
+func publicWith(listeners string) string {
+	return gatewayObject("Gateway", "public", "gatewayClassName: "+vendorClass+", listeners: ["+listeners+"]")
 }
 
 func forwardedRollout(config string, weight int) string {

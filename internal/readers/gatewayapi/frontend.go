@@ -50,20 +50,20 @@ func (r *reader) readFrontend(g *gateway) {
 			continue
 		}
 		g.frontend.perPort[entry.Port] = r.readValidation(g, field+".tls.validation", fmt.Sprint(entry.Port), entry.TLS)
-		if entry.TLS.Validation != nil && !g.mayHaveHTTPS(entry.Port) {
-			cause := fmt.Sprintf("no HTTPS listener has port %d, so this checks no client", entry.Port)
+		if entry.TLS.Validation != nil && !g.mayEndTLS(entry.Port) {
+			cause := fmt.Sprintf("no listener ends TLS on port %d, so this checks no client", entry.Port)
 			r.warn(GatewayFieldIgnored, g.Ref, newFault(field+".port", cause, "give the port as its listener does"))
 		}
 	}
 }
 
-// mayHaveHTTPS counts in the port that a ListenerSet may open.
-func (g *gateway) mayHaveHTTPS(port gw.PortNumber) bool {
+// mayEndTLS counts in the port that a ListenerSet may open.
+func (g *gateway) mayEndTLS(port gw.PortNumber) bool {
 	if g.spec.AllowedListeners != nil && standardPorts[port] == gw.HTTPSProtocolType {
 		return true
 	}
 	return slices.ContainsFunc(g.spec.Listeners, func(l gw.Listener) bool {
-		return l.Port == port && l.Protocol == gw.HTTPSProtocolType
+		return l.Port == port && (&listener{Listener: l}).endsTLS()
 	})
 }
 

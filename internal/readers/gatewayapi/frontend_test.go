@@ -134,3 +134,26 @@ func TestAClientCAThatCannotBeRead(t *testing.T) {
 		same(t, "listeners", w.Gateways()[0].Listeners, []traffic.Listener{{Port: 80}})
 	}
 }
+
+func TestFrontendValidationOfATLSListener(t *testing.T) {
+	const (
+		ended   = "port: 8443, protocol: TLS, tls: {certificateRefs: [{name: cert}]}"
+		through = "port: 8443, protocol: TLS, tls: {mode: Passthrough}"
+	)
+	for _, c := range []struct{ own, set, problems string }{
+		{ended, ended, ""},
+		// The set's clients would meet no check.
+		{ended, through, "ListenerRefused"},
+		{through, through, "GatewayFieldIgnored"},
+	} {
+		frontend := "perPort: [{port: 8443, tls: " + trusting("{kind: ConfigMap, name: ca}") + "}]"
+		gateway := object("Gateway", "edge", "gatewayClassName: ours, allowedListeners: {namespaces: {from: All}}, "+
+			"listeners: [{name: l, "+c.own+"}], tls: {frontend: {"+frontend+"}}")
+		set := setWith("s", "{name: l, hostname: a.test, "+c.set+"}")
+		var codes []string
+		for _, p := range read(t, cert, caIn("ConfigMap", "ca", string(backendCA.Cert)), gateway, set).Problems {
+			codes = append(codes, string(p.Code))
+		}
+		same(t, c.own+" and "+c.set, strings.Join(codes, " "), c.problems)
+	}
+}

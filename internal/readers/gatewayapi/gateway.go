@@ -132,16 +132,17 @@ func openPorts(listeners []*listener) ports {
 	return open
 }
 
-// addListenerHosts marks the host of each listener on an open port, and gives an HTTP one a rule that answers 404.
+// addListenerHosts marks the host of each listener on an open port, and gives it a rule that answers 404.
+// A TLS listener's answers 421, to a browser that reuses its connection to a wider HTTPS listener.
 func (r *reader) addListenerHosts(g *gateway, open ports) {
 	for _, byHost := range open {
 		for _, l := range byHost {
 			r.listenersByHost.Add(portHost{g.ID, l.Port, l.host}, l.key)
-			if l.forwards() {
-				continue
-			}
 			r.hosts.Add(hostKey{l.key, l.host}, struct{}{})
 			notFound := traffic.BaseRoute{Source: l.key.owner, Field: l.field, Policy: readers.Respond(http.StatusNotFound)}
+			if l.isTLS() {
+				notFound.Policy = readers.Respond(http.StatusMisdirectedRequest)
+			}
 			r.AddRules(l.notFoundRules(), []readers.Rule{{BaseRoute: notFound}})
 		}
 	}

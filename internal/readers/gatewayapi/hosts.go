@@ -56,7 +56,9 @@ func (r *reader) serveHost(at hostKey) {
 	}
 	if l.forwards() {
 		r.forwardHost(g, l, at)
-		return
+		if at.host != l.host {
+			return // The listener's own host covers it, on a port that has HTTPS too.
+		}
 	}
 	var tiers []readers.Tier
 	if l.isServed() {

@@ -78,9 +78,9 @@ func (l *listener) isTLS() bool       { return l.Protocol == gw.TLSProtocolType 
 func (l *listener) forwards() bool    { return l.isTLS() || l.Protocol == gw.TCPProtocolType }
 
 // endsTLS is true of a listener that needs a certificate.
-func (l *listener) endsTLS() bool {
-	return l.isHTTPS() || (l.isTLS() && l.tlsMode() != gw.TLSModePassthrough)
-}
+func (l *listener) endsTLS() bool { return l.isHTTPS() || (l.isTLS() && !l.passesTLS()) }
+
+func (l *listener) passesTLS() bool { return l.isTLS() && l.tlsMode() == gw.TLSModePassthrough }
 
 // mayShare reports whether the protocols of two listeners can be told apart on one port, as SNI does HTTPS and TLS.
 func (l *listener) mayShare(other *listener) bool {

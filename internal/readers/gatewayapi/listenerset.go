@@ -154,7 +154,15 @@ func (r *reader) checkAgainstGateway(g *gateway, l *listener) {
 		cause := fmt.Sprintf("%s does not offer port %d for %s", g.Ref, l.Port, l.Protocol)
 		const fix = "use one of its ports, or have a listener with this port and protocol added to the Gateway"
 		r.refuseListener(l, gw.ListenerReasonPortUnavailable, newFault(l.field+".port", cause, fix))
+	case l.refused == nil && l.passesTLS() && g.checksEveryClient(l.Port, own):
+		cause := fmt.Sprintf("%s checks the clients of port %d, which Passthrough would get past", g.Ref, l.Port)
+		r.refuseListener(l, gw.ListenerReasonUnsupportedValue, newFault(l.field+".tls.mode", cause, "use Terminate"))
 	}
+}
+
+// checksEveryClient takes the Gateway's own listeners on the port.
+func (g *gateway) checksEveryClient(port gw.PortNumber, own []*listener) bool {
+	return g.frontend.onPort(port) != (validation{}) && !slices.ContainsFunc(own, (*listener).passesTLS)
 }
 
 // mayOpenPort is for a port on which the Gateway has no listener.
