@@ -31,7 +31,7 @@
 //     joins the two.
 //   - A binding is what bind tells derive about a Rollout: its tables, its lanes and its Problems.
 //
-// A forwarder, which TCP and TLS routes have in place of a table, goes through all three stages as a table with one rule.
+// A forwarder, which TCP and TLS routes have in place of a table, goes through the stages as a table with one rule.
 //
 // A rule is a neighbour's if its object is in another namespace than the Rollout that it leads to, and the Rollout does
 // not list it. Any other is trusted. Only a trusted rule's error holds the Rollout's steps.

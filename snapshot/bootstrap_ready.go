@@ -72,7 +72,9 @@ local function check(request)
   -- An open TCP port says nothing of the HTTP listeners, which may be the rejected ones.
   if failed then error("a listener was rejected", 0) end
   -- A gateway with only TCP and TLS listeners has no scopes.
-  if active:find("` + ListenerPrefix + `", 1, true) then admin(request, "POST", "/runtime_modify?` + startingKey + `=0") end
+  if active:find("` + ListenerPrefix + `", 1, true) then
+    admin(request, "POST", "/runtime_modify?` + startingKey + `=0")
+  end
 end
 
 function envoy_on_request(request)

@@ -128,8 +128,8 @@ func (r *reader) readClientCA(g *gateway, field string, written gw.ObjectReferen
 	return bundle, nil
 }
 
-// applyFrontend gives a listener that ends TLS the faults of its port's validation. They are the Gateway's to mend, even
-// where the listener is a set's.
+// applyFrontend gives a listener that ends TLS the faults of its port's validation. They are the Gateway's to mend,
+// even where the listener is a set's.
 func (r *reader) applyFrontend(g *gateway, l *listener) {
 	v := g.frontend.onPort(l.Port)
 	l.unresolved = cmp.Or(v.unresolved, l.unresolved)
