@@ -69,7 +69,11 @@ func TestIstioExamples(t *testing.T) {
 		ServeArgs: []string{"--mesh-gateway", lab.DefaultGateway, "--bind-address", ip, "--port-offset", "21000"},
 	})
 	// The mesh gateway's Envoy speaks delta. This one has no config until a Gateway selects it.
-	l.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{Gateway: "istio-system/ingressgateway", SotW: true, NoWait: true})
+	l.Replicas[0].StartEnvoy(t, lab.EnvoyOptions{
+		Gateway: "istio-system/ingressgateway", SotW: true, NoWait: true,
+		// A change of a filter chain would close its connections at once.
+		Args: []string{"--drain-time-s", "0"},
+	})
 
 	for router, patch := range istioRouters {
 		t.Run("header/"+router, func(t *testing.T) {
@@ -79,6 +83,12 @@ func TestIstioExamples(t *testing.T) {
 		t.Run("mirror/"+router, func(t *testing.T) {
 			t.Parallel()
 			istioMirrorUnderGitOps(t, l, ip+":21080", router, patch)
+		})
+	}
+	for router, port := range map[string]int{"istio": 3000, "plugin": 3002} {
+		t.Run("connections/"+router, func(t *testing.T) {
+			t.Parallel()
+			istioConnections(t, l, ip, router, port)
 		})
 	}
 	t.Run("wrong name", func(t *testing.T) {
