@@ -67,15 +67,17 @@ func (job *virtualServiceJob) rulesFor(kind serverKind) []forwardRule {
 }
 
 // namesOn narrows names to a server's host. It leaves out those that belong to a server which is refused, is of
-// another kind, or checks its clients in another way.
-func (r *reader) namesOn(s *serverHost, names []string) (found []string) {
+// another kind, checks its clients in another way, or is kept for another namespace.
+func (job *virtualServiceJob) namesOn(s *serverHost, names []string) (found []string) {
 	differs := func(other *serverHost) bool { return other.kind != s.kind || other.check != s.check }
+	admits := func(other *serverHost) bool { return other.takes(job.vs) }
 	for _, name := range names {
 		common, overlap := readers.IntersectHosts(s.host, name)
 		if !overlap {
 			continue
 		}
-		if s.kind == tcpServer || !slices.ContainsFunc(r.narrowestServers(hostKey{s.listenerKey, common}), differs) {
+		owners := job.narrowestServers(hostKey{s.listenerKey, common})
+		if s.kind == tcpServer || (slices.ContainsFunc(owners, admits) && !slices.ContainsFunc(owners, differs)) {
 			found = append(found, common)
 		}
 	}

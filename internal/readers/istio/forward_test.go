@@ -107,6 +107,10 @@ func TestWhichRuleGetsAConnection(t *testing.T) {
 			servers(on443("TLS", "'*'", passes), on443("HTTPS", "'*.web.test'", ends), on443("TLS", "db.test", ends)),
 			rulesOf("a", "'*.test'", `tls: [`+bySNI("a.web.test, db.test, a.test", toAPI80)+`]`),
 		}, lines{"tls://*:443 ->", "tls://db.test:443 ->", "tls://a.test:443 -> api*1"}, nil},
+		{"a wider server does not open a name that is kept for another namespace", lines{
+			servers(on443("TLS", "'shop/*.test'", passes), on443("TLS", "other/db.test, 'other/*.db.test'", passes)),
+			rulesOf("a", "'*.test'", `tls: [`+bySNI("db.test, a.db.test, a.test", toAPI80)+`]`),
+		}, lines{"tls://*.test:443 ->", "tls://db.test:443 ->", "tls://*.db.test:443 ->", "tls://a.test:443 -> api*1"}, nil},
 		{"a tls rule is not for a server that ends TLS", lines{
 			servers(on443("TLS", "a.test", ends), onPort(80, "HTTP")),
 			rulesOf("a", "a.test", `tls: [`+bySNI("a.test", toAPI80)+`]`),
@@ -233,6 +237,7 @@ func TestADestinationRuleForConnections(t *testing.T) {
 	for spec, want := range map[string]traffic.Policy{
 		`subsets: [{name: v}]`:                                      {},
 		idle("0s") + `, subsets: [{name: v}]`:                       {NoIdleTimeout: true},
+		idle("0.0001s") + `, subsets: [{name: v}]`:                  {},
 		idle("1m") + `, subsets: [{name: v, ` + idle("null") + `}]`: {IdleTimeout: time.Minute},
 		idle("1m") + `, subsets: [{name: v, ` + idle("1s") + `}]`:   {IdleTimeout: time.Second},
 	} {

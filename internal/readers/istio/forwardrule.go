@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
@@ -132,11 +134,18 @@ func (job *virtualServiceJob) resolveForwardBackends(
 		backend.Weight = weights[i]
 		dropWhatNeedsHTTP(problems, &backend.Policy, field)
 		if len(route.Backends) == 0 && !backend.Invalid {
-			idle := job.settingsOf(d.Destination, backend, at).idleTimeout
-			route.Policy.IdleTimeout = idle.AsDuration()
-			route.Policy.NoIdleTimeout = idle != nil && idle.AsDuration() == 0
+			setIdleTimeout(&route.Policy, job.settingsOf(d.Destination, backend, at).idleTimeout)
 		}
 		route.Backends = append(route.Backends, backend)
+	}
+}
+
+// setIdleTimeout ignores less than a millisecond, which Envoy would round down to no timeout at all.
+func setIdleTimeout(policy *traffic.Policy, written *durationpb.Duration) {
+	idle := written.AsDuration()
+	policy.NoIdleTimeout = written != nil && idle == 0
+	if idle >= time.Millisecond {
+		policy.IdleTimeout = idle
 	}
 }
 
