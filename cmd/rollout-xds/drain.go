@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,9 +26,9 @@ func drainCommand() *cobra.Command {
 		Short: "Take the local Envoy out of service, as its preStop hook",
 		Long: `Take the local Envoy out of service, as its preStop hook.
 
-Readiness fails at once, and from then on Envoy closes each connection after its
-next response. It goes on serving for --delay, while the load balancer notices.
-Then drain waits up to --timeout for the last connection to end.`,
+Readiness fails at once, and from then on Envoy closes each HTTP connection after
+its next response. It goes on serving for --delay, while the load balancer notices.
+Then drain waits up to --timeout for the last connection to end, be it HTTP, TCP or TLS.`,
 		Example: "  rollout-xds drain --delay 15s --timeout 30s",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -68,7 +69,7 @@ func drain(ctx context.Context, out io.Writer, admin envoyAdmin, delay, timeout 
 			fmt.Fprintln(out, "Drained.")
 			return nil
 		case time.Now().After(deadline):
-			// This is no failure: an idle connection or a WebSocket may stay for ever.
+			// This is no failure: an idle connection, a WebSocket or a forwarded connection may stay for ever.
 			fmt.Fprintf(out, "Timed out; connections still open: %d.\n", open)
 			return nil
 		}
@@ -78,22 +79,49 @@ func drain(ctx context.Context, out io.Writer, admin envoyAdmin, delay, timeout 
 // envoyAdmin is the address of an Envoy's admin API.
 type envoyAdmin string
 
-// connections counts those on the gateway's listeners, and so no probes or scrapes.
+// listenerGauge fits a listener's count of connections, which has the forwarded ones too. It is named for the
+// address, with underscores for colons. Each worker's count, and the admin API's, have letters that no address has.
+const listenerGauge = `^listener\.[0-9a-f.\[\]_]+_\d+\.downstream_cx_active$`
+
+// connections counts those on the gateway's listeners, removed ones included, and so no probes or scrapes.
 func (a envoyAdmin) connections(ctx context.Context) (int, error) {
-	filter := `^http\.` + snapshot.ListenerPrefix + `\d+\.downstream_cx_active$`
-	body, err := a.call(ctx, http.MethodGet, "/stats?format=json&type=Gauges&filter="+url.QueryEscape(filter))
+	others, err := a.otherGauges(ctx)
 	if err != nil {
 		return 0, err
 	}
-	var answer struct{ Stats []struct{ Value int } }
+	body, err := a.call(ctx, http.MethodGet, "/stats?format=json&type=Gauges&filter="+url.QueryEscape(listenerGauge))
+	if err != nil {
+		return 0, err
+	}
+	var answer struct {
+		Stats []struct {
+			Name  string
+			Value int
+		}
+	}
 	if err := json.Unmarshal(body, &answer); err != nil {
 		return 0, fmt.Errorf("%s did not answer with Envoy's statistics: %w", a, err)
 	}
 	open := 0
 	for _, s := range answer.Stats {
-		open += s.Value
+		if !others[s.Name] {
+			open += s.Value
+		}
 	}
 	return open, nil
+}
+
+// otherGauges names those of the listeners that are not the gateway's, such as that of --stats-address.
+func (a envoyAdmin) otherGauges(ctx context.Context) (map[string]bool, error) {
+	body, err := a.call(ctx, http.MethodGet, "/listeners")
+	gauges := map[string]bool{}
+	for line := range strings.Lines(string(body)) {
+		name, address, _ := strings.Cut(strings.TrimSpace(line), "::")
+		if !strings.HasPrefix(name, snapshot.ListenerPrefix) {
+			gauges["listener."+strings.ReplaceAll(address, ":", "_")+".downstream_cx_active"] = true
+		}
+	}
+	return gauges, err
 }
 
 func (a envoyAdmin) call(ctx context.Context, method, path string) ([]byte, error) {

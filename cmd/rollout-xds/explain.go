@@ -29,11 +29,12 @@ func explainCommand() *cobra.Command {
 	var f explainFlags
 	cmd := &cobra.Command{
 		Use:   "explain URL",
-		Short: "Say which route takes a request, where it goes, and why",
+		Short: "Say which route takes a request or a connection, where it goes, and why",
 		Long: "Follows a request through a running server's routes, or with -f through manifests.\n" +
-			"Nothing is sent to the URL.",
+			"A tcp:// or tls:// URL stands for a connection. Nothing is sent to the URL.",
 		Example: `  rollout-xds explain http://shop.example.com/cart -H 'x-canary: yes'
-  rollout-xds explain -X POST shop.example.com/orders -f manifests/ --step 2`,
+  rollout-xds explain -X POST shop.example.com/orders -f manifests/ --step 2
+  rollout-xds explain tls://db.example.com:443`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.request.URL = args[0]
@@ -47,20 +48,7 @@ func explainCommand() *cobra.Command {
 			if f.manifests.output.json {
 				return cmp.Or(printJSON(cmd.OutOrStdout(), e), reportProblems(cmd, e.Problems))
 			}
-			out := printerTo(cmd.OutOrStdout())
-			for i, a := range e.Answers {
-				if i > 0 {
-					out.line(unstyled, "")
-				}
-				printAnswer(out, a)
-				printReasons(out, a)
-			}
-			if len(e.Answers) == 0 {
-				out.line(yellow, "%-8s 404: no host matches", "Answer")
-			}
-			for _, note := range e.Notes {
-				out.line(unstyled, "Note: %s", note)
-			}
+			printExplanation(printerTo(cmd.OutOrStdout()), f.request, e)
 			return reportProblems(cmd, e.Problems)
 		},
 	}
@@ -105,6 +93,28 @@ func (f *explainFlags) explain(cmd *cobra.Command) (explain.Explanation, error) 
 	}
 	message := "no server answered (" + strings.Join(failures, "; ") + "); give --server, or -f to work offline"
 	return explain.Explanation{}, errors.New(harmless(message))
+}
+
+func printExplanation(out statusPrinter, r explain.Request, e explain.Explanation) {
+	for i, a := range e.Answers {
+		if i > 0 {
+			out.line(unstyled, "")
+		}
+		if a.Connection != nil {
+			printConnection(out, a)
+			continue
+		}
+		printAnswer(out, a)
+		printReasons(out, a)
+	}
+	if len(e.Answers) == 0 && r.IsConnection() {
+		out.line(yellow, "%-8s no listener forwards this connection", "Answer")
+	} else if len(e.Answers) == 0 {
+		out.line(yellow, "%-8s 404: no host matches", "Answer")
+	}
+	for _, note := range e.Notes {
+		out.line(unstyled, "Note: %s", note)
+	}
 }
 
 // printAnswer says what becomes of the request.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/admin"
+	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/internal/gate"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -53,6 +54,13 @@ func (p statusPrinter) rollout(r admin.Rollout) {
 	}
 	p.hosts(r.Served)
 	p.split(r)
+	if explain.OnlyForwarded(r.Served) {
+		// None of these can act on a connection, and its Problems say so.
+		r.Managed = nil
+		r.Guard = nil
+		r.Verdict = nil
+		r.Rescue = nil
+	}
 	for _, route := range r.Managed {
 		p.row(unstyled, "Route", "%s", managedRouteText(route, "the canary", "once it has a ready pod"))
 	}

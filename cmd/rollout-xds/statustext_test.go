@@ -113,3 +113,20 @@ func TestManyHostsFitOnALine(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestStatusClaimsNothingForRequestsOfARolloutThatGetsOnlyConnections(t *testing.T) {
+	for host, want := range map[string]bool{"shop.test": true, "tls://db.test:443": false} {
+		state := traffic.State{
+			Served:  []traffic.Placement{{Gateway: "edge", Hosts: []string{"tcp://*:5432", host}}},
+			Managed: []traffic.ManagedRoute{{Name: "beta", Kind: traffic.HeaderRoute}},
+			Guard:   &traffic.Guard{},
+			Rescue:  &traffic.Rescue{},
+		}
+		text := statusText(admin.Report{Rollouts: []admin.Rollout{{State: state}}})
+		for _, label := range []string{"Route", "Guard", "Rescue"} {
+			if strings.Contains(text, label) != want {
+				t.Errorf("with %s, want a line for %s: %t, got:\n%s", host, label, want, text)
+			}
+		}
+	}
+}

@@ -9,10 +9,10 @@ import (
 )
 
 // serverFor finds the most specific TLS server for a name. It is the zero value if there is none.
-func serverFor(listener traffic.Listener, name string) traffic.TLSServer {
+func serverFor(servers []traffic.TLSServer, name string) traffic.TLSServer {
 	for pattern := range hostname.Widening(name) {
-		if i := slices.IndexFunc(listener.TLS, func(s traffic.TLSServer) bool { return s.Name == pattern }); i >= 0 {
-			return listener.TLS[i]
+		if i := slices.IndexFunc(servers, func(s traffic.TLSServer) bool { return s.Name == pattern }); i >= 0 {
+			return servers[i]
 		}
 	}
 	return traffic.TLSServer{}
@@ -20,7 +20,7 @@ func serverFor(listener traffic.Listener, name string) traffic.TLSServer {
 
 // servers gives the TLS servers that the request's SNI name and its host belong to.
 func (c candidate) servers() (bySNI, byHost traffic.TLSServer) {
-	return serverFor(c.listener, c.req.sni), serverFor(c.listener, c.req.host)
+	return serverFor(c.listener.TLS, c.req.sni), serverFor(c.listener.TLS, c.req.host)
 }
 
 // isMisdirected reports whether the request's host does not take it on a connection with its SNI name.
@@ -38,19 +38,27 @@ func (c candidate) tlsNotes() []string {
 		return nil
 	}
 	bySNI, byHost := c.servers()
-	port := fmt.Sprintf("port %d of gateway %s", c.listener.Port, c.gateway.Name)
-	var notes []string
-	switch {
-	case bySNI.Name == "" && c.req.sni == "":
-		notes = append(notes, port+" closes a connection with no SNI name, as is one to an IP address")
-	case bySNI.Name == "":
-		notes = append(notes, fmt.Sprintf("%s closes a connection with the SNI name %q", port, c.req.sni))
-	case bySNI.Clients != traffic.ClientCheck{}:
-		notes = append(notes, fmt.Sprintf("for %s, %s %s", bySNI.Name, port, bySNI.Clients.Describe()))
-	}
+	notes := c.handshakeNotes(bySNI)
 	if c.isMisdirected() {
 		const format = "on %s, the URL leads to the TLS server for %s, but the Host belongs to the one for %s"
-		notes = append(notes, fmt.Sprintf(format, port, bySNI.Name, byHost.Name))
+		notes = append(notes, fmt.Sprintf(format, c.port(), bySNI.Name, byHost.Name))
 	}
 	return notes
+}
+
+// handshakeNotes take the server that the SNI name belongs to.
+func (c candidate) handshakeNotes(server traffic.TLSServer) []string {
+	switch {
+	case server.Name == "" && c.req.sni == "":
+		return []string{c.port() + " closes a connection with no SNI name, as is one to an IP address"}
+	case server.Name == "":
+		return []string{fmt.Sprintf("%s closes a connection with the SNI name %q", c.port(), c.req.sni)}
+	case server.Clients != traffic.ClientCheck{}:
+		return []string{fmt.Sprintf("for %s, %s %s", server.Name, c.port(), server.Clients.Describe())}
+	}
+	return nil
+}
+
+func (c candidate) port() string {
+	return fmt.Sprintf("port %d of gateway %s", c.listener.Port, c.gateway.Name)
 }

@@ -16,6 +16,8 @@ type Answer struct {
 	Port    uint32 `json:"port"`
 	// Host is the name or wildcard that matches.
 	Host string `json:"host"`
+	// Connection is set where no request is read. Of the fields below, only Route and Destinations then are.
+	Connection *Connection `json:"connection,omitempty"`
 	// Skipped are the routes that were tried first, and Route is the one that matches, if any.
 	Skipped []Skipped      `json:"passed,omitempty"`
 	Route   *traffic.Route `json:"route,omitempty"`
@@ -41,7 +43,8 @@ type Skipped struct {
 	Reason string `json:"reason"`
 }
 
-// Destination is a cluster that gets a percentage of such requests. With no Cluster, those are answered with 500.
+// Destination is a cluster that gets a percentage of such requests. With no Cluster, those are answered with 500,
+// or closed if they are connections.
 type Destination struct {
 	Cluster traffic.Cluster `json:"cluster"`
 	Percent float64         `json:"percent"`

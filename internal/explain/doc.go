@@ -11,5 +11,6 @@
 //  3. headers.go: which headers Envoy drops, joins or overwrites.
 //  4. answer.go: one listener's routes, tried in order, and the destinations of the one that matches.
 //  5. match.go and rewrite.go: a route's match, and its rewrite of the path.
-//  6. api.go: the admin API's route.
+//  6. connection.go: a listener that forwards the connection, and reads no request.
+//  7. api.go: the admin API's route.
 package explain

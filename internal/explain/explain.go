@@ -40,13 +40,16 @@ func Follow(server Server, r Request) (Explanation, error) {
 	e := Explanation{Answers: []Answer{}, Problems: []input.Problem{}}
 	candidates, otherHosts := bestCandidates(server, r)
 	if len(candidates) == 0 {
-		e.Notes = []string{unknownHostNote(req.host, otherHosts)}
+		e.Notes = unservedNotes(server, req, otherHosts)
 		return e, nil
 	}
 	for _, c := range candidates {
-		forwarded, notes := c.req.withForwardingHeaders(c.gateway.Name, c.listener, server.Settings(c.gateway.Name))
-		e.Answers = append(e.Answers, c.answer(server, forwarded))
-		for _, note := range slices.Concat(c.req.notes, notes, c.notes(req)) {
+		answer, notes := c.follow(server)
+		if c.gateway.Withheld {
+			notes = append(notes, "gateway "+c.gateway.Name+" is withheld: its proxies keep the routes that they had")
+		}
+		e.Answers = append(e.Answers, answer)
+		for _, note := range notes {
 			if !slices.Contains(e.Notes, note) {
 				e.Notes = append(e.Notes, note)
 			}
@@ -71,6 +74,17 @@ type candidate struct {
 	// host is the name or wildcard that matches the request, and routes are that host's.
 	host   string
 	routes []traffic.Route
+	// connection is set if the listener reads no request, and server is then the one that the SNI name belongs to.
+	connection *Connection
+	server     traffic.TLSServer
+}
+
+func (c candidate) follow(server Server) (Answer, []string) {
+	if c.connection != nil {
+		return c.followConnection(server)
+	}
+	forwarded, notes := c.req.withForwardingHeaders(c.gateway.Name, c.listener, server.Settings(c.gateway.Name))
+	return c.answer(server, forwarded), slices.Concat(c.req.notes, notes, c.notes())
 }
 
 // bestCandidates finds the listeners that serve the request's host, and keeps those whose port and scheme
@@ -81,29 +95,35 @@ func bestCandidates(server Server, r Request) (best []candidate, otherHosts []st
 		plan := server.Plan(gateway.Name)
 		req, _ := r.parse(server.Settings(gateway.Name)) // No setting makes a request invalid.
 		for _, listener := range plan.Listeners {
-			host, routes, others := findHost(plan, listener.Port, req.host)
-			otherHosts = append(otherHosts, others...)
-			if req.earlyStatus != 0 {
-				// Envoy does not look up the host, so any listener answers.
-				host = cmp.Or(host, hostname.Any)
-			}
-			if host == "" && (candidate{listener: listener, req: req}).isMisdirected() {
-				host = serverFor(listener, req.host).Name
+			c := candidate{gateway: gateway, plan: plan, listener: listener, req: req}
+			if !c.findConnection() {
+				otherHosts = append(otherHosts, c.findRoutes()...)
 			}
 			fit := fitOf(listener, req)
-			if host == "" || fit < bestFit {
+			if c.host == "" || fit < bestFit {
 				continue
 			}
 			if fit > bestFit {
 				bestFit = fit
 				best = nil
 			}
-			best = append(best, candidate{
-				gateway: gateway, plan: plan, listener: listener, req: req, host: host, routes: routes,
-			})
+			best = append(best, c)
 		}
 	}
 	return best, otherHosts
+}
+
+// findRoutes sets host and routes, if the listener answers the request. It returns findHost's others.
+func (c *candidate) findRoutes() (others []string) {
+	c.host, c.routes, others = findHost(c.plan, c.listener.Port, c.req.host)
+	if c.req.earlyStatus != 0 {
+		// Envoy does not look up the host, so any listener answers.
+		c.host = cmp.Or(c.host, hostname.Any)
+	}
+	if c.host == "" && c.isMisdirected() {
+		c.host = serverFor(c.listener.TLS, c.req.host).Name
+	}
+	return others
 }
 
 // listenerFit ranks a listener for a URL, from worst to best. Even the worst may get the request,
@@ -118,20 +138,24 @@ const (
 )
 
 func fitOf(listener traffic.Listener, req *parsedRequest) listenerFit {
-	defaultPort := uint32(80)
-	if req.tls {
-		defaultPort = 443
-	}
-	listenerHasTLS := len(listener.TLS) > 0
+	// A TCP listener takes either scheme.
+	fitsScheme := listener.TCP || req.tls == (len(listener.TLS)+len(listener.Forwarded) > 0)
 	switch {
 	case listener.Port == req.port:
 		return samePort
-	case listenerHasTLS != req.tls:
+	case !fitsScheme:
 		return otherScheme
-	case listener.Port == defaultPort:
+	case listener.Port == req.defaultPort():
 		return defaultPortOfScheme
 	}
 	return sameScheme
+}
+
+func (req *parsedRequest) defaultPort() uint32 {
+	if req.tls {
+		return 443
+	}
+	return 80
 }
 
 // findHost finds the most specific host on a port that matches the wanted name.
@@ -176,14 +200,10 @@ func unknownHostNote(host string, served []string) string {
 }
 
 // notes say why a real request may get another answer from this listener.
-func (c candidate) notes(req *parsedRequest) []string {
+func (c candidate) notes() []string {
 	notes := c.tlsNotes()
-	if req.tls && len(c.listener.TLS) == 0 {
-		const format = "port %d of gateway %s has no TLS, so this is the answer behind a balancer that ends it"
-		notes = append(notes, fmt.Sprintf(format, c.listener.Port, c.gateway.Name))
-	}
-	if c.gateway.Withheld {
-		notes = append(notes, "gateway "+c.gateway.Name+" is withheld: its proxies keep the routes that they had")
+	if c.req.tls && len(c.listener.TLS) == 0 {
+		notes = append(notes, c.port()+" has no TLS, so this is the answer behind a balancer that ends it")
 	}
 	return notes
 }
@@ -215,7 +235,7 @@ func rolloutNotes(s *traffic.State) []string {
 		notes = append(notes, "a revision has no ready pod, so another takes its share")
 	}
 	for _, route := range s.Managed {
-		if !route.Live {
+		if !route.Live && !OnlyForwarded(s.Served) {
 			notes = append(notes, fmt.Sprintf("route %q is left out until the canary has a ready pod", route.Name))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/snapshot"
 )
 
-// Request is a request as curl would take it.
+// Request is a request as curl would take it or, with a tcp:// or tls:// URL, a connection.
 type Request struct {
 	Method string
 	URL    string
@@ -30,6 +31,8 @@ func (r Request) Validate() error {
 // parsedRequest is a Request as the router of one gateway's Envoy sees it.
 type parsedRequest struct {
 	tls bool
+	// isConnection says that nothing is known of what the client sends. Only tls, port, host and sni matter then.
+	isConnection bool
 	// port is 0 if the URL names none.
 	port uint32
 	// host is in lower case, and has no port.
@@ -58,15 +61,16 @@ var (
 func (r Request) parse(settings snapshot.Settings) (*parsedRequest, error) {
 	u, ok := parseURL(r.URL)
 	if !ok {
-		return nil, fmt.Errorf("%q is not a URL such as http://shop.example.com/cart", r.URL)
+		return nil, fmt.Errorf("%q is not a URL such as http://shop.example.com/cart or tcp://db.example.com:5432", r.URL)
 	}
 	method := cmp.Or(r.Method, "GET")
 	if !valid.IsToken(method) {
 		return nil, fmt.Errorf("%q is not a method", method)
 	}
 	req := &parsedRequest{
-		tls:     u.Scheme == "https",
-		headers: map[string][]string{":method": {method}},
+		tls:          u.Scheme == "https" || u.Scheme == "tls",
+		isConnection: r.IsConnection(),
+		headers:      map[string][]string{":method": {method}},
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); err == nil {
 		req.port = uint32(port)
@@ -74,6 +78,9 @@ func (r Request) parse(settings snapshot.Settings) (*parsedRequest, error) {
 	req.setAuthority(u.Host)
 	if !valid.IsIP(u.Hostname()) {
 		req.sni = req.host
+	}
+	if req.isConnection {
+		return req, r.finishConnection(req, u)
 	}
 	if err := req.addHeaders(r.Headers, settings); err != nil {
 		return nil, err
@@ -86,7 +93,7 @@ func (r Request) parse(settings snapshot.Settings) (*parsedRequest, error) {
 	return req, nil
 }
 
-// parseURL takes an HTTP or HTTPS URL. Like curl, it drops the fragment and assumes http:// if there is no scheme.
+// parseURL is like curl: it drops the fragment and assumes http:// if there is no scheme.
 func parseURL(text string) (*url.URL, bool) {
 	text, _, _ = strings.Cut(text, "#")
 	if !schemePrefix.MatchString(text) {
@@ -96,7 +103,7 @@ func parseURL(text string) (*url.URL, bool) {
 	if err != nil || u.Host == "" {
 		return nil, false
 	}
-	return u, u.Scheme == "http" || u.Scheme == "https"
+	return u, slices.Contains([]string{"http", "https", "tcp", "tls"}, u.Scheme)
 }
 
 // setAuthority strips the host's trailing dot, as the listener does.

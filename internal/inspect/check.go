@@ -64,6 +64,7 @@ func (in *Input) runChecks(o CheckOptions) Report {
 		c.checkHeaders(),
 		c.checkNewPaths(),
 		c.checkPorts(),
+		c.checkForwardedPorts(),
 		c.checkAliases(),
 		in.checkTrustedRanges(),
 	)

@@ -22,11 +22,13 @@ type checker struct {
 	// serverProblems are those that a server would report. The checks do not repeat them.
 	serverProblems   []input.Problem
 	serverProblemsOf map[input.Ref][]input.Problem
-	// servedRoutes are the routes of all gateways, by the object that they come from.
+	// servedRoutes are the HTTP routes of all gateways, by the object that they come from.
 	servedRoutes map[input.Ref][]traffic.Route
 	// servedOn names the gateways that have those routes.
 	servedOn map[input.Ref][]string
-	ours     map[input.ID]bool
+	// forwarders are those of all gateways that have a route, by the object that it comes from.
+	forwarders map[input.Ref][]forwarder
+	ours       map[input.ID]bool
 
 	// namedBy has, for each Service, the Rollouts whose strategy names it.
 	namedBy map[input.ID][]*input.Rollout
@@ -45,6 +47,7 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 		serverProblemsOf: map[input.Ref][]input.Problem{},
 		servedRoutes:     map[input.Ref][]traffic.Route{},
 		servedOn:         map[input.Ref][]string{},
+		forwarders:       sim.forwarders(),
 		ours:             map[input.ID]bool{},
 		namedBy:          map[input.ID][]*input.Rollout{},
 		selectedBy:       map[input.ID][]*input.Rollout{},
@@ -82,8 +85,12 @@ func (c *checker) serverReports(object input.Ref, code input.Code) bool {
 	return slices.ContainsFunc(c.serverProblemsOf[object], func(p input.Problem) bool { return p.Code == code })
 }
 
-// isServed reports whether any gateway has a route from an object.
-func (c *checker) isServed(object input.Ref) bool { return c.servedRoutes[object] != nil }
+// isServed reports whether any gateway has a route from an object, for requests or for connections.
+func (c *checker) isServed(object input.Ref) bool {
+	return c.servesHTTP(object) || c.forwarders[object] != nil
+}
+
+func (c *checker) servesHTTP(object input.Ref) bool { return c.servedRoutes[object] != nil }
 
 // isOurs reports whether a Rollout asks to be served, or a served route leads to it.
 func (c *checker) isOurs(r *input.Rollout) bool { return c.ours[r.ID] }

@@ -29,7 +29,7 @@ func (c *checker) checkHeaders() []input.Problem {
 	var problems []input.Problem
 	stickyHeaders := c.stickyHeaders()
 	for _, r := range c.rollouts {
-		if !c.isOurs(r) {
+		if !c.isOurs(r) || explain.OnlyForwarded(c.sim.State(r.ID).Served) {
 			continue
 		}
 		sticky := headerUse{field: configField(r, "sticky"), name: stickyHeaders[r.ID]}
@@ -38,7 +38,7 @@ func (c *checker) checkHeaders() []input.Problem {
 	}
 	problems = append(problems, c.checkHashedHeaders()...)
 	for _, route := range c.routeObjects {
-		if c.isServed(route.Ref) {
+		if c.servesHTTP(route.Ref) {
 			problems = append(problems, c.warnOfDropped(route.Ref, matchEffect, route.headers...)...)
 		}
 	}
@@ -162,8 +162,9 @@ func headerKeys[Test any](field string, tests map[string]Test) []headerUse {
 }
 
 // configField is where a Rollout sets a key of our config.
-func configField(r *input.Rollout, key string) string {
+func configField(r *input.Rollout, key string) string { return configOf(r).Field(key) }
+
+func configOf(r *input.Rollout) *config.Config {
 	annotation := r.Annotations[input.ConfigAnnotation]
-	read := config.Read(&annotation, r.Routing(), &report.List{})
-	return read.Field(key)
+	return new(config.Read(&annotation, r.Routing(), &report.List{}))
 }

@@ -70,15 +70,20 @@ func (c *checker) checkPorts() []input.Problem {
 	for _, route := range c.routeObjects {
 		lacksTLS := c.serverReports(route.Ref, gatewayapi.BackendNeedsTLS) ||
 			c.serverReports(route.Ref, istio.CredentialNotFound)
-		if !c.isServed(route.Ref) || lacksTLS {
+		if !c.servesHTTP(route.Ref) || lacksTLS {
 			continue
 		}
 		withTLS := ports.portsWithTLS(route.Ref)
 		for _, b := range route.backends {
-			ports.checkBackend(b, withTLS)
+			if !b.forwarded {
+				ports.checkBackend(b, withTLS)
+			}
 		}
 	}
 	for _, r := range c.rollouts {
+		if ports.expectsNoRequest(r) {
+			continue
+		}
 		for _, route := range c.servedRoutes[r.Ref] {
 			for _, destination := range route.Split {
 				if parts, ok := destination.Cluster.Parts(); ok && !ports.tlsClusters[destination.Cluster] {
@@ -88,6 +93,18 @@ func (c *checker) checkPorts() []input.Problem {
 		}
 	}
 	return ports.problems
+}
+
+// expectsNoRequest is true of a Rollout that gets connections, and whose config gives it only the internal names that
+// it never asked for.
+func (c *portChecker) expectsNoRequest(r *input.Rollout) bool {
+	state := c.sim.State(r.ID)
+	isForwarded := func(at traffic.Placement) bool { return slices.ContainsFunc(at.Hosts, traffic.IsForwarder) }
+	if state == nil || !slices.ContainsFunc(state.Served, isForwarded) {
+		return false
+	}
+	config := configOf(r)
+	return config.Internal == nil && !config.NamesHosts() && len(c.aliases[r.ID]) == 0
 }
 
 func (c *checker) findAliases() map[input.ID][]input.ID {
@@ -115,9 +132,8 @@ func (c *portChecker) checkBackend(b backend, withTLS []ownedPort) {
 	if service == nil {
 		return
 	}
-	meansOnlyPort := b.port == 0 && len(service.Ports) == 1
 	for _, port := range service.Ports {
-		if (port.Number != b.port && !meansOnlyPort) || c.isAmong(withTLS, service, port) {
+		if !b.means(service, port) || c.isAmong(withTLS, service, port) {
 			continue
 		}
 		serviceSays := serviceProtocol(port)
@@ -215,16 +231,21 @@ func (c *portChecker) checkContainerPort(r *input.Rollout, podPort string, servi
 }
 
 func (c *portChecker) warnOfServicePort(service *input.Service, port input.ServicePort) {
-	field := c.servicePortField(service, port)
+	field, name := c.protocolField(service, port)
+	c.warn(service.Ref, field, name)
+}
+
+// protocolField is the one that says what a Service's port speaks.
+func (c *checker) protocolField(service *input.Service, port input.ServicePort) (field, value string) {
+	field = c.servicePortField(service, port)
 	if port.AppProtocol != "" {
-		c.warn(service.Ref, field+".appProtocol", port.AppProtocol)
-	} else {
-		c.warn(service.Ref, field+".name", port.Name)
+		return field + ".appProtocol", port.AppProtocol
 	}
+	return field + ".name", port.Name
 }
 
 // servicePortField takes the port's index from the manifest, because a input.Service lacks the UDP ports.
-func (c *portChecker) servicePortField(service *input.Service, port input.ServicePort) string {
+func (c *checker) servicePortField(service *input.Service, port input.ServicePort) string {
 	type spec struct {
 		Ports []namedPort `json:"ports"`
 	}

@@ -48,7 +48,7 @@ func (c *portChecker) portsWithTLS(source input.Ref) []ownedPort {
 }
 
 // isAmong reports whether a Service's port, or the Rollout's port behind it, is one of those.
-func (c *portChecker) isAmong(ports []ownedPort, service *input.Service, port input.ServicePort) bool {
+func (c *checker) isAmong(ports []ownedPort, service *input.Service, port input.ServicePort) bool {
 	if slices.Contains(ports, ownedPort{service.Ref, strconv.Itoa(int(port.Number))}) {
 		return true
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// routeObject is an HTTPRoute, GRPCRoute or VirtualService as it is written. The readers give only what is
+// routeObject is a Gateway API route or a VirtualService, as it is written. The readers give only what is
 // served, and the checks must also speak of what is not. So they decode the few fields that they need.
 type routeObject struct {
 	*manifest.Entry
@@ -15,7 +15,7 @@ type routeObject struct {
 	backends []backend
 	headers  []headerUse
 	newPaths []newPath
-	// unservable says why no flag would get a VirtualService served. It is empty if one might.
+	// unservable says why no flag would get it served. It is empty if one might.
 	unservable string
 }
 
@@ -33,12 +33,24 @@ type backend struct {
 	service input.ID
 	// port is 0 where the Service's only one is meant.
 	port int32
+	// forwarded says that it gets connections, and no requests.
+	forwarded bool
 }
+
+func (b backend) means(service *input.Service, port input.ServicePort) bool {
+	return port.Number == b.port || (b.port == 0 && len(service.Ports) == 1)
+}
+
+var gatewayRouteKinds = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute, input.KindTCPRoute, input.KindTLSRoute}
+
+func forwards(kind input.Kind) bool { return kind == input.KindTCPRoute || kind == input.KindTLSRoute }
 
 func (in *Input) readRouteObjects() []routeObject {
 	var all []routeObject
-	for _, e := range slices.Concat(in.ofKind(input.KindHTTPRoute), in.ofKind(input.KindGRPCRoute)) {
-		all = append(all, readGatewayRoute(e))
+	for _, kind := range gatewayRouteKinds {
+		for _, e := range in.ofKind(kind) {
+			all = append(all, readGatewayRoute(e))
+		}
 	}
 	for _, e := range in.ofKind(input.KindVirtualService) {
 		all = append(all, readVirtualService(e))

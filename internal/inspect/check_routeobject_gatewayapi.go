@@ -9,7 +9,7 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-// gatewayRouteSpec has the fields that an HTTPRoute and a GRPCRoute share, as far as the checks need them.
+// gatewayRouteSpec has the fields of the routes of all kinds, as far as the checks need them.
 type gatewayRouteSpec struct {
 	ParentRefs []gatewayReference `json:"parentRefs"`
 	Rules      []struct {
@@ -58,6 +58,9 @@ func readGatewayRoute(e *manifest.Entry) routeObject {
 		ref := parentRef.withDefaults(input.KindGateway, e.Namespace)
 		route.parents = append(route.parents, parent{jsonfield.Index("spec.parentRefs", i), ref})
 	}
+	if forwards(e.Kind) && route.isOnlyForMesh() {
+		route.unservable = "it is only for the mesh, and " + meshForwardsNothing
+	}
 	for i, rule := range spec.Rules {
 		for j, match := range rule.Matches {
 			for k, header := range match.Headers {
@@ -74,7 +77,7 @@ func readGatewayRoute(e *manifest.Entry) routeObject {
 		}
 		for _, backendRef := range backendRefs {
 			if ref := backendRef.withDefaults(input.KindService, e.Namespace); ref.Kind == input.KindService {
-				route.backends = append(route.backends, backend{ref.ID, backendRef.Port})
+				route.backends = append(route.backends, backend{ref.ID, backendRef.Port, forwards(e.Kind)})
 			}
 		}
 	}

@@ -48,13 +48,19 @@ type istioDestination struct {
 	} `json:"port"`
 }
 
+func (d istioDestination) backend(namespace string, forwarded bool) backend {
+	return backend{serviceOfHost(d.Host, namespace), d.Port.Number, forwarded}
+}
+
 func readVirtualService(e *manifest.Entry) routeObject {
 	spec := specOf[virtualServiceSpec](e)
 	route := routeObject{Entry: e, parents: spec.parents(e.Namespace)}
 	exportedToAll := len(spec.ExportTo) == 0 || slices.Contains(spec.ExportTo, "*")
 	switch {
-	case len(spec.HTTP) == 0:
-		route.unservable = "it has no http rule, and tcp and tls rules are not served"
+	case len(spec.HTTP)+len(spec.TLS)+len(spec.TCP) == 0:
+		route.unservable = "it has no http, tls or tcp rule"
+	case len(spec.HTTP) == 0 && route.isOnlyForMesh():
+		route.unservable = "it has no http rule and is only for the mesh, and " + meshForwardsNothing
 	case len(spec.Hosts) == 0:
 		route.unservable = "it has no hosts, and a delegate is not served"
 	case route.isOnlyForMesh() && !exportedToAll:
@@ -67,7 +73,12 @@ func readVirtualService(e *manifest.Entry) routeObject {
 			route.headers = append(route.headers, headerKeys(field+".withoutHeaders", match.WithoutHeaders)...)
 		}
 		for _, d := range rule.destinations() {
-			route.backends = append(route.backends, backend{serviceOfHost(d.Host, e.Namespace), d.Port.Number})
+			route.backends = append(route.backends, d.backend(e.Namespace, false))
+		}
+	}
+	for _, rule := range slices.Concat(spec.TLS, spec.TCP) {
+		for _, d := range rule.destinations() {
+			route.backends = append(route.backends, d.backend(e.Namespace, true))
 		}
 	}
 	return route

@@ -38,11 +38,14 @@ func (c *checker) checkServed() []input.Problem {
 		c.serverProblemsWithFlags(routesTo),
 		warnings,
 		c.unreadKinds(),
+		c.missingListedRoutes(),
 		c.unservedRollouts(routesTo),
 	)
 }
 
-// unservedGatewayRoute warns of each parent on which an HTTPRoute or a GRPCRoute is not checked.
+const meshForwardsNothing = "a mesh gateway serves only HTTP and gRPC"
+
+// unservedGatewayRoute warns of each parent on which a Gateway API route is not checked.
 func (c *checker) unservedGatewayRoute(route routeObject) []unserved {
 	var found []unserved
 	warn := func(field, cause, fix string) {
@@ -57,6 +60,9 @@ func (c *checker) unservedGatewayRoute(route routeObject) []unserved {
 		case hasListeners && c.objects[p.Ref] == nil:
 			cause := fmt.Sprintf("%s is not among the manifests, so the route is not checked there", p.Ref)
 			warn(p.field, cause, c.fixForMissing(p.Ref))
+		case !hasListeners && forwards(route.Kind):
+			cause := fmt.Sprintf("this parent is a %s, and %s, so the route is not served there", p.Kind, meshForwardsNothing)
+			warn(p.field, cause, "give it a Gateway as a parent")
 		case p.Kind == input.KindService && c.options.MeshGateway == "":
 			const cause = "this parent is a Service, and there is no mesh gateway, so the route is not checked there"
 			warn(p.field, cause, "to serve it, pass "+c.meshFlag())
@@ -190,7 +196,7 @@ func (c *checker) unservedRollouts(routesTo map[input.ID]unservedRoute) []input.
 func (c *checker) checkAnythingServed() []input.Problem {
 	// Our own chart has no traffic: its settings are what there is to check.
 	onlyChart := len(c.chartConfigs()) > 0 && len(c.rollouts) == 0 && len(c.routeObjects) == 0
-	if !c.hasPaths || onlyChart || len(c.servedRoutes) > 0 {
+	if !c.hasPaths || onlyChart || len(c.servedRoutes) > 0 || len(c.forwarders) > 0 {
 		return nil
 	}
 	return []input.Problem{newWarning(input.Ref{}, NothingServed, "",

@@ -32,7 +32,9 @@ type gatewayListener struct {
 	} `json:"tls"`
 }
 
-func (l gatewayListener) servable() bool { return l.Protocol == "HTTP" || l.Protocol == "HTTPS" }
+func (l gatewayListener) servable() bool {
+	return slices.Contains([]string{"HTTP", "HTTPS", "TCP", "TLS"}, l.Protocol)
+}
 
 // istioGatewaySpec has the fields of an Istio Gateway that the checks need.
 type istioGatewaySpec struct {
@@ -54,10 +56,10 @@ type istioServer struct {
 
 func (s istioServer) servable() bool {
 	switch strings.ToUpper(s.Port.Protocol) {
-	case "HTTP", "HTTP2", "GRPC":
+	case "HTTP", "HTTP2", "GRPC", "TCP", "MONGO", "MYSQL", "REDIS":
 		return s.TLS.Mode == "" || s.endsTLS()
-	case "HTTPS":
-		return s.endsTLS()
+	case "HTTPS", "TLS":
+		return s.endsTLS() || s.TLS.Mode == "PASSTHROUGH"
 	}
 	return false
 }
@@ -78,8 +80,9 @@ func (g istioGatewaySpec) credentials() []string {
 	return names
 }
 
-// noHTTPFix is for a Gateway that no flag would serve.
-const noHTTPFix = "it has no port for HTTP, or for HTTPS with a Secret's certificate, so keep it where it is"
+// noPortFix is for a Gateway that no flag would serve.
+const noPortFix = "it has no port for HTTP, for TCP, or for TLS that is passed through or has a Secret's certificate; " +
+	"UDP is not supported, so keep it where it is"
 
 // unservedGateways finds the Gateway API Gateways whose class is not served.
 func (c *checker) unservedGateways() []unserved {
@@ -101,7 +104,7 @@ func (c *checker) howToServe(spec gatewaySpec) (fix, flag string) {
 		return "name its class", ""
 	}
 	if !slices.ContainsFunc(spec.Listeners, gatewayListener.servable) {
-		return noHTTPFix, ""
+		return noPortFix, ""
 	}
 	flag = "--gateway-class " + spec.Class
 	fix = "to serve it, pass " + flag
@@ -126,7 +129,7 @@ func (c *checker) unservedIstioGateways() []unserved {
 		cause := "no gateway has the labels " + selectorText +
 			", so this Gateway and its VirtualServices are not checked"
 		if !slices.ContainsFunc(spec.Servers, istioServer.servable) {
-			found = append(found, unserved{warning: warningAt(e, GatewayNotServed, "spec.selector", cause, noHTTPFix)})
+			found = append(found, unserved{warning: warningAt(e, GatewayNotServed, "spec.selector", cause, noPortFix)})
 			continue
 		}
 		flag, ok := flagBySelector[selectorText]

@@ -9,7 +9,10 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
 
-const kindIngress input.Kind = "Ingress"
+const (
+	kindIngress  input.Kind = "Ingress"
+	kindUDPRoute input.Kind = "UDPRoute"
+)
 
 var ingressGroups = []string{"networking.k8s.io", "extensions"}
 
@@ -17,7 +20,7 @@ var ingressGroups = []string{"networking.k8s.io", "extensions"}
 var unreadRoutingKinds = map[string][]input.Kind{
 	"networking.k8s.io":           {kindIngress},
 	"extensions":                  {kindIngress},
-	"gateway.networking.k8s.io":   {"TCPRoute", "TLSRoute", "UDPRoute"},
+	"gateway.networking.k8s.io":   {kindUDPRoute},
 	"gateway.networking.x-k8s.io": {"XListenerSet"},
 	"apisix.apache.org":           {"ApisixRoute"},
 	"appmesh.k8s.aws":             {"VirtualRouter", "GatewayRoute"},
@@ -39,7 +42,7 @@ var unreadRoutingKinds = map[string][]input.Kind{
 // it is another router's, or has a slip in its apiVersion.
 var readRoutingKinds = []input.Kind{
 	input.KindRollout, input.KindGateway, input.KindHTTPRoute, input.KindGRPCRoute, input.KindVirtualService,
-	input.KindListenerSet,
+	input.KindListenerSet, input.KindTCPRoute, input.KindTLSRoute,
 }
 
 // unreadKinds warns of each object that routes traffic, and is of a kind that is not read.
@@ -64,9 +67,12 @@ func (c *checker) unreadKinds() []input.Problem {
 
 // unreadRoutingKind says more of an Ingress that leads to a Rollout, as its traffic is likely meant to move here.
 func (c *checker) unreadRoutingKind(e *manifest.Entry) input.Problem {
+	if e.Kind == kindUDPRoute || e.Kind == "UDPIngress" || e.Kind == "IngressRouteUDP" {
+		return kindNotRead(e, "", "UDP is not supported, so keep it on its own controller")
+	}
 	r := c.rolloutBehindIngress(e)
 	if r == nil {
-		return kindNotRead(e, "", "keep it on its own controller, or write its HTTP routes as an HTTPRoute")
+		return kindNotRead(e, "", "keep it on its own controller, or write it as an HTTPRoute, a TCPRoute or a TLSRoute")
 	}
 	cause := "it leads to " + r.String() +
 		", but an Ingress is not served, so its hosts, TLS and annotations do not apply here"

@@ -22,6 +22,7 @@ const (
 	DroppedHeader            input.Code = "DroppedHeader"
 	LiteralVariable          input.Code = "LiteralVariable"
 	PortNotHTTP              input.Code = "PortNotHTTP"
+	PortTLSDiffers           input.Code = "PortTLSDiffers"
 	AliasUnreachable         input.Code = "AliasUnreachable"
 	PeerAddressHidden        input.Code = "PeerAddressHidden"
 
@@ -48,9 +49,11 @@ func Codes() []string {
 		InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound
 		IstioServerConflict KindNotRead KindUnreadable ListenerRefused ListenerSetRefused LiteralVariable
 		MissingPort NoCanaryPods NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed
-		ObjectUndecodable PathTaken PeerAddressHidden PoliciesNotApplied PolicyUnusable PortNotHTTP RefNotPermitted
+		ObjectUndecodable PathTaken PeerAddressHidden PoliciesNotApplied PolicyUnusable PortNotHTTP
+		PortTLSDiffers RefNotPermitted
 		ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed RouteRuleRefused SettingsInvalid
-		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService ShortNameAmbiguous StepsUnfollowed SubsetNotFound
+		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService ShortNameAmbiguous StepNeedsHTTP
+		StepsUnfollowed SubsetNotFound
 		TLSPolicyNotAttached TLSPolicyRefused TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
 		UnknownIstioField UnknownPolicy UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule
 		UnservableRule UnsupportedIstioField UnusableBackend VerdictUnread VirtualServiceNotFound

@@ -30,6 +30,7 @@
 //	check_hidden.go      rules that an earlier rule hides
 //	check_headers.go     matches on a header that the proxy drops
 //	check_ports.go       backend ports that do not speak plain HTTP
+//	check_forwarded.go   forwarded ports that expect TLS and get none, or the reverse
 //	check_pods.go        pods with no preStop delay
 //	check_spelling.go    misspelt fields of a Rollout
 //

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/rollout-xds/rollout-xds/internal/explain"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
@@ -25,7 +26,7 @@ type Walk struct {
 	// Backends and Policies are as in a State.
 	Backends []string `json:"backends,omitempty"`
 	Policies []string `json:"policies,omitempty"`
-	// Guard and Rescue are the config's. The Rows say when they act.
+	// Guard and Rescue are the config's, unless the Rollout gets only connections. The Rows say when they act.
 	Guard  *traffic.Guard  `json:"guard,omitempty"`
 	Rescue *traffic.Rescue `json:"rescue,omitempty"`
 }
@@ -61,8 +62,10 @@ func (s *simulation) walk() []Walk {
 			walks[i].Notes = state.Notes
 			walks[i].Backends = state.Backends
 			walks[i].Policies = state.Policies
-			walks[i].Guard = state.Guard
-			walks[i].Rescue = state.Rescue
+			if !explain.OnlyForwarded(state.Served) {
+				walks[i].Guard = state.Guard
+				walks[i].Rescue = state.Rescue
+			}
 		} else {
 			rollouts[i] = withConfigAnnotation(r)
 		}
@@ -111,7 +114,10 @@ func allStages(rollouts []*input.Rollout) []Stage {
 }
 
 func newRow(r *input.Rollout, stage Stage, state *traffic.State) Row {
-	row := Row{Stage: stage, Split: state.Split, Managed: state.Managed}
+	row := Row{Stage: stage, Split: state.Split}
+	if !explain.OnlyForwarded(state.Served) {
+		row.Managed = state.Managed
+	}
 	if !stage.isStep() {
 		return row
 	}

@@ -22,7 +22,7 @@ func main() {
 		fmt.Printf(`
 The lab is up. In another shell, in this folder:
 
-  . bin/lab.env    # sets KUBECONFIG, PATH, ENVOY, ENVOY2 and SERVER
+  . bin/lab.env    # sets KUBECONFIG, PATH, ENVOY, ENVOY2, ENVOY2_PID and SERVER
   kubectl apply -f deploy/examples/basic
   curl -H 'Host: shop.example.com' $ENVOY
   rollout-xds status --server $SERVER

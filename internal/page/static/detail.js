@@ -5,7 +5,7 @@ import { card, h, pill, some } from "./dom.js";
 import { guardCard, guardNote } from "./guard.js";
 import { stepsCard } from "./steps.js";
 import { trafficCard } from "./traffic.js";
-import { conditionsOf, count, heldBy, idOf, lags, phaseOf, proxyStateOf } from "./words.js";
+import { conditionsOf, count, heldBy, idOf, lags, onlyForwarded, phaseOf, proxyStateOf } from "./words.js";
 
 const back = () => h("a.back", { href: "#", "data-key": "back" }, "← Rollouts");
 const dim = (text) => h("p.dim", null, text);
@@ -19,6 +19,8 @@ export function rolloutView(rollout, counts, series) {
     return `${(hosts ?? []).slice(0, 3).join(", ")}${rest} on gateway ${gateway}`;
   };
   const places = served.length ? served.map(place) : ["served nowhere"];
+  // The guard and the routes of steps act on requests alone.
+  const http = !onlyForwarded(rollout);
   return h("article", { "data-key": idOf(rollout) },
     back(),
     h("div", { "data-key": "title" },
@@ -32,14 +34,14 @@ export function rolloutView(rollout, counts, series) {
       rollout.backends?.map((policy) => dim(`Backend: ${policy}`)),
       rollout.notes?.map(dim),
       troublesOf(rollout, counts).map(({ text, tone }) => h(`p.trouble.${tone}`, null, text))),
-    rollout.verdict && guardCard(rollout),
+    http && rollout.verdict && guardCard(rollout),
     rollout.problems?.length > 0 &&
       card("problems", "Problems", null, some(rollout.problems, 50, (p) => problem(p), andMore)),
     heldBy(rollout).length > 0 && hold(rollout),
     rollout.steps?.length > 0 && stepsCard(rollout),
     trafficCard(rollout, series),
-    h("div.pair", { "data-key": "pair" }, routes(rollout), proxies(rollout)),
-    !rollout.verdict && guardNote(rollout));
+    h("div.pair", { "data-key": "pair" }, http && routes(rollout), proxies(rollout)),
+    http && !rollout.verdict && guardNote(rollout));
 }
 
 function hold(rollout) {

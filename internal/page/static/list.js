@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { verdictLine } from "./guard.js";
 import { progressOf } from "./steps.js";
 import { bar } from "./traffic.js";
-import { clip, idOf, number, percent, phaseOf, rate, updating, versionOf } from "./words.js";
+import { clip, idOf, number, onlyForwarded, percent, phaseOf, rate, updating, versionOf } from "./words.js";
 
 // A filter takes a Rollout and its counts.
 const filters = {
@@ -41,7 +41,7 @@ export function rows(rollouts, counts, selected) {
       standing(r),
       figures(measure(r, counts.get(id)?.recent)),
       bar(r, r.split),
-      r.verdict && verdictLine(r),
+      r.verdict && !onlyForwarded(r) && verdictLine(r),
       troubleLines(r, counts.get(id)));
   });
 }

@@ -2,7 +2,7 @@
 
 import { audiences, hasLiveRoute, history, measure, none, outcomeOf, recent, step, total } from "./counts.js";
 import { card, h, table } from "./dom.js";
-import { armOf, count, lacksPods, nameOf, percent, rate, sum, versionOf } from "./words.js";
+import { armOf, count, forwarded, lacksPods, nameOf, onlyForwarded, percent, rate, sum, versionOf } from "./words.js";
 
 const roles = ["stable", "active", "canary", "preview", "experiment"];
 const rank = ({ role }) => (role ? roles.indexOf(role) : roles.length);
@@ -50,23 +50,34 @@ export function trafficCard(rollout, series) {
   const weights = (shares) => ratios(shares).map((s) => `${s.group} ${s.ratio}`).join();
   const noPod = h("b.bad", null, "No ready pod");
   const unmeasured = lacksPods(rollout) ? noPod : series && "No requests";
-  return card("traffic", "Traffic", `${count(total(production).tries, "request")} in the last ${recent} s`,
+  const splits = [
     split(rollout, "asked", "Asked for", rollout.asked, "No revision yet"),
     weights(rollout.asked) !== weights(rollout.split) && split(rollout, "effect", "In effect", rollout.split, noPod),
+  ];
+  if (onlyForwarded(rollout)) {
+    return card("traffic", "Traffic", "new connections", splits,
+      note([notCounted]), revisions.length > 0 && revisionTable(revisions, false));
+  }
+  return card("traffic", "Traffic", `${count(total(production).tries, "request")} in the last ${recent} s`,
+    splits,
     split(rollout, "measured", "Measured", production.map((r) => ({ ...r, weight: r.tries })), unmeasured),
-    h("p.dim.small", { "data-key": "note", id: "traffic-note" }, notes(rollout, revisions).join(" ")),
+    note(notes(rollout, revisions)),
     revisions.length > 0 && [
-      revisionTable(revisions),
+      revisionTable(revisions, true),
       h("div.pair", { "data-key": "charts" },
         chart("Requests", revisions, (p) => p.tries / step, rate, 1),
         chart("Failed tries", revisions, (p) => (p.tries ? p.failed / p.tries : 0), percent, 0.01)),
     ]);
 }
 
+const note = (texts) => h("p.dim.small", { "data-key": "note", id: "traffic-note" }, texts.join(" "));
+const notCounted = "TCP and TLS connections follow the split, and are not counted here.";
+
 // notes say what the measured split has in it, and what it has not.
 function notes(rollout, revisions) {
   const has = (audience, what = "tries") => revisions.some((r) => r.audience === audience && r[what] > 0);
   return [
+    forwarded(rollout) && notCounted,
     lacksPods(rollout) && "A request that finds no pod gets a 503 from Envoy, and is not counted here.",
     has(audiences.copies) && "The canary gets only mirror copies, which no user sees. Measured leaves them out.",
     has(audiences.preview) && "Preview requests are not production traffic, so Measured leaves them out.",
@@ -85,7 +96,7 @@ function failedCell({ tries, failed, hangs, audience }) {
 
 const needsLabel = (r) => r.audience !== audiences.users && (r.audience === audiences.rescued ? r.failed : r.tries) > 0;
 
-function revisionTable(revisions) {
+function revisionTable(revisions, counted) {
   const wide = (title) => h("th.wide", null, title);
   const row = (r) => h("tr", { "data-key": r.group, ...r.colour },
     h("td", null, h("i.swatch"), h("b", null, versionOf(r)), " ",
@@ -94,9 +105,8 @@ function revisionTable(revisions) {
     h("td.wide", null, r.revision || "–"),
     h("td.wide", null, h("code", null, r.hash)),
     h(r.ready || !r.role ? "td" : "td.warn", null, `${r.ready} of ${r.pods}`),
-    h("td", null, rate(r.tries / recent)),
-    failedCell(r));
-  const titles = ["Version", wide("Revision"), wide("Hash"), "Ready", "Requests", "Failed"];
+    counted && [h("td", null, rate(r.tries / recent)), failedCell(r)]);
+  const titles = ["Version", wide("Revision"), wide("Hash"), "Ready", ...(counted ? ["Requests", "Failed"] : [])];
   return table("revisions", titles, revisions.map(row));
 }
 

@@ -49,6 +49,12 @@ export function phaseOf(rollout) {
 
 export const updating = (rollout) => !rollout.promoted && !rollout.aborted;
 
+// A forwarder's name, tcp://*:PORT or tls://NAME:PORT, is among the hosts. No load report counts its connections.
+export const hostsOf = ({ served }) => (served ?? []).flatMap((place) => place.hosts ?? []);
+const isForwarder = (host) => host.includes("://");
+export const forwarded = (rollout) => hostsOf(rollout).some(isForwarder);
+export const onlyForwarded = (rollout) => forwarded(rollout) && hostsOf(rollout).every(isForwarder);
+
 // heldBy lists the reasons for which Argo is waiting.
 export const heldBy = (rollout) => rollout.hold?.reasons ?? [];
 
