@@ -44,7 +44,8 @@ func TestPageCountsNoRequestsOfConnections(t *testing.T) {
 	s.awaitText("#traffic-note", "are not counted here")
 
 	for url, want := range map[string]string{"tcp://db.example.com:5432": "db", "https://a.both.test/": "both"} {
-		s.eval(`$("#search").value = "` + url + `"; $("#search").dispatchEvent(new Event("input", {bubbles: true}))`)
+		s.eval(`$("#search").value = "` + url + `"`)
+		s.eval(`$("#search").dispatchEvent(new Event("input", {bubbles: true}))`)
 		s.await(`[...$("#list").children].map((row) => row.dataset.key)`, "default/"+want)
 	}
 }
