@@ -57,14 +57,14 @@ func readVirtualService(e *manifest.Entry) routeObject {
 	route := routeObject{Entry: e, parents: spec.parents(e.Namespace)}
 	exportedToAll := len(spec.ExportTo) == 0 || slices.Contains(spec.ExportTo, "*")
 	switch {
-	case len(spec.HTTP)+len(spec.TLS)+len(spec.TCP) == 0:
-		route.unservable = "it has no http, tls or tcp rule"
 	case len(spec.HTTP) == 0 && route.isOnlyForMesh():
-		route.unservable = "it has no http rule and is only for the mesh, and " + meshForwardsNothing
+		route.unservable = "it is only for the mesh and has no http rule, and a mesh gateway serves no tcp or tls rule"
 	case len(spec.Hosts) == 0:
 		route.unservable = "it has no hosts, and a delegate is not served"
 	case route.isOnlyForMesh() && !exportedToAll:
 		route.unservable = "it is only for the mesh, and a mesh gateway serves only what is exported to all namespaces"
+	case len(spec.HTTP)+len(spec.TLS)+len(spec.TCP) == 0:
+		route.unservable = "it has no http, tls or tcp rule"
 	}
 	for i, rule := range spec.HTTP {
 		for j, match := range rule.Match {

@@ -57,12 +57,14 @@ type istioServer struct {
 func (s istioServer) servable() bool {
 	switch strings.ToUpper(s.Port.Protocol) {
 	case "HTTP", "HTTP2", "GRPC", "TCP", "MONGO", "MYSQL", "REDIS":
-		return s.TLS.Mode == "" || s.endsTLS()
+		return s.TLS.Mode == "" || s.hasUsableMode()
 	case "HTTPS", "TLS":
-		return s.endsTLS() || s.TLS.Mode == "PASSTHROUGH"
+		return s.hasUsableMode()
 	}
 	return false
 }
+
+func (s istioServer) hasUsableMode() bool { return s.endsTLS() || s.TLS.Mode == "PASSTHROUGH" }
 
 func (s istioServer) endsTLS() bool {
 	return s.TLS.Mode == "SIMPLE" || s.TLS.Mode == "MUTUAL" || s.TLS.Mode == "OPTIONAL_MUTUAL"
