@@ -83,7 +83,7 @@ func (g istioGatewaySpec) credentials() []string {
 }
 
 // noPortFix is for a Gateway that no flag would serve.
-const noPortFix = "it has no port for HTTP, for TCP, or for TLS that is passed through or has a Secret's certificate; " +
+const noPortFix = "it has no port for HTTP, for TCP, or for TLS that is passed through or has a Secret; " +
 	"UDP is not supported, so keep it where it is"
 
 // unservedGateways finds the Gateway API Gateways whose class is not served.
