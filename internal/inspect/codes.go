@@ -48,11 +48,11 @@ func Codes() []string {
 		InvalidConfig InvalidHost InvalidIstioField
 		InvalidSpec InvalidStep IstioMutualTLSRequired IstioPolicyNotEnforced IstioPortNotMapped IstioRouteNotFound
 		IstioServerConflict KindNotRead KindUnreadable ListenerRefused ListenerSetRefused LiteralVariable
-		MissingPort NoCanaryPods NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed
+		MissingPort NeedsHTTP NoCanaryPods NoGuard NoObjects NoPreStop NoRouter NotEncoded NotServed NothingServed
 		ObjectUndecodable PathTaken PeerAddressHidden PoliciesNotApplied PolicyUnusable PortNotHTTP
 		PortTLSDiffers RefNotPermitted
 		ReferenceGrantIgnored RolloutNotServed RouteNotAttached RouteNotServed RouteRuleRefused SettingsInvalid
-		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService ShortNameAmbiguous StepNeedsHTTP
+		SettingsTypeUnknown SettingsUnused SeveralPlugins SharedService ShortNameAmbiguous
 		StepsUnfollowed SubsetNotFound
 		TLSPolicyNotAttached TLSPolicyRefused TimeoutUnused TooManyRoutes UndeclaredPort UnknownField UnknownGateway
 		UnknownIstioField UnknownPolicy UnknownRule UnknownWorkload UnlistedRoute UnreachableIstioRule
