@@ -47,6 +47,10 @@ type istioDestination struct {
 	} `json:"port"`
 }
 
+func (d istioDestination) backend(namespace string, forwarded bool) backend {
+	return backend{serviceOfHost(d.Host, namespace), d.Port.Number, forwarded}
+}
+
 func readVirtualService(e *manifest.Entry) routeObject {
 	spec := specOf[virtualServiceSpec](e)
 	route := routeObject{Entry: e, parents: spec.parents(e.Namespace)}
@@ -58,6 +62,8 @@ func readVirtualService(e *manifest.Entry) routeObject {
 		route.unservable = "it has no hosts, and a delegate is not served"
 	case route.isOnlyForMesh() && !exportedToAll:
 		route.unservable = "it is only for the mesh, and a mesh gateway serves only what is exported to all namespaces"
+	case len(spec.HTTP)+len(spec.TLS)+len(spec.TCP) == 0:
+		route.unservable = "it has no http, tls or tcp rule"
 	}
 	for i, rule := range spec.HTTP {
 		for j, match := range rule.Match {
@@ -66,7 +72,12 @@ func readVirtualService(e *manifest.Entry) routeObject {
 			route.headers = append(route.headers, headerKeys(field+".withoutHeaders", match.WithoutHeaders)...)
 		}
 		for _, d := range rule.destinations() {
-			route.backends = append(route.backends, backend{serviceOfHost(d.Host, e.Namespace), d.Port.Number})
+			route.backends = append(route.backends, d.backend(e.Namespace, false))
+		}
+	}
+	for _, rule := range slices.Concat(spec.TLS, spec.TCP) {
+		for _, d := range rule.destinations() {
+			route.backends = append(route.backends, d.backend(e.Namespace, true))
 		}
 	}
 	return route
