@@ -113,7 +113,7 @@ func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 		}
 		filter.family = cmp.Or(filter.family, service.Family)
 		for _, servicePort := range service.Ports {
-			if !leadsToPort(p, servicePort, port) {
+			if !catalog.LeadsToPort(p.Ports, servicePort, port) {
 				continue
 			}
 			filter.protocol = cmp.Or(filter.protocol, servicePortProtocol(servicePort))
@@ -128,18 +128,6 @@ func (b *binder) allPods(p *catalog.Profile, port string) backendPods {
 	}
 	filter.policy = newPolicyID(policy)
 	return backendPods{filter: filter}
-}
-
-// leadsToPort reports whether a Service's port leads to a container port, by its name or by its number.
-func leadsToPort(p *catalog.Profile, servicePort input.ServicePort, port string) bool {
-	if servicePort.Target == port {
-		return true
-	}
-	declared, ok := catalog.FindPort(p.Ports, port)
-	if !ok {
-		return false
-	}
-	return servicePort.Target == declared.Name || servicePort.Target == portText(declared.Number)
 }
 
 // serviceOf is nil unless a Service of this name leads to the Rollout.

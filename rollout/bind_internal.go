@@ -112,7 +112,7 @@ func (b *binder) internalPorts(p *catalog.Profile, service *input.Service) map[s
 func isDefaultPort(p *catalog.Profile, service *input.Service, servicePort input.ServicePort) bool {
 	// An alias's callers have dialled one of its ports, so the config has no say.
 	if p.Config.Port != "" && !service.ExternalName {
-		return leadsToPort(p, servicePort, p.Config.Port)
+		return catalog.LeadsToPort(p.Ports, servicePort, p.Config.Port)
 	}
 	return servicePort.Number == mesh.DefaultPort(service.Ports)
 }

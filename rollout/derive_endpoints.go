@@ -110,7 +110,7 @@ func (f podFilter) apply(pods []*input.Pod, declared input.ContainerPort, versio
 		port := declared
 		if port.Number == 0 && f.port != "" {
 			// A Service may name the port of an injected sidecar.
-			port, _ = catalog.FindPort(portsOf(pod.Containers), f.port)
+			port, _ = catalog.FindPort(catalog.PortsOf(pod.Containers), f.port)
 		}
 		ip := pod.IP
 		if pod.SecondIP != "" && valid.FamilyOf(pod.SecondIP) == f.family {
@@ -132,7 +132,7 @@ func (f podFilter) apply(pods []*input.Pod, declared input.ContainerPort, versio
 
 // findPort gives no number for a name that the revision does not declare.
 func (rev *revision) findPort(target string, template input.Template) input.ContainerPort {
-	own := portsOf(rev.containers)
+	own := catalog.PortsOf(rev.containers)
 	port, declared := catalog.FindPort(own, target)
 	if !declared {
 		port = renamedPort(own, target, template)
@@ -146,7 +146,7 @@ func (rev *revision) findPort(target string, template input.Template) input.Cont
 // renamedPort covers an update that renames a port, or is the first to declare it: an older revision then has the
 // current template's port under another name, or declares none at all.
 func renamedPort(own []input.ContainerPort, target string, template input.Template) input.ContainerPort {
-	current, ok := catalog.FindPort(portsOf(template.Containers), target)
+	current, ok := catalog.FindPort(catalog.PortsOf(template.Containers), target)
 	if !ok {
 		return input.ContainerPort{}
 	}

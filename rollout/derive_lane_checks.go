@@ -24,7 +24,7 @@ func (b *laneBuilder) checkPorts(trusted bool) {
 	fix := "declare a containerPort, or set port in the config"
 	if port != "" {
 		var names []string
-		for _, p := range portsOf(b.template.Containers) {
+		for _, p := range catalog.PortsOf(b.template.Containers) {
 			names = append(names, p.Name)
 		}
 		cause += fmt.Sprintf(" named %q", port)
@@ -60,7 +60,7 @@ func (b *laneBuilder) missingPort() (port string, missing bool) {
 		return b.backendOf(canary).filter.port, c != nil && c.selected > 0 && len(c.ready) == 0
 	}
 	port = b.spec.canary.filter.port
-	_, declared := catalog.FindPort(portsOf(b.template.Containers), port)
+	_, declared := catalog.FindPort(catalog.PortsOf(b.template.Containers), port)
 	return port, !declared && !valid.IsNumber(port) && len(b.template.Containers) > 0
 }
 

@@ -59,12 +59,4 @@ func saysHTTP2(name string) bool {
 	return word == "grpc" || word == "http2" || word == "h2c"
 }
 
-func portsOf(containers []input.Container) []input.ContainerPort {
-	var ports []input.ContainerPort
-	for _, c := range containers {
-		ports = append(ports, c.Ports...)
-	}
-	return ports
-}
-
 func portText(number int32) string { return strconv.Itoa(int(number)) }

@@ -26,7 +26,7 @@ func profileSource(v view, object *input.Rollout) *catalog.ProfileSource {
 		MatchLabels:    r.selector(template).MatchLabels,
 		PodLabels:      template.Labels,
 		PodAnnotations: template.Annotations,
-		Ports:          portsOf(template.Containers),
+		Ports:          catalog.PortsOf(template.Containers),
 		RoleLabels:     r.roleLabelNames(),
 		BlueGreen:      r.isBlueGreen(),
 		Services:       r.namedServices(),

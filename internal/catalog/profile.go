@@ -127,6 +127,24 @@ func FindPort(ports []input.ContainerPort, target string) (input.ContainerPort, 
 	return input.ContainerPort{}, false
 }
 
+// PortsOf lists the ports of all containers.
+func PortsOf(containers []input.Container) []input.ContainerPort {
+	var ports []input.ContainerPort
+	for _, c := range containers {
+		ports = append(ports, c.Ports...)
+	}
+	return ports
+}
+
+// LeadsToPort reports whether a Service's port leads to a container port, by its name or by its number.
+func LeadsToPort(ports []input.ContainerPort, servicePort input.ServicePort, port string) bool {
+	if servicePort.Target == port {
+		return true
+	}
+	declared, ok := FindPort(ports, port)
+	return ok && (servicePort.Target == declared.Name || servicePort.Target == strconv.Itoa(int(declared.Number)))
+}
+
 // oldestFirst is the order in which Rollouts win what several ask for.
 func oldestFirst(x, y *Profile) int {
 	return age.OldestFirst(age.Age{Ref: x.Ref, Created: x.Created}, age.Age{Ref: y.Ref, Created: y.Created})

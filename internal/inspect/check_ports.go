@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
@@ -156,8 +155,10 @@ func (c *portChecker) checkBackend(b backend, withTLS []ownedPort) {
 // No Service is on that way, but the Rollout's Services may say what the port speaks.
 func (c *portChecker) checkConfigPort(r *input.Rollout, podPort string) {
 	saysHTTP := func(port input.ServicePort) bool { return serviceProtocol(port) == plainHTTP }
+	declared := c.containerPorts(r)
+	leadsElsewhere := func(port input.ServicePort) bool { return !catalog.LeadsToPort(declared, port, podPort) }
 	for _, service := range c.servicesOf(r) {
-		ports := c.servicePortsTo(service, r, podPort)
+		ports := slices.DeleteFunc(slices.Clone(service.Ports), leadsElsewhere)
 		// A balancer that ends TLS has both an http and an https port before one plain targetPort.
 		if slices.ContainsFunc(ports, saysHTTP) {
 			c.checkContainerPort(r, podPort, plainHTTP)
@@ -187,36 +188,14 @@ func (c *portChecker) servicesOf(r *input.Rollout) []*input.Service {
 	return services
 }
 
-// servicePortsTo lists the ports of a Service whose targetPort is one port of a Rollout's pods, by name or by number.
-func (c *portChecker) servicePortsTo(
-	service *input.Service, r *input.Rollout, podPort string,
-) []input.ServicePort {
-	declared := c.findContainerPort(r, podPort)
-	spellings := []string{podPort, declared.Name, strconv.Itoa(int(declared.Number))}
-	var ports []input.ServicePort
-	for _, port := range service.Ports {
-		if slices.Contains(spellings, port.Target) {
-			ports = append(ports, port)
-		}
-	}
-	return ports
-}
-
-// findContainerPort takes a name or a number. Its result is zero if the pod template does not declare that port.
-func (c *portChecker) findContainerPort(r *input.Rollout, podPort string) input.ContainerPort {
+func (c *portChecker) containerPorts(r *input.Rollout) []input.ContainerPort {
 	template, _ := c.templateOf(r)
-	for _, container := range template.Containers {
-		for _, port := range container.Ports {
-			if port.Name == podPort || strconv.Itoa(int(port.Number)) == podPort {
-				return port
-			}
-		}
-	}
-	return input.ContainerPort{}
+	return catalog.PortsOf(template.Containers)
 }
 
 func (c *portChecker) checkContainerPort(r *input.Rollout, podPort string, serviceSays protocol) {
-	name := c.findContainerPort(r, podPort).Name
+	declared, _ := catalog.FindPort(c.containerPorts(r), podPort)
+	name := declared.Name
 	if !protocolOf(name).rulesOutHTTP(serviceSays) {
 		return
 	}

@@ -225,10 +225,8 @@ func portNumber(pods input.Template, target string) string {
 	if _, err := strconv.Atoi(target); err == nil {
 		return target
 	}
-	for _, container := range pods.Containers {
-		if port, ok := catalog.FindPort(container.Ports, target); ok {
-			return strconv.Itoa(int(port.Number))
-		}
+	if port, ok := catalog.FindPort(catalog.PortsOf(pods.Containers), target); ok {
+		return strconv.Itoa(int(port.Number))
 	}
 	return ""
 }
