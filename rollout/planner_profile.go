@@ -49,16 +49,9 @@ func (r argoRollout) roleLabelNames() []string {
 // namedServices takes a Service that is named twice for the stable one.
 func (r argoRollout) namedServices() map[string]catalog.Side {
 	sides := map[string]catalog.Side{}
-	if b := r.Spec.Strategy.BlueGreen; b != nil {
-		sides[b.PreviewService] = catalog.CanarySide
-		sides[b.ActiveService] = catalog.StableSide
-	} else if c := r.Spec.Strategy.Canary; c != nil {
-		sides[c.PingPong.PingService] = catalog.PingSide
-		sides[c.PingPong.PongService] = catalog.PongSide
-		sides[c.CanaryService] = catalog.CanarySide
-		sides[c.StableService] = catalog.StableSide
+	for _, named := range slices.Backward(catalog.NamedServices(r.Rollout)) {
+		sides[named.ID.Name] = named.Side
 	}
-	delete(sides, "")
 	return sides
 }
 

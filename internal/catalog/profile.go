@@ -33,6 +33,32 @@ const (
 	PinnedSide
 )
 
+// NamedService is a Service that a Rollout's strategy names, and the field that does.
+type NamedService struct {
+	ID    input.ID
+	Field string
+	Side  Side
+}
+
+// NamedServices lists the stable or the active one first.
+func NamedServices(r *input.Rollout) (named []NamedService) {
+	add := func(name, field string, side Side) {
+		if name != "" {
+			named = append(named, NamedService{input.ID{Namespace: r.Namespace, Name: name}, field, side})
+		}
+	}
+	if b := r.Spec.Strategy.BlueGreen; b != nil {
+		add(b.ActiveService, "spec.strategy.blueGreen.activeService", StableSide)
+		add(b.PreviewService, "spec.strategy.blueGreen.previewService", CanarySide)
+	} else if c := r.Spec.Strategy.Canary; c != nil {
+		add(c.StableService, "spec.strategy.canary.stableService", StableSide)
+		add(c.CanaryService, "spec.strategy.canary.canaryService", CanarySide)
+		add(c.PingPong.PingService, "spec.strategy.canary.pingPong.pingService", PingSide)
+		add(c.PingPong.PongService, "spec.strategy.canary.pingPong.pongService", PongSide)
+	}
+	return named
+}
+
 // ProfileSource holds the fields of a Rollout that its Profile is made from. None changes with a step or an image.
 // It is cheap to make and to compare, so the Planner does that at each change of a Rollout.
 type ProfileSource struct {

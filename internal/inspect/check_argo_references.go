@@ -21,19 +21,19 @@ const missingForRouterFix = "pass its file too, or remove this router"
 // checkServices checks that each Service of the strategy exists, is this Rollout's alone, and selects its pods.
 func (a *argoChecker) checkServices() {
 	template, templateIsKnown := a.templateOf(a.rollout)
-	for _, named := range namedServices(a.rollout) {
-		service := a.service(named.id)
+	for _, named := range catalog.NamedServices(a.rollout) {
+		service := a.service(named.ID)
 		if service == nil {
-			ref := input.Ref{Kind: input.KindService, ID: named.id}
-			a.refuseMissing(named.field, ref, a.fixForMissing(ref))
+			ref := input.Ref{Kind: input.KindService, ID: named.ID}
+			a.refuseMissing(named.Field, ref, a.fixForMissing(ref))
 			continue
 		}
 		if owner := a.ownerOf(service); owner != a.rollout.Name {
 			cause := fmt.Sprintf("%s belongs to Rollout %s", service.Ref, owner)
-			a.refuse(named.field, cause, "give each Rollout Services of its own")
+			a.refuse(named.Field, cause, "give each Rollout Services of its own")
 		}
 		if templateIsKnown {
-			a.checkSelector(named.field, service, template)
+			a.checkSelector(named.Field, service, template)
 		}
 	}
 }

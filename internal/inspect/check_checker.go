@@ -64,8 +64,8 @@ func newChecker(sim *simulation, istioGateways []istio.Workload) *checker {
 	}
 	for _, r := range c.rollouts {
 		c.ours[r.ID] = sim.State(r.ID) != nil
-		for _, service := range namedServices(r) {
-			c.namedBy[service.id] = append(c.namedBy[service.id], r)
+		for _, service := range catalog.NamedServices(r) {
+			c.namedBy[service.ID] = append(c.namedBy[service.ID], r)
 		}
 	}
 	return c
@@ -119,31 +119,6 @@ func (c *checker) rolloutsBehind(id input.ID) []*input.Rollout {
 	}
 	c.selectedBy[id] = selected
 	return selected
-}
-
-// namedService is a Service that a Rollout's strategy names, and the field that does.
-type namedService struct {
-	field string
-	id    input.ID
-}
-
-func namedServices(r *input.Rollout) []namedService {
-	var named []namedService
-	add := func(field, name string) {
-		if name != "" {
-			named = append(named, namedService{field, input.ID{Namespace: r.Namespace, Name: name}})
-		}
-	}
-	if blueGreen := r.Spec.Strategy.BlueGreen; blueGreen != nil {
-		add(blueGreenField+".activeService", blueGreen.ActiveService)
-		add(blueGreenField+".previewService", blueGreen.PreviewService)
-	} else if canary := r.Spec.Strategy.Canary; canary != nil {
-		add(canaryField+".stableService", canary.StableService)
-		add(canaryField+".canaryService", canary.CanaryService)
-		add(canaryField+".pingPong.pingService", canary.PingPong.PingService)
-		add(canaryField+".pingPong.pongService", canary.PingPong.PongService)
-	}
-	return named
 }
 
 // fixForMissing words the fix for an object that is not among the manifests. It offers one that may have been meant.

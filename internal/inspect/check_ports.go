@@ -175,8 +175,8 @@ func (c *portChecker) checkConfigPort(r *input.Rollout, podPort string) {
 // servicesOf lists those that lead to a Rollout: the one with its own name, those that it names, and its aliases.
 func (c *portChecker) servicesOf(r *input.Rollout) []*input.Service {
 	ids := []input.ID{r.ID}
-	for _, named := range namedServices(r) {
-		ids = append(ids, named.id)
+	for _, named := range catalog.NamedServices(r) {
+		ids = append(ids, named.ID)
 	}
 	ids = append(ids, c.aliases[r.ID]...)
 	var services []*input.Service
