@@ -21,8 +21,6 @@ const (
 	// maxManagedRoutes bounds a Rollout's header and mirror routes, which are repeated before each rule that
 	// follows its steps.
 	maxManagedRoutes = 5_000
-	// maxForwarders bounds one object's ports and SNI names. Each is a filter chain in every proxy.
-	maxForwarders = 256
 )
 
 func (b *binder) costOf(r *rule) int {
@@ -87,9 +85,9 @@ func (b *binder) limitObject(object input.Ref) {
 		p.Cause = fmt.Sprintf("its rules come to %d routes on all ports, over the limit of %d, so all are left out",
 			once, readers.MaxRoutes)
 		b.read.TooLarge.Add(object, &p)
-	case forwarders > maxForwarders:
+	case forwarders > readers.MaxForwarders:
 		p.Cause = fmt.Sprintf("its rules take %d SNI names and TCP ports, over the limit of %d, so all are left out",
-			forwarders, maxForwarders)
+			forwarders, readers.MaxForwarders)
 		p.Fix = "use a wildcard name"
 		b.read.TooLarge.Add(object, &p)
 	case own.cost > own.limit():

@@ -3,6 +3,7 @@ package hostname
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/valid"
@@ -35,6 +36,9 @@ func Widening(host string) iter.Seq[string] {
 		}
 	}
 }
+
+// Precision ranks the patterns that cover one host. It is higher for a narrower one.
+func Precision(pattern string) int { return len(slices.Collect(Widening(pattern))) }
 
 // SplitPort takes a port number off an exact host. It returns anything else whole, with no port.
 func SplitPort(s string) (host, port string) {

@@ -27,7 +27,7 @@ type checker struct {
 	// servedOn names the gateways that have those routes.
 	servedOn map[input.Ref][]string
 	// forwarders are those of all gateways that have a route, by the object that it comes from.
-	forwarders map[input.Ref][]forwarder
+	forwarders map[input.Ref][]traffic.Forwarder
 	ours       map[input.ID]bool
 
 	// namedBy has, for each Service, the Rollouts whose strategy names it.

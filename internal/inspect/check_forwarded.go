@@ -8,26 +8,13 @@ import (
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
 )
 
-// forwarder is one of a Plan's, with a route.
-type forwarder struct {
-	traffic.Forwarder
-	endsTLS bool
-}
-
 // forwarders gives those of all gateways, by the object that their route comes from.
-func (s *simulation) forwarders() map[input.Ref][]forwarder {
-	bySource := map[input.Ref][]forwarder{}
+func (s *simulation) forwarders() map[input.Ref][]traffic.Forwarder {
+	bySource := map[input.Ref][]traffic.Forwarder{}
 	for _, gateway := range s.Gateways() {
-		plan := s.Plan(gateway.Name)
-		endsTLS := map[string]bool{}
-		for _, l := range plan.Listeners {
-			for _, server := range l.Forwarded {
-				endsTLS[traffic.ForwarderName(l.Port, server.Name)] = len(server.Secrets) > 0
-			}
-		}
-		for _, f := range plan.Forwarders {
+		for _, f := range s.Plan(gateway.Name).Forwarders {
 			if f.Route != nil {
-				bySource[f.Route.Source] = append(bySource[f.Route.Source], forwarder{f, endsTLS[f.Name]})
+				bySource[f.Route.Source] = append(bySource[f.Route.Source], f)
 			}
 		}
 	}
@@ -50,13 +37,13 @@ func (c *checker) checkForwardedPorts() []input.Problem {
 }
 
 // forwardedPorts sorts the backends' ports by what they get. That is not known of a TCP listener's.
-func forwardedPorts(forwarders []forwarder, tlsClusters map[traffic.Cluster]bool) (withTLS, plain []ownedPort) {
+func forwardedPorts(forwarders []traffic.Forwarder, tlsClusters map[traffic.Cluster]bool) (withTLS, plain []ownedPort) {
 	for _, f := range forwarders {
 		for _, d := range f.Route.Split {
 			parts, ok := d.Cluster.Parts()
 			switch {
 			case !ok || f.SNI == "":
-			case f.endsTLS && !tlsClusters[d.Cluster]:
+			case f.EndsTLS && !tlsClusters[d.Cluster]:
 				plain = append(plain, ownedPort{parts.Owner, parts.Port})
 			default:
 				withTLS = append(withTLS, ownedPort{parts.Owner, parts.Port})

@@ -14,6 +14,9 @@ import (
 // A reader may stop early at it, to spare the work.
 const MaxRoutes = 10_000
 
+// MaxForwarders bounds one object's TCP ports and SNI names. Each is a filter chain in every proxy.
+const MaxForwarders = 256
+
 // Output holds what all Readers have found. They write it through Stages, and the Planner's bind stage reads it.
 type Output struct {
 	// Gateways are by name. The Planner adds the built-in ones.

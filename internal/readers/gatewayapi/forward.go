@@ -45,17 +45,14 @@ func (r *route) checkForwarded(spec routeSpec) {
 var notOnMesh = newFault("",
 	"its parent is a Service, and the mesh gateway serves only HTTP and gRPC", "attach it to a Gateway")
 
-// precision is the length of the route's narrowest hostname that covers a host.
-func (r *route) precision(host string) (longest int) {
+// precision is that of the route's narrowest hostname that covers a host.
+func (r *route) precision(host string) (highest int) {
 	for _, own := range r.hosts {
-		if own == host && !hostname.IsWildcard(own) {
-			return len(own) + 1 // A wildcard may be as long.
-		}
 		if hostname.Covers(own, host) {
-			longest = max(longest, len(own))
+			highest = max(highest, hostname.Precision(own))
 		}
 	}
-	return longest
+	return highest
 }
 
 // forwardHost is serveHost for a TCP or TLS listener, where one route takes all connections: that with the

@@ -102,8 +102,9 @@ func (job *virtualServiceJob) placeForwards() {
 	for _, e := range job.entrances {
 		b.bidAt(e)
 	}
-	if len(b.best) > maxForwardedNames {
-		cause := fmt.Sprintf("take more SNI names and TCP ports than the limit of %d", maxForwardedNames)
+	// Past this limit, the Planner would leave the HTTP rules out too.
+	if len(b.best) > readers.MaxForwarders {
+		cause := fmt.Sprintf("take more SNI names and TCP ports than the limit of %d", readers.MaxForwarders)
 		job.inUse.Add(*forwardsLeftOut(vs.Ref, len(vs.tls) > 0, cause))
 		return
 	}
@@ -126,7 +127,7 @@ func (b bidding) bidAt(e entrance) {
 	for _, rule := range b.rulesFor(e.firstServer.kind) {
 		for _, match := range rule.matches {
 			position++
-			if !appliesOn(match, e.virtualHost, b.vs.Namespace) || len(b.best) > maxForwardedNames {
+			if !appliesOn(match, e.virtualHost, b.vs.Namespace) || len(b.best) > readers.MaxForwarders {
 				continue
 			}
 			problems := newCollector(b.vs.Ref)
@@ -163,7 +164,7 @@ func (b bidding) offerForServer(e entrance, offer bid) {
 
 func (b bidding) offerForNames(e entrance, offer bid, names []string) {
 	for _, written := range names {
-		offer.precision = len(slices.Collect(hostname.Widening(written)))
+		offer.precision = hostname.Precision(written)
 		for _, s := range e.servers {
 			for _, name := range b.namesOn(s, []string{written}) {
 				b.offer(hostKey{e.listenerKey, name}, offer)

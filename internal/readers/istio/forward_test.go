@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/rollout-xds/rollout-xds/internal/readers"
 	"github.com/rollout-xds/rollout-xds/rollout"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 	"github.com/rollout-xds/rollout-xds/rollout/traffic"
@@ -206,10 +207,10 @@ func TestHTTPAndOtherRulesFailApart(t *testing.T) {
 	}
 	gateway := servers(onPort(80, "HTTP"), onPort(1, "TCP"), on443("TLS", "'*'", passes))
 	for rules, want := range map[string]input.Code{
-		`tcp: [{rout: []}]`:          UnknownIstioField,
-		`tls: 1`:                     InvalidIstioField,
-		names(maxForwardedNames + 1): input.CodeTooManyRoutes,
-		names(maxForwardBytes / 10):  input.CodeTooManyRoutes,
+		`tcp: [{rout: []}]`:              UnknownIstioField,
+		`tls: 1`:                         InvalidIstioField,
+		names(readers.MaxForwarders + 1): input.CodeTooManyRoutes,
+		names(maxForwardBytes / 10):      input.CodeTooManyRoutes,
 	} {
 		planner := planForwarders(t, gateway, rulesOf("a", "shop.test", `http: [{`+toWeb+`}], `+rules))
 		isServed := func(table traffic.Table) bool {

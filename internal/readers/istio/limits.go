@@ -21,8 +21,6 @@ const (
 	bytesPerRoute = 1024
 	// maxForwardBytes bounds the JSON of the tcp and tls rules together.
 	maxForwardBytes = 128 << 10
-	// maxForwardedNames is the Planner's own limit, past which it would leave the HTTP rules out too.
-	maxForwardedNames = 256
 )
 
 // size is what a limiter has counted.
