@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
@@ -131,7 +132,9 @@ func (a *argoChecker) needStableAndCanary(field string, list ruleList, index int
 			if areSubsets {
 				return item.Destination.Subset == name
 			}
-			return serviceOfHost(item.Destination.Host, "").Name == name
+			// Argo looks only at the first label, whatever the domain.
+			label, _, _ := strings.Cut(item.Destination.Host, ".")
+			return label == name
 		}
 		if !slices.ContainsFunc(list.rules[index].Route, leadsThere) {
 			cause := fmt.Sprintf("%s[%d] of %s has no destination for the %s %q",

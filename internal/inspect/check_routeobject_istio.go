@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/rollout-xds/rollout-xds/internal/jsonfield"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
@@ -48,19 +47,18 @@ type istioDestination struct {
 }
 
 func (d istioDestination) backend(namespace string, forwarded bool) backend {
-	return backend{serviceOfHost(d.Host, namespace), d.Port.Number, forwarded}
+	return backend{istio.ServiceOfHost(d.Host, namespace), d.Port.Number, forwarded}
 }
 
 func readVirtualService(e *manifest.Entry) routeObject {
 	spec := specOf[virtualServiceSpec](e)
 	route := routeObject{Entry: e, parents: spec.parents(e.Namespace)}
-	exportedToAll := len(spec.ExportTo) == 0 || slices.Contains(spec.ExportTo, "*")
 	switch {
 	case len(spec.HTTP) == 0 && route.isOnlyForMesh():
 		route.unservable = "it has no http rule and is only for the mesh, where tcp and tls rules are not served"
 	case len(spec.Hosts) == 0:
 		route.unservable = "it has no hosts, and a delegate is not served"
-	case route.isOnlyForMesh() && !exportedToAll:
+	case route.isOnlyForMesh() && !istio.ExportedToAll(spec.ExportTo):
 		route.unservable = "it is only for the mesh, and a mesh gateway serves only what is exported to all namespaces"
 	case len(spec.HTTP)+len(spec.TLS)+len(spec.TCP) == 0:
 		route.unservable = "it has no http, tls or tcp rule"
@@ -107,13 +105,4 @@ func (r istioRule) destinations() []istioDestination {
 		all = append(all, item.Destination)
 	}
 	return append(all, r.Mirror)
-}
-
-// serviceOfHost reads NAME or NAME.NAMESPACE, with anything after it.
-func serviceOfHost(host, namespace string) input.ID {
-	parts := strings.Split(host, ".")
-	if len(parts) > 1 {
-		namespace = parts[1]
-	}
-	return input.ID{Namespace: namespace, Name: parts[0]}
 }

@@ -1,14 +1,15 @@
 package inspect
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
+	"github.com/rollout-xds/rollout-xds/internal/readers/gatewayapi"
 	"github.com/rollout-xds/rollout-xds/internal/readers/istio"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -32,9 +33,7 @@ type gatewayListener struct {
 	} `json:"tls"`
 }
 
-func (l gatewayListener) servable() bool {
-	return slices.Contains([]string{"HTTP", "HTTPS", "TCP", "TLS"}, l.Protocol)
-}
+func (l gatewayListener) servable() bool { return gatewayapi.SupportsProtocol(l.Protocol) }
 
 // istioGatewaySpec has the fields of an Istio Gateway that the checks need.
 type istioGatewaySpec struct {
@@ -42,32 +41,16 @@ type istioGatewaySpec struct {
 	Servers  []istioServer     `json:"servers"`
 }
 
+type rawServers struct {
+	Servers []json.RawMessage `json:"servers"`
+}
+
 type istioServer struct {
-	Port struct {
-		Protocol string `json:"protocol"`
-	} `json:"port"`
 	TLS struct {
-		Mode                 string   `json:"mode"`
 		CredentialName       string   `json:"credentialName"`
 		CredentialNames      []string `json:"credentialNames"`
 		CACertCredentialName string   `json:"caCertCredentialName"`
 	} `json:"tls"`
-}
-
-func (s istioServer) servable() bool {
-	switch strings.ToUpper(s.Port.Protocol) {
-	case "HTTP", "HTTP2", "GRPC", "TCP", "MONGO", "MYSQL", "REDIS":
-		return s.TLS.Mode == "" || s.hasUsableMode()
-	case "HTTPS", "TLS":
-		return s.hasUsableMode()
-	}
-	return false
-}
-
-func (s istioServer) hasUsableMode() bool { return s.endsTLS() || s.TLS.Mode == "PASSTHROUGH" }
-
-func (s istioServer) endsTLS() bool {
-	return s.TLS.Mode == "SIMPLE" || s.TLS.Mode == "MUTUAL" || s.TLS.Mode == "OPTIONAL_MUTUAL"
 }
 
 // credentials names the Secrets of all servers.
@@ -130,7 +113,8 @@ func (c *checker) unservedIstioGateways() []unserved {
 		selectorText := labels.ValidatedSetSelector(spec.Selector).String()
 		cause := "no gateway has the labels " + selectorText +
 			", so this Gateway and its VirtualServices are not checked"
-		if !slices.ContainsFunc(spec.Servers, istioServer.servable) {
+		servers := specOf[rawServers](e).Servers
+		if !slices.ContainsFunc(servers, istio.SupportsServer) {
 			found = append(found, unserved{warning: warningAt(e, GatewayNotServed, "spec.selector", cause, noPortFix)})
 			continue
 		}

@@ -72,7 +72,10 @@ var kindsByProtocol = map[gw.ProtocolType][]input.Kind{
 	gw.TLSProtocolType:   {input.KindTLSRoute},
 }
 
-func (l *listener) isSupported() bool { return kindsByProtocol[l.Protocol] != nil }
+// SupportsProtocol takes a listener's.
+func SupportsProtocol(protocol string) bool { return kindsByProtocol[gw.ProtocolType(protocol)] != nil }
+
+func (l *listener) isSupported() bool { return SupportsProtocol(string(l.Protocol)) }
 func (l *listener) isHTTPS() bool     { return l.Protocol == gw.HTTPSProtocolType }
 func (l *listener) isTLS() bool       { return l.Protocol == gw.TLSProtocolType }
 func (l *listener) forwards() bool    { return l.isTLS() || l.Protocol == gw.TCPProtocolType }

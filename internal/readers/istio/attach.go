@@ -160,7 +160,7 @@ func (job *virtualServiceJob) attachToMesh(hosts []string) []*virtualHost {
 		return nil
 	}
 	job.ours = true
-	if !exported(vs.spec.ExportTo, vs.Namespace, allNamespaces) {
+	if !ExportedToAll(vs.spec.ExportTo) {
 		const cause = "the mesh gateway serves every namespace, and this is not exported to all"
 		job.inUse.Warn(VirtualServiceNotServed, "spec.exportTo", cause, `add "*"`)
 		return nil

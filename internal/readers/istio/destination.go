@@ -27,8 +27,7 @@ func writtenRoute(source input.Ref, rule *networking.HTTPRoute) *traffic.BaseRou
 }
 
 func writtenBackend(d *networking.Destination, namespace string) traffic.Backend {
-	id, _ := serviceID(fullHost(d.GetHost(), namespace))
-	return traffic.Backend{Service: id, Subset: d.GetSubset()}
+	return traffic.Backend{Service: ServiceOfHost(d.GetHost(), namespace), Subset: d.GetSubset()}
 }
 
 // weightsOf gives equal shares where there is one destination, or none has a weight.

@@ -53,6 +53,12 @@ func serviceID(host string) (input.ID, bool) {
 	return input.ID{Namespace: parts[1], Name: parts[0]}, true
 }
 
+// ServiceOfHost reads a destination's host. It is zero for one outside the cluster.
+func ServiceOfHost(host, namespace string) input.ID {
+	id, _ := serviceID(fullHost(host, namespace))
+	return id
+}
+
 // GatewayID reads an entry of a VirtualService's gateways, other than mesh.
 func GatewayID(name, namespace string) input.ID {
 	if prefix, rest, ok := strings.Cut(name, "/"); ok {
@@ -67,9 +73,14 @@ func GatewayID(name, namespace string) input.ID {
 	return input.ID{Namespace: namespace, Name: name}
 }
 
+// ExportedToAll reports whether every namespace can see an object.
+func ExportedToAll(exportTo []string) bool {
+	return len(exportTo) == 0 || slices.Contains(exportTo, allNamespaces)
+}
+
 // exported reports whether an object in the namespace own can be seen from the namespace viewer.
 func exported(exportTo []string, own, viewer string) bool {
-	if len(exportTo) == 0 || slices.Contains(exportTo, allNamespaces) || slices.Contains(exportTo, viewer) {
+	if ExportedToAll(exportTo) || slices.Contains(exportTo, viewer) {
 		return true
 	}
 	return own == viewer && slices.Contains(exportTo, ownNamespace)

@@ -44,7 +44,7 @@ func mergeOrderOf(vs *virtualServiceDoc, at *virtualHost) mergeOrder {
 	}
 	order := mergeOrder{server: at.firstServer.index, age: vs.Age}
 	switch {
-	case exported(vs.spec.ExportTo, vs.Namespace, allNamespaces):
+	case ExportedToAll(vs.spec.ExportTo):
 		order.visibility = exportedToAll
 	case vs.Namespace == at.client.Namespace:
 		order.visibility = inOwnNamespace

@@ -28,7 +28,7 @@ func newSubsetNames(g *flow.Graph) subsetNames {
 func (s subsetNames) addDestinations(vs *virtualServiceDoc) {
 	seen := map[inNamespace]bool{}
 	add := func(d *networking.Destination) {
-		id, _ := serviceID(fullHost(d.GetHost(), vs.Namespace))
+		id := ServiceOfHost(d.GetHost(), vs.Namespace)
 		subset := inNamespace{id.Namespace, d.GetSubset()}
 		if !seen[subset] {
 			seen[subset] = true

@@ -1,10 +1,12 @@
 package istio
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/encoding/protojson"
 	networking "istio.io/api/networking/v1alpha3"
 
 	"github.com/rollout-xds/rollout-xds/internal/readers"
@@ -41,7 +43,7 @@ var (
 
 // readKind checks a server's protocol. One that cannot be honoured still has the kind that it seems to mean.
 func readKind(problems *readers.Collector, spec *networking.Server, field string) serverKind {
-	protocol := strings.ToUpper(spec.Port.Protocol)
+	protocol := strings.ToUpper(spec.Port.GetProtocol())
 	isOpaque := slices.Contains(opaqueProtocols, protocol)
 	// PASSTHROUGH is the zero value, so it is also the mode of a server that gives none.
 	noMode := spec.Tls.GetMode() == networking.ServerTLSSettings_PASSTHROUGH
@@ -54,7 +56,7 @@ func readKind(problems *readers.Collector, spec *networking.Server, field string
 	case protocol == "UDP":
 		failUnsupported(problems, field+".port.protocol", "the protocol UDP")
 	case !isOpaque && !slices.Contains(secureProtocols, protocol):
-		what := fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.Protocol)
+		what := fmt.Sprintf("the protocol %q, with these TLS settings,", spec.Port.GetProtocol())
 		failUnsupported(problems, field+".port.protocol", what)
 	case spec.Tls == nil && (protocol == "TLS" || protocol == "HTTPS"):
 		problems.Fail(InvalidIstioField, field+".tls", "the protocol "+protocol+" needs this", "give a mode")
@@ -66,6 +68,22 @@ func readKind(problems *readers.Collector, spec *networking.Server, field string
 		return terminatingServer
 	}
 	return httpsServer
+}
+
+func supportsMode(mode networking.ServerTLSSettings_TLSmode) bool {
+	return mode == networking.ServerTLSSettings_PASSTHROUGH || mode == networking.ServerTLSSettings_SIMPLE ||
+		isMutual(mode)
+}
+
+// SupportsServer goes by the protocol and the TLS mode of a Gateway's server.
+func SupportsServer(written json.RawMessage) bool {
+	var spec networking.Server
+	if (protojson.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(written, &spec) != nil {
+		return true // Once it is served, its Problems say what is wrong.
+	}
+	problems := newCollector(input.Ref{})
+	readKind(problems, &spec, "")
+	return len(problems.List) == 0 && supportsMode(spec.Tls.GetMode())
 }
 
 // readTLS gives a server's kind, and the certificates and the clients of one that terminates TLS.
@@ -82,7 +100,7 @@ func (b *gatewayBuilder) readTLS(
 		return server, kind
 	case mode == networking.ServerTLSSettings_PASSTHROUGH || problems.Failed(field+".port.protocol"):
 		return server, kind
-	case mode != networking.ServerTLSSettings_SIMPLE && !isMutual(mode):
+	case !supportsMode(mode):
 		failUnsupported(problems, field+".tls.mode", "the mode "+mode.String())
 		return server, kind
 	}
