@@ -106,6 +106,9 @@ func (c candidate) followConnection(server Server) (Answer, []string) {
 	if c.connection.Forwarder != "" && !c.req.isConnection {
 		notes = append(notes, c.port()+" forwards the whole connection, so its path, method and headers play no part")
 	}
+	if c.connection.TLS != "" && !c.req.isConnection && !c.req.tls {
+		notes = append(notes, c.port()+" takes only TLS, so this is the answer for https://")
+	}
 	return a, notes
 }
 
