@@ -82,7 +82,7 @@ func (d *deriver) policyOf(rev *revision, filter podFilter) policyID {
 	// The role would not do: a blue-green revision is still judged once it is active.
 	status := &d.rollout.Status
 	isCanary := rev.Group == status.CurrentPodHash && status.StableRS != "" && status.StableRS != rev.Group
-	if !isCanary || d.binding.profile.Config.Guard == nil {
+	if !isCanary || d.binding.profile.Config.Guard == nil || filter.protocol == tcp {
 		return policy
 	}
 	judged := policy.value()

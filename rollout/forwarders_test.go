@@ -270,6 +270,11 @@ func TestWhatNeedsHTTPSaysSoWhereOnlyConnectionsFollowTheSteps(t *testing.T) {
 			if !isPlain || len(plan.Clusters) != 2 {
 				t.Errorf("the forwarder has %+v, and its gateway the clusters %v", route, plan.Clusters)
 			}
+			for _, e := range plan.Endpoints {
+				if e.Policy.Ejection.Off {
+					t.Errorf("%s ejects no pod, though the guard does not judge it", e.Cluster)
+				}
+			}
 			if tc.hasMesh && c.follow("mesh db.ns") == "404" {
 				t.Error("the TCPRoute has taken the Rollout's internal names away")
 			}
@@ -281,6 +286,15 @@ func TestATCPRouteOnAServiceSaysWhyItIsNotServed(t *testing.T) {
 	c := newMesh(t)
 	c.write(append(dbAt20(ourPlugin("internal: false"), ""), onService("TCPRoute", "a", "name: db-stable", toDB))...)
 	if got := fmt.Sprint(c.Problems()); !strings.Contains(got, "the mesh gateway serves only HTTP and gRPC") {
+		t.Errorf("the Problems are %s", got)
+	}
+}
+
+func TestARouteOnAListenerOfAnotherProtocolTellsItsRolloutWhy(t *testing.T) {
+	c := newMesh(t, withoutMesh)
+	c.write(append(dbAt20(ourPlugin(""), ""), gatewayWith(onTCP), forwarded("TLSRoute", "a", "a.test", toDB))...)
+	got := fmt.Sprint(c.State(input.ID{Namespace: "ns", Name: "db"}).Problems)
+	if !strings.Contains(got, "listener tcp of Gateway ns/public is for TCP, which takes no TLSRoute") {
 		t.Errorf("the Problems are %s", got)
 	}
 }

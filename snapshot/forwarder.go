@@ -19,7 +19,7 @@ import (
 
 const (
 	tcpProxyType = "type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy"
-	// connectAttempts is as many as a request gets that was never sent.
+	// connectAttempts is as many as a request gets that was never sent. Envoy draws from the split anew for each.
 	connectAttempts = 3
 )
 

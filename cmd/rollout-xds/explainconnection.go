@@ -45,7 +45,7 @@ func whyNotForwarded(a explain.Answer) string {
 	case a.Route == nil:
 		return "closed: no route takes it"
 	case a.Route.Policy.Respond != nil:
-		return "closed: its route has no usable backend"
+		return "closed: its rule is refused, or has no usable backend"
 	}
 	return "closed: there is no revision to send to"
 }

@@ -128,7 +128,7 @@ func unservedNotes(server Server, req *parsedRequest, hosts []string) []string {
 	const most = 8
 	switch {
 	case len(names) == 0:
-		return []string{"no gateway has a TCP or TLS listener"}
+		return []string{"no gateway serves a TCP or TLS listener"}
 	case len(names) > most:
 		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
 	}

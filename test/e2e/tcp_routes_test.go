@@ -241,6 +241,21 @@ func TestAConnectionThatMeetsADeadPodTriesTheNext(t *testing.T) {
 	}
 }
 
+// The manual warns of this.
+func TestEachTryToConnectDrawsFromTheSplitAnew(t *testing.T) {
+	t.Parallel()
+	r := startForwardRig(t, lab.EnvoyOptions{}, tcpListener, tcpRouteTo(bothServices))
+	r.Write("rollout.yaml", forwardedRollout("", 50))
+	db := newConnections(r.client("db", 5432))
+	db.Await(lab.Split{"v1": 50, "v2": 50})
+	r.canary.Close()
+	const n = 200
+	counts := db.Sample(n)
+	if !lab.Plausible(counts.Failed, n, 0.5*0.5*0.5) {
+		t.Errorf("got %v, want an eighth to meet the dead canary three times", counts)
+	}
+}
+
 func TestAProxyWithATCPListenerIsReadyOnceThatIsOpen(t *testing.T) {
 	t.Parallel()
 	for name, listeners := range map[string]string{

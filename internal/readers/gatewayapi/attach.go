@@ -67,6 +67,9 @@ func (r *reader) attachRoute(ref input.Ref) {
 			job.forStatus = job.route
 			job.reencrypted = func() *checkedRoute { return r.checkedFor(g, reencrypted()) }
 			notAttached = job.attachToParent(field, parent, o)
+			if route.forwards() {
+				r.passOver(route, notAttached)
+			}
 			if g.ours {
 				parents = append(parents, parentStatus(r.withPoliciesOf(g.ID.String(), job.forStatus), parent, notAttached))
 			}
@@ -162,6 +165,9 @@ func (job *attachJob) attachToParent(field string, parent gw.ParentReference, o 
 func notAllowedFault(field string, l *listener, route input.Ref) *fault {
 	cause := fmt.Sprintf("listener %s of %s takes no %s from namespace %s",
 		l.Name, l.key.owner, route.Kind, route.Namespace)
+	if !slices.Contains(kindsByProtocol[l.Protocol], route.Kind) {
+		cause = fmt.Sprintf("listener %s of %s is for %s, which takes no %s", l.Name, l.key.owner, l.Protocol, route.Kind)
+	}
 	const fix = "see the listener's protocol and allowedRoutes"
 	return withReason(gw.RouteReasonNotAllowedByListeners, newFault(field, cause, fix))
 }

@@ -109,7 +109,7 @@ func (job *attachJob) checkGRPCRoutes(field string, service input.ID, port int32
 	return withReason(reasonConflicted, newFault(field, cause, "give each route's parentRef a port of its own"))
 }
 
-// passOver tells the Rollouts behind a route why it is not served for a Service, unless why is nil.
+// passOver tells the Rollouts behind a route why it is not served, unless why is nil.
 func (r *reader) passOver(route *route, why *fault) {
 	if why == nil {
 		return

@@ -86,7 +86,7 @@ func checkKeys(problems *readers.Collector, field string, keys []string, rules [
 	}
 	for i, key := range keys {
 		if !slices.ContainsFunc(rules, func(rule forwardRule) bool { return rule.key == key }) {
-			const fix = "give the port that all of the rule's matches have, and all of their sniHosts"
+			const fix = "give the port that all of the rule's matches have, and for a tls rule all of their sniHosts"
 			at := jsonfield.Index(field, i)
 			problems.Add(problems.New(severity, IstioRouteNotFound, at, noRule+" matches exactly this", fix))
 		}
