@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/rollout-xds/rollout-xds/internal/hostname"
@@ -32,7 +31,7 @@ func (b *binder) withForwarders(gateway string, l traffic.Listener) traffic.List
 		delete(claims, server.Name)
 	}
 	l.Forwarded = slices.Clone(l.Forwarded)
-	for _, name := range slices.Sorted(maps.Keys(claims)) {
+	for name := range claims {
 		if server, found := narrowestServer(declared, name); found && server.Name != name {
 			server.Name = name
 			l.Forwarded = append(l.Forwarded, server)

@@ -37,7 +37,7 @@ func listener(l traffic.Listener, s Settings) (xds.Resource, error) {
 		filter := b.listenerFilter("proxy_protocol", &proxyprotocolv3.ProxyProtocol{})
 		out.ListenerFilters = append(out.ListenerFilters, filter)
 	}
-	if len(l.TLS) > 0 || len(l.Forwarded) > 0 {
+	if l.HasSNI() {
 		filter := b.listenerFilter("tls_inspector", &inspectorv3.TlsInspector{})
 		out.ListenerFilters = append(out.ListenerFilters, filter)
 	}

@@ -46,8 +46,8 @@ func (ref *RouteReference) Covers(route *traffic.BaseRoute) bool {
 	return slices.Contains(keys, route.IstioKey)
 }
 
-// gatewayAPIRoutes are the kinds that Argo's Gateway API plugin edits.
-var gatewayAPIRoutes = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute, input.KindTCPRoute, input.KindTLSRoute}
+// GatewayAPIRoutes are the kinds that Argo's Gateway API plugin edits.
+var GatewayAPIRoutes = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute, input.KindTCPRoute, input.KindTLSRoute}
 
 func (p *Profile) readReferences() {
 	p.Routes = istioReferences(p.Ref.Namespace, p.Routing.Istio)
@@ -56,7 +56,7 @@ func (p *Profile) readReferences() {
 	}
 	if data, ok := p.Routing.Plugins[input.GatewayAPIPlugin]; ok {
 		p.Routes = append(p.Routes, gatewayAPIReferences(p.Ref.Namespace, data)...)
-		p.listedKinds = append(p.listedKinds, gatewayAPIRoutes...)
+		p.listedKinds = append(p.listedKinds, GatewayAPIRoutes...)
 	}
 }
 
@@ -121,7 +121,7 @@ func gatewayAPIReferences(namespace string, data []byte) []RouteReference {
 	addKind(input.KindTCPRoute, c.TCPRoutes, c.TCPRoute, c.TCPSelector)
 	addKind(input.KindTLSRoute, c.TLSRoutes, c.TLSRoute, c.TLSSelector)
 	if len(refs) == 0 {
-		for _, kind := range gatewayAPIRoutes {
+		for _, kind := range GatewayAPIRoutes {
 			add(kind, "", input.Selector{})
 		}
 	}

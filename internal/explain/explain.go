@@ -139,7 +139,7 @@ const (
 
 func fitOf(listener traffic.Listener, req *parsedRequest) listenerFit {
 	// A TCP listener takes either scheme.
-	fitsScheme := listener.TCP || req.tls == (len(listener.TLS)+len(listener.Forwarded) > 0)
+	fitsScheme := listener.TCP || req.tls == listener.HasSNI()
 	switch {
 	case listener.Port == req.port:
 		return samePort

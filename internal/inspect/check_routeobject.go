@@ -3,6 +3,7 @@ package inspect
 import (
 	"slices"
 
+	"github.com/rollout-xds/rollout-xds/internal/catalog"
 	"github.com/rollout-xds/rollout-xds/internal/manifest"
 	"github.com/rollout-xds/rollout-xds/rollout/input"
 )
@@ -41,13 +42,11 @@ func (b backend) means(service *input.Service, port input.ServicePort) bool {
 	return port.Number == b.port || (b.port == 0 && len(service.Ports) == 1)
 }
 
-var gatewayRouteKinds = []input.Kind{input.KindHTTPRoute, input.KindGRPCRoute, input.KindTCPRoute, input.KindTLSRoute}
-
 func forwards(kind input.Kind) bool { return kind == input.KindTCPRoute || kind == input.KindTLSRoute }
 
 func (in *Input) readRouteObjects() []routeObject {
 	var all []routeObject
-	for _, kind := range gatewayRouteKinds {
+	for _, kind := range catalog.GatewayAPIRoutes {
 		for _, e := range in.ofKind(kind) {
 			all = append(all, readGatewayRoute(e))
 		}

@@ -40,6 +40,9 @@ func (l Listener) ServesHTTP() bool {
 	return len(l.TLS) > 0 || (!l.TCP && len(l.Forwarded) == 0)
 }
 
+// HasSNI reports whether the listener picks a server by SNI name, for HTTPS or to forward.
+func (l Listener) HasSNI() bool { return len(l.TLS) > 0 || len(l.Forwarded) > 0 }
+
 // TLSServer picks certificates by SNI. No two on a listener share a name.
 type TLSServer struct {
 	// Name is a host, "*.suffix", or "*" for the default.

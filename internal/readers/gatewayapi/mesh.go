@@ -118,8 +118,7 @@ func (r *reader) passOver(route *route, why *fault) {
 	for _, rule := range route.rules {
 		for _, backend := range rule.writtenRoute(route.Ref).Backends {
 			for _, p := range r.Behind(backend.Service) {
-				isListed := r.Lists(p, route.Ref)
-				if isListed || (p.Config.Exists() && r.Trusts(p, route.Ref)) {
+				if r.Lists(p, route.Ref) || (p.Config.Exists() && r.Trusts(p, route.Ref)) {
 					r.PassOver(p.Ref.ID, reason)
 				}
 			}

@@ -21,10 +21,8 @@ func (b *gatewayBuilder) takePort(at listenerKey, kind serverKind) bool {
 		b.kinds[whole] = tcpServer
 		return isFirst && older == nil
 	}
-	return older == nil || (!older.TCP && kind.goesBySNI() == hasSNI(older))
+	return older == nil || (!older.TCP && kind.goesBySNI() == older.HasSNI())
 }
-
-func hasSNI(l *traffic.Listener) bool { return len(l.TLS) > 0 || len(l.Forwarded) > 0 }
 
 // withoutTakenHosts leaves each SNI name to an older server of another kind that has it.
 func (b *gatewayBuilder) withoutTakenHosts(problems *readers.Collector, hosts []*serverHost) []*serverHost {
@@ -43,7 +41,7 @@ func (b *gatewayBuilder) withoutTakenHosts(problems *readers.Collector, hosts []
 // One for HTTPS needs that only under a server that forwards: a wider one for HTTPS answers 500.
 func (b *gatewayBuilder) closeIfRefused(listener *traffic.Listener, s *serverHost) {
 	_, hasChain := b.tlsServers[s.hostKey]
-	if hasChain || !hasSNI(listener) || (!b.unforwarded[s.hostKey] && !b.kindAt(s.hostKey).forwards()) {
+	if hasChain || !listener.HasSNI() || (!b.unforwarded[s.hostKey] && !b.kindAt(s.hostKey).forwards()) {
 		return
 	}
 	closed := traffic.TLSServer{Name: s.host}
